@@ -20,8 +20,8 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from convexmc.arrays import Matrix
-from convexmc.estimator import MatrixCompleter
+from convexmc.completion.estimator import MatrixCompleter
+from convexmc.linalg.arrays import Matrix
 
 HIDDEN = 0.2
 ENOUGH = 10_000

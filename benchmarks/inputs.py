@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 import convexmc as cm
-from convexmc.arrays import Indices, Vector
+from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.lowrank import sample
-from convexmc.losses import MarginLoss
+from convexmc.problem.losses import MarginLoss
 
 MOVIELENS = "ml-latest-small/ratings.csv"
 JESTER = "jester/jester-data-1.csv.gz"

@@ -20,10 +20,10 @@ import scipy.sparse as sp
 import convexmc as cm
 from benchmarks.tables import TOL
 from benchmarks.timing import Trial, once
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import combine
-from convexmc.factors import as_factors
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lowrank import sample
+from convexmc.proof.certificate import combine
 from convexmc.solvers.sdp import _EXPRESSIONS, Program
 
 # Max-norm weights that should be 0 come back as noise, which spoils the bound unless they are

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import convexmc as cm
-from convexmc.losses import MarginLoss
+from convexmc.problem.losses import MarginLoss
 
 
 def random_problem(seed: int, largest: int = 60) -> cm.Problem:

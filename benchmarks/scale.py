@@ -14,7 +14,7 @@ import convexmc as cm
 from benchmarks.inputs import generated
 from benchmarks.tables import TOL, Options, Row, duration, figure
 from benchmarks.timing import tally, with_peak_memory
-from convexmc.arrays import Matrix
+from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.lowrank import sample, svd
 from convexmc.linalg.pattern import Pattern
 from convexmc.solvers import driver

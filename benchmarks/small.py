@@ -11,7 +11,7 @@ from benchmarks import peers
 from benchmarks.inputs import combinations
 from benchmarks.tables import TOL, Options, Row, Speedup, duration, our_time, peer_time, summary
 from benchmarks.timing import Trial, loosest, timed
-from convexmc.arrays import Matrix
+from convexmc.linalg.arrays import Matrix
 
 _EPS = (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11)
 _FIRST_ORDER = ("proximal", "factored")

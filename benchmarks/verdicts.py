@@ -16,7 +16,7 @@ from scipy.optimize import brentq
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
-from convexmc.arrays import Matrix
+from convexmc.linalg.arrays import Matrix
 
 TOL = 1e-6
 _CLEAR = 3  # a truth this many times away from tol should be decided

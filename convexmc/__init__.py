@@ -3,27 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from convexmc.certificate import Candidate, Certificate, certify
-from convexmc.errors import InfeasibleError, TooLargeError
-from convexmc.losses import LOSSES, Absolute, Hinge, Huber, Logistic, Loss, Quantile, Squared
-from convexmc.norms import MaxNorm, MaxNormProof, Norm, TraceNorm, WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
-from convexmc.solution import NotCertifiedError, Solution, Status, Step
+from convexmc.linalg.errors import InfeasibleError, TooLargeError
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.losses import (
+    LOSSES,
+    Absolute,
+    Hinge,
+    Huber,
+    Logistic,
+    Loss,
+    Quantile,
+    Squared,
+)
+from convexmc.problem.norms import MaxNorm, MaxNormProof, Norm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate, Certificate, certify
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.driver import solve
+from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
 from convexmc.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from convexmc import plots as plots
     from convexmc import testing as testing
     from convexmc import theory as theory
-    from convexmc.completing import complete
-    from convexmc.estimator import MatrixCompleter
+    from convexmc.completion import Centering, Completion, Validation, cross_validate
+    from convexmc.completion.estimator import MatrixCompleter
+    from convexmc.completion.fitting import complete
     from convexmc.files import load, load_readout, read, save
     from convexmc.linalg.svt import svt
     from convexmc.oracle import Report, check
-    from convexmc.selection import Centering, Completion, Validation, cross_validate, lam_max, path
+    from convexmc.solvers.paths import lam_max, path
 
 __all__ = [
     "LOSSES",
@@ -81,14 +91,14 @@ _LAZY = {
     "check": "oracle",
     "Report": "oracle",
     "svt": "linalg.svt",
-    "lam_max": "selection",
-    "path": "selection",
-    "cross_validate": "selection",
-    "complete": "completing",
-    "Centering": "selection",
-    "Completion": "selection",
-    "Validation": "selection",
-    "MatrixCompleter": "estimator",
+    "lam_max": "solvers.paths",
+    "path": "solvers.paths",
+    "cross_validate": "completion",
+    "complete": "completion.fitting",
+    "Centering": "completion",
+    "Completion": "completion",
+    "Validation": "completion",
+    "MatrixCompleter": "completion.estimator",
 }
 _MODULES = ("plots", "testing", "theory")
 

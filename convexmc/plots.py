@@ -17,13 +17,13 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from convexmc.arrays import Indices, Vector
+from convexmc.completion.result import Completion
+from convexmc.completion.validation import Validation
+from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.lowrank import svd
-from convexmc.norms import MaxNorm
-from convexmc.problems import Penalized
-from convexmc.selection.completion import Completion
-from convexmc.selection.validation import Validation
-from convexmc.solution import Solution
+from convexmc.problem.forms import Penalized
+from convexmc.problem.norms import MaxNorm
+from convexmc.solvers.solution import Solution
 
 _MAX_LINES = 200  # rows or columns in a picture of a matrix: more would be thinner than two pixels
 _MAX_TICKS = 20

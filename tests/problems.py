@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 import convexmc as cm
-from convexmc.losses import MarginLoss
+from convexmc.problem.losses import MarginLoss
 
 NORMS = ["trace", "weighted", "max"]
 FORMS = ["penalized", "ball", "budget"]

@@ -12,15 +12,13 @@ import convexmc as cm
 
 PACKAGE = Path(__file__).parent.parent / "convexmc"
 LAYERS = [
-    {"version"},
-    {"arrays", "errors", "labels", "observations", "losses", "best_fit", "factors", "linalg"},
-    {"norms"},
-    {"problems"},
-    {"certificate", "evaluation", "solution"},
+    {"version", "linalg"},
+    {"problem"},
+    {"proof"},
     {"solvers"},
-    {"oracle", "testing", "selection", "theory"},
+    {"oracle", "testing", "theory"},
+    {"completion"},
     {"files", "plots"},
-    {"completing", "estimator"},
     {"cli", "__main__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
@@ -70,7 +68,8 @@ def test_only_the_sdp_imports_cvxpy():
 
 
 def test_the_sdp_shares_no_kernel_with_the_first_order_solvers():
-    assert [name for name in imports("convexmc.solvers.sdp") if "convexmc.linalg" in name] == []
+    from_linalg = {name for name in imports("convexmc.solvers.sdp") if "convexmc.linalg" in name}
+    assert from_linalg <= {"convexmc.linalg.arrays", "convexmc.linalg.errors"}
 
 
 def test_importing_and_solving_load_no_heavy_library():

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
 from convexmc import plots
-from tests.selection.samples import low_rank, noisy_data
+from tests.completion.samples import low_rank, noisy_data
 
 BAD_MATH = r"$\nonsense{$"
 

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from convexmc.cli.printing import in_flags, note, why_not_certified
-from convexmc.solution import NotCertifiedError
+from convexmc.solvers.solution import NotCertifiedError
 from convexmc.version import __version__
 
 COMMANDS = {

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix, finite_array
 from convexmc.cli import flags
 from convexmc.cli.printing import in_flags, note, print_json
+from convexmc.linalg.arrays import Matrix, finite_array
 from convexmc.oracle import Report, Verdict, check
-from convexmc.problems import Problem
-from convexmc.solution import Solution
+from convexmc.problem.forms import Problem
+from convexmc.solvers.solution import Solution
 
 if TYPE_CHECKING:
-    from convexmc.selection.centering import Centering
+    from convexmc.completion.centering import Centering
 
 #: The exit status for each verdict. Bad input is 2, as for every command.
 STATUS = {Verdict.OPTIMAL: 0, Verdict.SUBOPTIMAL: 1, Verdict.INFEASIBLE: 3, Verdict.UNDECIDED: 4}

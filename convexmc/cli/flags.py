@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexmc.losses import LOSSES, Loss, MarginLoss
-from convexmc.norms import NORMS, Norm, named_norm
-from convexmc.observations import Observations
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.losses import LOSSES, Loss, MarginLoss
+from convexmc.problem.norms import NORMS, Norm, named_norm
+from convexmc.problem.observations import Observations
 
 if TYPE_CHECKING:
+    from convexmc.completion.centering import Centering
     from convexmc.files.table import Table
-    from convexmc.selection.centering import Centering
 
 CENTERS = ("none", "mean", "offsets")
 
@@ -126,7 +126,7 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
 
 def make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering]:
     """The problem that the flags state, on the centred data, and that centring."""
-    from convexmc.selection.centering import Centering
+    from convexmc.completion.centering import Centering
 
     norm, loss = make_norm(args, data), make_loss(args, data)
     centering = Centering.fit(data, args.center)

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from convexmc.cli import flags
 from convexmc.cli.printing import print_json, print_summary
-from convexmc.norms import MaxNorm
+from convexmc.problem.norms import MaxNorm
 
 
 def add_arguments(parser: ArgumentParser) -> None:

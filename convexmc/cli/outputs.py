@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix
 from convexmc.cli.printing import note
-from convexmc.errors import TooLargeError
-from convexmc.problems import Penalized
-from convexmc.solution import Solution
+from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.forms import Penalized
+from convexmc.solvers.solution import Solution
 
 if TYPE_CHECKING:
+    from convexmc.completion.model import Readout
+    from convexmc.completion.result import Completion
     from convexmc.files.table import Table
-    from convexmc.selection.completion import Completion
-    from convexmc.selection.model import Readout
 
 _PICTURES = (".png", ".svg", ".pdf")
 _PLOTS = {
@@ -128,7 +128,7 @@ class Outputs:
             return
         from convexmc import plots
         from convexmc.files.atomic import atomic_write
-        from convexmc.selection.paths import path, top_lam
+        from convexmc.solvers.paths import path, top_lam
 
         problem = solution.problem
         if self._kind == "validation" and completion:

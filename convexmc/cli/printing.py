@@ -12,8 +12,8 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from convexmc.problems import PARAMETERS
-from convexmc.solution import NotCertifiedError, Solution
+from convexmc.problem.forms import PARAMETERS
+from convexmc.solvers.solution import NotCertifiedError, Solution
 
 # A message names a keyword as name=value, as its subject, or by a name that is no English word.
 _KEYWORD = re.compile(

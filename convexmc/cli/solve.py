@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import print_json, print_summary
-from convexmc.solution import NotCertifiedError, Solution, Step
+from convexmc.linalg.arrays import Matrix
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.driver import solve
+from convexmc.solvers.solution import NotCertifiedError, Solution, Step
 
 _ATTRIBUTES = (
     *("objective", "lower_bound", "gap", "certified", "status", "bound", "tol", "rank"),
@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Solve, write and report. The status is 1 if the gap did not reach --tol."""
-    from convexmc.selection.model import Readout
+    from convexmc.completion.model import Readout
 
     table = flags.read_file(args)
     problem, centering = flags.make_problem(args, table.data)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-from convexmc.losses import LOSSES
-from convexmc.norms import NORMS
+from convexmc.problem.losses import LOSSES
+from convexmc.problem.norms import NORMS
+from convexmc.testing.conformance import conformance_suite
 from convexmc.testing.planted import FORMS
-from convexmc.testing.suite import conformance_suite
 
 
 def add_arguments(parser: ArgumentParser) -> None:

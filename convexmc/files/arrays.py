@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
-from convexmc.errors import TooLargeError
 from convexmc.files.cells import Notation
 from convexmc.files.table import Table
-from convexmc.norms.base import MAX_DENSE_CELLS
-from convexmc.observations import MAX_SIDE, Observations
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.problem.observations import MAX_SIDE, Observations
 
 _REAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan)"
 _ENTRY = {"pattern": [], "integer": [r"[-+]?\d+"], "real": [_REAL], "double": [_REAL]}

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from convexmc.arrays import Matrix
 from convexmc.files.atomic import FilePath
 from convexmc.files.reader import errors_from, read_table
 from convexmc.files.storage import load
-from convexmc.labels import Labels, in_order
-from convexmc.observations import Observations
+from convexmc.linalg.arrays import Matrix
+from convexmc.problem.labels import Labels, in_order
+from convexmc.problem.observations import Observations
 
 _SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz")
 # The reader's messages offer its options, but on the command line those apply to the data alone.

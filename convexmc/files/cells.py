@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from convexmc.arrays import Indices, Vector
-from convexmc.labels import label_text
+from convexmc.linalg.arrays import Indices, Vector
+from convexmc.problem.labels import label_text
 
 #: These mean a missing value in any letter case, but never in a label.
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "<NA>", "?")

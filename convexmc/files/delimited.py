@@ -14,10 +14,10 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from convexmc.arrays import Indices
 from convexmc.files.cells import MISSING, as_text
 from convexmc.files.grid import HEAD_CELLS, HEAD_LINES, Grid, Line
 from convexmc.files.packing import gather
+from convexmc.linalg.arrays import Indices
 
 # Characters in a block: many more lines than there are labels, which are hashed anew in each.
 _BLOCK = 2**22

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from convexmc.arrays import Indices
 from convexmc.files.cells import Notation, as_text, distinct, needs_point
 from convexmc.files.grid import FrameGrid, Grid
 from convexmc.files.layout import Outline
 from convexmc.files.table import Table
 from convexmc.files.values import refuse_stand_ins, require_numbers
-from convexmc.observations import Observations
+from convexmc.linalg.arrays import Indices
+from convexmc.problem.observations import Observations
 
 # Past this many bytes, a fixed width for every label takes more memory than Python strings do.
 _WIDEST_LABEL = 64

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from convexmc.arrays import Indices
+from convexmc.linalg.arrays import Indices
 from convexmc.linalg.threads import cores
 
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio. It is odd, so it has an inverse.

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from convexmc.arrays import Indices
 from convexmc.files.atomic import FilePath
 from convexmc.files.cells import as_text
 from convexmc.files.layout import role
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source
 from convexmc.files.table import Table
+from convexmc.linalg.arrays import Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ from convexmc.files.options import Options, items
 from convexmc.files.table import Table
 from convexmc.files.wide import read_wide
 from convexmc.files.workbook import read_sheet
-from convexmc.observations import ROUTES, Observations
+from convexmc.problem.observations import ROUTES, Observations
 
 _ANSWERS = (("y", "n"), ("yes", "no"), ("true", "false"))
 _UNREAD = {".xls", ".ods", ".numbers", ".parquet", ".json", ".mat", ".npz", ".pkl", ".zip"}

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from convexmc.arrays import finite_array, nonnegative
-from convexmc.certificate import Candidate, certify, combine
+from convexmc.completion.centering import Centering
+from convexmc.completion.model import Readout, observed_lines
 from convexmc.files.atomic import FilePath, atomic_write
-from convexmc.losses import LOSSES
-from convexmc.norms import NORMS, Norm, WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import PARAMETERS, Problem, parameter_of
-from convexmc.selection.centering import Centering
-from convexmc.selection.model import Readout, observed_lines
-from convexmc.solution import Solution, Status
+from convexmc.linalg.arrays import finite_array, nonnegative
+from convexmc.problem.forms import PARAMETERS, Problem, parameter_of
+from convexmc.problem.losses import LOSSES
+from convexmc.problem.norms import NORMS, Norm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate, certify, combine
+from convexmc.solvers.solution import Solution, Status
 
 FORMAT, VERSION = "convexmc solution", 1
 

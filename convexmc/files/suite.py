@@ -10,10 +10,10 @@ from typing import Any
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.reader import errors_from, read
 from convexmc.files.storage import describe, rebuild
-from convexmc.norms import WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import Problem, parameter_of
-from convexmc.testing.suite import Case
+from convexmc.problem.forms import Problem, parameter_of
+from convexmc.problem.norms import WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.testing.conformance import Case
 
 FORMAT, VERSION = "convexmc problem", 1
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.arrays import Indices, Matrix
-from convexmc.errors import TooLargeError
-from convexmc.norms.base import MAX_DENSE_CELLS
-from convexmc.observations import Observations
+from convexmc.linalg.arrays import Indices, Matrix
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.problem.observations import Observations
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.arrays import Indices, Matrix
 from convexmc.files.cells import Notation, as_text, is_number
+from convexmc.linalg.arrays import Indices, Matrix
 
 # Numbers that surveys and instruments write in place of a missing value.
 _STAND_INS = (99, 999, 9999, 99999, -9, -99, -999, -9999, -99999)

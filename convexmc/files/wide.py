@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.arrays import Matrix
 from convexmc.files.cells import Notation, as_text, distinct
 from convexmc.files.grid import Grid
 from convexmc.files.layout import Outline, is_key
 from convexmc.files.options import Options, items
 from convexmc.files.table import Source, Table
 from convexmc.files.values import refuse_stand_ins, require_numbers
-from convexmc.observations import Observations
+from convexmc.linalg.arrays import Matrix
+from convexmc.problem.observations import Observations
 
 # A number with a unit, a currency or brackets: to be refused, not passed over as text.
 _DRESSED_NUMBER = re.compile(r"[^\w#]*\d[\d.,' ]*(\W*|\s[^\W\d]{1,3})").fullmatch

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Shape, Vector
-from convexmc.errors import TooLargeError
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.cells import as_inert, as_text
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.linalg.errors import TooLargeError
 
 #: About a gigabyte of text.
 MAX_TABLE_CELLS = 50_000_000

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.arrays import Indices, Matrix, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 
 _GATHER_CELLS = 16384  # factor rows gathered at a time: few calls, yet they stay in cache
 

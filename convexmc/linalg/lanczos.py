@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from convexmc.arrays import EPS, Matrix, Vector
+from convexmc.linalg.arrays import EPS, Matrix, Vector
 
 #: The chance, over the random start, that any upper end from two runs of `enclosures` is wrong.
 FAILURE_PROBABILITY = 1e-9

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convexmc.arrays import Vector
+from convexmc.linalg.arrays import Vector
 
 _ARMIJO = 1e-4
 _CURVATURE = 0.9  # a step is long enough once the slope has fallen to this share

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.arrays import Indices, Matrix, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.threads import Threads
 
 # Gathered factor rows are multiplied while they are still in the second-level cache.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.arrays import finite_array, real_array
+from convexmc.linalg.arrays import finite_array, real_array
 
 
 def checked_matrix(matrix: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import orthonormalize
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Indices, Matrix, Shape, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
 from convexmc.linalg.bands import DenseBand, SparseBand
 from convexmc.linalg.threads import Threads
 

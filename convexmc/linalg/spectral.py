@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.arrays import EPS, Indices, Matrix, Shape, Vector, power_of_two
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, power_of_two
 from convexmc.linalg.lanczos import enclosures
 from convexmc.linalg.lowrank import orthonormalize
 from convexmc.linalg.partial_svd import leading_vectors

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.arrays import Matrix, Shape, Vector, finite_array, nonnegative, power_of_two
-from convexmc.errors import TooLargeError
-from convexmc.factors import as_factors
+from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, power_of_two
+from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lanczos import enclosures
 from convexmc.linalg.lowrank import orthonormalize, row_lengths
 from convexmc.linalg.operand import checked_matrix

@@ -16,15 +16,22 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate, dual_norm_bound
-from convexmc.evaluation import evaluate
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import sample
-from convexmc.norms import MaxNorm, TraceNorm, WeightedTraceNorm
-from convexmc.observations import Observations
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge, leading_part
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem, loss_gradient, parameter_of
-from convexmc.solution import Solution
+from convexmc.problem.forms import (
+    MinNorm,
+    NormBall,
+    Penalized,
+    Problem,
+    loss_gradient,
+    parameter_of,
+)
+from convexmc.problem.norms import MaxNorm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate, dual_norm_bound
+from convexmc.proof.evaluation import evaluate
+from convexmc.solvers.solution import Solution
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,
 _LOOSEST, _TIGHTEST = 1e-4, 1e-10  # and an excess in this range, where a proof is within reach

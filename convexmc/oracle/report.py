@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.arrays import nonnegative
-from convexmc.certificate import Candidate
-from convexmc.evaluation import Bounds
-from convexmc.factors import are_factors, as_factors
-from convexmc.labels import Labels, axis_labels, in_order
+from convexmc.linalg.arrays import nonnegative
+from convexmc.linalg.factors import are_factors, as_factors
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
-from convexmc.observations import Observations
 from convexmc.oracle.causes import Cause, likely_cause
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
-from convexmc.solution import Solution
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.labels import Labels, axis_labels, in_order
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
+from convexmc.proof.evaluation import Bounds
 from convexmc.solvers.driver import check_request
+from convexmc.solvers.solution import Solution
 
 _LARGEST = 1e135  # far above any problem's values, and sums of such squares do not yet overflow
 

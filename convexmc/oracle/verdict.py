@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix
-from convexmc.certificate import Candidate, Certificate, certify, combine
-from convexmc.evaluation import Bounds, Evaluation, evaluate, excess
-from convexmc.problems import MinNorm, Problem
-from convexmc.solution import Solution
+from convexmc.linalg.arrays import Matrix
+from convexmc.problem.forms import MinNorm, Problem
+from convexmc.proof.certificate import Candidate, Certificate, certify, combine
+from convexmc.proof.evaluation import Bounds, Evaluation, evaluate, excess
 from convexmc.solvers.driver import MIN_TOL, solve
+from convexmc.solvers.solution import Solution
 from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
@@ -73,7 +73,7 @@ class Finding:
 
     @property
     def violation(self) -> Bounds:
-        """Bounds on the relative violation of the constraint: see `convexmc.evaluation`."""
+        """Bounds on the relative violation of the constraint: see `convexmc.proof.evaluation`."""
         return self.evaluation.violation
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
 from convexmc.solvers import factored, proximal, sdp
 from convexmc.solvers.protocol import Solver
 from convexmc.solvers.textbook import TEXTBOOK

@@ -10,15 +10,15 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.arrays import nonnegative
-from convexmc.certificate import Candidate, Certificate, certify, combine, with_factors
+from convexmc.linalg.arrays import nonnegative
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.lowrank import trim
-from convexmc.norms import MaxNorm
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
-from convexmc.solution import NotCertifiedError, Solution, Status, Step
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate, Certificate, certify, combine, with_factors
 from convexmc.solvers.choice import SOLVERS, choose
 from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
 from convexmc.solvers.standard import Standard
 from convexmc.solvers.start import starting_candidate
 

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.arrays import Matrix
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.lowrank import qr
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.multipliers import loop
 from convexmc.solvers.multipliers.backtracking import backtrack, near_threshold
 from convexmc.solvers.multipliers.lagrangian import Lagrangian

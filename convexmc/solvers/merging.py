@@ -14,11 +14,11 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.certificate import Candidate
-from convexmc.losses import Squared
-from convexmc.norms import WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
+from convexmc.problem.losses import Squared
+from convexmc.problem.norms import WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate
 
 _WORTHWHILE = 500  # rows saved, below which merging costs more time than it saves

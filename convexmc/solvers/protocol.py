@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from convexmc.certificate import Candidate
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
+from convexmc.proof.certificate import Candidate
 
 
 @dataclass(frozen=True)

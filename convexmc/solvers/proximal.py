@@ -16,11 +16,11 @@ from functools import partial
 
 import numpy as np
 
-from convexmc.arrays import Matrix
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.partial_svd import shrink
-from convexmc.norms import MaxNorm
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.merging import merged
 from convexmc.solvers.multipliers import loop
 from convexmc.solvers.multipliers.backtracking import backtrack, near_threshold

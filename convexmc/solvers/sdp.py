@@ -16,13 +16,13 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
-from convexmc.errors import TooLargeError
-from convexmc.losses import Absolute, Hinge, Huber, Logistic, Loss, Quantile, Squared
-from convexmc.norms import MaxNorm
-from convexmc.observations import Observations
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.losses import Absolute, Hinge, Huber, Logistic, Loss, Quantile, Squared
+from convexmc.problem.norms import MaxNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 
 #: The most observed rows and columns, together. Each SCS iteration costs their number cubed.

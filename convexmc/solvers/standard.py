@@ -7,12 +7,12 @@ import sys
 
 import numpy as np
 
-from convexmc.arrays import Indices, Matrix, Vector, power_of_two
-from convexmc.certificate import Candidate
-from convexmc.losses import Loss
-from convexmc.norms import MaxNorm, Norm, WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem, loss_gradient
+from convexmc.linalg.arrays import Indices, Matrix, Vector, power_of_two
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem, loss_gradient
+from convexmc.problem.losses import Loss
+from convexmc.problem.norms import MaxNorm, Norm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
 
 # A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
 # best margin is 750. In a larger one the norm would be lost to rounding beside the radius.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
-from convexmc.factors import as_factors
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lowrank import sample
-from convexmc.norms import MaxNorm, WeightedTraceNorm
-from convexmc.problems import NormBall, Problem, loss_gradient
-from convexmc.solution import Solution
+from convexmc.problem.forms import NormBall, Problem, loss_gradient
+from convexmc.problem.norms import MaxNorm, WeightedTraceNorm
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers.solution import Solution
 
 _NEGLIGIBLE = 1e-12  # a singular value below this share of the largest is rounding
 # A start that is this many times too large is further from the optimum than zero is, by so much

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from numpy.typing import ArrayLike
 
-from convexmc.certificate import Candidate
 from convexmc.oracle.report import Report, check
-from convexmc.problems import Problem
-from convexmc.solution import Solution
+from convexmc.problem.forms import Problem
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers.solution import Solution
 
 
 def assert_optimal(

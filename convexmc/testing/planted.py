@@ -17,13 +17,13 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
-from convexmc.arrays import Matrix, Shape, Vector, nonnegative
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative
 from convexmc.linalg.lanczos import enclosures
 from convexmc.linalg.lowrank import sample
-from convexmc.norms import TraceNorm, WeightedTraceNorm
-from convexmc.observations import Observations
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
 
 FORMS = ("penalized", "ball", "budget", "exact")
 

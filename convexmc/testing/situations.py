@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.linalg import hadamard
 
-from convexmc.arrays import Shape
-from convexmc.observations import Observations
+from convexmc.linalg.arrays import Shape
+from convexmc.problem.observations import Observations
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.arrays import finite_array, nonnegative
-from convexmc.losses import Loss, Squared
-from convexmc.norms import MaxNorm, Norm, TraceNorm
-from convexmc.norms.base import dense_matrix
-from convexmc.observations import Observations, require_observations
-from convexmc.problems import NormBall
+from convexmc.linalg.arrays import finite_array, nonnegative
+from convexmc.problem.forms import NormBall
+from convexmc.problem.losses import Loss, Squared
+from convexmc.problem.norms import MaxNorm, Norm, TraceNorm
+from convexmc.problem.norms.base import dense_matrix
+from convexmc.problem.observations import Observations, require_observations
 from convexmc.theory.sampling import Seed
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from convexmc.arrays import Vector
+from convexmc.linalg.arrays import Vector
 
 Numbers: TypeAlias = float | Vector
 

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.arrays import Matrix, Shape, Vector, finite_array, nonnegative, require
-from convexmc.errors import TooLargeError
-from convexmc.losses import Loss, Squared
-from convexmc.norms import WeightedTraceNorm
-from convexmc.norms.base import MAX_DENSE_CELLS
-from convexmc.observations import Observations, require_observations
+from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, require
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.losses import Loss, Squared
+from convexmc.problem.norms import WeightedTraceNorm
+from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.problem.observations import Observations, require_observations
 
 Seed: TypeAlias = int | np.random.Generator
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from convexmc.errors import TooLargeError
 from convexmc.linalg import svt as module
+from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.svt import svt
 
 N, M = 330, 260  # large enough for the partial SVD

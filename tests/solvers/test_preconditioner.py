@@ -5,7 +5,7 @@ import pytest
 
 import convexmc as cm
 from benchmarks.inputs import generated
-from convexmc.certificate import Candidate
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 from convexmc.solvers.multipliers.preconditioner import Preconditioner
 from convexmc.solvers.multipliers.subspace import GUARD, Search

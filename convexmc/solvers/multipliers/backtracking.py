@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 
 _NEAR = 4  # directions on each side of the rank
 _TRIALS, _SHRINK = 8, 3.0

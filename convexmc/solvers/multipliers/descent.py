@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from convexmc.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lbfgs import Lbfgs
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 from convexmc.solvers.multipliers.preconditioner import Preconditioner

@@ -7,8 +7,8 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
-from convexmc.arrays import Vector
-from convexmc.problems import MinNorm, Problem
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.forms import MinNorm, Problem
 from convexmc.solvers.multipliers.repeats import Repeats
 
 # Curvature is measured over a step in x that changes z by this share of its typical size, and is

@@ -17,12 +17,12 @@ import math
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import sample
 from convexmc.linalg.pattern import Pattern
-from convexmc.norms import MaxNorm
-from convexmc.problems import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.multipliers.fit import Fit
 from convexmc.solvers.multipliers.maximum import Maximum
 

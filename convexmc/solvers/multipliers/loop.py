@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate, estimate_gap
-from convexmc.problems import Problem
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.problem.forms import Problem
+from convexmc.proof.certificate import Candidate, estimate_gap
 from convexmc.solvers.multipliers.descent import MAX_UPDATES, Descent, descend
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 from convexmc.solvers.multipliers.preconditioner import Preconditioner

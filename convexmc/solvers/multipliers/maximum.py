@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.arrays import Vector
+from convexmc.linalg.arrays import Vector
 
 
 class Maximum:

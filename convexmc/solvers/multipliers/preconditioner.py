@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 from convexmc.solvers.multipliers.subspace import Subspace
 

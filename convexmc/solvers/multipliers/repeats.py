@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.arrays import Vector
-from convexmc.best_fit import bracket
-from convexmc.problems import Problem
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.best_fit import bracket
+from convexmc.problem.forms import Problem
 
 _BISECTIONS = 40  # the interpolation that follows is exact, or of second order in what is left
 _REACH = 40.0  # the margin beyond which the slope of the logistic loss is constant to rounding

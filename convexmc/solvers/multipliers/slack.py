@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from convexmc.arrays import Vector
-from convexmc.certificate import gap
-from convexmc.problems import NormBall
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.forms import NormBall
+from convexmc.proof.certificate import gap
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import qr, row_lengths
 from convexmc.linalg.partial_svd import leading_vectors
 from convexmc.solvers.multipliers.lagrangian import Lagrangian

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
-from convexmc.errors import TooLargeError
-from convexmc.norms import MaxNorm
-from convexmc.problems import Problem, loss_gradient
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.forms import Problem, loss_gradient
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate
 
 #: The most cells in the observed rows and columns. Here one full SVD already takes seconds.

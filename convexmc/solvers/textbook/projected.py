@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from convexmc.certificate import Candidate
-from convexmc.norms import MaxNorm
-from convexmc.problems import NormBall, Problem
+from convexmc.problem.forms import NormBall, Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import stacked
 

@@ -14,11 +14,11 @@ from itertools import count
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.norms import MaxNorm
-from convexmc.problems import NormBall, Penalized, Problem
+from convexmc.problem.forms import NormBall, Penalized, Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import stacked
 from convexmc.solvers.textbook.squash import squash

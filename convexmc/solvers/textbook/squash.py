@@ -13,11 +13,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.arrays import Matrix, Vector
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.norms import MaxNorm
-from convexmc.problems import Penalized, Problem
+from convexmc.problem.forms import Penalized, Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import stacked
 

@@ -9,11 +9,11 @@ from itertools import count
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.arrays import Indices, Matrix, Vector
-from convexmc.certificate import Candidate
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths, sample
-from convexmc.norms import MaxNorm
-from convexmc.problems import Problem
+from convexmc.problem.forms import Problem
+from convexmc.problem.norms import MaxNorm
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 
 #: The rank when no `max_rank` is given: the largest in the papers.

@@ -12,9 +12,9 @@ from itertools import count
 
 import numpy as np
 
-from convexmc.certificate import Candidate
 from convexmc.linalg.svt import svt
-from convexmc.problems import Penalized, Problem
+from convexmc.problem.forms import Penalized, Problem
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import dense
 

@@ -17,10 +17,10 @@ from itertools import count
 
 import numpy as np
 
-from convexmc.certificate import Candidate
 from convexmc.linalg.svt import svt
-from convexmc.losses import MarginLoss
-from convexmc.problems import MinNorm, Problem
+from convexmc.problem.forms import MinNorm, Problem
+from convexmc.problem.losses import MarginLoss
+from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import dense
 

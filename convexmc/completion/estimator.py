@@ -1,0 +1,87 @@
+"""Matrix completion as a scikit-learn transformer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from convexmc.completion.fitting import complete
+from convexmc.completion.fold_in import FoldIn
+from convexmc.completion.result import filled_frame
+from convexmc.linalg.arrays import real_array
+from convexmc.problem.labels import is_frame
+
+
+class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Fills the NaN cells of a table by completion with the smoothed weighted trace norm.
+
+    `fit` is `convexmc.complete`, and the parameters are its own: any of the first four that is None
+    is chosen by cross-validation. `transform` fills each row by itself, without refitting, and
+    changes no observed cell. A DataFrame comes back as a DataFrame. A masked cell, or pandas.NA,
+    counts as NaN.
+
+    Every column is data, and none is dropped. One that was empty in `fit` gets the offsets alone
+    if the others share a unit. Among mixed units nothing tells its size, and its holes stay NaN.
+
+    After `fit`, `lam_`, `alpha_` and `rank_` describe the model, and `completion_` holds its
+    held-out errors and its certified solution.
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float | None = None,
+        alpha: float | None = None,
+        center: str | None = None,
+        scale: bool | None = None,
+        tol: float = 1e-4,
+        folds: int | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.lam = lam
+        self.alpha = alpha
+        self.center = center
+        self.scale = scale
+        self.tol = tol
+        self.folds = folds
+        self.seed = seed
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> MatrixCompleter:
+        """Choose and fit a model of the table X. `y` is ignored."""
+        self.__dict__.pop("completion_", None)  # a failed fit must not leave the last model in use
+        self.completion_ = complete(self._table(X, reset=True), **self.get_params())
+        self.lam_, self.alpha_ = self.completion_.lam, self.completion_.model.alpha
+        self.rank_ = self.completion_.solution.rank
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """A copy of X with its NaN cells filled. Its rows need not be those that were fitted."""
+        check_is_fitted(self)
+        table = self._table(X, reset=False, copy=True)
+        fold_in, holes = FoldIn(self.completion_), np.isnan(table)
+        for i in np.flatnonzero(holes.any(axis=1)):
+            table[i] = fold_in(table[i])
+        if not is_frame(X):
+            return table
+        return filled_frame(X, range(table.shape[1]), table, np.flatnonzero(holes.any(axis=0)))
+
+    def _table(self, X: Any, **options: bool) -> Any:
+        """X as an array with NaN in its holes. scikit-learn would drop a mask, and refuse NA."""
+        if is_frame(X):
+            X = X.where(X.notna(), np.nan)
+        elif isinstance(X, np.ma.MaskedArray | list | tuple):  # a list may hold masked rows
+            X = real_array("X", X, 2)
+        return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **options)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "completion_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

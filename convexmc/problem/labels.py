@@ -1,0 +1,70 @@
+"""The labels of rows and columns: those that a DataFrame has, and matching them to the data's."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+import unicodedata
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+from convexmc.linalg.arrays import Matrix
+
+Labels: TypeAlias = Sequence[Hashable] | None
+
+
+def is_frame(table: Any) -> bool:
+    """Whether `table` is a pandas DataFrame, found without loading pandas."""
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def label_text(label: Any) -> str:
+    """A label as text, without the differences that nobody sees."""
+    if isinstance(label, datetime.datetime):
+        return str(label).removesuffix(" 00:00:00")
+    text = str(label)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    return text.strip()
+
+
+def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:
+    """A DataFrame's index or columns, unless they are just the 0, 1, 2, ... that pandas made up."""
+    if not is_frame(table):
+        return None
+    index = table.axes[axis]
+    counts = isinstance(index, sys.modules["pandas"].RangeIndex) and index.name is None
+    if not (counts and (index.start, index.step) == (0, 1)):
+        return list(index)
+    have, want = [*map(str, index)], [*map(label_text, wanted or ())]
+    if have != want and set(have) == set(want):
+        raise ValueError(
+            "the candidate has pandas' default labels 0, 1, 2, ..., and the data have the same in "
+            "another order; pass candidate.to_numpy() if position counts, or name the axis, as "
+            "rename_axis does, if the labels do"
+        )
+    return None
+
+
+def in_order(matrix: Matrix, found: Labels, wanted: Labels) -> Matrix:
+    """The rows of a candidate's `matrix`, which are labelled `found`, in the data's order `wanted`.
+
+    Labels are compared as text, which is all that a file keeps. Without them, position counts.
+    """
+    if found is None or wanted is None:
+        return matrix
+    have, want = [*map(label_text, found)], [*map(label_text, wanted)]
+    if have == want:
+        return matrix
+    place = {label: k for k, label in enumerate(have)}
+    if (lacking := next((label for label in want if label not in place), None)) is not None:
+        raise ValueError(
+            f"the candidate lacks the data's label {lacking!r}, and has labels like {have[0]!r} "
+            "there; label it as the data are, or leave the labels out and keep the data's order"
+        )
+    if not len(have) == len(want) == len(set(want)):
+        raise ValueError(
+            f"the candidate's {len(have):,} labels cannot be matched one to one with the data's "
+            f"{len(want):,}"
+        )
+    return matrix[[place[label] for label in want]]

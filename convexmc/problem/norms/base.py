@@ -1,0 +1,79 @@
+"""What the three norms have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
+from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.operand import checked_matrix
+
+#: The most cells that any function here will hold in one dense array (1.6 GB).
+MAX_DENSE_CELLS = 200_000_000
+
+#: The relative accuracy of a norm or a dual norm, unless the caller asks for another.
+TOL = 1e-8
+
+
+class Norm(ABC):
+    """A norm of the form ‖X‖ = min over X = UVᵀ of a measure of the rows of U and V."""
+
+    @abstractmethod
+    def __call__(self, matrix: ArrayLike) -> float:
+        """‖X‖."""
+
+    @abstractmethod
+    def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
+        """The dual norm of Z, the largest ⟨Z, X⟩ with ‖X‖ ≤ 1, to a relative error of `tol`.
+
+        A sparse Z stays sparse. A value that cannot be proven to `tol` raises a ValueError.
+        """
+
+    @abstractmethod
+    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
+        """Row and column weights (p, q) whose weighted trace norm is at most this norm."""
+
+    @abstractmethod
+    def of_factors(self, left: Matrix, right: Matrix) -> float:
+        """An upper bound on ‖left @ right.T‖, attained by the best factorisation."""
+
+    @abstractmethod
+    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
+        """An upper bound on the norm of a sparse matrix, given each of its cells once."""
+
+
+def dense_matrix(matrix: Any) -> Matrix:
+    """A dense or sparse matrix as a dense array of finite numbers, with at least one cell."""
+    if sp.issparse(matrix) and matrix.shape[0] * matrix.shape[-1] > MAX_DENSE_CELLS:
+        raise TooLargeError(
+            f"evaluating a norm needs a dense copy, and {matrix.shape} is past the limit of "
+            f"{MAX_DENSE_CELLS:,} cells; leave out the empty rows and columns"
+        )
+    checked = checked_matrix(matrix)
+    return checked.toarray() if sp.issparse(checked) else checked
+
+
+def check_tol(tol: float) -> None:
+    """Refuse a relative tolerance that is not strictly between 0 and 1."""
+    if not 0 < nonnegative("tol", tol) < 1:
+        raise ValueError(f"tol must be above 0 and below 1, got {tol}")
+
+
+def unproven(name: str, lower: float, upper: float, tol: float) -> ValueError:
+    """The error for bounds on `name` that would not close to within `tol`."""
+    return ValueError(
+        f"{name} is between {lower:.15g} and {upper:.15g}, but the gap of {1 - lower / upper:.1e} "
+        f"would not close to tol={tol:g}; ask for a larger tol"
+    )
+
+
+def line_lengths(lines: Indices, entries: Vector) -> Vector:
+    """The Euclidean length of each row, or each column, of a sparse matrix."""
+    unit = float(np.abs(entries).max()) or 1.0  # tiny entries must not vanish when squared
+    lengths: Vector = unit * np.sqrt(np.bincount(lines, np.square(entries / unit)))
+    return lengths

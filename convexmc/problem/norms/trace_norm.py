@@ -1,0 +1,184 @@
+"""The trace norm and the weighted trace norm (Foygel, Salakhutdinov, Shamir and Srebro, 2011)."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from convexmc.linalg.arrays import (
+    Indices,
+    Matrix,
+    Shape,
+    Vector,
+    finite_array,
+    index_vector,
+    nonnegative,
+    power_of_two,
+    require,
+)
+from convexmc.linalg.lanczos import enclosures
+from convexmc.linalg.lowrank import svd
+from convexmc.linalg.operand import checked_matrix
+from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
+from convexmc.problem.observations import Observations, require_observations
+
+_LAPACK_CELLS = 10_000_000  # up to here, a dense SVD settles a cluster too tight for Lanczos
+
+
+class SingularValueNorm(Norm):
+    """The sum of the singular values of diag(p)^½ X diag(q)^½, with (p, q) = `weights`."""
+
+    def __call__(self, matrix: ArrayLike) -> float:
+        x = dense_matrix(matrix)
+        a, b = self._roots((x.shape[0], x.shape[1]))
+        return float(np.linalg.svd(a * x * b.T, compute_uv=False).sum())
+
+    def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
+        """The spectral norm of diag(p)^−½ Z diag(q)^−½: infinite if Z meets a zero weight."""
+        check_tol(tol)
+        z = checked_matrix(matrix)
+        a, b = self._roots(z.shape)
+        if abs(z[a[:, 0] == 0]).sum() or abs(z[:, b[:, 0] == 0]).sum():
+            return np.inf
+        scaled = z * (1 / np.where(a > 0, a, 1)) * (1 / np.where(b > 0, b, 1)).T
+        if sp.issparse(scaled):
+            return _spectral_norm(scaled.tocsr(), tol)
+        return float(np.linalg.norm(scaled, 2))
+
+    def of_factors(self, left: Matrix, right: Matrix) -> float:
+        """Σ_k ‖u_k‖_p·‖v_k‖_q over the columns: the triangle inequality on rank-one terms."""
+        p, q = self.weights((len(left), len(right)))
+        return float(np.sqrt(p @ np.square(left)) @ np.sqrt(q @ np.square(right)))
+
+    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
+        """The sum of the lengths of the weighted rows, or of the columns if that is less."""
+        a, b = self._roots(shape)
+        scaled = entries * a[rows, 0] * b[cols, 0]
+        return float(min(line_lengths(rows, scaled).sum(), line_lengths(cols, scaled).sum()))
+
+    def balance(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """Factors of left @ right.T that attain the norm, largest singular value first.
+
+        Rows and columns of weight 0 come back as zeros.
+        """
+        a, b = self._roots((len(left), len(right)))
+        u, s, v = svd(a * left, b * right)
+        root = np.sqrt(s)
+        return u * root / np.where(a > 0, a, np.inf), v * root / np.where(b > 0, b, np.inf)
+
+    def _roots(self, shape: Shape) -> tuple[Matrix, Matrix]:
+        p, q = self.weights(shape)
+        return np.sqrt(p)[:, None], np.sqrt(q)[:, None]
+
+
+@dataclass(frozen=True)
+class TraceNorm(SingularValueNorm):
+    """‖X‖ = the sum of the singular values of X = min over X = UVᵀ of ‖U‖_F·‖V‖_F."""
+
+    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
+        return np.ones(shape[0]), np.ones(shape[1])
+
+
+class WeightedTraceNorm(SingularValueNorm):
+    """‖X‖ = the trace norm of diag(p)^½ X diag(q)^½. The weights p and q are used as given."""
+
+    def __init__(self, p: ArrayLike, q: ArrayLike) -> None:
+        self.p: Vector = _checked_weights("p", p)
+        self.q: Vector = _checked_weights("q", q)
+
+    @classmethod
+    def smoothed(cls, p: ArrayLike, q: ArrayLike, alpha: float = 0.5) -> WeightedTraceNorm:
+        """Given marginals, mixed with uniform ones: α·p_i/Σp + (1 − α)/n, and q likewise."""
+        return cls._from_marginals(
+            p, q, alpha, lambda share: alpha * share + (1 - alpha) / len(share)
+        )
+
+    @classmethod
+    def empirical(cls, data: Observations, alpha: float = 0.5) -> WeightedTraceNorm:
+        """p_i = α·(row i's share of the observations) + (1 − α)/n, and q likewise.
+
+        An observation of weight w counts as w observations.
+        """
+        require_observations(data)
+        return cls.smoothed(data.row_totals, data.col_totals, alpha)
+
+    @classmethod
+    def geometric(cls, data: Observations, alpha: float = 0.5) -> WeightedTraceNorm:
+        """p_i = (row i's share of the observations)^α·(1/n)^(1 − α), and q likewise."""
+        require_observations(data)
+        return cls._from_marginals(
+            data.row_totals,
+            data.col_totals,
+            alpha,
+            lambda share: share**alpha * len(share) ** (alpha - 1.0),
+        )
+
+    @classmethod
+    def transductive(
+        cls, data: Observations, test_rows: ArrayLike, test_cols: ArrayLike, alpha: float = 0.5
+    ) -> WeightedTraceNorm:
+        """As `empirical`, counted over the training and the test locations together."""
+        require_observations(data)
+        n, m = data.shape
+        rows, cols = (
+            index_vector("test_rows", test_rows, n),
+            index_vector("test_cols", test_cols, m),
+        )
+        if len(rows) != len(cols):
+            raise ValueError(
+                f"test_rows and test_cols must have the same length, "
+                f"got {len(rows)} and {len(cols)}"
+            )
+        return cls.smoothed(
+            data.row_totals + np.bincount(rows, minlength=n),
+            data.col_totals + np.bincount(cols, minlength=m),
+            alpha,
+        )
+
+    @classmethod
+    def _from_marginals(
+        cls, p: ArrayLike, q: ArrayLike, alpha: float, smooth: Callable[[Vector], Vector]
+    ) -> WeightedTraceNorm:
+        if nonnegative("alpha", alpha) > 1:
+            raise ValueError(f"alpha must be between 0 and 1, got {alpha}")
+        given = cls(p, q)
+        return cls(smooth(given.p / given.p.sum()), smooth(given.q / given.q.sum()))
+
+    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
+        if shape != (len(self.p), len(self.q)):
+            raise ValueError(
+                f"the norm's weights have lengths {len(self.p)} and {len(self.q)}, "
+                f"but the matrix has shape {shape}"
+            )
+        return self.p, self.q
+
+    def __repr__(self) -> str:
+        return f"WeightedTraceNorm({len(self.p):,} x {len(self.q):,})"
+
+
+def _spectral_norm(sparse: Any, tol: float) -> float:
+    """The largest singular value, from above, once Lanczos has enclosed it to within `tol`."""
+    unit = power_of_two(float(np.abs(sparse.data).max(initial=0)))
+    tall = (sparse if sparse.shape[0] >= sparse.shape[1] else sparse.T) / unit
+    wide, nothing = tall.T, np.zeros((tall.shape[1], 0))
+    for squares in enclosures(lambda x: wide @ (tall @ x), nothing, zlib.crc32(tall.data)):
+        lower, upper = unit * np.sqrt(squares)
+        if upper - lower <= tol * upper:
+            return float(upper)
+    if tall.shape[0] * tall.shape[1] > _LAPACK_CELLS:
+        raise unproven("the dual norm", lower, upper, tol)
+    return float(np.linalg.norm(sparse.toarray(), 2))
+
+
+def _checked_weights(name: str, weights: ArrayLike) -> Vector:
+    vector = finite_array(name, weights, 1)
+    require(name, vector, vector >= 0, "must not be negative")
+    if not vector.any():
+        raise ValueError(f"{name} must hold at least one positive weight")
+    return vector

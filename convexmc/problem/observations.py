@@ -1,0 +1,189 @@
+"""The observed cells of a matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from convexmc.linalg.arrays import (
+    Indices,
+    Shape,
+    Vector,
+    finite_array,
+    index_vector,
+    real_array,
+    require,
+)
+from convexmc.linalg.errors import TooLargeError
+
+# A solution holds a dense factor row for every row and column, observed or not.
+MAX_SIDE = 20_000_000
+# So a side that is this much longer than the list of observations would spend memory on nothing.
+_MAX_UNUSED = 2_000_000
+
+#: What a message advises when it is given the wrong kind of data.
+ROUTES = (
+    "use Observations.from_dense for an array, Observations.from_sparse for a sparse matrix, or "
+    "convexmc.read for a file name or a DataFrame"
+)
+
+
+class Observations:
+    """Observation t says that cell (rows[t], cols[t]) is about values[t], with weight weights[t].
+
+    A repeated cell counts each time, as sampling with replacement needs, and a zero is an
+    observation like any other. An observation of weight 0 counts for nothing. `shape` defaults to
+    the smallest that holds every index. `row_labels` and `col_labels` optionally name the rows and
+    columns. The arrays are copied and cannot be changed afterwards. `copy=False` saves that memory
+    by handing them over: whoever passes it must never write to them again.
+    """
+
+    def __init__(
+        self,
+        rows: ArrayLike,
+        cols: ArrayLike,
+        values: ArrayLike,
+        shape: Shape | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        row_labels: Sequence[Hashable] | None = None,
+        col_labels: Sequence[Hashable] | None = None,
+        copy: bool = True,
+    ) -> None:
+        n, m = (None, None) if shape is None else _checked_shape(shape)
+        self.rows: Indices = index_vector("rows", rows, n, copy)
+        self.cols: Indices = index_vector("cols", cols, m, copy)
+        self.values: Vector = finite_array("values", values, 1, copy)
+        self.weights: Vector = (
+            np.broadcast_to(1.0, self.values.shape)
+            if weights is None
+            else finite_array("weights", weights, 1, copy)
+        )
+        lengths = {"rows": len(self.rows), "cols": len(self.cols), "values": len(self.values)}
+        if weights is not None:
+            lengths["weights"] = len(self.weights)
+        if len(set(lengths.values())) > 1:
+            found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+            raise ValueError(f"the arrays must have the same length, but {found}")
+        require("weights", self.weights, self.weights >= 0, "must not be negative")
+        if not self.weights.any():
+            raise ValueError("there are no observations: give at least one, of positive weight")
+        self.shape: Shape = n or int(self.rows.max()) + 1, m or int(self.cols.max()) + 1
+        _check_size(self.shape, len(self))
+        self.row_labels = _checked_labels("row_labels", row_labels, self.shape[0])
+        self.col_labels = _checked_labels("col_labels", col_labels, self.shape[1])
+
+    @classmethod
+    def from_dense(cls, table: ArrayLike) -> Observations:
+        """The cells of a 2-dimensional table that are neither NaN nor masked."""
+        if sp.issparse(table):
+            raise ValueError("table is a sparse matrix; use Observations.from_sparse")
+        dense = real_array("table", table, 2)
+        require("table", dense, ~np.isinf(dense), "must be finite, or NaN for a missing cell")
+        rows, cols = np.nonzero(~np.isnan(dense))
+        return cls(rows, cols, dense[rows, cols], (dense.shape[0], dense.shape[1]))
+
+    @classmethod
+    def from_sparse(cls, matrix: Any) -> Observations:
+        """The stored entries of a SciPy sparse matrix, stored zeros and duplicates included."""
+        if not sp.issparse(matrix) or matrix.ndim != 2:
+            raise ValueError("matrix must be a 2-dimensional SciPy sparse matrix; see from_dense")
+        if matrix.format in ("dia", "bsr"):  # these pad their diagonals or blocks with zeros
+            raise ValueError(
+                f"the {matrix.format.upper()} format cannot tell a stored zero from a hole; "
+                "build the matrix as COO or CSR"
+            )
+        stored = matrix.tocoo()
+        return cls(stored.row, stored.col, stored.data, stored.shape)
+
+    def with_values(self, values: ArrayLike) -> Observations:
+        """The same cells, weights and labels with other values."""
+        return self._like(self.rows, self.cols, values, self.weights)
+
+    def subset(self, which: Any) -> Observations:
+        """The observations chosen by a mask, slice or index array, in a matrix of this shape."""
+        return self._like(
+            self.rows[which], self.cols[which], self.values[which], self.weights[which]
+        )
+
+    @cached_property
+    def row_totals(self) -> Vector:
+        """The total weight of the observations in each row: with unit weights, their number."""
+        return np.asarray(np.bincount(self.rows, self.weights, self.shape[0]), dtype=float)
+
+    @cached_property
+    def col_totals(self) -> Vector:
+        """The total weight of the observations in each column."""
+        return np.asarray(np.bincount(self.cols, self.weights, self.shape[1]), dtype=float)
+
+    @property
+    def empty_rows(self) -> Indices:
+        """The rows with no observation."""
+        return np.flatnonzero(self.row_totals == 0)
+
+    @property
+    def empty_cols(self) -> Indices:
+        """The columns with no observation."""
+        return np.flatnonzero(self.col_totals == 0)
+
+    def cell_name(self, t: int) -> str:
+        """The cell of observation t, as a message should name it."""
+        i, j = int(self.rows[t]), int(self.cols[t])
+        row = i if self.row_labels is None else self.row_labels[i]
+        col = j if self.col_labels is None else self.col_labels[j]
+        return f"({row}, {col})"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __repr__(self) -> str:
+        return f"Observations({len(self):,} in {self.shape[0]:,} x {self.shape[1]:,})"
+
+    def _like(
+        self, rows: Indices, cols: Indices, values: ArrayLike, weights: Vector
+    ) -> Observations:
+        return Observations(
+            rows,
+            cols,
+            values,
+            self.shape,
+            weights,
+            row_labels=self.row_labels,
+            col_labels=self.col_labels,
+        )
+
+
+def require_observations(data: object) -> None:
+    """Refuse anything but `Observations`, and say how to make them."""
+    if not isinstance(data, Observations):
+        raise ValueError(f"data must be Observations, got {type(data).__name__}; {ROUTES}")
+
+
+def _checked_shape(shape: Shape) -> Shape:
+    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+        raise ValueError(f"shape must be two positive integers, got {shape}")
+    return int(shape[0]), int(shape[1])
+
+
+def _check_size(shape: Shape, count: int) -> None:
+    if max(shape) > min(MAX_SIDE, count + _MAX_UNUSED):
+        raise TooLargeError(
+            f"a {shape[0]:,} x {shape[1]:,} matrix with {count:,} observations is past the limit "
+            f"of {MAX_SIDE:,} rows or columns, and {_MAX_UNUSED:,} more than there are "
+            "observations; if the indices are ids, number the ones in use from 0, as "
+            "numpy.unique(ids, return_inverse=True) does"
+        )
+
+
+def _checked_labels(
+    name: str, labels: Sequence[Hashable] | None, size: int
+) -> tuple[Hashable, ...] | None:
+    if labels is not None and len(labels) != size:
+        raise ValueError(f"{name} must have length {size}, but has length {len(labels)}")
+    return None if labels is None else tuple(labels)

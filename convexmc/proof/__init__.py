@@ -1,0 +1,1 @@
+"""Proven bounds, from any candidate. Nothing here trusts a solver."""

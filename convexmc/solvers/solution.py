@@ -1,0 +1,166 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector
+from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.lowrank import sample
+from convexmc.problem.forms import Problem
+from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.proof.certificate import Certificate
+
+
+class Status(StrEnum):
+    """Why a solve stopped."""
+
+    CERTIFIED = "certified"
+    ITERATION_LIMIT = "iteration limit"
+    TIME_LIMIT = "time limit"
+    RANK_LIMIT = "rank limit"
+    STALLED = "stalled"
+
+
+class Step(NamedTuple):
+    """One iteration of a solve.
+
+    `objective`, `lower_bound` and `gap` are the best that had been proven by then. An iterate that
+    has an `estimate`, an unproven guess at its own gap, is proven only when that says it will pay.
+    The last step of a max-norm solve may give up objective, within `tol`, for a lower rank.
+    """
+
+    iteration: int
+    seconds: float
+    objective: float
+    lower_bound: float
+    gap: float
+    estimate: float
+    rank: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """X = left @ right.T, with the proof that lower_bound ≤ optimum ≤ objective."""
+
+    problem: Problem
+    certificate: Certificate
+    solver: str
+    tol: float
+    status: Status
+    history: tuple[Step, ...]
+    seconds: float
+
+    @property
+    def left(self) -> Matrix:
+        """The n × rank factor. With `right`, it attains the norm of X."""
+        return self.certificate.candidate.left
+
+    @property
+    def right(self) -> Matrix:
+        """The m × rank factor."""
+        return self.certificate.candidate.right
+
+    @property
+    def dual(self) -> Vector:
+        """The number z_t for each observation that proves the lower bound."""
+        return self.certificate.candidate.dual
+
+    @property
+    def rank(self) -> int:
+        """The number of columns in the factors. Short of the optimum, some may be redundant."""
+        return int(self.left.shape[1])
+
+    @property
+    def objective(self) -> float:
+        """The objective of X, rounded up: a proven upper bound on the optimum."""
+        return self.certificate.upper
+
+    @property
+    def lower_bound(self) -> float:
+        """A proven lower bound on the optimum."""
+        return self.certificate.lower
+
+    @property
+    def gap(self) -> float:
+        """(objective − lower_bound)/objective."""
+        return self.certificate.gap
+
+    @property
+    def certified(self) -> bool:
+        """Whether the proven gap is at most `tol`."""
+        return self.gap <= self.tol
+
+    @property
+    def bound(self) -> str:
+        """The kind of lower bound: "deterministic", or "probabilistic" for a very large matrix."""
+        return "probabilistic" if self.certificate.probabilistic else "deterministic"
+
+    @property
+    def empty_rows(self) -> Indices:
+        """The rows with no observation. X is 0 there."""
+        return self.problem.data.empty_rows
+
+    @property
+    def empty_cols(self) -> Indices:
+        """The columns with no observation. X is 0 there."""
+        return self.problem.data.empty_cols
+
+    def to_dense(self) -> Matrix:
+        """X as an n × m array."""
+        n, m = self.problem.data.shape
+        if n * m > MAX_DENSE_CELLS:
+            raise TooLargeError(
+                f"a dense {n:,} x {m:,} array is past the limit of {MAX_DENSE_CELLS:,} cells; "
+                "use predict(rows, cols), or the factors left and right"
+            )
+        return self.left @ self.right.T
+
+    def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
+        """The entries X[rows, cols]. The indices broadcast against each other, as in NumPy."""
+        n, m = self.problem.data.shape
+        try:
+            i, j = np.broadcast_arrays(rows, cols)
+        except ValueError:
+            raise ValueError(
+                "rows and cols must have the same length, "
+                f"but have shapes {np.shape(rows)} and {np.shape(cols)}"
+            ) from None
+        flat = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
+        return sample(self.left, self.right, *flat).reshape(i.shape)[()]
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution({self.status}, objective={self.objective:.10g}, "
+            f"lower_bound={self.lower_bound:.10g}, gap={self.gap:.1e}, rank={self.rank}, "
+            f"solver={self.solver!r})"
+        )
+
+
+_ADVICE = {
+    Status.ITERATION_LIMIT: "raise max_iter",
+    Status.TIME_LIMIT: "raise time_limit",
+    Status.RANK_LIMIT: "the optimum has a higher rank, so raise max_rank",
+    Status.STALLED: "try another solver",
+}
+
+
+class NotCertifiedError(RuntimeError):
+    """The solve stopped before its gap reached `tol`. `solution` is the best that it found."""
+
+    def __init__(self, solution: Solution) -> None:
+        super().__init__(solution)
+        self.solution = solution
+
+    def __str__(self) -> str:
+        found = self.solution
+        return (
+            f"the {found.solver} solver stopped ({found.status}) with a proven gap of "
+            f"{found.gap:.1e}, above tol={found.tol:g}; {_ADVICE[found.status]}, loosen tol, or "
+            "pass strict=False to take the uncertified solution"
+        )

@@ -1,0 +1,61 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import convexmc as cm
+from convexmc.proof import evaluation
+from convexmc.proof.evaluation import evaluate
+
+
+def problem_with(norm, shape):
+    return cm.Penalized(cm.Observations([0], [0], [1.0], shape), norm, 1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_trace_norm_is_enclosed_however_the_matrix_is_factored(seed):
+    random = np.random.default_rng(seed)
+    p, q, s = random.uniform(0.1, 1, 30), random.uniform(0.1, 1, 20), random.uniform(0, 1, 4)
+    u, v = (np.linalg.qr(random.normal(size=(len(w), 4)))[0] / np.sqrt(w)[:, None] for w in (p, q))
+    mixing = random.normal(size=(4, 4)) * 10 ** random.uniform(-6, 6, 4)
+    problem = problem_with(cm.WeightedTraceNorm(p, q), (30, 20))
+    lower, upper = evaluate(problem, u * s @ mixing, v @ np.linalg.inv(mixing).T, 1e-9).norm
+    assert lower <= s.sum() <= upper <= lower * (1 + 1e-9)
+
+
+def test_factors_that_cancel_widen_the_bounds_rather_than_break_them():
+    left, right = np.array([[1e8 + 0.1, -1e8]]), np.array([[1e8 + 0.3, 1e8 + 0.4]])
+    x = sum(Fraction(a) * Fraction(b) for a, b in zip(left[0], right[0], strict=True))
+    found = evaluate(problem_with(cm.TraceNorm(), (1, 1)), left, right, 1e-9)
+    assert found.norm.lower <= abs(x) <= found.norm.upper
+    assert found.loss.lower <= (x - 1) ** 2 / 2 <= found.loss.upper
+
+
+@pytest.mark.parametrize("dense_work", [1e9, 0], ids=["whole", "factored"])
+def test_the_max_norm_of_a_semidefinite_matrix_is_its_largest_diagonal_entry(
+    dense_work, monkeypatch
+):
+    monkeypatch.setattr(evaluation, "_DENSE_WORK", dense_work)
+    random = np.random.default_rng(0)
+    root, mixing = random.normal(size=(40, 3)), random.normal(size=(3, 3))
+    problem = problem_with(cm.MaxNorm(), (40, 40))
+    lower, upper = evaluate(problem, root @ mixing, root @ np.linalg.inv(mixing).T, 1e-9).norm
+    assert lower <= np.square(root).sum(1).max() <= upper <= lower * (1 + 1e-7)
+
+
+def test_the_violation_of_a_budget_is_the_cost_of_the_least_repair():
+    problem = cm.MinNorm(cm.Observations([0], [0], [10.0]), cm.TraceNorm(), 0.5)
+    lower, upper = evaluate(problem, np.array([[8.0]]), np.ones((1, 1)), 1e-9).violation
+    assert lower <= 1 / (8 + 2 * 1) <= upper <= lower * 1.001
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [(1e-200, 1e100), (1e-100, 1.0), (1e100, 1.0), (1e130, 1e-170)]
+)
+@pytest.mark.parametrize("weight", [1e-120, 1.0, 1e120, None])
+def test_the_norm_is_enclosed_where_the_squares_of_a_factor_would_not_fit(a, b, weight):
+    norm = cm.WeightedTraceNorm([weight] * 2, [weight] * 2) if weight else cm.MaxNorm()
+    left, right = np.full((2, 1), a / 3), np.full((2, 1), b)
+    true = Fraction(a / 3) * Fraction(b) * (2 * Fraction(weight) if weight else 1)
+    lower, upper = evaluate(problem_with(norm, (2, 2)), left, right, 1e-9).norm
+    assert lower <= true <= upper <= lower * (1 + 1e-8)
