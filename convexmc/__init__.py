@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from convexmc import theory as theory
     from convexmc.completion import Centering, Completion, Validation, cross_validate
     from convexmc.completion.estimator import MatrixCompleter
-    from convexmc.completion.fitting import complete
     from convexmc.files import load, load_readout, read, save
+    from convexmc.files.completing import complete
     from convexmc.linalg.svt import svt
     from convexmc.oracle import Report, check
     from convexmc.solvers.paths import lam_max, path
@@ -94,7 +94,7 @@ _LAZY = {
     "lam_max": "solvers.paths",
     "path": "solvers.paths",
     "cross_validate": "completion",
-    "complete": "completion.fitting",
+    "complete": "files.completing",
     "Centering": "completion",
     "Completion": "completion",
     "Validation": "completion",

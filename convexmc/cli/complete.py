@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Choose a model, fit it to all the data, write and report."""
-    from convexmc.completion.fitting import complete
+    from convexmc.files.completing import complete
 
     table = flags.read_file(args)
     # Only a loss for labels gives answers that can be written back as yes and no.

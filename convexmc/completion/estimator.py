@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from convexmc.completion.fitting import complete
+from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.fold_in import FoldIn
 from convexmc.completion.result import filled_frame
 from convexmc.linalg.arrays import real_array
 from convexmc.problem.labels import is_frame
+from convexmc.problem.losses import Squared
+from convexmc.problem.observations import Observations
 
 
 class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -54,7 +56,8 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
     def fit(self, X: Any, y: Any = None) -> MatrixCompleter:
         """Choose and fit a model of the table X. `y` is ignored."""
         self.__dict__.pop("completion_", None)  # a failed fit must not leave the last model in use
-        self.completion_ = complete(self._table(X, reset=True), **self.get_params())
+        data = Observations.from_dense(self._table(X, reset=True))
+        self.completion_ = choose_and_fit(data, "weighted", Squared(), **self.get_params())
         self.lam_, self.alpha_ = self.completion_.lam, self.completion_.model.alpha
         self.rank_ = self.completion_.solution.rank
         return self

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,3 +194,12 @@ def test_a_hole_that_a_dataframe_marks_with_text_is_filled():
 def test_a_doubtful_dataframe_is_refused_with_the_cause_and_the_way_out(columns, cause):
     with pytest.raises(ValueError, match=rf"{cause}.*complete\(convexmc\.read"):
         cm.complete(pd.DataFrame(columns))
+
+
+def test_completing_an_array_does_not_load_pandas():
+    script = (
+        "import sys, convexmc as cm\n"
+        "cm.complete([[1, 2], [2, float('nan')]], lam=1)\n"
+        "sys.exit('pandas' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
