@@ -42,7 +42,8 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
 }
 #: Tables that come whole.
 STUDIES: dict[str, Callable[[Options], str]] = {
-    "sweep": lambda options: sweep.run(options.problems),
+    "sweep": sweep.run,
+    "sdp-sweep": partial(sweep.run, solver="sdp"),
     "verdicts": lambda options: verdicts.run(options.problems),
     "imputation": lambda options: imputation.run(),
 }
@@ -57,6 +58,8 @@ _FLAGS = {
     "softimpute_cap": "the same for softImpute",
     "scs_cap": "the longest run of SCS, in multiples of our time",
     "problems": "how many seeded problems the sweep and the verdicts cover",
+    "first_seed": "the first seed of a sweep; from 1,000 up, problems also have bands and offsets",
+    "sweep_seconds": "the time limit for each problem of a sweep",
     "max_seconds": "the longest run of any solver",
 }
 

@@ -1,4 +1,4 @@
-"""How often `auto` certifies a random small problem, and whether any certificate is false."""
+"""How often a solver certifies a random small problem, and whether any certificate is false."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ import numpy as np
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
-from benchmarks.tables import TOL, duration, markdown
+from benchmarks.tables import TOL, Options, duration, markdown
 
-_OWN_SECONDS = 60.0  # a solve that needs longer counts as a failure
-_SDP_BATCHES = 1  # the SDP's bounds hold at any stage, and closing them all would take hours
+# Each solver is checked against an independent one. The SDP's bounds hold at any stage, and its
+# first batch is enough to compare with.
+_SECOND_OPINIONS = {"auto": ("sdp", 1), "sdp": ("factored", None)}
 
 
-def run(count: int = 1000) -> str:
-    """A table over the first `count` seeds."""
+def run(options: Options, solver: str = "auto") -> str:
+    """A table for "auto" or "sdp". A solve that needs over `sweep_seconds` counts as a failure."""
+    count, first, limit = options.problems, options.first_seed, options.sweep_seconds
+    second, steps = _SECOND_OPINIONS[solver]
     times, solvers, failed, false, tight = [], Counter[str](), [], [], 0
-    for seed in range(count):
+    for seed in range(first, first + count):
         problem = random_problem(seed)
-        solution = cm.solve(problem, time_limit=_OWN_SECONDS, strict=False)
-        other = cm.solve(problem, "sdp", max_iter=_SDP_BATCHES, strict=False)
+        solution = cm.solve(problem, solver, time_limit=limit, strict=False)
+        other = cm.solve(problem, second, max_iter=steps, time_limit=limit, strict=False)
         times.append(solution.seconds)
         solvers[solution.solver] += solution.certified
         tight += other.gap <= 100 * TOL
@@ -33,13 +36,14 @@ def run(count: int = 1000) -> str:
         )
         if lower > upper or not holds_densely(solution):
             false.append(str(seed))
+    passed = count - len(failed)
     rows = {
-        "problems": count,
-        f"certified to {TOL:g}": f"{count - len(failed)} ({1 - len(failed) / count:.1%})",
+        "problems": f"{count}, from seed {first}",
+        f"certified to {TOL:g} within {limit:g} s": f"{passed} ({passed / count:.1%})",
         "by solver": ", ".join(f"{name} {wins}" for name, wins in solvers.most_common()),
         "not certified: seed": ", ".join(failed) or "none",
         "false certificates": ", ".join(false) or "none",
-        f"SDP bounds within {100 * TOL:g} to compare with": tight,
+        f"bounds from {second} within {100 * TOL:g} to compare with": tight,
         "median time": duration(statistics.median(times)),
         "99th percentile": duration(float(np.percentile(times, 99))),
         "longest": duration(max(times)),

@@ -31,6 +31,8 @@ class Options:
     softimpute_cap: float = 36.0
     scs_cap: float = 40.0
     problems: int = 1000
+    first_seed: int = 0
+    sweep_seconds: float = 10.0
     max_seconds: float = 120.0
 
     def wants(self, row: str) -> bool:
