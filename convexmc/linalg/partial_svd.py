@@ -1,13 +1,62 @@
-"""Leading singular vectors by block Krylov iteration, from a warm start."""
+"""The proximal step of the trace norm by partial SVD: a block Krylov search from a warm start."""
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.lowrank import orthonormalize
+from convexmc.linalg.lowrank import orthonormalize, qr
+
+
+class Svd(NamedTuple):
+    """The matrix (u * s) @ v.T. u and v have orthonormal columns, and s falls."""
+
+    u: Matrix
+    s: Vector
+    v: Matrix
+
+
+@dataclass(frozen=True)
+class PlusLowRank:
+    """base + left @ right.T, with `@` and `.T`, never formed. The base is usually sparse."""
+
+    base: Any
+    left: Matrix
+    right: Matrix
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        return self.base @ block + self.left @ (self.right.T @ block)
+
+    @property
+    def T(self) -> PlusLowRank:
+        """The transpose."""
+        return PlusLowRank(self.base.T, self.right, self.left)
+
+
+def partial_svt(
+    matrix: Any, threshold: float, known: Matrix, block: Matrix, depth: int
+) -> tuple[Svd, Svd]:
+    """Minimise ‖X − A‖²_F/2 + threshold·‖X‖_trace over the X whose rows lie in a subspace.
+
+    The subspace is spanned by the orthonormal columns of `known`, and by as many `leading_vectors`
+    as `block` has columns. With V its basis, X is the thresholded SVD of AV, times Vᵀ. That is
+    exact within the subspace, and is the whole prox once the subspace holds every singular vector
+    above the threshold. A is anything with `@` and `.T`, in the precision of `known` and `block`.
+
+    Returns X, and the subspace's other singular triplets, whose values are at most the threshold.
+    Their right vectors are the next call's `block`. An empty block leaves the subspace as `known`.
+    """
+    right = known
+    if block.size:
+        right = np.hstack([known, leading_vectors(matrix, known, block, block.shape[1], depth)[1]])
+    left, core = qr(matrix @ right)
+    u, s, vt = np.linalg.svd(core.astype(np.float64), full_matrices=False)
+    u, v = left @ u.astype(left.dtype), right @ vt.T.astype(right.dtype)
+    r = int(np.count_nonzero(s > threshold))
+    return Svd(u[:, :r], s[:r] - threshold, v[:, :r]), Svd(u[:, r:], s[r:], v[:, r:])
 
 
 def leading_vectors(

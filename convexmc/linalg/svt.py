@@ -5,11 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import zlib
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, power_of_two
@@ -18,7 +16,7 @@ from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lanczos import enclosures
 from convexmc.linalg.lowrank import orthonormalize, row_lengths
 from convexmc.linalg.operand import checked_matrix
-from convexmc.linalg.partial_svd import leading_vectors
+from convexmc.linalg.partial_svd import PlusLowRank, Svd, partial_svt
 
 #: The most cells in a block of singular vectors (400 MB).
 MAX_BLOCK_CELLS = 50_000_000
@@ -31,21 +29,13 @@ _DEPTH = 5  # Krylov terms between restarts
 _PATIENCE = 10  # restarts after which the block is taken to end inside a cluster, and widened
 
 
-class Thresholded(NamedTuple):
-    """The matrix (u * s) @ v.T. u and v have orthonormal columns; s is positive, largest first."""
-
-    u: Matrix
-    s: Vector
-    v: Matrix
-
-
 def svt(
     matrix: Any,
     threshold: float,
     *,
     low_rank: tuple[ArrayLike, ArrayLike] | None = None,
     start: ArrayLike | None = None,
-) -> Thresholded:
+) -> Svd:
     """argmin over X of ‖X − A‖²_F/2 + threshold·‖X‖_trace = Σ_k max(σ_k − threshold, 0)·u_k v_kᵀ.
 
     A is `matrix`, dense or sparse, plus left @ right.T if `low_rank` is (left, right). That sum is
@@ -69,37 +59,17 @@ def svt(
     peaks = np.abs(right).max(axis=0)
     left, right = left * peaks, right / np.where(peaks > 0, peaks, 1)
     unit = power_of_two(float(max(abs(base).max(), np.abs(left).max(initial=0))))
-    a = _Sum(base / unit, left / unit, right)
+    a = PlusLowRank(base / unit, left / unit, right)
     guess = guess / (np.abs(guess).max(initial=0) or 1)
     if n >= m:
-        u, s, v = _threshold(a, threshold / unit, guess)
+        u, s, v = _converge(a, threshold / unit, guess)
     else:
-        v, s, u = _threshold(a.T, threshold / unit, a @ guess)
-    return Thresholded(u, s * unit, v)
+        v, s, u = _converge(a.T, threshold / unit, a @ guess)
+    return Svd(u, s * unit, v)
 
 
-@dataclass(frozen=True)
-class _Sum:
-    """base + left @ right.T, as something that has `@` and `.T`."""
-
-    base: Any
-    left: Matrix
-    right: Matrix
-
-    def __matmul__(self, block: Matrix) -> Matrix:
-        return self.base @ block + self.left @ (self.right.T @ block)
-
-    @property
-    def T(self) -> _Sum:
-        return _Sum(self.base.T, self.right, self.left)
-
-    def dense(self) -> Matrix:
-        base = self.base.toarray() if sp.issparse(self.base) else self.base
-        return base + self.left @ self.right.T
-
-
-def _threshold(a: _Sum, threshold: float, guess: Matrix) -> tuple[Matrix, Vector, Matrix]:
-    """Threshold a matrix that has at least as many rows as columns.
+def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
+    """Repeat `partial_svt` on a matrix that has at least as many rows as columns.
 
     Each restart improves the vectors that have not converged. Once those above the threshold have,
     the rest of the matrix is proven to lie below it; if it cannot be, more vectors are converged.
@@ -110,24 +80,26 @@ def _threshold(a: _Sum, threshold: float, guess: Matrix) -> tuple[Matrix, Vector
     rng = np.random.default_rng(0)
     v, done, wanted, spare = guess, 0, 0, _SPARE
     width = v.shape[1] + spare
+    known: Matrix
     for restart in itertools.count(1):
-        if n * m <= _SMALL_CELLS or _DENSE_SHARE * n * m <= min(n * width, MAX_BLOCK_CELLS):
-            u, s, vt = np.linalg.svd(a.dense(), full_matrices=False)
-            v, noise = vt.T, _TOL * (s[0] + floor)
-            break
-        if n * width > MAX_BLOCK_CELLS:
+        whole = n * m <= _SMALL_CELLS or _DENSE_SHARE * n * m <= min(n * width, MAX_BLOCK_CELLS)
+        if whole:
+            known, block = np.eye(m), np.zeros((m, 0))
+        elif n * width <= MAX_BLOCK_CELLS:
+            fresh = rng.standard_normal((m, max(width - v.shape[1], 0)))
+            known, block = orthonormalize(v[:, :done]), np.hstack([v[:, done:width], fresh])
+        else:
             raise TooLargeError(
                 f"thresholding this matrix needs {width:,} singular vectors of length {n:,}, which "
                 f"is past the limit of {MAX_BLOCK_CELLS:,} cells; raise the threshold"
             )
-        fresh = rng.standard_normal((m, max(width - v.shape[1], 0)))
-        known, block = v[:, :done], np.hstack([v[:, done:width], fresh])
-        v = np.hstack([known, leading_vectors(a, known, block, width - done, _DEPTH)[1]])
-        u, s, rotation = np.linalg.svd(a @ (v := orthonormalize(v)), full_matrices=False)
-        v, noise = v @ rotation.T, _TOL * (s[0] + floor)
-        converged = row_lengths((a.T @ u - v * s).T) <= noise
-        done = int(np.logical_and.accumulate(converged).sum())
-        rank = int(np.count_nonzero(s > threshold + noise))
+        x, rest = partial_svt(a, threshold, known, block, _DEPTH)
+        u, s, v = map(np.hstack, [(x.u, rest.u), (x.s + threshold, rest.s), (x.v, rest.v)])
+        noise = _TOL * (s[0] + floor)
+        rank = int(np.count_nonzero(x.s > noise))
+        if whole:
+            break
+        done = int(np.logical_and.accumulate(row_lengths((a.T @ u - v * s).T) <= noise).sum())
         if rank < width and done >= max(rank, wanted):
             if _rest_is_below(a, u[:, :done], v[:, :done], threshold + 2 * noise):
                 break
@@ -135,11 +107,10 @@ def _threshold(a: _Sum, threshold: float, guess: Matrix) -> tuple[Matrix, Vector
         elif rank == width or restart % _PATIENCE == 0:
             spare *= 2
         width = max(rank, wanted, done) + spare
-    rank = int(np.count_nonzero(s > threshold + noise))
-    return u[:, :rank].copy(), s[:rank] - threshold, v[:, :rank].copy()
+    return Svd(u[:, :rank].copy(), x.s[:rank], v[:, :rank].copy())
 
 
-def _rest_is_below(a: _Sum, u: Matrix, v: Matrix, level: float) -> bool:
+def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
     """Whether it is proven that ‖(I − UUᵀ) A (I − VVᵀ)‖ ≤ level."""
     transposed = a.T
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from convexmc.linalg.partial_svd import extend, leading_vectors, shrink
+from convexmc.linalg.partial_svd import PlusLowRank, extend, leading_vectors, partial_svt, shrink
 
 
 def with_spectrum(values):
@@ -45,3 +46,30 @@ def test_shrinking_lowers_each_singular_value(threshold, kept):
     u, s, v = shrink(np.eye(8), core, np.eye(3), threshold)
     assert_allclose(s, kept)
     assert_allclose(core @ v, u * (s + threshold), atol=1e-13)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-4), (np.float64, 1e-10)])
+@pytest.mark.parametrize("n", [10, 200])
+def test_the_prox_lowers_the_values_above_the_threshold_and_returns_the_next(n, dtype, error):
+    matrix, v = with_spectrum(np.append([9, 7, 5, 3, 2], np.linspace(0.5, 0, n - 5)))
+    known, block = v[:, :2], np.random.default_rng(1).normal(size=(n, 3)).astype(dtype)
+    left = matrix @ known
+    base = sp.csr_array(matrix - left @ known.T, dtype=dtype)
+    operator = PlusLowRank(base, left.astype(dtype), known.astype(dtype))
+    x, rest = partial_svt(operator, 4, known.astype(dtype), block, 8)
+    assert {part.dtype for part in (x.u, x.v, rest.u, rest.v)} == {np.dtype(dtype)}
+    expected = matrix @ v[:, :3] * [5 / 9, 3 / 7, 1 / 5] @ v[:, :3].T
+    assert_allclose(x.u * x.s @ x.v.T, expected, atol=error)
+    assert_allclose(rest.u * rest.s @ rest.v.T, matrix @ v[:, 3:5] @ v[:, 3:5].T, atol=error)
+
+
+@pytest.mark.parametrize(("known", "width"), [(3, 0), (3, 2), (0, 2), (0, 0), (12, 2)])
+def test_the_prox_is_exact_within_its_subspace_however_poor_that_is(known, width):
+    random = np.random.default_rng(0)
+    matrix, basis = random.normal(size=(15, 12)), np.linalg.qr(random.normal(size=(12, 12)))[0]
+    x, rest = partial_svt(matrix, 3.5, basis[:, :known], random.normal(size=(12, width)), 1)
+    span = np.hstack([x.v, rest.v])
+    assert span.shape[1] == min(known + width, 12)
+    assert_allclose(span @ span.T @ basis[:, :known], basis[:, :known], atol=1e-12)
+    u, s, vt = np.linalg.svd(matrix @ span @ span.T, full_matrices=False)
+    assert_allclose(x.u * x.s @ x.v.T, u * np.maximum(s - 3.5, 0) @ vt, atol=1e-12)

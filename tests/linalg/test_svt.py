@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from convexmc.linalg import partial_svd
 from convexmc.linalg import svt as module
 from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.svt import svt
@@ -42,7 +43,11 @@ def noise(n=N, m=M, density=0.05, seed=0):
 
 @pytest.fixture
 def partial_only(monkeypatch):
-    monkeypatch.setattr(module._Sum, "dense", lambda _: pytest.fail("took the dense SVD"))
+    def step(a, threshold, known, block, depth):
+        assert known.shape[1] + block.shape[1] < len(known), "took the whole SVD"
+        return partial_svd.partial_svt(a, threshold, known, block, depth)
+
+    monkeypatch.setattr(module, "partial_svt", step)
 
 
 HARD = {
@@ -128,7 +133,7 @@ def test_a_misleading_start_changes_nothing(kind, transposed, partial_only):
 
 def test_the_proof_catches_a_value_that_the_search_missed(monkeypatch, partial_only):
     matrix = sp.block_diag([with_spectrum([3.0]), [[1.001]]])
-    search, calls = module.leading_vectors, []
+    search, calls = partial_svd.leading_vectors, []
 
     def blind_at_first(a, known, block, count, depth):
         calls.append(count)
@@ -138,7 +143,7 @@ def test_the_proof_catches_a_value_that_the_search_missed(monkeypatch, partial_o
         assert len(calls) > 1 or np.abs(vectors[-1]).max() < 1e-3
         return values, vectors
 
-    monkeypatch.setattr(module, "leading_vectors", blind_at_first)
+    monkeypatch.setattr(partial_svd, "leading_vectors", blind_at_first)
     start = np.linalg.svd(matrix.toarray())[2][:1].T
     assert_matches_twin(svt(matrix, 1.0, start=start), matrix, 1.0, 2)
 
