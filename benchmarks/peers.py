@@ -22,7 +22,6 @@ from benchmarks.tables import TOL
 from benchmarks.timing import Trial, once
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.factors import as_factors
-from convexmc.linalg.lowrank import sample
 from convexmc.proof.certificate import combine
 from convexmc.solvers.sdp import _EXPRESSIONS, Program
 
@@ -45,7 +44,7 @@ def score(problem: cm.Problem, answer: Answer) -> Trial:
     data, (left, right) = problem.data, answer.factors
     if not isinstance(problem.norm, cm.MaxNorm):
         left, right = problem.norm.balance(left, right)
-    x = sample(left, right, data.rows, data.cols)
+    x = data.cells.apply(left, right)
     duals = [data.weights * problem.loss.derivative(x, data.values)]
     if answer.dual is not None:
         duals.append(answer.dual)

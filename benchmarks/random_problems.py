@@ -51,8 +51,8 @@ def random_problem(seed: int, largest: int = 60) -> cm.Problem:
             of_ones = norm.of_factors(*(np.ones((side, 1)) for side in data.shape))
             return cm.NormBall(data, norm, radius + abs(offset) * of_ones, loss)
     roomy = cm.MinNorm(data, norm, 2 * baseline, loss)
-    least = roomy.total_loss(roomy.best_fit.nearest(constant))
-    exact = least == 0 and roomy.best_fit.attained and random.random() < 0.5
+    least = roomy.total_loss(roomy.fit.best.nearest(constant))
+    exact = least == 0 and roomy.fit.best.attained and random.random() < 0.5
     return cm.MinNorm(data, norm, 0.0 if exact else least + strength * (baseline - least), loss)
 
 

@@ -112,7 +112,7 @@ def _max_norm(matrix: Matrix, tol: float) -> np.ndarray:
 
 
 def _violation(problem: cm.MinNorm, x: np.ndarray, norm: float) -> float:
-    data, fit, budget = problem.data, problem.best_fit, problem.budget
+    data, fit, budget = problem.data, problem.fit.best, problem.budget
     if (loss := problem.total_loss(x)) <= budget:
         return 0.0
     move, step = fit.nearest(x) - x, 1.0

@@ -49,5 +49,5 @@ def skewed_problem(norm="trace", loss="squared", form="penalized", seed=0, **sam
     if form == "ball":
         return cm.NormBall(data, norm, 0.7 * at_zero / lam_max, loss)
     roomy = cm.MinNorm(data, norm, at_zero, loss)
-    least = roomy.total_loss(roomy.best_fit.nearest(zero))
+    least = roomy.total_loss(roomy.fit.best.nearest(zero))
     return cm.MinNorm(data, norm, least + 0.3 * (at_zero - least), loss)

@@ -15,7 +15,7 @@ from convexmc.completion.centering import Centering
 from convexmc.completion.model import Readout, observed_lines
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.linalg.arrays import finite_array, nonnegative
-from convexmc.problem.forms import PARAMETERS, Problem, parameter_of
+from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES
 from convexmc.problem.norms import NORMS, Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -45,7 +45,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
     header = {
         "format": FORMAT,
         "version": VERSION,
-        "form": dict([parameter_of(problem)]),
+        "form": dict([problem.parameter]),
         **describe(problem),
         "shape": data.shape,
         "row_labels": _plain(data.row_labels),

@@ -10,7 +10,7 @@ from typing import Any
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.reader import errors_from, read
 from convexmc.files.storage import describe, rebuild
-from convexmc.problem.forms import Problem, parameter_of
+from convexmc.problem.forms import Problem
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.testing.conformance import Case
@@ -34,7 +34,7 @@ def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
         "about": about,
         "data": entries.name,
         **describe(problem),
-        **dict([parameter_of(problem)]),
+        **dict([problem.parameter]),
         "weights": data.weights.tolist(),
     }
     if isinstance(norm, WeightedTraceNorm):

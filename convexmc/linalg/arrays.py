@@ -18,8 +18,6 @@ Shape: TypeAlias = tuple[int, int]
 
 EPS = float(np.finfo(np.float64).eps)
 
-_BLOCK = 2**14
-
 
 def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[np.float64]:
     """Return `array` in double precision, with NaN where it is masked or is pandas.NA."""
@@ -85,10 +83,10 @@ def require(name: str, array: NDArray[Any], holds: NDArray[np.bool_], rule: str)
         raise ValueError(f"{name} {rule}, but {name}[{position}] is {entry}")
 
 
-def blocks(*vectors: NDArray[Any]) -> Iterator[list[NDArray[Any]]]:
+def blocks(*vectors: NDArray[Any], size: int = 2**14) -> Iterator[list[NDArray[Any]]]:
     """Equally long vectors in pieces, on which a chain of NumPy operations stays in cache."""
-    for start in range(0, len(vectors[0]), _BLOCK):
-        yield [vector[start : start + _BLOCK] for vector in vectors]
+    for start in range(0, len(vectors[0]), size):
+        yield [vector[start : start + size] for vector in vectors]
 
 
 def power_of_two(number: float) -> float:

@@ -4,35 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.linalg.threads import Threads
+from convexmc.linalg.arrays import Matrix, Vector
 
-# Gathered factor rows are multiplied while they are still in the second-level cache.
-_GATHER_BYTES = 2**18
-# With up to this many cells for each one wanted, X takes no more room than their indices do.
-_DENSE_CELLS = 2
 # Householder QR is as fast on a block with fewer rows per column, or fewer rows, than these.
 _CHOLESKY_ASPECT, _CHOLESKY_ROWS = 2, 150
 _SAFE_LENGTH = 1e-15  # products of two such lengths are far from underflow in single precision
-
-
-def sample(left: Matrix, right: Matrix, rows: Indices, cols: Indices) -> Vector:
-    """The entries X[rows[t], cols[t]], forming X only if they are most of it."""
-    if not left.size:
-        return np.zeros(len(rows))
-    if len(left) * len(right) <= _DENSE_CELLS * len(rows):
-        return (left @ right.T)[rows, cols]
-    left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
-    entries = np.empty(len(rows), dtype=np.result_type(left, right))
-    chunk = _GATHER_BYTES // (entries.itemsize * left.shape[1]) + 1
-
-    def fill(starts: range) -> None:
-        for part in (slice(start, start + chunk) for start in starts):
-            np.vecdot(left.take(rows[part], 0), right.take(cols[part], 0), out=entries[part])
-
-    threads, starts = Threads(len(rows)), range(0, len(rows), chunk)
-    threads.map(fill, [starts[k :: threads.count] for k in range(threads.count)])
-    return entries
 
 
 def row_lengths(matrix: Matrix) -> Vector:

@@ -17,15 +17,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.lowrank import sample
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge, leading_part
 from convexmc.problem.forms import (
     MinNorm,
     NormBall,
     Penalized,
     Problem,
-    loss_gradient,
-    parameter_of,
 )
 from convexmc.problem.norms import MaxNorm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -86,7 +83,7 @@ class _Case:
         self.finding, self.problem, data = finding, finding.problem, finding.problem.data
         self.effort = Effort(finding.seconds_left, _ITERATIONS)
         self.tol = min(_EXPLAINED * max(finding.excess.lower, finding.violation.lower), _LOOSEST)
-        self.x = sample(finding.left, finding.right, data.rows, data.cols)
+        self.x = data.cells.apply(finding.left, finding.right)
         self.part = leading_part(self.problem, finding.left, finding.right)
         self.rank = self.part.left.shape[1]
 
@@ -132,7 +129,7 @@ def _pasted(case: _Case) -> Cause | None:
 def _parameter(case: _Case) -> Cause | None:
     """The candidate solves this problem, but for the value of lam, the radius or the budget."""
     problem = case.problem
-    name, given = parameter_of(problem)
+    name, given = problem.parameter
     count = len(problem.data)
     slips = {
         float(count): f"{count:,} times the given one, the number of observations: "
@@ -215,9 +212,9 @@ def _norm(case: _Case) -> Cause | None:
     for described, norm in norms.items():
         other = _changed(problem, norm=norm)
         if isinstance(other, Penalized | NormBall):  # a budget does not depend on the norm's scale
-            other = _changed(other, **{parameter_of(other)[0]: _best_parameter(case, other)})
+            other = _changed(other, **{other.parameter[0]: _best_parameter(case, other)})
         if other is not None and case.solves(other):
-            name, value = parameter_of(other)
+            name, value = other.parameter
             explanation = f"the candidate is optimal for {described}, at {name} = {value:.6g}"
             return Cause("norm", explanation, other)
     return None
@@ -256,7 +253,7 @@ def _stopped_early(case: _Case) -> Cause | None:
     left = np.hstack([case.part.left, -optimum.left])
     right = np.hstack([case.part.right, optimum.right])
     total = data.weights.sum()
-    seen = data.weights @ np.square(sample(left, right, data.rows, data.cols)) / total
+    seen = data.weights @ np.square(data.cells.apply(left, right)) / total
     rows, cols = ((f.T * w) @ f for f, w in ((left, data.row_totals), (right, data.col_totals)))
     anywhere = np.vdot(rows, cols) / total**2
     if not 0 < seen < _HIDDEN * anywhere:
@@ -310,8 +307,8 @@ def _may_be_stationary(problem: Problem, part: Candidate) -> bool:
         return True
     p, q = norm.weights(data.shape)
     left, right = WeightedTraceNorm(p, q).balance(part.left, part.right)
-    x = sample(left, right, data.rows, data.cols)
-    slopes = loss_gradient(data, problem.loss, x)
+    x = data.cells.apply(left, right)
+    slopes = problem.fit.gradient(x)
     z = sp.csr_array((slopes, (data.rows, data.cols)), shape=data.shape)
     roots: Vector = np.sqrt(np.concatenate([p, q]))[:, None]
     pull: Matrix = -np.vstack([z @ right, z.T @ left]) / np.where(roots > 0, roots, np.inf)

@@ -18,8 +18,8 @@ from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.labels import Labels, axis_labels, in_order
 from convexmc.problem.observations import Observations
+from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate
-from convexmc.proof.evaluation import Bounds
 from convexmc.solvers.driver import check_request
 from convexmc.solvers.solution import Solution
 

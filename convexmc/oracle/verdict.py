@@ -13,8 +13,9 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix
 from convexmc.problem.forms import MinNorm, Problem
+from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine
-from convexmc.proof.evaluation import Bounds, Evaluation, evaluate, excess
+from convexmc.proof.evaluation import Evaluation, evaluate, excess
 from convexmc.solvers.driver import MIN_TOL, solve
 from convexmc.solvers.solution import Solution
 from convexmc.solvers.start import starting_candidate

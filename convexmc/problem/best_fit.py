@@ -20,9 +20,9 @@ _BISECTIONS = 80  # enough to close an interval of 2·_FAR to rounding
 class BestFit:
     """loss(X) is least where low[t] ≤ X[i_t, j_t] ≤ high[t] for every observation t.
 
-    Observations of one cell share their interval. `distinct` picks one observation of each cell,
-    and each row of `conflicts` is two observations of a cell that no entry fits both of.
-    `attained` is false if the loss only tends to its least value.
+    Observations of one cell share their interval. `distinct` picks one observation of each cell
+    that counts, and each row of `conflicts` is two observations of a cell that no entry fits both
+    of. `attained` is false if the loss only tends to its least value.
     """
 
     low: Vector
@@ -38,9 +38,7 @@ class BestFit:
 
 def best_fit(data: Observations, loss: Loss) -> BestFit:
     """Intersect, for each cell, the intervals where its observations have no loss."""
-    _, distinct, cell = np.unique(
-        data.rows * data.shape[1] + data.cols, return_index=True, return_inverse=True
-    )
+    distinct, cell = data.cells.groups
     start, end = loss.zeros(data.values)
     counts = data.weights > 0
     start, end = np.where(counts, start, -np.inf), np.where(counts, end, np.inf)
@@ -64,7 +62,8 @@ def best_fit(data: Observations, loss: Loss) -> BestFit:
             np.mean(bracket(loss, y, w, group, is_before, *between, _BISECTIONS), axis=0)
             for is_before in (lambda slope: slope < 0, lambda slope: slope <= 0)
         )
-    return BestFit(low[cell], high[cell], distinct, conflicts, attained)
+    counted = distinct[np.isfinite(low) | np.isfinite(high)]
+    return BestFit(low[cell], high[cell], counted, conflicts, attained)
 
 
 def bracket(

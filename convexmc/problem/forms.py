@@ -1,55 +1,157 @@
-"""The three forms of the completion problem. Throughout, loss(X) = Σ_t w_t·ℓ(X[i_t, j_t], y_t)."""
+"""The forms of the completion problem. Throughout, loss(X) = Σ_t w_t·ℓ(X[i_t, j_t], y_t).
+
+Every form is the saddle problem
+
+    min over X, max over ν and λ, of  ν·(f(X) − budget) + λ·(‖X‖ − radius),
+
+where f is the form's `fit`, and `loss_term` and `norm_term` give each limit and the interval of its
+multiplier. Each form also turns the inequality of `convexmc.proof.certificate` into its own lower
+bound, and a matrix into its own upper bound.
+"""
 
 from __future__ import annotations
 
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Vector, blocks, nonnegative
-from convexmc.linalg.errors import InfeasibleError
-from convexmc.problem.best_fit import BestFit, best_fit
+from convexmc.linalg.arrays import EPS, Vector, nonnegative
+from convexmc.problem.fit import ExactFit, Fit
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
+from convexmc.problem.norms.weights import Weights
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.operator import Cells
+from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
 
+#: c(z), the conjugate of a form's fit: as computed, or rounded up.
+Conjugate: TypeAlias = Callable[[Vector], float]
+
+# A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
+# best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
+_AMPLE = 1000.0
 # Squares and products of numbers in this range neither overflow nor vanish in double precision.
 _SMALLEST, _LARGEST = 1e-120, 1e120
 # The loss at X = 0 must leave room below it for a gap, and above it for a poor iterate.
 _SMALLEST_LOSS, _LARGEST_LOSS = 1e-260, 1e260
 
 
-def loss_gradient(data: Observations, loss: Loss, x: Vector) -> Vector:
-    """z_t = w_t·ℓ′(x_t, y_t), given the entries x[t] = X[i_t, j_t]."""
-    return data.weights * loss.derivative(x, data.values)
+class Term(NamedTuple):
+    """The largest multiplier·(value − limit) with low ≤ multiplier ≤ high.
+
+    That is a part of the objective if low = high, and the constraint value ≤ limit if high is inf.
+    """
+
+    limit: float
+    low: float
+    high: float
 
 
-class _Form:
-    """What the three forms share: data, a norm and a loss that fit together."""
+class Parameter(NamedTuple):
+    """A form's lam, radius or budget."""
+
+    name: str
+    value: float
+
+
+class Form(ABC):
+    """What the forms share: data, a norm and a loss that fit together."""
 
     data: Observations
     norm: Norm
     loss: Loss
+    parameter_name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """One of "penalized", "ball", "budget" and "exact"."""
+
+    @property
+    def loss_term(self) -> Term:
+        """The budget, and the interval of ν."""
+        return Term(0.0, 1.0, 1.0)
+
+    @property
+    def norm_term(self) -> Term:
+        """The radius, and the interval of λ."""
+        return Term(0.0, 1.0, 1.0)
+
+    @property
+    def largest_norm(self) -> float:
+        """The radius, or inf if there is none. A matrix beyond it is repaired by scaling."""
+        return self.norm_term.limit if self.norm_term.high == math.inf else math.inf
+
+    @abstractmethod
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """What f(X) + d·‖X‖ ≥ −c(z) proves of the optimum, but for the last roundings."""
+
+    @abstractmethod
+    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
+        """The d at which `lower_bound` is `lower`, if −c(z) = value and the optimum has `norm`."""
+
+    @abstractmethod
+    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
+        """An upper bound on the optimum, from a matrix of this norm with entries x ± error."""
+
+    @abstractmethod
+    def rescaled(
+        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
+    ) -> Problem:
+        """This problem with other parts, whose loss and norm are these over their units.
+
+        A parameter that is far larger than makes any difference is cut down to one that has the
+        same optimum.
+        """
+
+    @property
+    def parameter(self) -> Parameter:
+        """The name and value of the form's parameter."""
+        return Parameter(self.parameter_name, getattr(self, self.parameter_name))
+
+    @property
+    def operator(self) -> Cells:
+        """The map from X to the entries that the loss sees."""
+        return self.data.cells
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The function f of those entries."""
+        return Fit(self.data, self.loss)
+
+    @cached_property
+    def weight_set(self) -> tuple[Weights, Weights]:
+        """The norm's sets of row weights and of column weights."""
+        return self.norm.weight_set(self.data.shape)
 
     def total_loss(self, x: Vector) -> float:
         """loss(X), given the entries x[t] = X[i_t, j_t]."""
-        parts = blocks(x, self.data.values, self.data.weights)
-        return float(np.sum([(w * self.loss.value(u, y)).sum() for u, y, w in parts]))
+        return self.fit.total_loss(x)
+
+    def norm_of_move(self, sizes: Vector) -> float:
+        """A bound on the norm of a sparse matrix that moves each entry x_t by at most sizes[t]."""
+        data, once = self.data, self.fit.best.distinct
+        return self.norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
 
     @cached_property
     def loss_at_zero(self) -> float:
         """loss(0)."""
         with np.errstate(all="ignore"):
-            return self.total_loss(np.broadcast_to(0.0, len(self.data)))
+            return self.total_loss(np.zeros(len(self.data)))
 
-    def _validate(self, parameter: str) -> None:
+    def __post_init__(self) -> None:
         require_observations(self.data)
         for name, kind, example in ("norm", Norm, "TraceNorm()"), ("loss", Loss, "Squared()"):
             if not isinstance(given := getattr(self, name), kind):
                 raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
-        object.__setattr__(self, parameter, nonnegative(parameter, getattr(self, parameter)))
+        object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
+        self.norm.validate(self.data.shape)
         data = self.data
         self.loss.validate(data.values)
         largest = float(np.abs(data.values).max())
@@ -65,7 +167,7 @@ class _Form:
                 f"{_LARGEST_LOSS:g}, where double precision can hold it; rescale the observation "
                 "weights or the values"
             )
-        p, q = self.norm.weights(data.shape)
+        p, q = (side.centre for side in self.weight_set)
         for line, weights, totals in (("row", p, data.row_totals), ("column", q, data.col_totals)):
             if (free := np.flatnonzero((weights == 0) & (totals > 0))).size:
                 raise ValueError(
@@ -82,38 +184,83 @@ class _Form:
 
 
 @dataclass(frozen=True, eq=False)
-class Penalized(_Form):
+class Penalized(Form):
     """Minimise loss(X) + lam·‖X‖."""
 
     data: Observations
     norm: Norm
     lam: float
     loss: Loss = field(default_factory=Squared)
+    name, parameter_name = "penalized", "lam"
 
     def __post_init__(self) -> None:
-        self._validate("lam")
+        super().__post_init__()
         if self.lam == 0:
             raise ValueError(
                 "lam is 0, which leaves the missing cells undetermined; for the matrix of least "
                 "norm that fits the data exactly, use MinNorm with budget=0"
             )
 
+    @property
+    def norm_term(self) -> Term:
+        return Term(0.0, self.lam, self.lam)
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """−c(z), after scaling z so that d ≤ lam."""
+        return -conjugate(z if d <= self.lam else z / d * (self.lam * (1 - 2 * EPS)))
+
+    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
+        # To first order, scaling z by 1 − t costs t·lam·‖X‖. The rest is left for the second.
+        return self.lam * (
+            1 + 0.9 * (value - lower) / max(self.lam * norm, value - lower, UNDERFLOW)
+        )
+
+    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
+        return (self.fit.most_loss(x, error) + self.lam * norm) * (1 + 2 * EPS)
+
+    def rescaled(
+        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
+    ) -> Problem:
+        # X = 0 is optimal from the dual norm of the loss's slope there, and this is above that.
+        p, q = (math.sqrt(weights.min()) for weights in norm.weights(data.shape))
+        ample = 2 * float(np.abs(Fit(data, loss).gradient(np.zeros(len(data)))).sum()) / p / q
+        lam = min(self.lam * (norm_unit / loss_unit), ample or 1.0)
+        return Penalized(data, norm, max(lam, sys.float_info.min), loss)  # it may have underflowed
+
 
 @dataclass(frozen=True, eq=False)
-class NormBall(_Form):
+class NormBall(Form):
     """Minimise loss(X) subject to ‖X‖ ≤ radius."""
 
     data: Observations
     norm: Norm
     radius: float
     loss: Loss = field(default_factory=Squared)
+    name, parameter_name = "ball", "radius"
 
-    def __post_init__(self) -> None:
-        self._validate("radius")
+    @property
+    def norm_term(self) -> Term:
+        return Term(self.radius, 0.0, math.inf)
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """−c(z) − radius·d."""
+        return -conjugate(z) - self.radius * d * (1 + 2 * EPS)
+
+    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
+        return (value - lower) / self.radius if self.radius else math.inf
+
+    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
+        return self.fit.most_loss(x, error)
+
+    def rescaled(
+        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
+    ) -> Problem:
+        ample = _AMPLE * norm.of_cells(data.rows, data.cols, data.values, data.shape)
+        return NormBall(data, norm, min(self.radius / norm_unit, ample or 1.0), loss)
 
 
 @dataclass(frozen=True, eq=False)
-class MinNorm(_Form):
+class MinNorm(Form):
     """Minimise ‖X‖ subject to loss(X) ≤ budget. A budget of 0 is exact completion.
 
     Raises `InfeasibleError` if no matrix meets the budget.
@@ -123,42 +270,51 @@ class MinNorm(_Form):
     norm: Norm
     budget: float = 0.0
     loss: Loss = field(default_factory=Squared)
-    #: The entries that make the loss least, which the certificate corrects a candidate towards.
-    best_fit: BestFit = field(init=False, repr=False)
+    parameter_name = "budget"
 
     @np.errstate(under="ignore")  # a loss that only tends to 0 is meant to underflow at its best
     def __post_init__(self) -> None:
-        self._validate("budget")
-        fit = best_fit(self.data, self.loss)
-        object.__setattr__(self, "best_fit", fit)
-        if self.budget == 0 and len(fit.conflicts):
-            first, second = fit.conflicts[0]
-            raise InfeasibleError(
-                f"cell {self.data.cell_name(first)} was observed as {self.data.values[first]} and "
-                f"as {self.data.values[second]}, so no matrix fits with budget=0; raise the "
-                "budget, or use Penalized"
-            )
-        if self.budget == 0 and not fit.attained:
-            raise InfeasibleError(
-                f"the {type(self.loss).__name__.lower()} loss is never 0, so no matrix fits "
-                "with budget=0; raise the budget, or use the hinge loss"
-            )
-        least = self.total_loss(fit.nearest(np.zeros(len(self.data))))
-        if self.budget < least * (1 - 16 * EPS):
-            raise InfeasibleError(
-                f"the budget is {self.budget:g}, but repeated cells that disagree, such as "
-                f"{self.data.cell_name(fit.conflicts[0, 0])}, keep the loss of every matrix at "
-                f"{least:.12g} or more; raise the budget, or use Penalized"
-            )
+        super().__post_init__()
+        self.fit.require(self.budget)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The loss under a budget. Exact completion is a form of its own: see `ExactFit`."""
+        return (Fit if self.budget else ExactFit)(self.data, self.loss)
+
+    @property
+    def name(self) -> str:
+        return "exact" if self.fit.exact else "budget"
+
+    @property
+    def loss_term(self) -> Term:
+        return super().loss_term if self.fit.exact else Term(self.budget, 0.0, math.inf)
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """(−c(z) − budget)/d."""
+        return float(np.divide(-conjugate(z) - self.budget, d))
+
+    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
+        return (value - self.budget) / lower
+
+    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
+        """‖X‖ + 2c, where c is the norm of a sparse correction that meets the budget.
+
+        Counting c once would bound the optimum. Twice, a small gap also proves the correction
+        small, so that X itself, and not only X + correction, is the answer.
+        """
+        correction = self.norm_of_move(np.abs(self.fit.repaired(x, self.budget) - x) + error)
+        return (norm + 2 * correction) * (1 + SUM_ERROR)
+
+    def rescaled(
+        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
+    ) -> Problem:
+        return MinNorm(data, norm, min(self.budget, 2 * self.loss_at_zero) / loss_unit, loss)
 
 
 Problem: TypeAlias = Penalized | NormBall | MinNorm
 
 #: Each form by the name of its parameter.
-PARAMETERS: dict[str, type[Problem]] = {"lam": Penalized, "radius": NormBall, "budget": MinNorm}
-
-
-def parameter_of(problem: Problem) -> tuple[str, float]:
-    """The name and value of the problem's lam, radius or budget."""
-    name = next(name for name, form in PARAMETERS.items() if isinstance(problem, form))
-    return name, getattr(problem, name)
+PARAMETERS: dict[str, type[Problem]] = {
+    form.parameter_name: form for form in (Penalized, NormBall, MinNorm)
+}

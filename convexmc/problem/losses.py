@@ -22,6 +22,17 @@ class Loss(ABC):
 
     #: The largest second derivative in x: infinite for a loss with a kink.
     curvature: ClassVar[float] = math.inf
+    #: Whether the values are labels ±1, of which x is a score and not an estimate.
+    takes_labels: ClassVar[bool] = False
+    #: Whether ℓ is (x − y)²/2, so that fits are means and least squares applies.
+    quadratic: ClassVar[bool] = False
+    #: Whether an error costs as much in one direction as in the other.
+    symmetric: ClassVar[bool] = True
+
+    @property
+    def name(self) -> str:
+        """The loss's name in messages, and its key in `LOSSES` if it has one."""
+        return type(self).__name__.lower()
 
     @abstractmethod
     def value(self, x: Vector, y: Vector) -> Vector:
@@ -62,7 +73,7 @@ class Loss(ABC):
 class Squared(Loss):
     """(x − y)²/2."""
 
-    curvature = 1.0
+    curvature, quadratic = 1.0, True
 
     def value(self, x: Vector, y: Vector) -> Vector:
         return np.square(x - y) / 2
@@ -145,6 +156,7 @@ class Quantile(Loss):
     """max(−tau·r, (1 − tau)·r), with r = x − y: the pinball loss, least at the tau-quantile."""
 
     tau: float = 0.75
+    symmetric = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tau", nonnegative("tau", self.tau))
@@ -167,11 +179,13 @@ class Quantile(Loss):
 class MarginLoss(Loss):
     """A loss for labels y = ±1 that falls, with slope at most 1, as the margin yx grows."""
 
+    takes_labels = True
+
     def slopes(self, y: Vector) -> Interval:
         return np.minimum(-y, 0), np.maximum(-y, 0)
 
     def validate(self, y: Vector) -> None:
-        rule = f"must be labels -1 or +1 for the {type(self).__name__.lower()} loss"
+        rule = f"must be labels -1 or +1 for the {self.name} loss"
         require("values", y, np.abs(y) == 1, rule)
 
 

@@ -21,6 +21,7 @@ from convexmc.linalg.arrays import (
     require,
 )
 from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.operator import Cells
 
 # A solution holds a dense factor row for every row and column, observed or not.
 MAX_SIDE = 20_000_000
@@ -111,6 +112,11 @@ class Observations:
         return self._like(
             self.rows[which], self.cols[which], self.values[which], self.weights[which]
         )
+
+    @cached_property
+    def cells(self) -> Cells:
+        """The operator that takes a matrix to its entries at the observations."""
+        return Cells(self.rows, self.cols, self.shape)
 
     @cached_property
     def row_totals(self) -> Vector:

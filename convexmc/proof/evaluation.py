@@ -9,28 +9,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
-from convexmc.linalg.lowrank import row_lengths, sample
+from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import MaxNorm, Norm, WeightedTraceNorm
-from convexmc.proof.certificate import SUM_ERROR, Certificate, gap, magnitudes
+from convexmc.problem.rounding import SUM_ERROR, Bounds, magnitudes
+from convexmc.proof.certificate import Certificate, gap
 
 _BISECTIONS = 18  # of the exponent of a step between 2⁻⁶⁴ and 1: they fix the step to 0.02%
 _DENSE_WORK = 1e9  # n·m·min(n, m), up to which some dozens of dense SVDs are affordable
 _REWEIGHTINGS = 1000  # each costs a QR of the factors; a few hundred usually reach 1e-6
 _LEAST_WEIGHT = 1e-9  # in all, so that dividing by a weight does not magnify rounding
-
-
-class Bounds(NamedTuple):
-    """lower ≤ the true value ≤ upper."""
-
-    lower: float
-    upper: float
 
 
 @dataclass(frozen=True)
@@ -52,11 +45,10 @@ class Evaluation:
 
 def evaluate(problem: Problem, left: Matrix, right: Matrix, accuracy: float) -> Evaluation:
     """Bound what X = left @ right.T achieves. `accuracy` is the relative width to aim for."""
-    data = problem.data
     norm = _norm_bounds(problem.norm, left, right, accuracy)
-    x = sample(left, right, data.rows, data.cols)
+    x = problem.operator.apply(left, right)
     # An inner product of length k is off by at most k·ε·Σ|u_i·v_i|.
-    x_error = (left.shape[1] + 2) * EPS * sample(np.abs(left), np.abs(right), data.rows, data.cols)
+    x_error = (left.shape[1] + 2) * EPS * problem.operator.apply(np.abs(left), np.abs(right))
     loss = _loss_bounds(problem, x, x_error)
     match problem:
         case Penalized():
@@ -179,8 +171,8 @@ def _overshoot(value: Bounds, limit: float) -> Bounds:
 
 def _repair_share(problem: MinNorm, x: Vector, x_error: Vector, norm: Bounds) -> Bounds:
     """Bound c/(‖X‖ + 2c), where c is the size of the least step·(best fit − x) within budget."""
-    data, once = problem.data, problem.best_fit.distinct
-    move = problem.best_fit.nearest(x) - x
+    data, once = problem.data, problem.fit.best.distinct
+    move = problem.fit.best.nearest(x) - x
 
     def loss_after(step: float) -> Bounds:
         # Moving towards an interval brings no two points further apart, so x_error still holds.

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from convexmc.linalg.arrays import nonnegative
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.lowrank import trim
-from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.norms import MaxNorm
+from convexmc.problem.forms import Form, Problem
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine, with_factors
 from convexmc.solvers.choice import SOLVERS, choose
 from convexmc.solvers.protocol import Iterate, Settings
@@ -86,7 +85,7 @@ def solve(
 
 def check_request(problem: Problem, tol: float) -> None:
     """Raise ValueError unless `problem` is one, and `tol` is a gap that can be proven."""
-    if not isinstance(problem, Penalized | NormBall | MinNorm):
+    if not isinstance(problem, Form):
         raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
     if not MIN_TOL <= nonnegative("tol", tol) < 1:
         raise ValueError(f"tol must be at least {MIN_TOL:g} and below 1, got {tol}")
@@ -151,7 +150,7 @@ class _Run:
     def _prove(self, candidate: Candidate) -> None:
         proof = certify(self._problem, self._standard.lift(candidate), self._settings.tol)
         self.best = combine(self._problem, self.best, proof)
-        if isinstance(self._problem.norm, MaxNorm) and self.best.gap <= self._settings.tol:
+        if not self._problem.norm.fixed and self.best.gap <= self._settings.tol:
             self._trim()
 
     def _trim(self) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from numbers import Integral
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Vector, finite_array, require
-from convexmc.problem.forms import Penalized, loss_gradient
+from convexmc.problem.forms import Penalized
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
 from convexmc.problem.norms.base import TOL
@@ -32,9 +31,8 @@ def lam_max(
     No smaller lam has that optimum, unless the loss has a kink at 0, as the absolute loss does
     for an observed zero. `tol` is the relative accuracy of `norm.dual`.
     """
-    Penalized(data, norm, 1.0, loss)  # refuses parts that do not fit together
-    slopes = loss_gradient(data, loss, np.zeros(len(data)))
-    return norm.dual(sp.coo_array((slopes, (data.rows, data.cols)), shape=data.shape), tol=tol)
+    problem = Penalized(data, norm, 1.0, loss)  # refuses parts that do not fit together
+    return norm.dual(problem.operator.adjoint(problem.fit.gradient(np.zeros(len(data)))), tol=tol)
 
 
 def path(

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector
 from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.lowrank import sample
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Certificate
 
 
@@ -132,7 +132,7 @@ class Solution:
                 f"but have shapes {np.shape(rows)} and {np.shape(cols)}"
             ) from None
         flat = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
-        return sample(self.left, self.right, *flat).reshape(i.shape)[()]
+        return Cells(*flat, (n, m)).apply(self.left, self.right).reshape(i.shape)[()]
 
     def __repr__(self) -> str:
         return (

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import math
-import sys
 
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector, power_of_two
-from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem, loss_gradient
-from convexmc.problem.losses import Loss
-from convexmc.problem.norms import MaxNorm, Norm, WeightedTraceNorm
+from convexmc.problem.forms import Problem
+from convexmc.problem.norms import Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate
-
-# A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
-# best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
-_AMPLE = 1000.0
 
 
 class Standard:
@@ -49,8 +43,8 @@ class Standard:
         loss_unit *= weight_unit
         norm: Norm = given.norm
         side_units = [1.0, 1.0]
-        if isinstance(norm, WeightedTraceNorm):
-            p, q = self._pick((norm.p, norm.q))
+        if norm.fixed:
+            p, q = self._pick(norm.weights(data.shape))
             side_units = [power_of_two(float(p.mean())), power_of_two(float(q.mean()))]
             norm = WeightedTraceNorm(p / side_units[0], q / side_units[1])
         tilt = math.sqrt(side_units[1]) / math.sqrt(side_units[0])  # keeps the factors balanced
@@ -60,19 +54,7 @@ class Standard:
 
         values, weights = values / unit, weights / weight_unit
         data = Observations(rows[order], cols[order], values, shape, weights, copy=False)
-        self.problem: Problem
-        match given:
-            case Penalized():
-                lam = min(given.lam * (norm_unit / loss_unit), _ample_lam(data, norm, loss))
-                lam = max(lam, sys.float_info.min)  # it may have underflowed to 0
-                self.problem = Penalized(data, norm, lam, loss)
-            case NormBall():
-                ample = _AMPLE * norm.of_cells(data.rows, data.cols, data.values, shape)
-                radius = min(given.radius / norm_unit, ample or 1.0)
-                self.problem = NormBall(data, norm, radius, loss)
-            case MinNorm():
-                budget = min(given.budget, 2 * given.loss_at_zero)
-                self.problem = MinNorm(data, norm, budget / loss_unit, loss)
+        self.problem = given.rescaled(data, norm, loss, loss_unit, norm_unit)
 
     def lower(self, candidate: Candidate) -> Candidate:
         """A candidate for the given problem, as one for the standard problem."""
@@ -91,7 +73,7 @@ class Standard:
         dual *= self._dual_unit
         left, right = self._spread((candidate.left, candidate.right), self._factor_units)
         weights = None
-        if isinstance(self._given.norm, MaxNorm) and candidate.weights is not None:
+        if not self._given.norm.fixed and candidate.weights is not None:
             weights = self._spread(candidate.weights, (1.0, 1.0))
         return Candidate(left, right, dual, weights)
 
@@ -105,13 +87,6 @@ class Standard:
         for side, ids, part, unit in zip(self._sides, self._ids, pair, units, strict=True):
             full[side][ids] = np.multiply(part, unit, dtype=np.float64)
         return full[0], full[1]
-
-
-def _ample_lam(data: Observations, norm: Norm, loss: Loss) -> float:
-    """A lam at which X = 0: twice a bound on the dual norm of the loss's slope there."""
-    p, q = (math.sqrt(weights.min()) for weights in norm.weights(data.shape))
-    slopes = loss_gradient(data, loss, np.zeros(len(data)))
-    return 2 * float(np.abs(slopes).sum()) / p / q or 1.0
 
 
 def _renumber(index: Indices, size: int) -> tuple[Indices, Indices]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.factors import as_factors
-from convexmc.linalg.lowrank import sample
-from convexmc.problem.forms import NormBall, Problem, loss_gradient
-from convexmc.problem.norms import MaxNorm, WeightedTraceNorm
+from convexmc.problem.forms import Problem
+from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.solution import Solution
 
@@ -39,8 +38,8 @@ def starting_candidate(problem: Problem, start: Any, max_rank: int | None) -> Ca
     keep = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
     if dual is None:
-        x = sample(left, right, data.rows, data.cols)
-        dual = loss_gradient(data, problem.loss, x)
+        x = data.cells.apply(left, right)
+        dual = problem.fit.gradient(x)
     return Candidate(left, right, dual, weights)
 
 
@@ -50,9 +49,7 @@ def _is_hopeless(problem: Problem, left: Matrix, right: Matrix) -> bool:
         largest = (np.abs(left).max(axis=0) * np.abs(right).max(axis=0)).max(initial=0)
         if largest > _HOPELESS * np.abs(problem.data.values).max():
             return True
-        return isinstance(problem, NormBall) and (
-            problem.norm.of_factors(left, right) > _HOPELESS * problem.radius
-        )
+        return problem.norm.of_factors(left, right) > _HOPELESS * problem.largest_norm
 
 
 def _dual_for(problem: Problem, start: Solution) -> Vector | None:
@@ -67,7 +64,7 @@ def _dual_for(problem: Problem, start: Solution) -> Vector | None:
 def _weights_for(problem: Problem, start: Solution) -> tuple[Vector, Vector] | None:
     """The solution's max-norm weights, if every observed row and column has one."""
     data, weights = problem.data, start.certificate.candidate.weights
-    if weights is None or not isinstance(problem.norm, MaxNorm):
+    if weights is None or problem.norm.fixed:
         return None
     p, q = weights
     return weights if p[data.row_totals > 0].all() and q[data.col_totals > 0].all() else None

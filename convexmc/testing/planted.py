@@ -19,7 +19,6 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative
 from convexmc.linalg.lanczos import enclosures
-from convexmc.linalg.lowrank import sample
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -106,9 +105,9 @@ def planted_problem(
         raise _too_few(cells, rank, "the subgradient's norm off the tangent space is not below 1")
 
     s = np.geomspace(1, 1 / condition, rank)
-    s /= _rms(sample(u * s / a, v / b, rows, cols))
+    s /= _rms(cells.cells.apply(u * s / a, v / b))
     left, right, size = u * np.sqrt(s) / a, v * np.sqrt(s) / b, float(s.sum())
-    x, direction = sample(left, right, rows, cols), g * a[rows, 0] * b[cols, 0]
+    x, direction = cells.cells.apply(left, right), g * a[rows, 0] * b[cols, 0]
     lam = noise / _rms(direction) if form != "exact" else 1.0
     dual = -lam * direction
     data, loss = cells.with_values(x if form == "exact" else x - dual), float(dual @ dual) / 2
@@ -156,7 +155,7 @@ def _subgradient(cells: Observations, u: Matrix, v: Matrix) -> Vector:
 
     def entries(flat: Vector) -> Vector:
         a, b = np.split(flat.reshape(-1, rank), [n])
-        return w * sample(np.hstack([a, u]), np.hstack([v, b]), cells.rows, cells.cols)
+        return w * cells.cells.apply(np.hstack([a, u]), np.hstack([v, b]))
 
     def tangent_part(flat: Vector) -> Vector:
         g = _matrix(cells, entries(flat))

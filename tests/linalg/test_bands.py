@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from convexmc.linalg.lowrank import sample
 from convexmc.linalg.pattern import Pattern
 
 
@@ -21,7 +20,6 @@ def test_products_in_bands_equal_those_of_one_matrix(monkeypatch, cores, shape):
 
     entries = (left[rows] * right[cols]).sum(axis=1)
     np.testing.assert_allclose(pattern.sample(left, right), entries, atol=1e-13)
-    np.testing.assert_allclose(sample(left, right, rows, cols), entries, atol=1e-13)
     np.testing.assert_allclose(pattern.matrix(z) @ right, whole @ right, atol=1e-10)
     np.testing.assert_allclose(pattern.matrix(z).T @ left, whole.T @ left, atol=1e-10)
     both = pattern.add_products(z, np.vstack([left, right]), np.zeros((sum(shape), 3)))

@@ -4,15 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from convexmc.linalg.lowrank import orthonormalize, row_lengths, sample, svd
+from convexmc.linalg.lowrank import orthonormalize, row_lengths, svd
 
 
 @pytest.mark.parametrize("rank", [0, 1, 300])
-def test_sampling_factors_is_indexing_their_product(rank):
-    random = np.random.default_rng(0)
-    left, right = random.normal(size=(rank, 9)).T, random.normal(size=(7, rank))
-    rows, cols = random.integers(9, size=1000), random.integers(7, size=1000)
-    assert_allclose(sample(left, right, rows, cols), (left @ right.T)[rows, cols], atol=1e-12)
+def test_row_lengths_are_euclidean(rank):
+    left = np.random.default_rng(0).normal(size=(rank, 9)).T
     assert_allclose(row_lengths(left), np.linalg.norm(left, axis=1))
 
 

@@ -1,5 +1,8 @@
 """A problem that exists can be solved; any other gets an error that names the cause."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -90,3 +93,29 @@ def test_the_loss_is_a_weighted_sum():
 def test_a_bare_matrix_is_refused_with_the_three_ways_to_make_observations(call, table):
     with pytest.raises(ValueError, match=r"from_dense .*from_sparse .*convexmc\.read "):
         call(table)
+
+
+@pytest.mark.parametrize(
+    ("problem", "name", "loss_term", "norm_term"),
+    [
+        (cm.Penalized(DATA, TRACE, 3), "penalized", (0, 1, 1), (0, 3, 3)),
+        (cm.NormBall(DATA, TRACE, 3), "ball", (0, 1, 1), (3, 0, np.inf)),
+        (cm.MinNorm(DATA, TRACE, 3), "budget", (3, 0, np.inf), (0, 1, 1)),
+        (cm.MinNorm(DATA, TRACE), "exact", (0, 1, 1), (0, 1, 1)),
+    ],
+)
+def test_each_form_states_its_saddle_problem_and_survives_pickling(
+    problem, name, loss_term, norm_term
+):
+    for same in problem, pickle.loads(pickle.dumps(problem)):
+        assert (same.name, same.loss_term, same.norm_term) == (name, loss_term, norm_term)
+
+
+def test_replacing_the_budget_moves_between_an_exact_fit_and_a_budget():
+    exact, x = cm.MinNorm(DATA, TRACE), np.array([1.0, 4.0])
+    loose = replace(exact, budget=1)
+    assert (exact.fit.value(x), exact.fit.value(DATA.values), loose.fit.value(x)) == (np.inf, 0, 2)
+    assert (exact.fit.curvature, loose.fit.curvature) == (np.inf, 1)
+    assert exact.fit.prox(x, np.ones(2)).tolist() == [1, 2]
+    assert loose.fit.prox(x, np.ones(2)).tolist() == [1, 3]
+    assert replace(loose, budget=0).name == "exact"

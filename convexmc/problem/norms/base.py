@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
 from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.operand import checked_matrix
+from convexmc.problem.norms.weights import Weights
 
 #: The most cells that any function here will hold in one dense array (1.6 GB).
 MAX_DENSE_CELLS = 200_000_000
@@ -21,7 +22,16 @@ TOL = 1e-8
 
 
 class Norm(ABC):
-    """A norm of the form ‖X‖ = min over X = UVᵀ of a measure of the rows of U and V."""
+    """‖X‖ = the largest trace norm of diag(p)^½ X diag(q)^½, over the p and q of `weight_set`."""
+
+    #: The norm's key in `NORMS`.
+    name: ClassVar[str]
+    #: Whether each set of weights is one point, so that this is a weighted trace norm.
+    fixed: ClassVar[bool]
+
+    @abstractmethod
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        """The sets of row weights and of column weights, which define the norm."""
 
     @abstractmethod
     def __call__(self, matrix: ArrayLike) -> float:
@@ -35,16 +45,34 @@ class Norm(ABC):
         """
 
     @abstractmethod
-    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
-        """Row and column weights (p, q) whose weighted trace norm is at most this norm."""
-
-    @abstractmethod
     def of_factors(self, left: Matrix, right: Matrix) -> float:
         """An upper bound on ‖left @ right.T‖, attained by the best factorisation."""
 
     @abstractmethod
     def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
         """An upper bound on the norm of a sparse matrix, given each of its cells once."""
+
+    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
+        """Row and column weights (p, q) whose weighted trace norm is at most this norm."""
+        rows, cols = self.weight_set(shape)
+        return rows.centre, cols.centre
+
+    def validate(self, shape: Shape) -> None:
+        """Refuse a subclass that could mean another norm than the one that solvers would see.
+
+        Solvers and proofs know a norm by its weight sets. A subclass may choose other fixed
+        weights, but a method of its own could disagree with them, and nothing could tell.
+        """
+        kind = type(self)
+        defining = [*sorted(Norm.__abstractmethods__ - {"weight_set"}), "weights"]
+        for method in defining if self.fixed else [*defining, "weight_set"]:
+            if not getattr(kind, method).__module__.startswith("convexmc."):
+                raise ValueError(
+                    f"the norm {kind.__name__} has its own {method}, which no proof can rest on; "
+                    "use TraceNorm, MaxNorm, or WeightedTraceNorm with weights of your own"
+                )
+        if any(side.fixed != self.fixed for side in self.weight_set(shape)):
+            raise ValueError(f"the weight sets of {kind.__name__} do not suit its base class")
 
 
 def dense_matrix(matrix: Any) -> Matrix:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
@@ -13,6 +12,7 @@ from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths
 from convexmc.problem.norms.max_dual import dual_norm
 from convexmc.problem.norms.max_proof import MaxNormProof, prove
+from convexmc.problem.norms.weights import Simplex, Weights
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class MaxNorm(Norm):
 
     It is the largest weighted trace norm of X over all probability vectors p and q.
     """
+
+    name, fixed = "max", False
+
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        return Simplex(shape[0]), Simplex(shape[1])
 
     def __call__(self, matrix: ArrayLike) -> float:
         """‖X‖ from above, to a relative error of 1e-8. `proof` takes another tolerance."""
@@ -35,9 +40,6 @@ class MaxNorm(Norm):
         """The largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors, from above, to a relative `tol`."""
         check_tol(tol)
         return dual_norm(checked_matrix(matrix), tol)
-
-    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
-        return np.full(shape[0], 1 / shape[0]), np.full(shape[1], 1 / shape[1])
 
     def of_factors(self, left: Matrix, right: Matrix) -> float:
         """The longest row of `left` times the longest row of `right`."""

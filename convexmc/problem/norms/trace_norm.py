@@ -26,6 +26,7 @@ from convexmc.linalg.lanczos import enclosures
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
+from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
 
 _LAPACK_CELLS = 10_000_000  # up to here, a dense SVD settles a cluster too tight for Lanczos
@@ -33,6 +34,8 @@ _LAPACK_CELLS = 10_000_000  # up to here, a dense SVD settles a cluster too tigh
 
 class SingularValueNorm(Norm):
     """The sum of the singular values of diag(p)^½ X diag(q)^½, with (p, q) = `weights`."""
+
+    fixed = True
 
     def __call__(self, matrix: ArrayLike) -> float:
         x = dense_matrix(matrix)
@@ -81,12 +84,16 @@ class SingularValueNorm(Norm):
 class TraceNorm(SingularValueNorm):
     """‖X‖ = the sum of the singular values of X = min over X = UVᵀ of ‖U‖_F·‖V‖_F."""
 
-    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
-        return np.ones(shape[0]), np.ones(shape[1])
+    name = "trace"
+
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        return Point(np.ones(shape[0])), Point(np.ones(shape[1]))
 
 
 class WeightedTraceNorm(SingularValueNorm):
     """‖X‖ = the trace norm of diag(p)^½ X diag(q)^½. The weights p and q are used as given."""
+
+    name = "weighted"
 
     def __init__(self, p: ArrayLike, q: ArrayLike) -> None:
         self.p: Vector = _checked_weights("p", p)
@@ -150,13 +157,13 @@ class WeightedTraceNorm(SingularValueNorm):
         given = cls(p, q)
         return cls(smooth(given.p / given.p.sum()), smooth(given.q / given.q.sum()))
 
-    def weights(self, shape: Shape) -> tuple[Vector, Vector]:
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
         if shape != (len(self.p), len(self.q)):
             raise ValueError(
                 f"the norm's weights have lengths {len(self.p)} and {len(self.q)}, "
                 f"but the matrix has shape {shape}"
             )
-        return self.p, self.q
+        return Point(self.p), Point(self.q)
 
     def __repr__(self) -> str:
         return f"WeightedTraceNorm({len(self.p):,} x {len(self.q):,})"

@@ -33,7 +33,7 @@ class Fit:
         self._leniency = leniency
         data = self._data = problem.data
         exact = isinstance(problem, MinNorm) and problem.budget == 0
-        self._zeros = problem.best_fit if isinstance(problem, MinNorm) and exact else None
+        self._zeros = problem.fit.best if isinstance(problem, MinNorm) and exact else None
         self._loss, self._curvature = problem.loss, math.inf if exact else problem.loss.curvature
         self._y, self._w = data.values, data.weights
         self._weighted = bool((data.weights != 1).any())

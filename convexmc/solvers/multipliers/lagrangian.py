@@ -18,7 +18,6 @@ import math
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.lowrank import sample
 from convexmc.linalg.pattern import Pattern
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import MaxNorm
@@ -75,7 +74,7 @@ class Lagrangian:
         self.resting = False
         #: Cleared by the loop once single precision has given all that it can.
         self.single = self.large and self._p.min() > _SINGLE_WEIGHT
-        self.x = sample(start.left, start.right, data.rows, data.cols)
+        self.x = data.cells.apply(start.left, start.right)
         self.norm = problem.norm.of_factors(start.left, start.right)
 
     @property

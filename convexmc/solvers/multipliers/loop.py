@@ -9,7 +9,8 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate, estimate_gap
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers.estimate import estimate_gap
 from convexmc.solvers.multipliers.descent import MAX_UPDATES, Descent, descend
 from convexmc.solvers.multipliers.lagrangian import Lagrangian
 from convexmc.solvers.multipliers.preconditioner import Preconditioner

@@ -6,7 +6,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.forms import Problem, loss_gradient
+from convexmc.problem.forms import Problem
 from convexmc.problem.norms import MaxNorm
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate
@@ -48,8 +48,7 @@ class Dense:
 
     def slopes(self, w: Matrix) -> Vector:
         """The derivative z_t of each observation's weighted loss."""
-        data = self._problem.data
-        return loss_gradient(data, self._problem.loss, self.entries(w))
+        return self._problem.fit.gradient(self.entries(w))
 
     def gradient(self, z: Vector) -> Matrix:
         """The gradient in W of Σ_t z_t·X[i_t, j_t]."""

@@ -10,9 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.linalg.lowrank import row_lengths, sample
+from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import MaxNorm
+from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 
@@ -36,7 +37,7 @@ def first_factors(start: Candidate, settings: Settings) -> Matrix:
 def slopes(problem: Problem, w: Matrix, batch: Indices | slice = slice(None)) -> Vector:
     """The derivative z_t of the weighted loss of each observation in `batch`."""
     data, n = problem.data, problem.data.shape[0]
-    x = sample(w[:n], w[n:], data.rows[batch], data.cols[batch])
+    x = Cells(data.rows[batch], data.cols[batch], data.shape).apply(w[:n], w[n:])
     return data.weights[batch] * problem.loss.derivative(x, data.values[batch])
 
 

@@ -1,0 +1,163 @@
+"""A loss bound to the observations: f(x) = Σ_t w_t·ℓ(x_t, y_t), a function of the entries x."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from convexmc.linalg.arrays import EPS, Vector, blocks
+from convexmc.linalg.errors import InfeasibleError
+from convexmc.problem.best_fit import BestFit, best_fit
+from convexmc.problem.losses import Loss
+from convexmc.problem.observations import Observations
+from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+
+
+class Fit:
+    """f(x) = Σ_t w_t·ℓ(x_t, y_t), with what solvers and proofs need of it."""
+
+    #: Whether f is the indicator of the loss's zeros, and not the loss.
+    exact = False
+
+    def __init__(self, data: Observations, loss: Loss) -> None:
+        self.data, self.loss = data, loss
+        #: The largest second derivative, before the observation weights: infinite for a kink.
+        self.curvature = math.inf if self.exact else loss.curvature
+
+    def total_loss(self, x: Vector) -> float:
+        """Σ_t w_t·ℓ(x_t, y_t)."""
+        return self._sum(lambda y, w, u: w * self.loss.value(u, y), x)
+
+    def value(self, x: Vector) -> float:
+        """f(x)."""
+        return self.total_loss(x)
+
+    def gradient(self, x: Vector) -> Vector:
+        """z_t = w_t·ℓ′(x_t, y_t): a subgradient of f, wherever f is finite."""
+        return self.data.weights * self.loss.derivative(x, self.data.values)
+
+    def prox(self, x: Vector, step: Vector) -> Vector:
+        """argmin over u of f(u) + Σ_t (u_t − x_t)²/(2·step_t)."""
+        return self.loss.prox(x, self.data.values, step * self.data.weights)
+
+    def feasible_dual(self, z: Vector) -> Vector:
+        """z, moved into the range where the conjugate is finite."""
+        moved = np.empty_like(z)
+        for y, w, z_t, out in blocks(self.data.values, self.data.weights, z, moved):
+            low, high = self.loss.slopes(y)
+            out[:] = np.where(w > 0, np.minimum(np.maximum(z_t, w * low), w * high), 0.0)
+        return moved
+
+    def conjugate(self, z: Vector) -> float:
+        """c(z) = sup over x of ⟨z, x⟩ − f(x), for a feasible z."""
+        return float(np.sum([terms.sum() for terms, *_ in self._conjugates(z)]))
+
+    def conjugate_bound(self, z: Vector) -> float:
+        """c(z), rounded up. Dividing z_t by w_t moves a term by about ε·|z_t·y_t|."""
+        sums = []
+        for terms, z_t, y, w in self._conjugates(z):
+            y = np.abs(y)
+            sums.append((terms.sum(), np.abs(terms).sum() + np.abs(z_t) @ y, w @ (1 + y)))
+        total, size, tiny = (np.sum(column) for column in zip(*sums, strict=True))
+        return float(total + SUM_ERROR * size + UNDERFLOW * (1 + tiny))
+
+    def least_loss(self, x: Vector, error: Vector) -> float:
+        """A lower bound on the loss of entries x ± error. It is convex, so above its tangent."""
+        value, slope = self.loss.value, self.loss.derivative
+
+        def terms(y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
+            return w * np.maximum(value(u, y) * (1 - SUM_ERROR) - np.abs(slope(u, y)) * e, 0)
+
+        return self._sum(terms, x, error) * (1 - SUM_ERROR)
+
+    def most_loss(self, x: Vector, error: Vector) -> float:
+        """An upper bound on the loss of entries x ± error. It is convex, so largest at an end."""
+        value = self.loss.value
+
+        def terms(y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
+            return w * np.maximum(value(u + e, y), value(u - e, y))
+
+        return self._sum(terms, x, error) * (1 + SUM_ERROR)
+
+    @cached_property
+    def best(self) -> BestFit:
+        """The entries that make the loss least, which a repair moves towards."""
+        return best_fit(self.data, self.loss)
+
+    def require(self, budget: float) -> None:
+        """Raise InfeasibleError if no entries meet the budget."""
+        least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
+        if budget < least * (1 - 16 * EPS):
+            raise InfeasibleError(
+                f"the budget is {budget:g}, but repeated cells that disagree, such as "
+                f"{self.data.cell_name(self.best.conflicts[0, 0])}, keep the loss of every matrix "
+                f"at {least:.12g} or more; raise the budget, or use Penalized"
+            )
+
+    def repaired(self, x: Vector, budget: float) -> Vector:
+        """Entries that meet the budget, on the way from x to the nearest best fit."""
+        best, budget = self.best.nearest(x), budget * (1 - SUM_ERROR)
+        excess = self.total_loss(x) - budget
+        if excess <= 0:
+            return x
+        slope = float(self.gradient(x) @ (x - best))
+        step = max(1.05 * excess / slope, EPS) if slope > 0 else 1.0  # by convexity, none less
+        while step < 1:
+            if self.total_loss(moved := x + step * (best - x)) <= budget:
+                return moved
+            step *= 2
+        return best
+
+    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Vector, Vector, Vector]]:
+        """The terms of c(z) in blocks, each with its z, y and w."""
+        for z, y, w in blocks(dual, self.data.values, self.data.weights):
+            low, high = self.loss.slopes(y)
+            slope = np.minimum(np.maximum(z / np.where(w > 0, w, 1), low), high)
+            yield w * self.loss.conjugate(slope, y), z, y, w
+
+    def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
+        parts = blocks(self.data.values, self.data.weights, *vectors)
+        return float(np.sum([terms(*part).sum() for part in parts]))
+
+
+class ExactFit(Fit):
+    """f(x) = 0 where the loss is 0, and infinite elsewhere: what a budget of 0 stands for.
+
+    The constraint "loss ≤ 0" has no interior, so it need have no multiplier. This f has one.
+    """
+
+    exact = True
+
+    def value(self, x: Vector) -> float:
+        return 0.0 if np.array_equal(self.best.nearest(x), x) else math.inf
+
+    def prox(self, x: Vector, step: Vector) -> Vector:
+        return self.best.nearest(x)
+
+    def feasible_dual(self, z: Vector) -> Vector:
+        return np.where(np.isfinite(np.where(z > 0, self.best.high, self.best.low)), z, 0.0)
+
+    def require(self, budget: float) -> None:
+        data = self.data
+        for first, second in self.best.conflicts[:1]:
+            raise InfeasibleError(
+                f"cell {data.cell_name(first)} was observed as {data.values[first]} and as "
+                f"{data.values[second]}, so no matrix fits with budget=0; raise the budget, or "
+                "use Penalized"
+            )
+        if not self.best.attained:
+            raise InfeasibleError(
+                f"the {self.loss.name} loss is never 0, so no matrix fits with budget=0; raise "
+                "the budget, or use the hinge loss"
+            )
+
+    def repaired(self, x: Vector, budget: float) -> Vector:
+        return self.best.nearest(x)
+
+    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Vector, Vector, Vector]]:
+        data, best = self.data, self.best
+        for z, y, w, low, high in blocks(dual, data.values, data.weights, best.low, best.high):
+            yield z * np.where(z == 0, 0.0, np.where(z > 0, high, low)), z, y, w

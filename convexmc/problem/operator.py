@@ -1,0 +1,69 @@
+"""The linear map from a matrix X to the entries x that the loss sees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, blocks
+from convexmc.linalg.lowrank import row_lengths
+from convexmc.problem.rounding import magnitudes
+
+_GATHERED = 2**15  # numbers in a batch of factor rows, which bounds the memory that they take
+
+
+class Groups(NamedTuple):
+    """The distinct cells, by row and then by column: `first[k]` is the first observation of cell
+    k, and `cell[t]` is the cell of observation t."""
+
+    first: Indices
+    cell: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The operator A with A(X)_t = X[rows[t], cols[t]]. A cell may repeat."""
+
+    rows: Indices
+    cols: Indices
+    shape: Shape
+
+    def apply(self, left: Matrix, right: Matrix) -> Vector:
+        """A(X) for X = left @ right.T. X is formed only if it is no larger than the indices."""
+        if not left.size:
+            return np.zeros(len(self.rows))
+        if len(left) * len(right) <= 2 * len(self.rows):
+            return (left @ right.T).take(self.flat)
+        left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
+        x = np.empty(len(self.rows), dtype=np.result_type(left, right))
+        for i, j, out in blocks(self.rows, self.cols, x, size=_GATHERED // left.shape[1] + 1):
+            np.vecdot(left.take(i, 0), right.take(j, 0), out=out)
+        return x
+
+    def rounding(self, left: Matrix, right: Matrix) -> Vector:
+        """A bound on the error of `apply`: k·ε·|u|·|v| for an inner product of length k."""
+        (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
+        share = (left.shape[1] + 2) * EPS * (u_unit * v_unit)
+        return (share * row_lengths(u))[self.rows] * row_lengths(v)[self.cols]
+
+    def adjoint(self, z: Vector) -> sp.coo_array:
+        """Z = A*(z) = Σ_t z_t·e_i e_jᵀ, with the terms of a repeated cell not yet summed."""
+        return sp.coo_array((z, (self.rows, self.cols)), shape=self.shape)
+
+    def diagonal(self, h: Vector) -> sp.csr_array:
+        """The diagonal of A*·diag(h)·A, in the shape of X: the total of h in each cell."""
+        return self.adjoint(h).tocsr()
+
+    @property
+    def flat(self) -> Indices:
+        """The position of each observation's cell in X.ravel()."""
+        return self.rows * np.int64(self.shape[1]) + self.cols
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The observations, grouped by cell."""
+        return Groups(*np.unique(self.flat, return_index=True, return_inverse=True)[1:])
