@@ -3,7 +3,7 @@
 from convexmc.problem.norms.base import Norm
 from convexmc.problem.norms.max_norm import MaxNorm
 from convexmc.problem.norms.max_proof import MaxNormProof
-from convexmc.problem.norms.named import NORMS, named_norm
+from convexmc.problem.norms.named import NORMS, named_norm, takes_alpha
 from convexmc.problem.norms.trace_norm import TraceNorm, WeightedTraceNorm
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "TraceNorm",
     "WeightedTraceNorm",
     "named_norm",
+    "takes_alpha",
 ]
