@@ -61,6 +61,33 @@ def test_format_1_still_opens():
     assert loaded.problem.data.row_labels == ("007", "Zoë")
 
 
+# The predictions of two completions before they were saved, at rows 0, 1, 2 (empty) and a new one,
+# in columns 1, 3 (empty), 4 and a new one. Both have a gain, and the 40 is clipped.
+PREDICTED = {
+    "format-1-ratings.npz": [
+        [4.0031629164, 3.7229826713, 4.1089281286, 3.7229826713],
+        [1.8180879356, 2.0145484142, 1.0197304762, 2.0145484142],
+        [3.0358628733, 3.0357142857, 3.0351927835, 3.0357142857],
+        [3.0358628733, 3.0357142857, 3.0351927835, 3.0357142857],
+    ],
+    "format-1-scaled.npz": [
+        [40.0, 68.6071428571, 405.484805755, 68.6071428571],
+        [17.9324151502, 68.6071428571, 97.5128227091, 68.6071428571],
+        [30.9090909091, 68.6071428571, 283.3333333333, 68.6071428571],
+        [30.9090909091, 68.6071428571, 283.3333333333, 68.6071428571],
+    ],
+}
+
+
+@pytest.mark.parametrize("name", PREDICTED)
+def test_a_readout_in_format_1_predicts_what_it_did_when_saved(name, tmp_path):
+    stored, again = FORMAT_1.with_name(name), tmp_path / "again.npz"
+    cm.save(cm.load(stored), again, cm.load_readout(stored))
+    for path in stored, again:
+        found = cm.load_readout(path).predict(cm.load(path), [[0], [1], [2], [99]], [1, 3, 4, 99])
+        np.testing.assert_allclose(found, PREDICTED[name], rtol=1e-9)
+
+
 @pytest.mark.parametrize("change", [{"left": np.ones((2, 1))}, {"dual": np.ones(4)}])
 def test_an_altered_answer_loses_its_certificate(altered, change):
     loaded = cm.load(altered(**change))
