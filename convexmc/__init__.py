@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from convexmc import plots as plots
     from convexmc import testing as testing
     from convexmc import theory as theory
-    from convexmc.completion import Centering, Completion, Validation, cross_validate
+    from convexmc.completion.centering import Centering
     from convexmc.completion.estimator import MatrixCompleter
+    from convexmc.completion.result import Completion
+    from convexmc.completion.validation import Validation, cross_validate
     from convexmc.files import load, load_readout, read, save
     from convexmc.files.completing import complete
     from convexmc.linalg.svt import svt
@@ -93,11 +95,11 @@ _LAZY = {
     "svt": "linalg.svt",
     "lam_max": "solvers.paths",
     "path": "solvers.paths",
-    "cross_validate": "completion",
+    "cross_validate": "completion.validation",
     "complete": "files.completing",
-    "Centering": "completion",
-    "Completion": "completion",
-    "Validation": "completion",
+    "Centering": "completion.centering",
+    "Completion": "completion.result",
+    "Validation": "completion.validation",
     "MatrixCompleter": "completion.estimator",
 }
 _MODULES = ("plots", "testing", "theory")

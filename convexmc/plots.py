@@ -21,8 +21,6 @@ from convexmc.completion.result import Completion
 from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.lowrank import svd
-from convexmc.problem.forms import Penalized
-from convexmc.problem.norms import MaxNorm
 from convexmc.solvers.solution import Solution
 
 _MAX_LINES = 200  # rows or columns in a picture of a matrix: more would be thinner than two pixels
@@ -102,16 +100,17 @@ def singular_value_path(solutions: Sequence[Solution]) -> Figure:
 
     For a weighted trace norm they are those of diag(p)^½ X diag(q)^½, which add up to the norm.
     """
-    lams = [s.problem.lam for s in solutions if isinstance(s.problem, Penalized)]
-    if not lams or len(lams) < len(solutions):
-        raise ValueError("a path is one or more solutions of Penalized problems; see convexmc.path")
+    names = {solution.problem.parameter.name for solution in solutions}
+    if len(names) != 1:
+        raise ValueError("a path is one or more solutions of one form; see convexmc.path")
+    lams = [solution.problem.parameter.value for solution in solutions]
     values = np.zeros((len(lams), max(1, *(solution.rank for solution in solutions))))
     for row, solution in zip(values, solutions, strict=True):
         found = _singular_values(solution)
         row[: len(found)] = found
     order = np.argsort(lams)
     figure, axes = _figure()
-    axes.set(xlabel="lam", ylabel="singular values", xscale="log")
+    axes.set(xlabel=names.pop(), ylabel="singular values", xscale="log")
     axes.plot(np.take(lams, order), values[order], ".-", color="C0", linewidth=0.8, markersize=3)
     axes.set_ylim(bottom=0)
     ranks = axes.twinx()
@@ -137,8 +136,7 @@ def observed_and_completed(result: Solution | Completion) -> Figure:
     observed[cells] = data.values[inside]
     tables, unit = np.array([observed, completed]), "value"
     if isinstance(result, Completion) and result.model.scale:
-        scales = result.centering.col_scales[cols]
-        tables = (tables - result.centering.col_offsets[cols]) / np.where(scales > 0, scales, 1)
+        tables = result.centering.remove(data.shape[0], cols, tables)  # as a new row: no offset
         unit = "value, scaled by column"
 
     figure = Figure(figsize=(10, 5), layout="constrained")
@@ -173,7 +171,7 @@ def _legend(figure: Figure, lines: Sequence[Line2D]) -> None:
 
 def _singular_values(solution: Solution) -> Vector:
     norm, left, right = solution.problem.norm, solution.left, solution.right
-    if not isinstance(norm, MaxNorm):
+    if norm.fixed:
         p, q = norm.weights((len(left), len(right)))
         left, right = np.sqrt(p)[:, None] * left, np.sqrt(q)[:, None] * right
     return svd(left, right)[1]

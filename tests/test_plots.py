@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
@@ -33,6 +34,14 @@ def test_the_singular_values_of_a_full_table_fall_by_lam():
     figure = plots.singular_value_path(cm.path(data, cm.TraceNorm(), [6, 4, 1], tol=1e-9))
     drawn = [line.get_ydata() for line in figure.axes[0].lines]
     assert_allclose(drawn, [[4, 1, 0], [2, 0, 0]], atol=1e-3)
+
+
+def test_solutions_of_different_forms_are_no_path():
+    data = cm.Observations.from_dense(np.diag([5.0, 3.0]))
+    mixed = [cm.solve(form(data, cm.TraceNorm(), 1)) for form in (cm.Penalized, cm.NormBall)]
+    for solutions in mixed, []:
+        with pytest.raises(ValueError, match="of one form"):
+            plots.singular_value_path(solutions)
 
 
 def test_observed_cells_are_drawn_beside_the_completion_and_labels_stay_text():

@@ -13,11 +13,10 @@ import numpy as np
 from convexmc.cli.printing import note
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.forms import Penalized
 from convexmc.solvers.solution import Solution
 
 if TYPE_CHECKING:
-    from convexmc.completion.model import Readout
+    from convexmc.completion.readout import Readout
     from convexmc.completion.result import Completion
     from convexmc.files.table import Table
 
@@ -133,9 +132,9 @@ class Outputs:
         problem = solution.problem
         if self._kind == "validation" and completion:
             figure = plots.validation_curve(completion)
-        elif self._kind == "path" and isinstance(problem, Penalized):
+        elif self._kind == "path":
             data, norm, loss = problem.data, problem.norm, problem.loss
-            lams = np.geomspace(top_lam(data, norm, loss), problem.lam, _PATH_POINTS)
+            lams = np.geomspace(top_lam(data, norm, loss), problem.parameter.value, _PATH_POINTS)
             figure = plots.singular_value_path(path(data, norm, lams, loss, tol=_PATH_TOL))
         elif self._kind == "matrix":
             figure = plots.observed_and_completed(completion or solution)

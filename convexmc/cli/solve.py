@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Solve, write and report. The status is 1 if the gap did not reach --tol."""
-    from convexmc.completion.model import Readout
+    from convexmc.completion.readout import Readout
 
     table = flags.read_file(args)
     problem, centering = flags.make_problem(args, table.data)

@@ -1,17 +1,6 @@
-"""Choosing a model: centring, the path over lam, cross-validation, and the search over them."""
+"""Choosing a model by held-out error, and predicting with the fitted one.
 
-from convexmc.completion.centering import CENTERS, Centering
-from convexmc.completion.model import Model, Readout
-from convexmc.completion.result import Completion
-from convexmc.completion.validation import Curve, Validation, cross_validate
-
-__all__ = [
-    "CENTERS",
-    "Centering",
-    "Completion",
-    "Curve",
-    "Model",
-    "Readout",
-    "Validation",
-    "cross_validate",
-]
+`search` tries `Model`s along the paths of `validation`, on the folds of `holdout`. A model turns
+data into a problem and a `Readout`, the way from that problem's solution back to predictions.
+Every prediction, held out or final, comes from a readout.
+"""

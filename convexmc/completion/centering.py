@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import ndimage
 
-from convexmc.linalg.arrays import EPS, Indices, Vector, index_vector
-from convexmc.problem.losses import Loss, MarginLoss, Squared
+from convexmc.linalg.arrays import EPS, Indices, Shape, Vector, index_vector
+from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations, require_observations
 
 CENTERS = ("none", "mean", "offsets")
@@ -45,57 +46,69 @@ class Centering:
         require_observations(data)
         if center not in CENTERS:
             raise ValueError(f"center must be one of {', '.join(CENTERS)}, got {center!r}")
-        n, m = data.shape
+        (n, m), y, cols = data.shape, data.values, data.cols
         mean = 0.0 if center == "none" else _mean(data)
-        means = column_means(data) if scale and center != "none" else np.full(m, mean)
-        scales = column_spreads(data, means) if scale else np.ones(m)
+        means, scales = np.full(m, mean), np.ones(m)
+        if scale and center != "none":
+            rough = _column_means(data, y)  # refined by a second pass, as in `_mean`
+            means = rough + _column_means(data, y - rough[cols])
+            means[data.empty_cols] = mean
+        if scale:
+            scales = np.sqrt(_column_means(data, np.square(y - means[cols])))
         plain = cls(mean, np.zeros(n), means, scales)
         if center != "offsets":
             return plain
         # A constant column has scale 0 and says nothing about its rows.
-        weights = data.weights * (scales > 0)[data.cols]
-        rows, cols, ridge = _offsets(plain.apply(data), weights)
-        return cls(mean, rows, means + scales * cols, scales, ridge)
+        weights = data.weights * (scales > 0)[cols]
+        a, b, ridge = _offsets(plain.apply(data), weights)
+        return cls(mean, a, means + scales * b, scales, ridge)
+
+    @property
+    def shape(self) -> Shape:
+        """The numbers of rows and columns."""
+        return len(self.row_offsets), len(self.col_offsets)
 
     def apply(self, data: Observations) -> Observations:
-        """The same observations with x in place of y. In a column of scale 0, x is 0."""
+        """The same observations with x in place of y."""
         require_observations(data)
-        if data.shape != (shape := (len(self.row_offsets), len(self.col_offsets))):
-            raise ValueError(f"the centring is for shape {shape}, but data has shape {data.shape}")
-        scales = self.col_scales[data.cols]
-        scaled = (data.values - self.col_offsets[data.cols]) / np.where(scales > 0, scales, 1)
-        return data.with_values(np.where(scales > 0, scaled - self.row_offsets[data.rows], 0))
+        if data.shape != self.shape:
+            raise ValueError(f"the centring is for shape {self.shape}, but data has {data.shape}")
+        return data.with_values(self.remove(data.rows, data.cols, data.values))
+
+    def remove(self, rows: ArrayLike, cols: ArrayLike, y: ArrayLike) -> Vector:
+        """x at the cells (rows, cols), given y there: the inverse of `restore`, or 0 at scale 0."""
+        row_offset, col_offset, scale = self._terms(rows, cols)
+        scaled = (np.asarray(y) - col_offset) / np.where(scale > 0, scale, 1)
+        return np.where(scale > 0, scaled - row_offset, 0)
 
     def restore(self, rows: ArrayLike, cols: ArrayLike, x: ArrayLike) -> Vector:
         """y at the cells (rows, cols), given x there. The three broadcast against each other.
 
         An index past the end stands for a row or column that was never seen.
         """
-        i = _capped("rows", rows, len(self.row_offsets))
-        j = _capped("cols", cols, len(self.col_offsets))
+        row_offset, col_offset, scale = self._terms(rows, cols)
+        return col_offset + scale * (row_offset + np.asarray(x))
+
+    def _terms(self, rows: ArrayLike, cols: ArrayLike) -> tuple[Vector, Vector, Vector]:
+        i, j = positions(rows, cols, self.shape)
         # An unseen column's unit is known only if all columns share one.
-        unit = float((self.col_scales == 1).all())
-        centred = np.append(self.row_offsets, 0)[i] + np.asarray(x)
+        scales = np.append(self.col_scales, float((self.col_scales == 1).all()))
         return (
-            np.append(self.col_offsets, self.mean)[j]
-            + np.append(self.col_scales, unit)[j] * centred
+            np.append(self.row_offsets, 0)[i],
+            np.append(self.col_offsets, self.mean)[j],
+            scales[j],
         )
 
     def __repr__(self) -> str:
         return f"Centering({len(self.row_offsets):,} x {len(self.col_offsets):,})"
 
 
-def column_means(data: Observations) -> Vector:
-    """Each column's weighted mean; for an empty column, the mean of all the values."""
-    means = np.zeros(data.shape[1])
-    for _ in range(2):  # the second pass removes the rounding, so a constant column's is exact
-        means += _column_average(data, data.values - means[data.cols])
-    return np.where(data.col_totals > 0, means, _mean(data))
-
-
-def column_spreads(data: Observations, about: Vector) -> Vector:
-    """Each column's weighted root mean square distance from `about`; 0 for an empty column."""
-    return np.sqrt(_column_average(data, np.square(data.values - about[data.cols])))
+def positions(rows: ArrayLike, cols: ArrayLike, shape: Shape) -> list[Indices]:
+    """The indices, checked. Any new row is row n and any new column is column m."""
+    return [
+        np.minimum(index_vector(name, np.ravel(given)), size).reshape(np.shape(given))
+        for name, given, size in zip(("rows", "cols"), (rows, cols), shape, strict=True)
+    ]
 
 
 def without_outliers(data: Observations, loss: Loss) -> Observations:
@@ -103,33 +116,24 @@ def without_outliers(data: Observations, loss: Loss) -> Observations:
 
     Otherwise the outliers that the loss shrugs off would reach every cell through the centring.
     """
-    if isinstance(loss, Squared | MarginLoss):
+    if loss.quadratic or loss.takes_labels:
         return data
-    middle = _column_medians(data, data.values)
-    reach = _FAR * _column_medians(data, np.abs(data.values - middle))
+    cols, every = data.cols, np.arange(data.shape[1])
+    middle = ndimage.median(data.values, cols, every)[cols]
+    reach = _FAR * ndimage.median(np.abs(data.values - middle), cols, every)[cols]
     reach[reach == 0] = np.inf  # a column that is mostly one value has no yardstick
     return data.with_values(data.values.clip(middle - reach, middle + reach))
 
 
-def _column_medians(data: Observations, values: Vector) -> Vector:
-    """For each observation, the unweighted median of `values` over its column."""
-    ordered, counts = values[np.lexsort((values, data.cols))], np.bincount(data.cols)
-    first, count = (np.cumsum(counts) - counts)[data.cols], counts[data.cols]
-    return (ordered[first + (count - 1) // 2] + ordered[first + count // 2]) / 2
-
-
-def _column_average(data: Observations, values: Vector) -> Vector:
-    sums = np.bincount(data.cols, data.weights * values, data.shape[1])
-    return sums / np.where(data.col_totals > 0, data.col_totals, 1)
-
-
 def _mean(data: Observations) -> float:
+    """The weighted mean. A second pass removes the rounding, so that of a constant is exact."""
     rough = np.average(data.values, weights=data.weights)
     return float(rough + np.average(data.values - rough, weights=data.weights))
 
 
-def _capped(name: str, indices: ArrayLike, size: int) -> Indices:
-    return np.minimum(index_vector(name, np.ravel(indices)), size).reshape(np.shape(indices))
+def _column_means(data: Observations, values: Vector) -> Vector:
+    sums = np.bincount(data.cols, data.weights * values, data.shape[1])
+    return sums / np.where(data.col_totals > 0, data.col_totals, 1)
 
 
 def _offsets(data: Observations, w: Vector) -> tuple[Vector, Vector, float]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from convexmc.completion.fitting import choose_and_fit
-from convexmc.completion.fold_in import FoldIn
-from convexmc.completion.result import filled_frame
-from convexmc.linalg.arrays import real_array
+from convexmc.completion.centering import Centering
+from convexmc.completion.result import Completion, filled_frame, row_blocks
+from convexmc.completion.search import choose_and_fit
+from convexmc.linalg.arrays import Matrix, real_array
 from convexmc.problem.labels import is_frame
 from convexmc.problem.losses import Squared
+from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 
 
@@ -66,9 +68,10 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         """A copy of X with its NaN cells filled. Its rows need not be those that were fitted."""
         check_is_fitted(self)
         table = self._table(X, reset=False, copy=True)
-        fold_in, holes = FoldIn(self.completion_), np.isnan(table)
-        for i in np.flatnonzero(holes.any(axis=1)):
-            table[i] = fold_in(table[i])
+        holes = np.isnan(table)
+        for rows in row_blocks(np.flatnonzero(holes.any(axis=1)), table.shape[1]):
+            given = table[rows]
+            table[rows] = np.where(holes[rows], _fold_in(self.completion_, given), given)
         if not is_frame(X):
             return table
         return filled_frame(X, range(table.shape[1]), table, np.flatnonzero(holes.any(axis=0)))
@@ -88,3 +91,41 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _fold_in(completion: Completion, table: Matrix) -> Matrix:
+    """Predictions for new rows, the rows of `table`, from the fitted column factors V.
+
+    With balanced factors, ‖UVᵀ‖ = (Σ p_i·|u_i|² + Σ q_j·|v_j|²)/2. So at the optimum, row i of U is
+    the ridge regression of row i's centred values on V, with ridge lam·p_i. A new row gets that
+    regression, the same kind of offset, and the p_i of a fitted row with as many observations.
+    A row that was fitted therefore gets its fitted values back.
+    """
+    data, fit, readout = completion.data, completion.solution, completion.readout
+    rows, cols = np.arange(len(table))[:, None], np.arange(data.shape[1])
+    known = ~np.isnan(table) & readout.observed[1]
+
+    def with_new_rows(centering: Centering) -> Centering:
+        x = np.where(known, centering.remove(data.shape[0], cols, table), 0)
+        counts = (known & (centering.col_scales > 0)).sum(axis=1)
+        return replace(centering, row_offsets=x.sum(axis=1) / (counts + centering.row_ridge))
+
+    centering, fallback = with_new_rows(readout.centering), with_new_rows(readout.fallback)
+    observed = known.sum(axis=1) > 0, readout.observed[1]
+    readout = replace(readout, centering=centering, fallback=fallback, observed=observed)
+
+    alpha = completion.model.alpha or 0.0
+    p = alpha * known.sum(axis=1) / data.row_totals.sum() + (1 - alpha) / data.shape[0]
+    right = WeightedTraceNorm(*fit.problem.norm.weights(data.shape)).balance(fit.left, fit.right)[1]
+    x, used = centering.remove(rows, cols, table), known & (centering.col_scales > 0)
+    left, identity = np.zeros((len(table), right.shape[1])), np.eye(right.shape[1])
+    for i in np.flatnonzero(used.any(axis=1)):
+        v = right[used[i]]
+        left[i] = np.linalg.solve(v.T @ v + completion.lam * p[i] * identity, v.T @ x[i, used[i]])
+
+    # A row with a value beyond the limits shows that they do not hold for it.
+    low, high = (limit[:-1] for limit in readout.limits)
+    within = ~((table < low) | (table > high)).any(axis=1, keepdims=True)
+    predictions: Matrix = readout.restore(rows, cols, left @ right.T, clip=within)
+    predictions[:, completion.unfilled_cols] = np.nan
+    return predictions

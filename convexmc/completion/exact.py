@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from convexmc.completion.centering import column_means, column_spreads
-from convexmc.completion.model import Mask, Model
+from convexmc.completion.centering import Centering
+from convexmc.completion.model import Model
+from convexmc.completion.readout import Mask
 from convexmc.linalg.arrays import Matrix
-from convexmc.problem.forms import Penalized
 from convexmc.problem.observations import Observations
 from convexmc.solvers.driver import solve
 from convexmc.solvers.paths import top_lam
@@ -21,34 +23,36 @@ _EXACT = 1e-3  # a smaller share counts as none: well above what a fit at that l
 _MAX_CELLS, _MAX_ITER = 10_000, 200
 
 
-def exact_fit(data: Observations, model: Model) -> Solution | None:
-    """The fit at a negligible lam, if it matches `data` at a rank too low for a coincidence.
+def exact_fit(data: Observations, model: Model) -> tuple[float, Solution] | None:
+    """A negligible lam and its fit, if that matches `data` at a rank too low for a coincidence.
 
     Matrices of rank r have r·(n + m − r) degrees of freedom, so noise in more cells than that fits
     none of them. Each row and column also needs more than r cells: r to fix it, and one to check.
     """
     n, m = data.shape
-    if n * m > _MAX_CELLS or model.norm == "max":  # which does not settle in so few iterations
+    if n * m > _MAX_CELLS or not model.loss.quadratic or model.center != "none":
         return None
     known = np.zeros((n, m), dtype=bool)
     known[data.rows, data.cols] = data.weights > 0
     in_rows, in_cols = (counts[counts > 0] for counts in (known.sum(axis=1), known.sum(axis=0)))
     ranks = np.arange(min(in_rows.min(), in_cols.min()))
     highest = ranks[ranks * (len(in_rows) + len(in_cols) - ranks) < known.sum()][-1]
-    if highest == 0:
+    problem = model.prepare(data)[0]
+    scaled, norm = problem.data, problem.norm
+    # A norm whose weights must be optimised too does not settle in so few iterations.
+    if highest == 0 or not norm.fixed:
         return None
-    scaled, norm, _ = model.prepare(data)
-    problem = Penalized(scaled, norm, _NEGLIGIBLE * top_lam(scaled, norm, model.loss), model.loss)
+    problem = replace(problem, lam=_NEGLIGIBLE * top_lam(scaled, norm, model.loss))
     solution = solve(problem, tol=_NEGLIGIBLE, max_iter=_MAX_ITER, strict=False)
     u, s, vt = np.linalg.svd(solution.to_dense(), full_matrices=False)
-    means = column_means(scaled)
-    spreads = column_spreads(scaled, means)
-    allowed = _EXACT * np.where(spreads > 0, spreads, np.abs(means))
-    misses = scaled.values
+    columns = Centering.fit(scaled, "mean", scale=True)
+    sizes = np.where(columns.col_scales > 0, columns.col_scales, np.abs(columns.col_offsets))
     for r in range(1, highest + 1):
-        misses = misses - s[r - 1] * u[data.rows, r - 1] * vt[r - 1, data.cols]
-        if (column_spreads(scaled.with_values(misses), np.zeros(m)) <= allowed).all():
-            return solution if _spans(known, vt[:r].T) and _spans(known.T, u[:, :r]) else None
+        misses = scaled.values - data.cells.apply(u[:, :r] * s[:r], vt[:r].T)
+        errors = Centering.fit(scaled.with_values(misses), "none", scale=True).col_scales  # RMS
+        if (errors <= _EXACT * sizes).all():
+            determined = _spans(known, vt[:r].T) and _spans(known.T, u[:, :r])
+            return (problem.lam, solution) if determined else None
     return None
 
 

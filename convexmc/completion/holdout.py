@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from numbers import Integral
 
 import numpy as np
 
-from convexmc.completion.centering import Centering, column_means, column_spreads, without_outliers
+from convexmc.completion.centering import Centering, without_outliers
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Loss, MarginLoss, Quantile, Squared
+from convexmc.problem.losses import Loss
 from convexmc.problem.norms import TraceNorm
 from convexmc.problem.observations import Observations
 
@@ -25,24 +25,21 @@ _MIXED = 1.5
 class Holdout:
     """Folds of `data`, and the error of predicting each from the rest.
 
-    The error is the share of wrong labels for a margin loss, the root mean square error for the
-    squared loss, the mean loss itself for a quantile, and otherwise the mean absolute error. If the
-    columns have mixed units it is measured in each column's standard deviation, and constant
-    columns are left out.
+    The error suits the loss, and `metric` names it. If the columns have mixed units it is measured
+    in each column's standard deviation, and constant columns are left out.
     """
 
     def __init__(self, data: Observations, loss: Loss, folds: int | None, seed: int) -> None:
         if folds is not None and not (isinstance(folds, Integral) and folds >= 2):
             raise ValueError(f"folds must be an integer of at least 2, got {folds}")
         Penalized(data, TraceNorm(), 1.0, loss)  # refuses values that no fit would take
-        self.data, self._labels = data, isinstance(loss, MarginLoss)
-        self._pinball = loss if isinstance(loss, Quantile) else None
-        self._power = 2 if isinstance(loss, Squared) else 1
-        typical = without_outliers(data, loss)
-        spreads = column_spreads(typical, column_means(typical))
+        self.data = data
+        name, self._miss, self._power = _metric(loss)
+        spreads = Centering.fit(without_outliers(data, loss), "mean", scale=True).col_scales
         #: The typical factor between a column's spread and the common one, beyond chance.
         self.disparity = _disparity(data, spreads)
-        self.mixed = not self._labels and self.disparity > _MIXED
+        self.mixed = not loss.takes_labels and self.disparity > _MIXED
+        self.metric = name + " in standard deviations" * self.mixed
         units = spreads if self.mixed else np.ones(data.shape[1])
 
         self._fold, cells = deal(data, folds or _FOLDS, seed)
@@ -61,39 +58,26 @@ class Holdout:
     def __len__(self) -> int:
         return len(self._values)
 
-    @property
-    def metric(self) -> str:
-        """The name of the error."""
-        name = "error rate" if self._labels else "RMSE" if self._power == 2 else "MAE"
-        return ("pinball loss" if self._pinball else name) + " in standard deviations" * self.mixed
-
     def training(self, k: int) -> Observations:
         """The observations outside fold k."""
         return self.data.subset(self._fold != k)
 
-    def cells(self, k: int) -> tuple[Indices, Indices]:
-        """The rows and columns to predict in fold k."""
-        return self.data.rows[self.tests[k]], self.data.cols[self.tests[k]]
+    def gather(self, predict: Callable[[int, Indices, Indices], Vector]) -> Vector:
+        """The results of predict(k, rows, cols) at the scored cells of each fold k, end to end."""
+        rows, cols = self.data.rows, self.data.cols
+        return np.concatenate([predict(k, rows[t], cols[t]) for k, t in enumerate(self.tests)])
 
-    def misses(self, predictions: Sequence[Vector]) -> Vector:
-        """Each scored observation's term in the error, given the predictions for each fold."""
-        y = np.concatenate(predictions)
-        if self._labels:
-            return ((y < 0) != (self._values < 0)).astype(float)
-        if self._pinball:
-            return self._pinball.value(y, self._values) / self._units
-        return np.abs((y - self._values) / self._units) ** self._power
+    def misses(self, predictions: Vector) -> Vector:
+        """Each scored observation's term in the error."""
+        return (self._miss(predictions, self._values) / self._units) ** self._power
 
     def error(self, misses: Vector) -> float:
         """The error that `misses` add up to."""
         return float((self._shares @ misses) ** (1 / self._power))
 
-    def best_multiple(self, base: Sequence[Vector], change: Sequence[Vector]) -> float:
-        """The g for which base + g·change has the least squared error; 1 if change is 0."""
-        wanted = (self._values - np.concatenate(base)) / self._units
-        given = np.concatenate(change) / self._units
-        size = self._shares @ np.square(given)
-        return float(self._shares @ (wanted * given) / size) if size else 1.0
+    def best_gain(self, base: Vector, change: Vector) -> float:
+        """The g ≥ 1 for which the predictions base + g·change have the least squared error."""
+        return gain(change / self._units, (self._values - base) / self._units, self._shares)
 
     def is_worse(self, misses: Vector, others: Vector) -> bool:
         """Whether `misses` exceed `others` by more than the standard error of the difference."""
@@ -101,17 +85,19 @@ class Holdout:
         mean = self._shares @ change
         return bool(mean > np.linalg.norm(self._shares * (change - mean)))
 
-    def baselines(self) -> dict[str, float]:
-        """The errors of the column means, and of row and column offsets, with no low-rank part."""
-        means, offsets = [], []
-        for k in range(len(self.tests)):
-            train, (rows, cols) = self.training(k), self.cells(k)
-            means.append(column_means(train)[cols])
-            offsets.append(Centering.fit(train, "offsets", self.mixed).restore(rows, cols, 0.0))
-        return {
-            name: self.error(self.misses(predictions)) if len(self) else math.nan
-            for name, predictions in (("column means", means), ("offsets", offsets))
-        }
+    def baseline(self, center: str, scale: bool) -> float:
+        """The error of a centring alone, with no low-rank part."""
+
+        def predict(k: int, rows: Indices, cols: Indices) -> Vector:
+            return Centering.fit(self.training(k), center, scale).restore(rows, cols, 0)
+
+        return self.error(self.misses(self.gather(predict))) if len(self) else math.nan
+
+
+def gain(x: Vector, y: Vector, w: Vector) -> float:
+    """The g ≥ 1 that minimises Σ w·(g·x − y)²."""
+    size = w @ np.square(x)
+    return max(float(w @ (x * y) / size), 1.0) if size else 1.0
 
 
 def deal(data: Observations, folds: int, seed: int) -> tuple[Indices, int]:
@@ -120,14 +106,24 @@ def deal(data: Observations, folds: int, seed: int) -> tuple[Indices, int]:
     Cells are dealt, not observations, so a repeated cell is never on both sides of a split. They
     are dealt row by row, so every fold leaves each row its share of them.
     """
-    m, counts = data.shape[1], data.weights > 0
-    cells, cell = np.unique((data.rows * m + data.cols)[counts], return_inverse=True)
-    order = np.argsort(cells // m + np.random.default_rng(seed).random(len(cells)) / 2)
-    fold_of_cell = np.empty(len(cells), dtype=np.int64)
-    fold_of_cell[order] = np.arange(len(cells)) % folds
+    counts = data.weights > 0
+    first, cell = data.subset(counts).cells.groups
+    order = np.argsort(
+        data.rows[counts][first] + np.random.default_rng(seed).random(len(first)) / 2
+    )
     fold = np.full(len(data), -1)
-    fold[counts] = fold_of_cell[cell]
-    return fold, len(cells)
+    fold[counts] = np.argsort(order)[cell] % folds
+    return fold, len(first)
+
+
+def _metric(loss: Loss) -> tuple[str, Callable[[Vector, Vector], Vector], int]:
+    """The error's name, its miss(prediction, value), and p: the error is (mean of miss^p)^(1/p)."""
+    if loss.takes_labels:
+        return "error rate", lambda x, y: 1.0 * ((x < 0) != (y < 0)), 1
+    if not loss.symmetric:  # its fit is biased on purpose, which a distance would count against it
+        return "pinball loss", loss.value, 1
+    name, power = ("RMSE", 2) if loss.quadratic else ("MAE", 1)
+    return name, lambda x, y: np.abs(x - y), power
 
 
 def _disparity(data: Observations, spreads: Vector) -> float:

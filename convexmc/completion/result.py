@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering
-from convexmc.completion.model import Model, Readout
+from convexmc.completion.model import Model
+from convexmc.completion.readout import Readout
 from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import Solution
 
-_BLOCK_CELLS = 2**20  # predicted at a time, so that index arrays stay small beside the table
+_BLOCK_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,9 +90,7 @@ class Completion:
         """
         table, data = self.solution.to_dense(), self.data  # which refuses a table too large
         n, m = data.shape
-        step = _BLOCK_CELLS // m + 1
-        for first in range(0, n, step):
-            rows = np.arange(first, min(first + step, n))
+        for rows in row_blocks(np.arange(n), m):
             table[rows] = self.predict(rows[:, None], np.arange(m))
         table[:, self.unfilled_cols] = np.nan
         counts = data.weights > 0
@@ -114,6 +113,11 @@ class Completion:
             f"Completion({self.model}, lam {self.lam:.4g}, rank {self.solution.rank}: held-out "
             f"{self.validation.metric} {self.error:.4g}, column means {means:.4g})"
         )
+
+
+def row_blocks(rows: Indices, m: int) -> list[Indices]:
+    """`rows`, each of m cells, in blocks whose temporary arrays stay small beside the table."""
+    return np.array_split(rows, len(rows) * m // _BLOCK_CELLS + 1)
 
 
 def filled_frame(frame: Any, positions: Sequence[int], table: Matrix, holed: Indices) -> Any:

@@ -1,25 +1,28 @@
-"""The search for a model: which centrings and alphas are tried, and in what order."""
+"""The search for a model: which centrings and alphas are tried, and the fit of the best."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from convexmc.completion.exact import exact_fit
 from convexmc.completion.holdout import Holdout
 from convexmc.completion.model import Model
+from convexmc.completion.result import Completion
 from convexmc.completion.validation import (
     ALPHAS,
     TIGHTEST,
     Curve,
-    Validation,
+    largest_gain,
     summary,
     trace_curves,
 )
-from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Loss, Squared
+from convexmc.problem.losses import Loss
+from convexmc.problem.norms import takes_alpha
 from convexmc.problem.observations import Observations
+from convexmc.solvers.driver import solve
 
 _FIRST_ALPHA = 0.5  # the centring is chosen at this alpha, which suits any sampling tolerably
 # alpha matters only if the rows' or columns' totals vary by more than this share of their mean.
@@ -33,62 +36,61 @@ _NEARLY_ALL, _WELL_FILLED = 0.1, 30
 _SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
 
 
-def choose(
-    holdout: Holdout,
+def choose_and_fit(
+    data: Observations,
     norm: str,
     loss: Loss,
+    *,
     lam: float | None,
-    alpha: float | None,
-    center: str | None,
-    scale: bool | None,
+    tol: float,
+    folds: int | None,
+    seed: int,
     n_jobs: int | None,
-) -> Validation:
-    """Choose, by held-out error, whichever of `lam`, `alpha`, `center` and `scale` are None."""
-    free_alpha = alpha is None and norm == "weighted"
-    plain = Model(norm, _FIRST_ALPHA if free_alpha else alpha, loss)
-    curves: list[Curve] = []
-    if lam is None and center in (None, "none") and isinstance(loss, Squared):
-        curves = _exact(holdout, replace(plain, scale=bool(scale)), n_jobs)
-    curves = curves or _search(holdout, plain, free_alpha, lam, center, scale, n_jobs)
-    return summary(holdout, curves)
-
-
-def _exact(holdout: Holdout, model: Model, n_jobs: int | None) -> list[Curve]:
-    """The one curve, of one point, if `model` fits the data exactly; otherwise none."""
-    if (fit := exact_fit(holdout.data, model)) is None:
-        return []
-    assert isinstance(fit.problem, Penalized)
-    [curve] = trace_curves(holdout, [model], [fit.problem.lam], n_jobs, TIGHTEST)
-    return [replace(curve, start=(fit.left, fit.right))]
+    **choices: Any,
+) -> Completion:
+    """The work of `convexmc.complete`. `choices` are fields of `Model`, or None to be chosen."""
+    holdout = Holdout(data, loss, folds, seed)
+    fixed: dict[str, Any] = {} if takes_alpha(norm) else {"alpha": None}
+    fixed |= {"center": "none", "scale": False} if loss.takes_labels else {}
+    fixed |= {name: given for name, given in choices.items() if given is not None}
+    plain = replace(Model(norm, fixed.get("alpha", _FIRST_ALPHA), loss), **fixed)
+    if lam is None and (exact := exact_fit(data, plain)):
+        negligible, fit = exact
+        [curve] = trace_curves(holdout, [plain], [negligible], n_jobs, TIGHTEST)
+        curves = [replace(curve, start=(fit.left, fit.right))]
+    else:
+        curves = _search(holdout, plain, fixed, lam, n_jobs)
+    validation = summary(holdout, curves)
+    best = validation.best
+    problem, readout = best.model.prepare(data, best.lam)
+    solution = solve(problem, tol=tol, start=best.start)
+    gain = min(best.gain, largest_gain(solution))
+    return Completion(data, validation, solution, replace(readout, gain=gain))
 
 
 def _search(
-    holdout: Holdout,
-    plain: Model,
-    free_alpha: bool,
-    lam: float | None,
-    center: str | None,
-    scale: bool | None,
-    n_jobs: int | None,
+    holdout: Holdout, plain: Model, fixed: dict[str, Any], lam: float | None, n_jobs: int | None
 ) -> list[Curve]:
-    """One choice at a time, each from the best so far: all combinations would cost too much."""
-    curves: list[Curve] = []
+    """Vary one choice at a time, from the best so far: all combinations would cost too much."""
+    curves: dict[Model, Curve] = {}
+
+    def vary(model: Model, **changes: Any) -> Model:
+        return replace(model, **changes | fixed)
 
     def best_after(*models: Model) -> Curve:
-        curves.extend(trace_curves(holdout, models, None if lam is None else [lam], n_jobs))
-        return min(curves, key=lambda curve: curve.error)
+        new = [model for model in dict.fromkeys(models) if model not in curves]
+        found = trace_curves(holdout, new, None if lam is None else [lam], n_jobs)
+        curves.update(zip(new, found, strict=True))
+        return min(curves.values(), key=lambda curve: curve.error)
 
-    ways = [("none", False)] if plain.labels else _centrings(holdout)
-    allowed = dict.fromkeys((center or c, s if scale is None else scale) for c, s in ways)
-    best = best_after(*(replace(plain, center=c, scale=s) for c, s in allowed))
-    nearly_exact = best.error < _NEARLY_EXACT * best.errors[0]
-    if center is None and not plain.labels and (nearly_exact or len(holdout.data) <= _SMALL):
-        best = best_after(*dict.fromkeys(replace(c.model, center="none") for c in curves))
-    if free_alpha and _is_uneven(holdout.data):
-        best = best_after(replace(best.model, alpha=min(ALPHAS)))
+    best = best_after(*(vary(plain, center=c, scale=s) for c, s in _centrings(holdout)))
+    if best.error < _NEARLY_EXACT * best.errors[0] or len(holdout.data) <= _SMALL:
+        best = best_after(*(vary(model, center="none") for model in curves))
+    if _is_uneven(holdout.data):
+        best = best_after(vary(best.model, alpha=min(ALPHAS)))
         if best.model.alpha == _FIRST_ALPHA:  # some weighting helped, so more might
-            best_after(replace(best.model, alpha=max(ALPHAS)))
-    return curves
+            best_after(vary(best.model, alpha=max(ALPHAS)))
+    return list(curves.values())
 
 
 def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 
-from convexmc.completion.holdout import Holdout
+from convexmc.completion.holdout import Holdout, gain
 from convexmc.completion.model import Model
 from convexmc.linalg.arrays import Matrix, Vector, finite_array
-from convexmc.problem.forms import Penalized
 from convexmc.problem.losses import Loss, Squared
+from convexmc.problem.norms import takes_alpha
 from convexmc.problem.observations import Observations
 from convexmc.solvers.driver import solve
 from convexmc.solvers.paths import descending, top_lam
@@ -38,30 +38,17 @@ _PATIENCE = 3  # steps without a change after which a path has levelled off
 class Curve:
     """The held-out error of one model at each lam that was tried, largest lam first.
 
-    `gains` are the factors that X was multiplied by, at each lam, to undo some of its shrinkage.
-    `start` is the factors of one fold's fit at the best lam, for a refit to start from.
+    `error` is the least, and `lam` the largest that reaches it. There, X was multiplied by `gain`
+    to undo some of its shrinkage, and one fold's fit had the factors `start`.
     """
 
     model: Model
     lams: Vector
     errors: Vector
-    gains: Vector
-    start: tuple[Matrix, Matrix] = field(repr=False)
-
-    @property
-    def lam(self) -> float:
-        """The lam of least error; of equals, the largest."""
-        return float(self.lams[np.argmin(self.errors)])
-
-    @property
-    def gain(self) -> float:
-        """The gain at that lam."""
-        return float(self.gains[np.argmin(self.errors)])
-
-    @property
-    def error(self) -> float:
-        """The least error."""
-        return float(self.errors.min())
+    lam: float
+    error: float
+    gain: float = 1.0
+    start: tuple[Matrix, Matrix] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +109,7 @@ def cross_validate(
     hold out 5,000. Centring and norm weights come from each training part alone. `n_jobs` is
     joblib's, and the result does not depend on it.
     """
-    choices: list[float | None] = [*ALPHAS] if norm == "weighted" else [None]
+    choices: list[float | None] = [*ALPHAS] if takes_alpha(norm) else [None]
     if alphas is not None:
         choices = finite_array("alphas", alphas, 1).tolist()
     if not choices:
@@ -134,9 +121,9 @@ def cross_validate(
 
 def summary(holdout: Holdout, curves: Sequence[Curve]) -> Validation:
     """The curves, beside the baselines of the folds that they were measured on."""
-    return Validation(
-        tuple(curves), holdout.baselines(), holdout.metric, len(holdout), holdout.mixed
-    )
+    means, offsets = holdout.baseline("mean", True), holdout.baseline("offsets", holdout.mixed)
+    baselines = {"column means": means, "offsets": offsets}
+    return Validation(tuple(curves), baselines, holdout.metric, len(holdout), holdout.mixed)
 
 
 def trace_curves(
@@ -146,41 +133,36 @@ def trace_curves(
     n_jobs: int | None,
     first_tol: float = _LOOSEST,
 ) -> list[Curve]:
-    """Walk down the models' paths in step. The solves of one step are independent jobs."""
-    walks = [_Walk(holdout, model, lams, first_tol) for model in models]
+    """Follow the models' paths in step. The solves of one step are independent jobs."""
+    paths = [_Path(holdout, model, lams, first_tol) for model in models]
     with Parallel(n_jobs=n_jobs) as parallel:
-        while going := [walk for walk in walks if not walk.finished]:
-            solutions = iter(parallel(job for walk in going for job in walk.jobs()))
-            for walk in going:
-                walk.advance([next(solutions) for _ in holdout.tests])
-    return [walk.curve() for walk in walks]
+        while going := [path for path in paths if not path.finished]:
+            solutions = iter(parallel(job for path in going for job in path.jobs()))
+            for path in going:
+                path.advance([next(solutions) for _ in holdout.tests])
+    return [path.curve for path in paths]
 
 
-class _Walk:
-    """One model's way down its path, on every fold at once."""
+class _Path:
+    """One model's fits as lam falls, on every fold at once, and their `curve` so far."""
 
     def __init__(self, holdout: Holdout, model: Model, lams: ArrayLike | None, tol: float) -> None:
-        self._holdout, self._model, self._stops_early = holdout, model, lams is None
-        self._folds = [model.prepare(holdout.training(k)) for k in range(len(holdout.tests))]
-        self._latest: Sequence[Solution | None] = [None] * len(self._folds)
-        self._errors: list[float] = []
-        self._gains: list[float] = []
-        n, m = holdout.data.shape
-        self._start: tuple[Matrix, Matrix] = np.zeros((n, 0)), np.zeros((m, 0))
-        self._tol, self._stopped = tol, False
+        self._holdout, self._tol, self._stops_early = holdout, tol, lams is None
         if lams is None:
-            centred, norm, _ = model.prepare(holdout.data)
-            self._lams = top_lam(centred, norm, model.loss) * _SHARES
+            whole = model.prepare(holdout.data)[0]
+            self._lams = top_lam(whole.data, whole.norm, whole.loss) * _SHARES
         else:
             self._lams = descending(lams)
-        if not len(holdout):
-            self._errors, self._gains, self._stopped = [math.nan], [1.0], True
-        elif lams is None:  # at lam_max, X is 0
-            self._record([np.zeros(len(test)) for test in holdout.tests], 1.0)
-
-    @property
-    def finished(self) -> bool:
-        return self._stopped or len(self._errors) == len(self._lams)
+        folds = [model.prepare(holdout.training(k)) for k in range(len(holdout.tests))]
+        self._problems, self._readouts = [fold[0] for fold in folds], [fold[1] for fold in folds]
+        self._latest: Sequence[Solution | None] = [None] * len(folds)
+        self._errors: list[float] = []
+        self.curve = Curve(
+            model, self._lams[:1], np.array([math.nan]), float(self._lams[0]), math.nan
+        )
+        self.finished = not len(holdout)
+        if lams is None and not self.finished:  # at lam_max, X is 0
+            self._record(holdout.gather(lambda k, i, j: self._readouts[k].restore(i, j, 0.0)))
 
     def jobs(self) -> list[Any]:
         """Each fold's solve at the next lam.
@@ -189,79 +171,55 @@ class _Walk:
         number of observations. So a fold gets the root of its share of lam.
         """
         lam, total = self._lams[len(self._errors)], len(self._holdout.data)
+        problems = (replace(p, lam=lam * math.sqrt(len(p.data) / total)) for p in self._problems)
         return [
-            delayed(solve)(
-                Penalized(train, norm, lam * math.sqrt(len(train) / total), self._model.loss),
-                tol=self._tol,
-                start=start,
-                strict=False,
-            )
-            for (train, norm, _), start in zip(self._folds, self._latest, strict=True)
+            delayed(solve)(problem, tol=self._tol, start=start, strict=False)
+            for problem, start in zip(problems, self._latest, strict=True)
         ]
 
-    def advance(self, solutions: Sequence[Solution]) -> None:
+    def advance(self, fits: Sequence[Solution]) -> None:
         """Score the solutions of `jobs`, and decide whether to go on."""
-        self._latest, holdout, first = solutions, self._holdout, solutions[0]
-        entries = [
-            readout.entries(solutions[k], *holdout.cells(k))
-            for k, (_, _, readout) in enumerate(self._folds)
-        ]
-        turned_up = self._record(entries, min(self._best_gain(entries), largest_gain(first)))
-        if np.argmin(self._errors) == len(self._errors) - 1:
-            self._start = first.left, first.right
+        self._latest, holdout, first = fits, self._holdout, fits[0]
+        centrings = [readout.centering for readout in self._readouts]
+        base = holdout.gather(lambda k, i, j: centrings[k].restore(i, j, 0))
+        full = holdout.gather(lambda k, i, j: centrings[k].restore(i, j, fits[k].predict(i, j)))
+        best_gain = min(holdout.best_gain(base, full - base), largest_gain(first))
+        readouts = [replace(readout, gain=best_gain) for readout in self._readouts]
+        predictions = holdout.gather(lambda k, i, j: readouts[k].predict(fits[k], i, j))
+        turned_up = self._record(predictions, gain=best_gain, start=(first.left, first.right))
 
         problem = first.problem
-        x = first.predict(problem.data.rows, problem.data.cols)
-        loss = problem.total_loss(x)
+        loss = problem.total_loss(problem.data.cells.apply(first.left, first.right))
         wanted = _SHARE_OF_LOSS * loss / first.objective if first.objective else _LOOSEST
         self._tol = min(max(wanted, TIGHTEST), _LOOSEST)
         recent, earlier = self._errors[-_PATIENCE:], self._errors[:-_PATIENCE]
-        level = min(recent) >= (1 - _NO_CHANGE) * min(earlier, default=math.inf)
+        levelled_off = min(recent) >= (1 - _NO_CHANGE) * min(earlier, default=math.inf)
         # The top of a path can be flat, or bumpy for labels and small data, before it falls. Once
         # the fit has halved the loss, that part is past.
         past_top = loss <= problem.loss_at_zero / 2
-        smooth = len(self._folds) == 1 and not self._model.labels
-        self._stopped = self._stops_early and (
-            (turned_up or level) if past_top else (turned_up and smooth)
-        )
+        smooth = len(fits) == 1 and not problem.loss.takes_labels
+        past_best = (turned_up or levelled_off) if past_top else (turned_up and smooth)
+        self.finished = (past_best and self._stops_early) or len(self._errors) == len(self._lams)
 
-    def curve(self) -> Curve:
-        errors, gains = np.array(self._errors), np.array(self._gains)
-        return Curve(self._model, self._lams[: len(errors)], errors, gains, self._start)
-
-    def _best_gain(self, entries: Sequence[Vector]) -> float:
-        base, change = [], []
-        for k, (_, _, readout) in enumerate(self._folds):
-            rows, cols = self._holdout.cells(k)
-            base.append(readout.centering.restore(rows, cols, 0))
-            change.append(readout.centering.col_scales[cols] * entries[k])
-        return max(self._holdout.best_multiple(base, change), 1.0)
-
-    def _record(self, entries: Sequence[Vector], gain: float) -> bool:
-        """Add the error of these held-out entries of X, and say if it is clearly past the least."""
-        holdout = self._holdout
-        misses = holdout.misses(
-            [
-                readout.restore(*holdout.cells(k), gain * entries[k])
-                for k, (_, _, readout) in enumerate(self._folds)
-            ]
-        )
+    def _record(self, predictions: Vector, **fit: Any) -> bool:
+        """Extend the curve by one lam, and say whether its error is clearly above the least."""
+        holdout, misses = self._holdout, self._holdout.misses(predictions)
         error, least = holdout.error(misses), min(self._errors, default=math.inf)
         self._errors.append(error)
-        self._gains.append(gain)
+        lams = self._lams[: len(self._errors)]
+        self.curve = replace(self.curve, lams=lams, errors=np.array(self._errors))
         if error < least:
+            self.curve = replace(self.curve, lam=float(lams[-1]), error=error, **fit)
             self._least_misses = misses
         return error > (1 + _NO_CHANGE) * least and holdout.is_worse(misses, self._least_misses)
 
 
 def largest_gain(solution: Solution) -> float:
-    """The multiple of X that fits its own observations best, or 1 if the loss is not squared.
+    """The multiple of X that fits its own observations best, or 1 if the loss is not quadratic.
 
     It undoes all that the norm shrank them by, so it is the most that a gain may be.
     """
-    data = solution.problem.data
-    if not isinstance(solution.problem.loss, Squared):
+    if not solution.problem.loss.quadratic:
         return 1.0
-    x = solution.predict(data.rows, data.cols)
-    size = data.weights @ np.square(x)
-    return max(float(data.weights @ (x * data.values) / size), 1.0) if size else 1.0
+    data = solution.problem.data
+    return gain(data.cells.apply(solution.left, solution.right), data.values, data.weights)

@@ -8,8 +8,8 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.result import Completion
+from convexmc.completion.search import choose_and_fit
 from convexmc.problem.labels import is_frame
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.observations import Observations
@@ -36,8 +36,9 @@ def complete(
     is certified to `tol`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
     """
     observations, columns = _read_frame(data) if is_frame(data) else (_as_observations(data), [])
+    choices = {"alpha": alpha, "center": center, "scale": scale}
     found = choose_and_fit(
-        observations, norm, loss, lam, alpha, center, scale, tol, folds, seed, n_jobs
+        observations, norm, loss, lam=lam, tol=tol, folds=folds, seed=seed, n_jobs=n_jobs, **choices
     )
     return replace(found, frame=data.copy(), frame_columns=columns) if columns else found
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from convexmc.completion.centering import Centering
-from convexmc.completion.model import Readout, observed_lines
+from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.linalg.arrays import finite_array, nonnegative
 from convexmc.problem.forms import PARAMETERS, Problem
@@ -123,7 +123,8 @@ def _readout(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Readout:
         for part in _CENTRINGS
     )
     limits, signs, gain = (arrays["low"], arrays["high"]), arrays["signs"], arrays["gain"]
-    return Readout(centering, fallback, observed_lines(data), limits, bool(signs), float(gain))
+    observed = Readout.plain(data, centering).observed
+    return Readout(centering, fallback, observed, limits, bool(signs), float(gain))
 
 
 def _verified(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Solution:

@@ -15,8 +15,8 @@ import openpyxl
 import pytest
 
 import convexmc as cm
-from convexmc import completion
 from convexmc.cli import flags, main, solve
+from convexmc.completion.centering import CENTERS
 from convexmc.files import load_readout
 from convexmc.files.options import Options
 
@@ -230,7 +230,7 @@ def test_a_first_pair_of_new_labels_is_not_taken_for_a_header(run):
 
 
 def test_the_flags_match_the_library():
-    assert flags.CENTERS == completion.CENTERS
+    assert flags.CENTERS == CENTERS
     assert flags._READING.keys() == {field.name for field in fields(Options)}
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
-from convexmc.completion import CENTERS
+from convexmc.completion.centering import CENTERS
 from tests.completion.samples import low_rank, noisy_data
 
 

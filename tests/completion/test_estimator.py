@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import convexmc as cm
 from benchmarks.imputation import IMPUTERS, score
-from convexmc.completion import CENTERS
+from convexmc.completion.centering import CENTERS
 from tests.completion.samples import low_rank
 
 nan = np.nan
@@ -39,6 +39,15 @@ def test_transform_gives_fitted_rows_their_fitted_values(center, scale):
     assert_allclose(filled, completer.completion_.to_dense(), atol=1e-3)
     assert_array_equal(filled[known], table[known])
     assert_array_equal(table, before)
+
+
+def test_a_row_is_filled_alike_whatever_rows_come_with_it():
+    stars = np.clip(np.round(3 + 1.5 * low_rank()[1]), 1, 5)
+    completer = cm.MatrixCompleter(lam=20, folds=2).fit(stars)
+    rows = np.vstack([stars[:4], 10 * stars[:4], np.full((1, 16), nan), np.ones((1, 16))])
+    together = completer.transform(rows)
+    assert_allclose(together, np.vstack([completer.transform([row]) for row in rows]), rtol=1e-12)
+    assert together[:4].max() <= 5 < together[4:8][np.isnan(rows[4:8])].max()
 
 
 def test_a_dataframe_comes_back_as_one_and_a_pipeline_takes_it():

@@ -13,7 +13,7 @@ def test_a_repeated_cell_is_never_on_both_sides_of_a_split():
     assert len(holdout) == 200
     for k in range(5):
         train = holdout.training(k)
-        held = set(zip(*holdout.cells(k), strict=True))
+        held = set(zip(data.rows[holdout.tests[k]], data.cols[holdout.tests[k]], strict=True))
         assert not held & set(zip(train.rows, train.cols, strict=True))
 
 
@@ -48,11 +48,11 @@ def test_columns_have_mixed_units_only_if_their_spreads_differ_beyond_chance():
 def test_the_error_suits_the_loss(loss, metric, error):
     holdout = Holdout(cm.Observations.from_dense([[1, -1]]), loss, None, 0)
     assert holdout.metric == metric
-    assert holdout.error(holdout.misses([np.ones(2)])) == pytest.approx(error)
+    assert holdout.error(holdout.misses(np.ones(2))) == pytest.approx(error)
 
 
 def test_a_quantile_is_scored_by_its_own_loss():
     holdout = Holdout(cm.Observations.from_dense([[1, -1]]), cm.Quantile(0.9), None, 0)
     assert holdout.metric == "pinball loss"
-    assert holdout.error(holdout.misses([np.ones(2)])) == pytest.approx(0.1)
-    assert holdout.error(holdout.misses([-np.ones(2)])) == pytest.approx(0.9)
+    assert holdout.error(holdout.misses(np.ones(2))) == pytest.approx(0.1)
+    assert holdout.error(holdout.misses(-np.ones(2))) == pytest.approx(0.9)
