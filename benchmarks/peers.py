@@ -9,7 +9,7 @@ import math
 import subprocess
 import warnings
 from contextlib import nullcontext
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -54,7 +54,7 @@ def score(problem: cm.Problem, answer: Answer) -> Trial:
         weights = [(p + shift * p.mean(), q + shift * q.mean()) for shift in _SHIFTS]
     candidates = (cm.Candidate(left, right, z, pair) for z in duals for pair in weights)
     proofs = (cm.certify(problem, candidate, TOL) for candidate in candidates)
-    proof = reduce(partial(combine, problem), proofs)
+    proof = reduce(combine, proofs)
     return Trial(answer.seconds, proof.upper, proof.gap)
 
 

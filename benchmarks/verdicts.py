@@ -7,12 +7,10 @@ bounds. The optimum itself is enclosed by a separate, much tighter solve that `c
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.optimize import brentq
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
@@ -96,7 +94,7 @@ def _truth(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
             own, violation = loss + problem.lam * norms, np.zeros(2)
         case cm.NormBall():
             own, violation = np.full(2, loss), norms / problem.radius - 1
-            floor = problem.total_loss(0 * x) / 1000
+            floor = best.certificate.scale
         case cm.MinNorm():
             own, violation = norms, np.array([_violation(problem, x, n) for n in norms[::-1]])
     excess = (own - [best.objective, best.lower_bound]) / np.maximum(own, floor or 1e-300)
@@ -112,19 +110,12 @@ def _max_norm(matrix: Matrix, tol: float) -> np.ndarray:
 
 
 def _violation(problem: cm.MinNorm, x: np.ndarray, norm: float) -> float:
-    data, fit, budget = problem.data, problem.fit.best, problem.budget
-    if (loss := problem.total_loss(x)) <= budget:
-        return 0.0
-    move, step = fit.nearest(x) - x, 1.0
-    if problem.total_loss(x + move) < budget:
-        step = brentq(
-            lambda s: problem.total_loss(x + s * move) - budget,
-            0,
-            1,
-            xtol=1e-20,
-            rtol=1e-9,
-            maxiter=1000,
-        )
-    once = fit.distinct
-    c = problem.norm.of_cells(data.rows[once], data.cols[once], step * move[once], data.shape)
-    return min(loss / budget - 1 if budget else math.inf, c / (norm + 2 * c))
+    data, fit, y = problem.data, problem.fit.best, problem.data.values
+    if problem.budget:
+        return max(problem.total_loss(x) / problem.budget - 1, 0.0)
+    once, level = fit.distinct, 0.0 if problem.loss.takes_labels or not np.ptp(y) else y.mean()
+    c, spread = (
+        problem.norm.of_cells(data.rows[once], data.cols[once], residual[once], data.shape)
+        for residual in (fit.nearest(x) - x, fit.nearest(0 * x + level) - level)
+    )
+    return c / min(norm + 2 * c, spread)

@@ -135,7 +135,7 @@ def _verified(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Solution:
     tol, status = nonnegative("tol", header["tol"]), Status(header["status"])
     certificate = certify(problem, candidate)
     if certificate.probabilistic and certificate.gap > tol:  # with a target, it tries harder
-        certificate = combine(problem, certificate, certify(problem, candidate, tol))
+        certificate = combine(certificate, certify(problem, candidate, tol))
     if certificate.gap <= tol:
         status = Status.CERTIFIED
     elif status == Status.CERTIFIED:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 
@@ -14,6 +17,16 @@ FAILURE_PROBABILITY = 1e-9
 
 _MAX_STEPS = 768  # resolves a relative eigenvalue gap of about 3e-4 with no help from convergence
 _STRIDE = 16  # steps between enclosures
+_BASIS_ERROR = 1024 * EPS  # per column: loss of orthogonality, and LAPACK's backward error
+
+
+def digest(*arrays: ArrayLike) -> int:
+    """A cryptographic hash of the arrays, as a seed: repeatable, yet nobody can steer by it."""
+    hashed = hashlib.sha256()
+    for array in map(np.ascontiguousarray, arrays):
+        hashed.update(f"{array.dtype}{array.shape}".encode())
+        hashed.update(array.ravel().data)
+    return int.from_bytes(hashed.digest())
 
 
 def enclosures(
@@ -27,13 +40,16 @@ def enclosures(
     1, so |γ|·Π(λ − θ_i) ≤ Πβ_i, where γ is the component of v along λ's eigenvector. For v uniform
     on the sphere in n dimensions, |γ| < δ/√n has probability below δ. Otherwise λ is at most the
     largest root of Π(t − θ_i) = Πβ_i·√n/δ.
+
+    That chance holds only if C was not chosen to suit v. So `seed` must be the `digest` of all that
+    `apply` depends on, and v is drawn from that and from the digest of `deflated`.
     """
     n, offset = deflated.shape
     limit = min(_MAX_STEPS, n - offset)
     vectors = np.empty((offset + 2 * _STRIDE, n))
     vectors[:offset] = deflated.T
     tridiagonal = np.zeros((limit + 1, limit + 1))
-    start = np.random.default_rng(seed).standard_normal((n,))
+    start = np.random.default_rng([seed, digest(deflated)]).standard_normal((n,))
     if limit == 0 or _append(vectors, offset, start) == 0:
         yield 0.0, 0.0
         return
@@ -53,6 +69,49 @@ def enclosures(
             yield top, (top + excess) * (1 + 16 * k * EPS)
             if exhausted:
                 return
+
+
+class Enclosure(NamedTuple):
+    """lower ≤ λ ≤ upper. No more steps could bring `upper` below `limit`.
+
+    `rounding` is the relative allowance that both of those include.
+    """
+
+    lower: float
+    limit: float
+    upper: float
+    rounding: float
+
+
+def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
+    """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA, for a CSR matrix A.
+
+    Let Q be an orthonormal basis for the guide. In the basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If
+    C ⪯ βI then G is at most the same matrix with βI for C, whose largest eigenvalue depends only on
+    H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a loose β will do, however
+    closely their eigenvalues crowd.
+    """
+    basis, wide = orthonormal(guide), tall.T
+    image = wide @ (tall @ basis)
+    head = basis.T @ image
+    coupling = np.asarray(np.linalg.qr(image - basis @ head, mode="r"))
+    rounding = _BASIS_ERROR * (2 * len(head) + 1)
+
+    def top(beta: float) -> float:
+        arrow = np.block([[head, coupling.T], [coupling, beta * np.eye(len(coupling))]])
+        return float(np.linalg.eigvalsh(arrow).max(initial=beta)) * (1 + rounding)
+
+    inside = float(np.linalg.eigvalsh(head).max(initial=0.0))
+    seed = digest(tall.shape, tall.indptr, tall.indices, tall.data)
+    for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
+        yield Enclosure(max(inside, ritz), top(ritz), top(beta), rounding)
+
+
+def orthonormal(guide: Matrix) -> Matrix:
+    """Orthonormal columns that span the guide, whatever its scale and even if it holds NaN."""
+    guide = np.where(np.isfinite(guide), guide, 0.0)
+    largest = np.abs(guide).max(axis=0)
+    return np.linalg.qr(guide[:, largest > 0] / largest[largest > 0])[0]
 
 
 def _root(gaps: Vector, level: float) -> float:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-import zlib
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, power_of_two
 from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.factors import as_factors
-from convexmc.linalg.lanczos import enclosures
+from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.linalg.lowrank import orthonormalize, row_lengths
 from convexmc.linalg.operand import checked_matrix
 from convexmc.linalg.partial_svd import PlusLowRank, Svd, partial_svt
@@ -118,8 +118,8 @@ def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
         image = a @ x
         return transposed @ (image - u @ (u.T @ image))
 
-    # Seeded by the vectors: repeatable, yet independent of the draws that found them.
-    for lower, upper in enclosures(gram, v, seed=zlib.crc32(v.tobytes()) + 1):
+    base = sp.find(a.base) if sp.issparse(a.base) else [a.base]
+    for lower, upper in enclosures(gram, v, digest(*base, a.left, a.right, u)):
         if math.sqrt(upper) <= level or math.sqrt(lower) > level:
             break
     return math.sqrt(upper) <= level

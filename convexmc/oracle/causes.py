@@ -14,20 +14,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge, leading_part
 from convexmc.problem.forms import (
-    MinNorm,
     NormBall,
-    Penalized,
     Problem,
 )
-from convexmc.problem.norms import MaxNorm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, dual_norm_bound
-from convexmc.proof.evaluation import evaluate
 from convexmc.solvers.solution import Solution
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,
@@ -111,9 +107,8 @@ def _transposed(case: _Case) -> Cause | None:
 
 def _pasted(case: _Case) -> Cause | None:
     data = case.problem.data
-    cells = data.rows * data.shape[1] + data.cols
-    _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
-    once = (counts[cell] == 1) & (data.weights > 0)
+    cell = data.cells.groups.cell
+    once = (np.bincount(cell)[cell] == 1) & (data.weights > 0)
     y = data.values[once]
     if not y.any() or np.abs(case.x[once] - y).max() > _SINGLE * np.abs(y).max():
         return None
@@ -140,11 +135,11 @@ def _parameter(case: _Case) -> Cause | None:
         0.5: "half the given one: a factor of 2 in the loss or the penalty?",
     }
     if case.rank == 0:  # zero is optimal for a radius of 0 too, but that would explain nothing
-        return _zero_fit(case, problem) if isinstance(problem, Penalized) else None
+        return None if problem.bounded else _zero_fit(case, problem)
     if (estimate := _best_parameter(case, problem)) is None:
         return None
     # With a kink in the loss, one matrix can be optimal for a whole range of lam.
-    vague = isinstance(problem, Penalized) and math.isinf(problem.loss.curvature)
+    vague = not problem.bounded and math.isinf(problem.loss.curvature)
     guesses = [
         (factor * given, f"which is {remark}")
         for factor, remark in slips.items()
@@ -158,21 +153,20 @@ def _parameter(case: _Case) -> Cause | None:
     return None
 
 
-def _zero_fit(case: _Case, problem: Penalized) -> Cause:
+def _zero_fit(case: _Case, problem: Problem) -> Cause:
     """The zero matrix is optimal for every lam from the dual norm of the loss's slope upwards."""
-    data, slope = problem.data, case.part
-    if isinstance(problem.norm, MaxNorm):
-        slope = replace(slope, weights=(data.row_totals, data.col_totals))
+    data, lam = problem.data, problem.parameter.value
+    slope = replace(case.part, weights=(data.row_totals, data.col_totals))
     enough = dual_norm_bound(problem, slope).value
     explanation = f"the candidate is zero, which is optimal for lam = {enough:.6g} and above"
-    if enough <= 2 * problem.lam:
+    if enough <= 2 * lam:
         explanation += ", as twice the given lam is"
-    if enough <= len(data) * problem.lam:
+    if enough <= len(data) * lam:
         explanation += (
             f"; a mean loss in place of the sum would give this, as it multiplies lam by "
             f"{len(data):,}, the number of observations"
         )
-    return Cause("lam", explanation, replace(problem, lam=enough))
+    return Cause("lam", explanation, _changed(problem, lam=enough))
 
 
 def _data(case: _Case) -> Cause | None:
@@ -186,10 +180,9 @@ def _data(case: _Case) -> Cause | None:
 def _misreadings(data: Observations) -> Iterator[tuple[str, Observations]]:
     if not data.values.all() and (data.values * data.weights).any():
         yield "its stored zeros dropped", data.subset(data.values != 0)
-    cells, cell = np.unique(data.rows * data.shape[1] + data.cols, return_inverse=True)
-    if len(cells) < len(data):
-        rows, cols = np.divmod(cells, data.shape[1])
-        sums = np.bincount(cell, data.values)
+    first, cell = data.cells.groups
+    if len(first) < len(data):
+        rows, cols, sums = data.rows[first], data.cols[first], np.bincount(cell, data.values)
         yield "its repeated cells summed", Observations(rows, cols, sums, data.shape)
         means = sums / np.bincount(cell)
         yield "each repeated cell counted once", Observations(rows, cols, means, data.shape)
@@ -200,18 +193,19 @@ def _misreadings(data: Observations) -> Iterator[tuple[str, Observations]]:
 def _norm(case: _Case) -> Cause | None:
     """The candidate solves this problem for another norm, at some value of its parameter."""
     problem = case.problem
-    norms: dict[str, TraceNorm | WeightedTraceNorm] = {}
-    if not isinstance(problem.norm, TraceNorm):
+    norms: dict[str, Norm] = {}
+    p, q = problem.norm.weights(problem.data.shape)
+    if not (plain := problem.norm.fixed and (p == 1).all() and (q == 1).all()):
         norms["the plain trace norm"] = TraceNorm()
-    if isinstance(problem.norm, WeightedTraceNorm):
-        squared = WeightedTraceNorm(problem.norm.p**2, problem.norm.q**2)
+    if problem.norm.fixed and not plain:
+        squared = WeightedTraceNorm(p**2, q**2)
         norms["the weighted trace norm without the square root of its weights"] = squared
     for alpha in (0.5, 1):
         described = f"the weighted trace norm with empirical weights and alpha = {alpha}"
         norms[described] = WeightedTraceNorm.empirical(problem.data, alpha)
     for described, norm in norms.items():
         other = _changed(problem, norm=norm)
-        if isinstance(other, Penalized | NormBall):  # a budget does not depend on the norm's scale
+        if other is not None and other.bounded != "loss":  # a budget ignores the norm's scale
             other = _changed(other, **{other.parameter[0]: _best_parameter(case, other)})
         if other is not None and case.solves(other):
             name, value = other.parameter
@@ -229,7 +223,8 @@ def _rank_capped(case: _Case) -> Cause | None:
     best = case.optimum.objective
     error = finding.evaluation.objective.lower - best
     part = leading_part(case.problem, case.optimum.left, case.optimum.right)
-    cut = evaluate(case.problem, part.left[:, : case.rank], part.right[:, : case.rank], case.tol)
+    left, right = part.left[:, : case.rank], part.right[:, : case.rank]
+    cut = case.effort.evaluate(case.problem, left, right, case.tol)
     if math.isclose(cut.objective.upper - best, error, rel_tol=_SAME):
         return Cause("rank", f"rank capped too low: {ranks}, and truncating that does no better")
     capped = case.effort.solve(
@@ -248,7 +243,7 @@ def _stopped_early(case: _Case) -> Cause | None:
     the first.
     """
     data, optimum = case.problem.data, case.optimum
-    if isinstance(case.problem.norm, MaxNorm) or not (optimum.certified and optimum.lower_bound):
+    if not (case.problem.norm.fixed and optimum.certified and optimum.lower_bound):
         return None  # there are many optima, which differ in the missing cells themselves
     left = np.hstack([case.part.left, -optimum.left])
     right = np.hstack([case.part.right, optimum.right])
@@ -259,7 +254,7 @@ def _stopped_early(case: _Case) -> Cause | None:
     if not 0 < seen < _HIDDEN * anywhere:
         return None
     # Chernoff's bound on the chance that Gaussian noise falls this low in so many cells.
-    per_cell = sp.csr_array((data.weights, (data.rows, data.cols))).data
+    per_cell = case.problem.operator.diagonal(data.weights).data
     count, ratio = total**2 / (per_cell @ per_cell), seen / anywhere
     if (ratio * math.exp(1 - ratio)) ** (count / 2) > _BY_CHANCE:
         return None
@@ -280,10 +275,10 @@ def _changed(problem: Problem, **changes: Any) -> Problem | None:
 
 def _best_parameter(case: _Case, problem: Problem) -> float | None:
     """The lam, radius or budget for which the candidate could be optimal, if any."""
-    if isinstance(problem, MinNorm):
+    if problem.bounded == "loss":
         return problem.total_loss(case.x)
-    size = evaluate(problem, case.finding.left, case.finding.right, case.tol).norm.upper
-    if isinstance(problem, NormBall) or size == 0:
+    size = case.effort.evaluate(problem, case.finding.left, case.finding.right, case.tol).norm.upper
+    if problem.bounded or size == 0:
         return size
     slope = case.part.dual
     if math.isinf(problem.loss.curvature):  # at a kink, only a solve can tell which slope applies
@@ -301,15 +296,11 @@ def _may_be_stationary(problem: Problem, part: Candidate) -> bool:
     At an optimum with balanced factors L and R, (ZR, ZᵀL) is opposite to (diag(p)·L, diag(q)·R).
     """
     data, norm = problem.data, problem.norm
-    if isinstance(norm, MaxNorm) or math.isinf(problem.loss.curvature) or not part.left.size:
-        return True
-    if isinstance(problem, MinNorm) and problem.budget == 0:
+    if not norm.fixed or math.isinf(problem.fit.curvature) or not part.left.size:
         return True
     p, q = norm.weights(data.shape)
     left, right = WeightedTraceNorm(p, q).balance(part.left, part.right)
-    x = data.cells.apply(left, right)
-    slopes = problem.fit.gradient(x)
-    z = sp.csr_array((slopes, (data.rows, data.cols)), shape=data.shape)
+    z = problem.operator.adjoint(problem.fit.gradient(problem.operator.apply(left, right))).tocsr()
     roots: Vector = np.sqrt(np.concatenate([p, q]))[:, None]
     pull: Matrix = -np.vstack([z @ right, z.T @ left]) / np.where(roots > 0, roots, np.inf)
     place = roots * np.vstack([left, right])

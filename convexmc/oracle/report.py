@@ -15,7 +15,7 @@ from convexmc.linalg.factors import are_factors, as_factors
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
 from convexmc.oracle.causes import Cause, likely_cause
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
-from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
+from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels, axis_labels, in_order
 from convexmc.problem.observations import Observations
 from convexmc.problem.rounding import Bounds
@@ -73,11 +73,9 @@ class Report(Finding):
             "optimum": _span(self.optimum, 10),
             "excess": f"{_span(self.excess, 3)}, relative",
         }
-        if isinstance(problem, NormBall):
-            lines["norm"] = f"{_span(own.norm, 10)}, for a radius of {problem.radius:.10g}"
-        if isinstance(problem, MinNorm):
-            lines["loss"] = f"{_span(own.loss, 10)}, for a budget of {problem.budget:.10g}"
-        if not isinstance(problem, Penalized):
+        if problem.bounded:
+            (name, limit), reached = problem.parameter, getattr(own, problem.bounded)
+            lines[problem.bounded] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
             lines["violation"] = f"{_span(self.violation, 3)}, relative"
         if self.certificate.probabilistic:
             lines["proof"] = f"probabilistic: wrong with a chance below {FAILURE_PROBABILITY:g}"
@@ -110,8 +108,7 @@ def check(
     `problem`, so a wrong one can cost time but cannot change a verdict.
 
     `time_limit` is in seconds. If it runs out first, the verdict is "undecided"; what is left of it
-    goes to the search for `Report.cause`. Bounding the candidate, and the last proof, are never
-    cut short.
+    goes to the search for `Report.cause`. Only the work of one proof comes on top of it.
     """
     check_request(problem, tol)
     effort = Effort(math.inf if time_limit is None else nonnegative("time_limit", time_limit))

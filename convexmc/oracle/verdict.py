@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix
-from convexmc.problem.forms import MinNorm, Problem
+from convexmc.linalg.blas import one_blas_thread
+from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine
 from convexmc.proof.evaluation import Evaluation, evaluate, excess
 from convexmc.solvers.driver import MIN_TOL, solve
 from convexmc.solvers.solution import Solution
+from convexmc.solvers.standard import expanded
 from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
@@ -44,6 +46,10 @@ class Effort:
     def seconds_left(self) -> float:
         """0 once the time is up, and infinite if there is no limit."""
         return max(self._deadline - time.perf_counter(), 0.0)
+
+    def evaluate(self, problem: Problem, left: Matrix, right: Matrix, tol: float) -> Evaluation:
+        """The tightest bounds on what a matrix achieves that are within reach."""
+        return evaluate(problem, left, right, tol, self._deadline)
 
     def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
         """The best solution that is within reach, certified or not."""
@@ -74,7 +80,7 @@ class Finding:
 
     @property
     def violation(self) -> Bounds:
-        """Bounds on the relative violation of the constraint: see `convexmc.proof.evaluation`."""
+        """Bounds on the relative violation of the constraint: see the form's `violation`."""
         return self.evaluation.violation
 
     @property
@@ -89,6 +95,7 @@ class Finding:
         return Verdict.UNDECIDED
 
 
+@one_blas_thread()
 def judge(
     problem: Problem,
     left: Matrix,
@@ -98,10 +105,10 @@ def judge(
     reference: Solution | Candidate | None = None,
 ) -> Finding:
     """The first finding that settles the verdict, or else the tightest one that `effort` allows."""
-    evaluation = evaluate(problem, left, right, _FINEST * tol)
+    evaluation = effort.evaluate(problem, left, right, _FINEST * tol)
     best = None
     for proof in _certificates(problem, left, right, tol, effort, reference):
-        best = proof if best is None else combine(problem, best, proof)
+        best = proof if best is None else combine(best, proof)
         finding = Finding(
             problem,
             left,
@@ -119,10 +126,9 @@ def judge(
 def leading_part(problem: Problem, left: Matrix, right: Matrix) -> Candidate:
     """X in balanced factors, less what rounding to float32 adds, with the loss's slope as dual."""
     whole = starting_candidate(problem, (left, right), None)
-    p, _ = problem.norm.weights(problem.data.shape)
-    values = p @ np.square(whole.left)
+    values = problem.compact[0].weight_set[0].centre @ np.square(whole.left)
     keep = values > _NOISE * values.max(initial=0)
-    return replace(whole, left=whole.left[:, keep], right=whole.right[:, keep])
+    return expanded(problem, replace(whole, left=whole.left[:, keep], right=whole.right[:, keep]))
 
 
 def _certificates(
@@ -142,8 +148,8 @@ def _certificates(
     yield (proof := certify(problem, own, tol))
 
     start: Solution | tuple[Matrix, Matrix] | None = own.left, own.right
-    width, at_zero = proof.gap, problem.loss_at_zero
-    if not isinstance(problem, MinNorm) and proof.upper > at_zero:
+    width = proof.gap
+    if problem.bounded != "loss" and proof.upper > problem.loss_at_zero:
         start = None  # a matrix that is worse than zero is a worse start, too
     if reference is not None and known.gap < width:
         start = reference if isinstance(reference, Solution) else (claim.left, claim.right)

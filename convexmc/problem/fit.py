@@ -13,7 +13,7 @@ from convexmc.linalg.errors import InfeasibleError
 from convexmc.problem.best_fit import BestFit, best_fit
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
-from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, UNDERFLOW
 
 
 class Fit:
@@ -83,6 +83,15 @@ class Fit:
         return self._sum(terms, x, error) * (1 + SUM_ERROR)
 
     @cached_property
+    def centre(self) -> float:
+        """The offset of the values: their mean. Labels have none, and a constant is all signal."""
+        y, w = self.data.values, self.data.weights
+        counted = y[w > 0]
+        if self.loss.takes_labels or np.ptp(counted) <= SUM_ERROR * np.abs(counted).max():
+            return 0.0
+        return float(counted.mean() if self.exact else w / w.sum() @ y)
+
+    @cached_property
     def best(self) -> BestFit:
         """The entries that make the loss least, which a repair moves towards."""
         return best_fit(self.data, self.loss)
@@ -90,7 +99,7 @@ class Fit:
     def require(self, budget: float) -> None:
         """Raise InfeasibleError if no entries meet the budget."""
         least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
-        if budget < least * (1 - 16 * EPS):
+        if least > budget * (1 + BUDGET_ERROR):
             raise InfeasibleError(
                 f"the budget is {budget:g}, but repeated cells that disagree, such as "
                 f"{self.data.cell_name(self.best.conflicts[0, 0])}, keep the loss of every matrix "

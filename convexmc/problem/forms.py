@@ -15,27 +15,32 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Vector, nonnegative
+from convexmc.linalg.arrays import EPS, Indices, Vector, nonnegative
 from convexmc.problem.fit import ExactFit, Fit
+from convexmc.problem.loss_check import check_loss
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
 from convexmc.problem.norms.weights import Weights
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, Bounds
 
 #: c(z), the conjugate of a form's fit: as computed, or rounded up.
 Conjugate: TypeAlias = Callable[[Vector], float]
+#: Some of the rows, or of the columns.
+Lines: TypeAlias = Indices | slice
 
 # A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
 # best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
 _AMPLE = 1000.0
+# A loss with a kink is of first order in the residuals, so their rounding alone leaves about this.
+_NEGLIGIBLE_AT_A_KINK = 1e-12
 # Squares and products of numbers in this range neither overflow nor vanish in double precision.
 _SMALLEST, _LARGEST = 1e-120, 1e120
 # The loss at X = 0 must leave room below it for a gap, and above it for a poor iterate.
@@ -67,6 +72,8 @@ class Form(ABC):
     norm: Norm
     loss: Loss
     parameter_name: ClassVar[str]
+    #: The name of the quantity that the parameter is a limit on, if it is one.
+    bounded: ClassVar[str | None] = None
 
     @property
     @abstractmethod
@@ -93,12 +100,37 @@ class Form(ABC):
         """What f(X) + d·‖X‖ ≥ −c(z) proves of the optimum, but for the last roundings."""
 
     @abstractmethod
-    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
-        """The d at which `lower_bound` is `lower`, if −c(z) = value and the optimum has `norm`."""
+    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
+        """A d that is small enough for `lower_bound` to reach a positive `lower`, if any is."""
 
-    @abstractmethod
+    def objective(self, loss: Bounds, norm: Bounds) -> Bounds:
+        """Bounds on the objective of a matrix, from those on its loss and its norm."""
+        lam = self.norm_term.low
+        return Bounds(
+            *(f + lam * a if lam else f for f, a in zip(loss, norm, strict=True))
+        ).widened(2 * EPS)
+
+    def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
+        """Bounds on how far a matrix with entries x ± error is from feasible, in relative terms."""
+        return Bounds(0.0, 0.0)
+
     def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
         """An upper bound on the optimum, from a matrix of this norm with entries x ± error."""
+        return self.objective(Bounds(0.0, self.fit.most_loss(x, error)), Bounds(0.0, norm)).upper
+
+    def proves_zero(self, x: Vector, error: Vector, norm: float, upper: float) -> bool:
+        """Whether that matrix shows an optimum of 0, to which no gap can be relative."""
+        return False
+
+    def is_negligible(self, objective: float) -> bool:
+        """Whether an optimum of this size would count as 0."""
+        return False
+
+    @cached_property
+    def spread(self) -> float:
+        """The spread of the values: the loss of their mean, or of 0 if that is less."""
+        with np.errstate(all="ignore"):
+            return min(self.loss_at_zero, self.total_loss(np.full(len(self.data), self.fit.centre)))
 
     @abstractmethod
     def rescaled(
@@ -130,14 +162,43 @@ class Form(ABC):
         """The norm's sets of row weights and of column weights."""
         return self.norm.weight_set(self.data.shape)
 
+    @property
+    def compact(self) -> tuple[Problem, Lines, Lines]:
+        """The problem on the rows and columns that have observations, and which those are.
+
+        Its optimum is the same, since dropping a line raises no norm and a line of zeros adds none.
+        """
+        return self._compact or (cast("Problem", self), slice(None), slice(None))
+
+    @cached_property
+    def _compact(self) -> tuple[Problem, Lines, Lines] | None:
+        data = self.data
+        if data.row_totals.all() and data.col_totals.all():
+            return None
+        (rows, i), (cols, j) = (_in_use(index) for index in (data.rows, data.cols))
+        fewer = Observations(i, j, data.values, (len(rows), len(cols)), data.weights, copy=False)
+        norm = self.norm.restricted(data.shape, rows, cols)
+        return replace(cast("Problem", self), data=fewer, norm=norm), rows, cols
+
     def total_loss(self, x: Vector) -> float:
         """loss(X), given the entries x[t] = X[i_t, j_t]."""
         return self.fit.total_loss(x)
 
+    @property
+    def zero_scale(self) -> float:
+        """What a loss is measured against if its optimum is 0. The loss goes as the residuals
+        squared, so the whole spread would let a `tol` of 1e-6 pass errors in the third digit."""
+        return self.spread / 1000
+
     def norm_of_move(self, sizes: Vector) -> float:
         """A bound on the norm of a sparse matrix that moves each entry x_t by at most sizes[t]."""
         data, once = self.data, self.fit.best.distinct
-        return self.norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
+        size = self.norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
+        return size * (1 + self._move_error)
+
+    @property
+    def _move_error(self) -> float:
+        return SUM_ERROR + min(max(self.data.shape), len(self.data)) * EPS
 
     @cached_property
     def loss_at_zero(self) -> float:
@@ -153,7 +214,7 @@ class Form(ABC):
         object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
         self.norm.validate(self.data.shape)
         data = self.data
-        self.loss.validate(data.values)
+        check_loss(self.loss, data.values)
         largest = float(np.abs(data.values).max())
         if largest and not _SMALLEST <= largest <= _LARGEST:
             raise ValueError(
@@ -209,14 +270,13 @@ class Penalized(Form):
         """−c(z), after scaling z so that d ≤ lam."""
         return -conjugate(z if d <= self.lam else z / d * (self.lam * (1 - 2 * EPS)))
 
-    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
-        # To first order, scaling z by 1 − t costs t·lam·‖X‖. The rest is left for the second.
-        return self.lam * (
-            1 + 0.9 * (value - lower) / max(self.lam * norm, value - lower, UNDERFLOW)
-        )
-
-    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
-        return (self.fit.most_loss(x, error) + self.lam * norm) * (1 + 2 * EPS)
+    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
+        # −c(θz) is concave in θ, so it lies above its chord from θ = 1 to a little below.
+        if not (slack := (value := -self.fit.conjugate(z)) - lower) > 0:
+            return 0.0
+        back = min(64 * slack / value, 0.5)
+        drop = value + self.fit.conjugate((1 - back) * z)
+        return self.lam / (1 - back * slack / max(slack, drop))
 
     def rescaled(
         self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
@@ -236,7 +296,7 @@ class NormBall(Form):
     norm: Norm
     radius: float
     loss: Loss = field(default_factory=Squared)
-    name, parameter_name = "ball", "radius"
+    name, parameter_name, bounded = "ball", "radius", "norm"
 
     @property
     def norm_term(self) -> Term:
@@ -246,11 +306,29 @@ class NormBall(Form):
         """−c(z) − radius·d."""
         return -conjugate(z) - self.radius * d * (1 + 2 * EPS)
 
-    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
-        return (value - lower) / self.radius if self.radius else math.inf
+    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
+        return _ratio(-self.fit.conjugate(z) - lower, self.radius)
 
-    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
-        return self.fit.most_loss(x, error)
+    def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
+        """‖X‖/radius − 1."""
+        return _overshoot(norm, self.radius)
+
+    def proves_zero(self, x: Vector, error: Vector, norm: float, upper: float) -> bool:
+        """Whether the loss is negligible, or the ball holds X plus a sparse move to a loss of 0."""
+        if self.is_negligible(upper):
+            return True
+        if not (norm < self.radius and upper < self.zero_scale):
+            return False
+        best = self.fit.best
+        if len(best.conflicts) or not best.attained:
+            return False
+        move = self.norm_of_move(np.abs(best.nearest(x) - x) + error)
+        return (norm + move) * (1 + 2 * EPS) <= self.radius
+
+    def is_negligible(self, objective: float) -> bool:
+        """Whether the loss is 0 to double precision, beside the spread."""
+        share = _NEGLIGIBLE_AT_A_KINK if math.isinf(self.loss.curvature) else EPS / 2
+        return objective <= share * self.spread
 
     def rescaled(
         self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
@@ -270,7 +348,7 @@ class MinNorm(Form):
     norm: Norm
     budget: float = 0.0
     loss: Loss = field(default_factory=Squared)
-    parameter_name = "budget"
+    parameter_name, bounded = "budget", "loss"
 
     @np.errstate(under="ignore")  # a loss that only tends to 0 is meant to underflow at its best
     def __post_init__(self) -> None:
@@ -294,22 +372,62 @@ class MinNorm(Form):
         """(−c(z) − budget)/d."""
         return float(np.divide(-conjugate(z) - self.budget, d))
 
-    def sufficient_dual_norm(self, value: float, norm: float, lower: float) -> float:
-        return (value - self.budget) / lower
+    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
+        return (-self.fit.conjugate(z) - self.budget) / lower
+
+    def objective(self, loss: Bounds, norm: Bounds) -> Bounds:
+        return norm
+
+    def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
+        """loss(X)/budget − 1. For an exact fit, the residual's norm c over min(‖X‖ + 2c, s).
+
+        Here s is the norm that the residual of the values' mean has, so no offset can hide c.
+        """
+        if not self.fit.exact:
+            return _overshoot(loss, self.budget)
+        residual = np.abs(self.fit.repaired(x, 0.0) - x)
+        sizes = (self.norm_of_move(np.maximum(residual + e, 0)) for e in (-error, error))
+        pairs = zip(sizes, reversed(norm), strict=True)
+        shares = Bounds(*(_ratio(c, min(a + 2 * c, self._spread_norm)) for c, a in pairs))
+        return shares.widened(4 * self._move_error)
 
     def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
-        """‖X‖ + 2c, where c is the norm of a sparse correction that meets the budget.
+        """(‖X‖ + c)/(1 − v), where c is the norm of a sparse correction that meets the budget.
 
-        Counting c once would bound the optimum. Twice, a small gap also proves the correction
-        small, so that X itself, and not only X + correction, is the answer.
+        ‖X‖ + c bounds the optimum. The divisor makes the gap at least v, which is the violation or
+        c/(‖X‖ + 2c) if that is more, up to ½. So X itself, and not only its repair, is the answer.
         """
-        correction = self.norm_of_move(np.abs(self.fit.repaired(x, self.budget) - x) + error)
-        return (norm + 2 * correction) * (1 + SUM_ERROR)
+        fit, budget = self.fit, self.budget
+        if norm == 0 and self.loss_at_zero <= budget * (1 + BUDGET_ERROR):
+            return 0.0
+        c = self.norm_of_move(np.abs(fit.repaired(x, budget) - x) + error)
+        v = _ratio(c, self._spread_norm) if fit.exact else fit.most_loss(x, error) / budget - 1
+        return max(norm + 2 * c, (norm + c) / (1 - min(v, 0.5))) * (1 + SUM_ERROR)
+
+    @cached_property
+    def _spread_norm(self) -> float:
+        mean = np.full(len(self.data), self.fit.centre)
+        return self.norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)) or math.inf
 
     def rescaled(
         self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
     ) -> Problem:
         return MinNorm(data, norm, min(self.budget, 2 * self.loss_at_zero) / loss_unit, loss)
+
+
+def _overshoot(value: Bounds, limit: float) -> Bounds:
+    """Bounds on value/limit − 1, or 0 if that is negative."""
+    return Bounds(*(_ratio(max(end - limit, 0.0), limit) for end in value)).widened(2 * EPS)
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else math.inf if part else 0.0
+
+
+def _in_use(index: Indices) -> tuple[Indices, Indices]:
+    """The lines that occur, and `index` with those numbered from 0."""
+    used = np.bincount(index) > 0
+    return np.flatnonzero(used), (np.cumsum(used) - 1)[index]
 
 
 Problem: TypeAlias = Penalized | NormBall | MinNorm

@@ -50,27 +50,53 @@ class Loss(ABC):
     def slopes(self, y: Vector) -> Interval:
         """The range of the derivative, which is where the conjugate is finite."""
 
+    @abstractmethod
     def conjugate(self, z: Vector, y: Vector) -> Vector:
-        """ℓ*(z) = sup over x of zx − ℓ(x, y), for z within `slopes`.
-
-        The default is right for every loss that is linear on each side of one kink at x = y.
-        """
-        return z * y
+        """ℓ*(z) = sup over x of zx − ℓ(x, y), for z within `slopes`."""
 
     def zeros(self, y: Vector) -> tuple[Vector, Vector]:
-        """The interval of x where ℓ(x, y) = 0. Both ends are infinite if it only tends to 0."""
+        """The interval of x where ℓ(x, y) = 0. Both ends are infinite if it only tends to 0.
+
+        A loss need not define this if it is 0 at x = y alone, which its derivative shows.
+        """
+        below, above = (self.derivative(np.nextafter(y, end), y) for end in (-np.inf, np.inf))
+        if self.value(y, y).any() or not (below.max() < 0 < above.min()):
+            raise ValueError(
+                f"{type(self).__name__}.zeros must be defined, since the loss is not seen to be 0 "
+                "at x = y and nowhere else"
+            )
         return y, y
 
-    def rescaled(self, unit: float) -> tuple[Loss, float]:
-        """The loss ℓ′ and the factor c with ℓ(unit·x, unit·y) = c·ℓ′(x, y)."""
-        return self, unit
+    def rescaled(self, unit: float) -> tuple[Loss, float] | None:
+        """The loss ℓ′ and the factor c with ℓ(unit·x, unit·y) = c·ℓ′(x, y), if there are any.
+
+        Solvers then work on values of size 1. No proof rests on this.
+        """
+        return None
 
     def validate(self, y: Vector) -> None:  # noqa: B027 - most losses accept any finite value
         """Raise ValueError if `y` holds a value that this loss is not defined for."""
 
 
+class _Residual(Loss):
+    """A function of the residual x − y that is 0 only where that is."""
+
+    def zeros(self, y: Vector) -> tuple[Vector, Vector]:
+        return y, y
+
+
+class _Pinball(_Residual):
+    """A loss that is linear on each side of x = y."""
+
+    def conjugate(self, z: Vector, y: Vector) -> Vector:
+        return z * y
+
+    def rescaled(self, unit: float) -> tuple[Loss, float]:
+        return self, unit
+
+
 @dataclass(frozen=True)
-class Squared(Loss):
+class Squared(_Residual):
     """(x − y)²/2."""
 
     curvature, quadratic = 1.0, True
@@ -95,7 +121,7 @@ class Squared(Loss):
 
 
 @dataclass(frozen=True)
-class Absolute(Loss):
+class Absolute(_Pinball):
     """|x − y|: the loss that shrugs off outliers."""
 
     def value(self, x: Vector, y: Vector) -> Vector:
@@ -112,7 +138,7 @@ class Absolute(Loss):
 
 
 @dataclass(frozen=True)
-class Huber(Loss):
+class Huber(_Residual):
     """r²/2 up to |r| = delta, then delta·(|r| − delta/2), with r = x − y."""
 
     delta: float = 1.0
@@ -152,7 +178,7 @@ class Huber(Loss):
 
 
 @dataclass(frozen=True)
-class Quantile(Loss):
+class Quantile(_Pinball):
     """max(−tau·r, (1 − tau)·r), with r = x − y: the pinball loss, least at the tau-quantile."""
 
     tau: float = 0.75
@@ -202,6 +228,9 @@ class Hinge(MarginLoss):
     def prox(self, x: Vector, y: Vector, step: Vector) -> Vector:
         margin = y * x
         return y * np.maximum(margin, np.minimum(margin + step, 1))
+
+    def conjugate(self, z: Vector, y: Vector) -> Vector:
+        return z * y
 
     def zeros(self, y: Vector) -> tuple[Vector, Vector]:
         return np.where(y > 0, 1.0, -np.inf), np.where(y > 0, np.inf, -1.0)

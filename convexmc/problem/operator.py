@@ -45,10 +45,17 @@ class Cells:
         return x
 
     def rounding(self, left: Matrix, right: Matrix) -> Vector:
-        """A bound on the error of `apply`: k·ε·|u|·|v| for an inner product of length k."""
-        (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
-        share = (left.shape[1] + 2) * EPS * (u_unit * v_unit)
-        return (share * row_lengths(u))[self.rows] * row_lengths(v)[self.cols]
+        """A bound on the error of `apply`: k·ε·|u|·|v| for an inner product of k non-zero terms.
+
+        That holds however each column is scaled between the factors, so they are balanced first.
+        """
+        a, b = (np.abs(side).max(axis=0) for side in (left, right))
+        roots = np.sqrt(a) * np.sqrt(b)
+        u, u_unit = magnitudes(left / np.where(a > 0, a, 1) * roots)
+        v, v_unit = magnitudes(right / np.where(b > 0, b, 1) * roots)
+        terms = (min(right, left, key=len) != 0).sum(axis=1).max()
+        share = (terms + 2) * EPS * (u_unit * v_unit)
+        return (share * row_lengths(u)).take(self.rows) * row_lengths(v).take(self.cols)
 
     def adjoint(self, z: Vector) -> sp.coo_array:
         """Z = A*(z) = Σ_t z_t·e_i e_jᵀ, with the terms of a repeated cell not yet summed."""

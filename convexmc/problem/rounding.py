@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Matrix
+from convexmc.linalg.arrays import EPS, Matrix, power_of_two
 
 #: The relative error of one term, plus that of NumPy's pairwise sum of up to 2⁶⁴ of them.
 SUM_ERROR = 64 * EPS
+#: A budget is read to this relative accuracy, so that a loss as computed can serve as one.
+BUDGET_ERROR = 16 * EPS
 #: Underflow is an absolute error, of 5e-324 at a time. This is more than any number of them.
 UNDERFLOW = 1e-300
 
@@ -26,6 +28,12 @@ class Bounds(NamedTuple):
     def widened(self, error: float) -> Bounds:
         """The bounds on a value that is not negative, moved apart by a relative `error`."""
         return Bounds(self.lower * (1 - error), self.upper * (1 + error))
+
+
+def normalized(array: Matrix) -> tuple[Matrix, float]:
+    """(array/unit, unit), with a largest entry of about 1. The unit is a power of two."""
+    unit = power_of_two(float(np.abs(array).max(initial=0.0)))
+    return array / unit, unit
 
 
 def magnitudes(factor: Matrix) -> tuple[Matrix, float]:

@@ -18,21 +18,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.linalg.blas import one_blas_thread
-from convexmc.linalg.spectral import SpectralBound, spectral_bound
-from convexmc.problem.forms import NormBall, Problem
+from convexmc.problem.forms import Lines, Problem
 from convexmc.problem.rounding import UNDERFLOW, magnitudes
+from convexmc.proof.spectral import SpectralBound, spectral_bound
 
-# The optimum of NormBall can be 0, so its gap is relative to at least this share of loss(0).
-_BALL_FLOOR = 1e-3
+_AIM = 0.9  # a proof that need only show `tol` aims at this share of it, which leaves for rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A claim to be judged: X = left @ right.T, and one dual number z_t per observation.
 
-    At an optimum z_t is the derivative of w_t·ℓ at X. `weights` are for the max norm alone: any
-    positive row and column weights (p, q) bound its dual norm, and the right ones do so tightly.
+    At an optimum z_t is the derivative of w_t·ℓ at X. `weights` are for a norm whose weights are
+    not fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right
+    ones do so tightly.
     """
 
     left: Matrix
@@ -45,106 +44,119 @@ class Candidate:
 class Certificate:
     """lower ≤ optimum ≤ upper, with the candidate that proves it.
 
-    `probabilistic` is true if the lower bound rests on a random start, and so fails with a chance
-    of at most `convexmc.linalg.lanczos.FAILURE_PROBABILITY`.
+    `dual_norm` is the d of the lower bound. `scale` is 0 unless the candidate proves that the
+    optimum of a ball is 0. It is then the problem's `zero_scale`, which the gap is relative to.
     """
 
     candidate: Candidate
     lower: float
     upper: float
-    gap: float
-    probabilistic: bool
+    dual_norm: SpectralBound
+    scale: float
+
+    def __post_init__(self) -> None:
+        if self.lower > self.upper:
+            raise ValueError(
+                f"the lower bound {self.lower!r} is above the upper bound {self.upper!r}, so "
+                "neither is proven; if the loss is your own, its methods disagree with each other, "
+                "and otherwise this is a fault in convexmc"
+            )
+
+    @property
+    def gap(self) -> float:
+        """(upper − lower)/upper, or over `scale` if that is larger."""
+        return gap(self.lower, self.upper, self.scale)
+
+    @property
+    def probabilistic(self) -> bool:
+        """Whether `lower` rests on a random start: see `linalg.lanczos.FAILURE_PROBABILITY`."""
+        return self.dual_norm.probabilistic
 
 
-@one_blas_thread()
+def gap(lower: float, upper: float, scale: float = 0.0) -> float:
+    """(upper − lower)/max(upper, scale), and 0 when the bounds are equal."""
+    if upper == math.inf:
+        return math.inf
+    return (upper - lower) / max(upper, scale) if upper > lower else 0.0
+
+
+@np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, inf and 0
 def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certificate:
     """Prove bounds on the optimum of `problem`, without trusting `candidate`.
 
     A positive `tol` allows a quicker proof that is only tight enough to show a gap of `tol`.
     """
     _check_shapes(problem, candidate)
-    with np.errstate(all="ignore"):  # overflow and NaN end as the trivial bounds, inf and 0
-        candidate, upper, norm = _upper_bound(problem, candidate)
-        if not candidate.dual.any():
-            return Certificate(candidate, 0.0, upper, gap(problem, 0.0, upper), False)
-        fit, enough = problem.fit, 0.0
-        z, target = fit.feasible_dual(candidate.dual), upper - tol * _gap_unit(problem, upper)
-        if tol and target <= 0:
-            enough = math.inf
-        elif tol and target < math.inf and (value := -fit.conjugate(z)) > 0:
-            enough = max(0.0, problem.sufficient_dual_norm(value, norm, target))
-        d = dual_norm_bound(problem, replace(candidate, dual=z), enough)
-        lower = problem.lower_bound(fit.conjugate_bound, z, d.value + UNDERFLOW)
-        lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0
-    return Certificate(candidate, lower, upper, gap(problem, lower, upper), d.probabilistic)
+    x, error, norm = measure(problem, candidate.left, candidate.right)
+    if not norm <= problem.largest_norm:
+        candidate = _shrunk(candidate, math.sqrt(problem.largest_norm) / math.sqrt(norm))
+        x, error, norm = *_entries(problem, candidate.left, candidate.right), problem.largest_norm
+    upper = min(math.inf, problem.upper_bound(x, error, norm))  # NaN is not less
+    scale = problem.zero_scale if problem.proves_zero(x, error, norm, upper) else 0.0
+    target = upper - _AIM * tol * max(upper, scale)
+    if target <= 0 or not candidate.dual.any():
+        return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
+
+    z = problem.fit.feasible_dual(candidate.dual)
+    enough = max(0.0, problem.sufficient_dual_norm(z, target)) if target < upper else 0.0
+    d = dual_norm_bound(problem, replace(candidate, dual=z), enough)
+    lower = problem.lower_bound(problem.fit.conjugate_bound, z, d.value + UNDERFLOW)
+    lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
+    return Certificate(candidate, lower, upper, d, scale)
 
 
-def with_factors(problem: Problem, proof: Certificate, left: Matrix, right: Matrix) -> Certificate:
-    """The same lower bound, with the upper bound that other factors give."""
-    with np.errstate(all="ignore"):
-        candidate, upper, _ = _upper_bound(
-            problem, replace(proof.candidate, left=left, right=right)
-        )
-    return replace(proof, candidate=candidate, upper=upper, gap=gap(problem, proof.lower, upper))
-
-
-def combine(problem: Problem, old: Certificate, new: Certificate) -> Certificate:
-    """The better upper bound and the better lower bound of two certificates."""
-    primal = new if new.upper <= old.upper else old
+def combine(old: Certificate, new: Certificate) -> Certificate:
+    """The better lower bound of two certificates, and the upper bound with the narrower gap."""
     dual = new if new.lower >= old.lower else old
+    return joined(min(new, old, key=lambda c: (gap(dual.lower, c.upper, c.scale), c.upper)), dual)
+
+
+def joined(primal: Certificate, dual: Certificate) -> Certificate:
+    """The factors and upper bound of one certificate, with the lower bound of another."""
     candidate = replace(dual.candidate, left=primal.candidate.left, right=primal.candidate.right)
-    width = gap(problem, dual.lower, primal.upper)
-    return Certificate(candidate, dual.lower, primal.upper, width, dual.probabilistic)
+    return Certificate(candidate, dual.lower, primal.upper, dual.dual_norm, primal.scale)
 
 
-def gap(problem: Problem, lower: float, upper: float) -> float:
-    """(upper − lower)/upper, and 0 when both are 0. For NormBall, over at least loss(0)/1000."""
-    if upper == math.inf:
-        return math.inf
-    return (upper - lower) / _gap_unit(problem, upper) if upper != lower else 0.0
+def measure(problem: Problem, left: Matrix, right: Matrix) -> tuple[Vector, Vector, float]:
+    """The entries of X = left @ right.T, a bound on their errors, and an upper bound on ‖X‖."""
+    x, error = _entries(problem, left, right)
+    compact, rows, cols = problem.compact
+    if compact is not problem and _holds_all(left, rows) and _holds_all(right, cols):
+        problem, left, right = compact, left[rows], right[cols]
+    (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
+    sums = (max(len(u), len(v)) + u.shape[1] + 8) * EPS  # down a column, and across the columns
+    return x, error, u_unit * v_unit * problem.norm.of_factors(u, v) * (1 + sums)
 
 
 def dual_norm_bound(problem: Problem, candidate: Candidate, enough: float = 0.0) -> SpectralBound:
     """A number d that is at least the dual norm of Z: the spectral norm of p^−½ Z q^−½.
 
-    The max norm is at least the weighted trace norm for any probability vectors p and q, so the
-    same d, with the candidate's weights scaled to sum to 1, bounds its dual too.
+    The norm is at least the weighted trace norm for any p and q in its sets, so any will do.
     """
-    data = problem.data
-    sets = problem.weight_set
-    weights = candidate.weights or (side.centre for side in sets)
-    a, b = (np.sqrt(side.feasible(p)) for side, p in zip(sets, weights, strict=True))
-    subspace = a[:, None] * candidate.left, b[:, None] * candidate.right
-    return spectral_bound(
-        data.rows,
-        data.cols,
-        candidate.dual,
-        data.shape,
-        divisors=(a, b),
-        subspace=subspace,
-        enough=enough,
-    )
+    compact, rows, cols = problem.compact
+    (row_set, col_set), given = compact.weight_set, candidate.weights
+    p, q = (given[0][rows], given[1][cols]) if given else (row_set.centre, col_set.centre)
+    a, b = np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
+    subspace = candidate.left[rows], candidate.right[cols]
+    return spectral_bound(compact.operator, candidate.dual, (a, b), subspace, enough)
 
 
-def _upper_bound(problem: Problem, candidate: Candidate) -> tuple[Candidate, float, float]:
-    """The candidate, scaled into the ball if there is one, its objective and its norm."""
-    left, right = candidate.left, candidate.right
-    (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
-    norm_error = (max(problem.data.shape) + left.shape[1] + 8) * EPS
-    norm = u_unit * v_unit * problem.norm.of_factors(u, v) * (1 + norm_error)
-    if not norm <= (radius := problem.largest_norm):
-        shrink = math.sqrt(radius) / math.sqrt(norm) * (1 - 4 * EPS)
-        left, right, norm = shrink * left, shrink * right, radius
-        candidate = replace(candidate, left=left, right=right)
-    operator = problem.operator
-    upper = problem.upper_bound(operator.apply(left, right), operator.rounding(left, right), norm)
-    return candidate, upper if upper < math.inf else math.inf, norm
+def _entries(problem: Problem, left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
+    compact, rows, cols = problem.compact
+    left, right = left[rows], right[cols]
+    return compact.operator.apply(left, right), compact.operator.rounding(left, right)
 
 
-def _gap_unit(problem: Problem, upper: float) -> float:
-    if isinstance(problem, NormBall):
-        return max(upper, _BALL_FLOOR * problem.loss_at_zero)
-    return upper
+def _holds_all(factor: Matrix, lines: Lines) -> bool:
+    return np.count_nonzero(factor[lines]) == np.count_nonzero(factor)
+
+
+def _shrunk(candidate: Candidate, root: float) -> Candidate:
+    """Each factor times `root`, with no entry rounded up: one that has underflowed is set to 0."""
+    left, right = (root * (1 - 4 * EPS) * side for side in (candidate.left, candidate.right))
+    for side in left, right:
+        side[(side < UNDERFLOW) & (side > -UNDERFLOW)] = 0
+    return replace(candidate, left=left, right=right)
 
 
 def _check_shapes(problem: Problem, candidate: Candidate) -> None:

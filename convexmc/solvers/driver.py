@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -14,11 +15,12 @@ from convexmc.linalg.arrays import nonnegative
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Form, Problem
-from convexmc.proof.certificate import Candidate, Certificate, certify, combine, with_factors
+from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
 from convexmc.solvers.choice import SOLVERS, choose
+from convexmc.solvers.estimate import rounding_floor
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
-from convexmc.solvers.standard import Standard
+from convexmc.solvers.standard import Standard, expanded
 from convexmc.solvers.start import starting_candidate
 
 #: Below this, the allowance for rounding alone is wider than the gap asked for.
@@ -27,6 +29,8 @@ MIN_TOL = 1e-13
 _DEFAULT_MAX_ITER = 100_000
 _PATIENCE = 200  # a solver has stalled if the later half of its run, and at least this many
 _PROGRESS = 0.9  # iterations, did not bring its gap down to this share
+_PAUSE = 20  # iterations without progress, after which the best iterate is proven come what may
+_NEAR_ROUNDING = 1e-10  # an estimate this low is proven whatever `tol` is, to learn the floor
 _CUTS = (1e-3, 1e-5, 1e-7, 1e-12)  # for `trim`, from the boldest to one that drops only rounding
 
 
@@ -48,7 +52,7 @@ def solve(
     `solver` is "auto" or a name in `convexmc.SOLVERS`. `start` is an earlier solution, a matrix or
     a pair of factors. `max_rank` caps the rank, for the solvers that can. `max_iter` counts the
     entries of `Solution.history`, and `progress` is called with each. `time_limit` is in seconds;
-    the proof of the last iterate comes on top of it.
+    the proofs of the last iterate and of the most promising one come on top of it.
 
     If `tol` is not reached, raises `NotCertifiedError`, which carries the best solution.
     With `strict=False` that solution is returned instead, with `certified` false.
@@ -62,9 +66,10 @@ def solve(
     settings = Settings(tol, max_rank, deadline)
     names = choose(problem, solver, max_rank)
     first = starting_candidate(problem, start, max_rank)
-    standard = Standard(problem)
+    compact = problem.compact[0]
+    standard = Standard(compact)
 
-    run = _Run(problem, standard, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
+    run = _Run(compact, standard, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
     credited = names[0]
     for name in names:
         before = run.best.gap
@@ -76,8 +81,9 @@ def solve(
         credited = name if run.best.gap < before else credited
         if status != Status.STALLED:
             break
-    seconds = time.perf_counter() - began
-    solution = Solution(problem, run.best, credited, tol, status, tuple(run.history), seconds)
+    best = replace(run.best, candidate=expanded(problem, run.best.candidate))
+    seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
+    solution = Solution(problem, best, credited, tol, status, tuple(run.history), seconds, floor)
     if strict and not solution.certified:
         raise NotCertifiedError(solution)
     return solution
@@ -88,7 +94,34 @@ def check_request(problem: Problem, tol: float) -> None:
     if not isinstance(problem, Form):
         raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
     if not MIN_TOL <= nonnegative("tol", tol) < 1:
-        raise ValueError(f"tol must be at least {MIN_TOL:g} and below 1, got {tol}")
+        raise ValueError(
+            f"tol must be at least {MIN_TOL:g}, the floor that rounding sets under any gap, and "
+            f"below 1, got {tol}"
+        )
+
+
+class _Progress:
+    """When a solver last made headway: in its gap, or in the width of its bounds.
+
+    The second counts because the gap stays at 1 for as long as the lower bound is 0.
+    """
+
+    def __init__(self) -> None:
+        self._marks, self._count, self._marked_at = (math.inf, math.inf), 1, 0
+
+    def note(self, gap: float, width: float) -> None:
+        """Count an iteration."""
+        if gap < _PROGRESS * self._marks[0] or width < _PROGRESS * self._marks[1]:
+            self._marks, self._marked_at = (min(self._marks[0], gap), width), self._count
+        self._count += 1
+
+    @property
+    def paused(self) -> bool:
+        return (self._count - self._marked_at) % _PAUSE == 0
+
+    @property
+    def stalled(self) -> bool:
+        return self._count > max(2 * self._marked_at, self._marked_at + _PATIENCE)
 
 
 class _Run:
@@ -109,48 +142,58 @@ class _Run:
         zero = Candidate(np.zeros((n, 0)), np.zeros((m, 0)), np.zeros(len(problem.data)))
         self.best: Certificate = certify(problem, zero)
         self.history: list[Step] = []
+        #: The part of the narrowest gap proven for one iterate that only allows for rounding.
+        self.floor, self._narrowest = 0.0, math.inf
 
     def follow(self, iterates: Iterator[Iterate]) -> Status:
         """Take iterates until there is a reason to stop, and return it."""
-        tol, unproven = self._settings.tol, None
+        tol = self._settings.tol
         if self.best.gap <= tol:
             self._record(math.nan, 0)
             return Status.CERTIFIED
-        worth_proving, mark, marked_at = tol, math.inf, 0
-        for count, (candidate, estimate) in enumerate(iterates, 1):
-            unproven = candidate
-            limit = self._limit()
-            stalled = count > max(2 * marked_at, marked_at + _PATIENCE)
-            if limit or stalled or not estimate > worth_proving:
-                self._prove(candidate)
-                unproven = None
-                if estimate > 0:  # it was too hopeful, if we go on: ask more of the next one
-                    worth_proving = max(estimate / 2, tol / 16)
+        worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
+        unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
+        for candidate, estimate in iterates:
+            lifted = Iterate(self._standard.lift(candidate), estimate)
+            unproven = (
+                [unproven[0], lifted] if unproven and unproven[0].estimate < estimate else [lifted]
+            )
+            limit, hopeful = self._limit(), not estimate > worth_proving
+            if limit or hopeful or progress.paused or progress.stalled:
+                self._prove(unproven)
+                if hopeful and estimate > 0:  # if we go on, ask more of the next one
+                    worth_proving = max(min(estimate / 2, max(tol, self.floor)), tol / 16)
             self._record(estimate, candidate.left.shape[1])
-            if self.best.gap <= tol or limit or stalled:
+            at_floor = self.floor > max(tol, self.best.gap / 2)
+            if self.best.gap <= tol or limit or progress.stalled or at_floor:
                 break
-            if (reached := min(self.best.gap, estimate)) < _PROGRESS * mark:
-                mark, marked_at = reached, count
-        else:
-            limit = None
-        if unproven is not None:
+            progress.note(min(self.best.gap, estimate), self.best.upper - self.best.lower)
+        if unproven:
             self._prove(unproven)
             last = self.history.pop()
             self.history.append(self._step(last.estimate, last.rank))
         if self.best.gap <= tol:
             return Status.CERTIFIED
-        capped = self.history and self.history[-1].rank == self._settings.max_rank
-        return limit or (Status.RANK_LIMIT if capped else Status.STALLED)
+        if self.history and not limit and self.history[-1].rank == self._settings.max_rank:
+            limit = Status.RANK_LIMIT
+        return limit or (Status.ROUNDING_LIMIT if self.floor > tol else Status.STALLED)
 
     def _limit(self) -> Status | None:
         if len(self.history) + 1 >= self._max_iter:
             return Status.ITERATION_LIMIT
         return Status.TIME_LIMIT if time.perf_counter() >= self._settings.deadline else None
 
-    def _prove(self, candidate: Candidate) -> None:
-        proof = certify(self._problem, self._standard.lift(candidate), self._settings.tol)
-        self.best = combine(self._problem, self.best, proof)
-        if not self._problem.norm.fixed and self.best.gap <= self._settings.tol:
+    def _prove(self, unproven: list[Iterate]) -> None:
+        """Empty the list, proving its iterates, latest first, until one is good enough."""
+        problem, tol = self._problem, self._settings.tol
+        while unproven and self.best.gap > tol:
+            candidate = unproven.pop().candidate
+            proof = certify(problem, candidate, tol)
+            self.best = combine(self.best, proof)
+            if self.best.gap > tol and proof.gap <= self._narrowest:
+                self.floor, self._narrowest = rounding_floor(problem, candidate, proof), proof.gap
+        unproven.clear()
+        if self.best.gap <= tol and not problem.norm.fixed:
             self._trim()
 
     def _trim(self) -> None:
@@ -164,7 +207,8 @@ class _Run:
             factors = trim(left, right, cut)
             if factors[0].shape == left.shape:
                 return
-            proof = with_factors(self._problem, self.best, *factors)
+            primal = certify(self._problem, Candidate(*factors, np.zeros(len(self._problem.data))))
+            proof = joined(primal, self.best)
             if proof.gap <= self._settings.tol:
                 self.best = proof
                 return

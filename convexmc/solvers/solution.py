@@ -24,6 +24,7 @@ class Status(StrEnum):
     ITERATION_LIMIT = "iteration limit"
     TIME_LIMIT = "time limit"
     RANK_LIMIT = "rank limit"
+    ROUNDING_LIMIT = "rounding limit"
     STALLED = "stalled"
 
 
@@ -46,7 +47,10 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """X = left @ right.T, with the proof that lower_bound ≤ optimum ≤ objective."""
+    """X = left @ right.T, with the proof that lower_bound ≤ optimum ≤ objective.
+
+    `floor` is the part of the gap that only allows for rounding, if that put `tol` out of reach.
+    """
 
     problem: Problem
     certificate: Certificate
@@ -55,6 +59,7 @@ class Solution:
     status: Status
     history: tuple[Step, ...]
     seconds: float
+    floor: float = 0.0
 
     @property
     def left(self) -> Matrix:
@@ -88,7 +93,7 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """(objective − lower_bound)/objective."""
+        """(objective − lower_bound)/objective; over the spread, if a ball's optimum is 0."""
         return self.certificate.gap
 
     @property
@@ -146,6 +151,8 @@ _ADVICE = {
     Status.ITERATION_LIMIT: "raise max_iter",
     Status.TIME_LIMIT: "raise time_limit",
     Status.RANK_LIMIT: "the optimum has a higher rank, so raise max_rank",
+    Status.ROUNDING_LIMIT: "rounding sets a floor of about {floor:.1e} under the gap, so centre "
+    "values that have a large offset, ask for an exact fit in place of a tiny lam or budget",
     Status.STALLED: "try another solver",
 }
 
@@ -159,8 +166,9 @@ class NotCertifiedError(RuntimeError):
 
     def __str__(self) -> str:
         found = self.solution
+        advice = _ADVICE[found.status].format(floor=found.floor)
         return (
             f"the {found.solver} solver stopped ({found.status}) with a proven gap of "
-            f"{found.gap:.1e}, above tol={found.tol:g}; {_ADVICE[found.status]}, loosen tol, or "
+            f"{found.gap:.1e}, above tol={found.tol:g}; {advice}, loosen tol, or "
             "pass strict=False to take the uncertified solution"
         )

@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector, power_of_two
-from convexmc.problem.forms import Problem
+from convexmc.problem.forms import Lines, Problem
 from convexmc.problem.norms import Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
+from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate
 
 
@@ -33,13 +34,14 @@ class Standard:
         self._ids = [lines[side][0] for side in self._sides]
         rows, cols = (lines[side][1] for side in self._sides)
         shape = len(self._ids[0]), len(self._ids[1])
-        order = np.argsort(rows * shape[1] + cols)
+        order = np.argsort(Cells(rows, cols, shape).flat)
         self._order = order if isinstance(kept, slice) else kept[order]
 
         values, weights = data.values[self._order], data.weights[self._order]
         unit = power_of_two(math.sqrt(values @ values / len(values)))
         weight_unit = power_of_two(float(weights.mean()))
-        loss, loss_unit = given.loss.rescaled(unit)
+        rescaled = given.loss.rescaled(unit)
+        (loss, loss_unit), unit = rescaled or (given.loss, 1.0), unit if rescaled else 1.0
         loss_unit *= weight_unit
         norm: Norm = given.norm
         side_units = [1.0, 1.0]
@@ -83,10 +85,28 @@ class Standard:
     def _spread(
         self, pair: tuple[Vector, Vector], units: tuple[float, float]
     ) -> tuple[Matrix, Matrix]:
-        full = [np.zeros((size, *pair[0].shape[1:])) for size in self._given.data.shape]
-        for side, ids, part, unit in zip(self._sides, self._ids, pair, units, strict=True):
-            full[side][ids] = np.multiply(part, unit, dtype=np.float64)
+        full = {
+            side: _embedded(np.multiply(part, unit, dtype=float), ids, self._given.data.shape[side])
+            for side, ids, part, unit in zip(self._sides, self._ids, pair, units, strict=True)
+        }
         return full[0], full[1]
+
+
+def expanded(problem: Problem, candidate: Candidate) -> Candidate:
+    """A candidate for `problem.compact`, as one for `problem`: with zeros in the empty lines."""
+    (compact, rows, cols), (n, m) = problem.compact, problem.data.shape
+    if compact is problem:
+        return candidate
+    left, right, weights = candidate.left, candidate.right, candidate.weights
+    weights = weights and (_embedded(weights[0], rows, n), _embedded(weights[1], cols, m))
+    return Candidate(_embedded(left, rows, n), _embedded(right, cols, m), candidate.dual, weights)
+
+
+def _embedded(part: Matrix, lines: Lines, size: int) -> Matrix:
+    """`size` rows, with `part` in the given ones and zeros in the rest."""
+    whole = np.zeros((size, *part.shape[1:]))
+    whole[lines] = part
+    return whole
 
 
 def _renumber(index: Indices, size: int) -> tuple[Indices, Indices]:

@@ -20,26 +20,30 @@ _HOPELESS = 1e6
 
 
 def starting_candidate(problem: Problem, start: Any, max_rank: int | None) -> Candidate:
-    """Zero, an earlier solution or a user's matrix, balanced, with a guess at its dual.
+    """Zero, an earlier solution or a user's matrix, as a candidate for `problem.compact`.
 
-    A start that is hopelessly large gives way to zero.
+    It is balanced, and has a guess at its dual. A start that is hopelessly large gives way to zero.
     """
-    data, dual, weights = problem.data, None, None
-    given = (start.left, start.right) if isinstance(start, Solution) else start
-    factors = None if start is None else as_factors("start", given, data.shape)
-    if factors is None or _is_hopeless(problem, *factors):
-        factors = np.zeros((data.shape[0], 0)), np.zeros((data.shape[1], 0))
+    (compact, rows, cols), dual, weights = problem.compact, None, None
+    zero: list[Matrix] = [np.zeros((size, 0)) for size in compact.data.shape]
+    left, right = zero
+    if start is not None:
+        given = (start.left, start.right) if isinstance(start, Solution) else start
+        fits = isinstance(start, Solution) and start.problem.data.shape == problem.data.shape
+        left, right = given if fits else as_factors("start", given, problem.data.shape)
+        left, right = left[rows], right[cols]
+    if _is_hopeless(compact, left, right):
+        left, right = zero
     elif isinstance(start, Solution):
         dual, weights = _dual_for(problem, start), _weights_for(problem, start)
-    left, right = factors
     if left.size and weights is None:
-        left, right = WeightedTraceNorm(*problem.norm.weights(data.shape)).balance(left, right)
+        norm = WeightedTraceNorm(*compact.norm.weights(compact.data.shape))
+        left, right = norm.balance(left, right)
     sizes = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
     keep = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
     if dual is None:
-        x = data.cells.apply(left, right)
-        dual = problem.fit.gradient(x)
+        dual = compact.fit.gradient(compact.operator.apply(left, right))
     return Candidate(left, right, dual, weights)
 
 
@@ -63,8 +67,8 @@ def _dual_for(problem: Problem, start: Solution) -> Vector | None:
 
 def _weights_for(problem: Problem, start: Solution) -> tuple[Vector, Vector] | None:
     """The solution's max-norm weights, if every observed row and column has one."""
-    data, weights = problem.data, start.certificate.candidate.weights
+    (compact, rows, cols), weights = problem.compact, start.certificate.candidate.weights
     if weights is None or problem.norm.fixed:
         return None
-    p, q = weights
-    return weights if p[data.row_totals > 0].all() and q[data.col_totals > 0].all() else None
+    p, q, data = weights[0][rows], weights[1][cols], compact.data
+    return (p, q) if p[data.row_totals > 0].all() and q[data.col_totals > 0].all() else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from convexmc.problem.best_fit import best_fit
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.losses import LOSSES, MarginLoss
+from convexmc.problem.losses import LOSSES
 from convexmc.problem.norms import NORMS, WeightedTraceNorm, named_norm
 from convexmc.solvers.paths import lam_max
 from convexmc.testing.planted import FORMS
@@ -74,23 +74,22 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str) -> Problem | Non
     """The problem of that name, or None if the combination has no meaning."""
     situation, loss = SITUATIONS[name], LOSSES[loss_name]()
     limits = (norm_name, situation.norms), (loss_name, situation.losses), (form, situation.forms)
-    labels = isinstance(loss, MarginLoss)
+    labels = loss.takes_labels
     if any(only and one not in only for one, only in limits) or (labels and not situation.labels):
         return None
     data = situation.data(np.random.default_rng(zlib.crc32(name.encode())))
     if labels:
         data = data.with_values(np.where(data.values < 0, -1, 1))
-    else:  # Huber's delta, such that residuals fall on both sides of it
-        loss, _ = loss.rescaled(4 / float(np.abs(data.values).mean()))
+    elif rescaled := loss.rescaled(4 / float(np.abs(data.values).mean())):
+        loss = rescaled[0]  # Huber's delta, such that residuals fall on both sides of it
     norm, fit = named_norm(norm_name, data), best_fit(data, loss)
     if form == "exact":
-        cells = data.rows * data.shape[1] + data.cols
-        _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+        first, cell = data.cells.groups
         agreeing = data.with_values(data.values[first][cell])
         return MinNorm(agreeing, norm, 0.0, loss) if fit.attained else None
 
     # For the max norm these weights give a close upper bound on lam_max, with no iteration.
-    top = lam_max(data, WeightedTraceNorm.empirical(data, 1) if norm_name == "max" else norm, loss)
+    top = lam_max(data, norm if norm.fixed else WeightedTraceNorm.empirical(data, 1), loss)
     penalized = Penalized(data, norm, situation.lam * top, loss)
     if form == "penalized":
         return penalized

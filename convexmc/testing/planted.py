@@ -14,11 +14,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, cg
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative
-from convexmc.linalg.lanczos import enclosures
+from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -50,7 +49,7 @@ class Planted:
 
     def __repr__(self) -> str:
         return (
-            f"Planted({type(self.problem).__name__}, {self.problem.data}, "
+            f"Planted({self.problem.name}, {self.problem.data}, "
             f"rank={self.left.shape[1]}, objective={self.objective:.10g})"
         )
 
@@ -100,7 +99,7 @@ def planted_problem(
     a, b = (np.sqrt(weights)[:, None] for weights in norm.weights((n, m)))
     u, v = (np.linalg.qr(w * random.standard_normal((len(w), rank)))[0] for w in (a, b))
     g = _subgradient(cells, u, v)
-    off_tangent = _off_tangent_bound(_matrix(cells, g), u, v, int(random.integers(2**32)))
+    off_tangent = _off_tangent_bound(cells.cells.adjoint(g), u, v, digest(rows, cols, g, u, v))
     if off_tangent >= 1:
         raise _too_few(cells, rank, "the subgradient's norm off the tangent space is not below 1")
 
@@ -158,7 +157,7 @@ def _subgradient(cells: Observations, u: Matrix, v: Matrix) -> Vector:
         return w * cells.cells.apply(np.hstack([a, u]), np.hstack([v, b]))
 
     def tangent_part(flat: Vector) -> Vector:
-        g = _matrix(cells, entries(flat))
+        g = cells.cells.adjoint(entries(flat))
         return np.vstack([g @ v, g.T @ u]).ravel()
 
     target = np.vstack([u, v]).ravel()
@@ -182,10 +181,6 @@ def _off_tangent_bound(g: Any, u: Matrix, v: Matrix, seed: int) -> float:
         if upper < 1 or lower >= 1:
             break
     return math.sqrt(upper)
-
-
-def _matrix(cells: Observations, entries: Vector) -> Any:
-    return sp.coo_array((entries, (cells.rows, cells.cols)), shape=cells.shape)
 
 
 def _rms(x: Vector) -> float:

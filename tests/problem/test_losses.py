@@ -98,7 +98,9 @@ def test_the_zeros_are_where_the_loss_vanishes(loss, y):
 
 @pytest.mark.parametrize("unit", [2.0**-40, 8.0])
 def test_rescaling_changes_only_the_unit(loss, x, y, unit):
-    unit = 1.0 if isinstance(loss, MarginLoss) else unit  # labels have no other unit
+    if loss.takes_labels:
+        assert loss.rescaled(unit) is None  # labels have no other unit
+        return
     scaled, factor = loss.rescaled(unit)
     assert_allclose(factor * scaled.value(x, y), loss.value(unit * x, unit * y), rtol=1e-14)
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.proof import evaluation
 from convexmc.proof.evaluation import evaluate
 
 
@@ -31,22 +30,20 @@ def test_factors_that_cancel_widen_the_bounds_rather_than_break_them():
     assert found.loss.lower <= (x - 1) ** 2 / 2 <= found.loss.upper
 
 
-@pytest.mark.parametrize("dense_work", [1e9, 0], ids=["whole", "factored"])
-def test_the_max_norm_of_a_semidefinite_matrix_is_its_largest_diagonal_entry(
-    dense_work, monkeypatch
-):
-    monkeypatch.setattr(evaluation, "_DENSE_WORK", dense_work)
+@pytest.mark.parametrize("dense", [True, False], ids=["whole", "factored"])
+def test_the_max_norm_of_a_semidefinite_matrix_is_its_largest_diagonal_entry(dense):
     random = np.random.default_rng(0)
     root, mixing = random.normal(size=(40, 3)), random.normal(size=(3, 3))
-    problem = problem_with(cm.MaxNorm(), (40, 40))
-    lower, upper = evaluate(problem, root @ mixing, root @ np.linalg.inv(mixing).T, 1e-9).norm
-    assert lower <= np.square(root).sum(1).max() <= upper <= lower * (1 + 1e-7)
+    left, right = root @ mixing, root @ np.linalg.inv(mixing).T
+    factors = (left @ right.T, np.eye(40)) if dense else (left, right)
+    lower, upper = evaluate(problem_with(cm.MaxNorm(), (40, 40)), *factors, 1e-9).norm
+    assert lower <= np.square(root).sum(1).max() <= upper <= lower * (1 + 1e-9)
 
 
-def test_the_violation_of_a_budget_is_the_cost_of_the_least_repair():
+def test_the_violation_of_a_budget_is_relative_to_the_budget():
     problem = cm.MinNorm(cm.Observations([0], [0], [10.0]), cm.TraceNorm(), 0.5)
     lower, upper = evaluate(problem, np.array([[8.0]]), np.ones((1, 1)), 1e-9).violation
-    assert lower <= 1 / (8 + 2 * 1) <= upper <= lower * 1.001
+    assert lower <= 2 / 0.5 - 1 <= upper <= lower * 1.001
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_the_time_limit_cuts_a_long_solve_short(solver):
     problem = skewed_problem(norm, "absolute", shape=(100, 100), count=3000)
     short_solve(solver)  # pays for the imports
     began = time.process_time()
-    solution = cm.solve(problem, solver, tol=1e-13, time_limit=0.1, strict=False)
+    solution = cm.solve(problem, solver, tol=1e-13, time_limit=0.01, strict=False)
     assert solution.status == cm.Status.TIME_LIMIT
     assert time.process_time() - began < 3
 

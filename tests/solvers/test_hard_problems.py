@@ -118,8 +118,8 @@ def test_the_dense_check_rejects_a_bound_that_was_moved():
     solution = cm.solve(cm.Penalized(sparse_sample(), cm.TraceNorm(), 1))
     proof = solution.certificate
     for moved in (
-        replace(proof, lower=proof.lower * 1.00001),
-        replace(proof, upper=proof.upper * 0.99999),
+        replace(proof, lower=proof.lower * 1.00001, upper=proof.upper * 1.00001),
+        replace(proof, lower=proof.lower * 0.99999, upper=proof.upper * 0.99999),
     ):
         assert not holds_densely(replace(solution, certificate=moved))
 

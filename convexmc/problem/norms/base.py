@@ -13,6 +13,7 @@ from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
 from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.norms.weights import Weights
+from convexmc.problem.rounding import Bounds
 
 #: The most cells that any function here will hold in one dense array (1.6 GB).
 MAX_DENSE_CELLS = 200_000_000
@@ -51,6 +52,14 @@ class Norm(ABC):
     @abstractmethod
     def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
         """An upper bound on the norm of a sparse matrix, given each of its cells once."""
+
+    @abstractmethod
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+        """Bounds on ‖left @ right.T‖, as close to `tol` as can be had by the `deadline`."""
+
+    @abstractmethod
+    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
+        """The norm of a matrix that is 0 outside these rows and columns, as a norm of that part."""
 
     def weights(self, shape: Shape) -> tuple[Vector, Vector]:
         """Row and column weights (p, q) whose weighted trace norm is at most this norm."""

@@ -14,20 +14,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
-from convexmc.linalg.lbfgs import Lbfgs
+from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.linalg.pattern import Pattern
-from convexmc.linalg.spectral import spectral_bound
 from convexmc.problem.norms.base import unproven
+from convexmc.problem.norms.trace_norm import spectral_norm
+from convexmc.problem.rounding import normalized
 
 _FIRST_RANK = 12  # enough for most matrices with a side of a few hundred
-_MEMORY = 10  # L-BFGS pairs
-_STEPS = 500  # L-BFGS steps between tries of the proof, at most
+_PROBE, _STRIDE = 1e-5, 0.5  # in radians: the step that measures curvature, and the longest step
+_STEPS = 500  # steps of ascent between tries of the proof, at most
 _MAX_ROUNDS = 60  # tries of the proof; 2 to 5 are usual
 _FIRST_TARGET = 1e-3  # a gradient small enough to show whether the rank will do
 _LAST_TARGET = 1e-13  # a gradient that is little more than rounding
 _SADDLE = 100  # a gap this many times the gradient's size shows that the rank is too low
+_DENSE = 4  # up to this many cells for each entry, dense products are the faster
 _TINY = 1e-150  # a length that is as good as 0, yet safe to square and to divide by
 
 
@@ -39,9 +39,10 @@ def dual_norm(matrix: Any, tol: float) -> float:
         return 0.0
     rows, cols = (np.unique(lines, return_inverse=True)[1] for lines in cells.coords)
     n, m = shape = int(rows.max()) + 1, int(cols.max()) + 1
-    unit = power_of_two(float(np.abs(cells.data).max()))
-    entries = cells.data / unit
-    z = Pattern(rows, cols, shape).matrix(entries)
+    entries, unit = normalized(cells.data)
+    z = sp.csr_array((entries, (rows, cols)), shape=shape)
+    if n * m <= _DENSE * (len(entries) + 10_000):
+        z = z.toarray()
 
     rng = np.random.default_rng(0)
     u = _directions(rng.standard_normal((n, min(_FIRST_RANK, n + 1))))[0]
@@ -57,15 +58,9 @@ def dual_norm(matrix: Any, tol: float) -> float:
         # The directions that U is not giving up are the scaled matrix's leading singular vectors.
         squares, rotation = np.linalg.eigh(u.T @ u)
         live = rotation[:, squares > gradient * squares[-1]]
-        bound = spectral_bound(
-            rows,
-            cols,
-            entries / (a[rows] * b[cols]),
-            shape,
-            subspace=(a[:, None] * u @ live, b[:, None] * v @ live),
-            enough=lower * (1 + tol / 2),
-        )
-        upper = bound.value * (1 + rounding)
+        scaled, size = normalized(entries / (a[rows] * b[cols]))
+        tall, guide = sp.csr_array((scaled, (cols, rows)), shape=(m, n)), a[:, None] * u @ live
+        upper = spectral_norm(tall, guide, max(tol / 4, gradient)).upper * size * (1 + rounding)
         gap, rank = 1 - lower / upper, live.shape[1]
         if gap <= tol:
             return upper * unit
@@ -83,22 +78,28 @@ def dual_norm(matrix: Any, tol: float) -> float:
 def _ascend(z: Any, u: Matrix, target: float) -> tuple[Matrix, float]:
     """Raise Σ_j |(ZᵀU)_j| until its relative gradient is below `target`. Return U and that size."""
     transposed = z.T
-    # The curvature in row i is about a_i, so a row of length √a_i makes it about 1.
-    lengths = np.sqrt(_directions(z @ _directions(transposed @ u)[0])[1])
 
-    def negated(point: Vector) -> tuple[float, Vector]:
-        rows, scale = _directions(point.reshape(u.shape))
-        v, b = _directions(transposed @ rows)
-        pull = z @ v
-        gradient = (np.vecdot(pull, rows)[:, None] * rows - pull) / scale[:, None]
-        return -float(b.sum()), gradient.ravel()
+    def slope(rows: Matrix) -> tuple[Matrix, Vector]:
+        """The gradient along the spheres, and the curvature in each row, which is about a_i."""
+        pull = z @ _directions(transposed @ rows)[0]
+        return pull - np.vecdot(pull, rows)[:, None] * rows, _directions(pull)[1]
 
-    search = Lbfgs(negated, (u * lengths[:, None]).ravel(), _MEMORY)
+    # Polak and Ribière's conjugate gradients, with a secant step. They use slopes alone, because
+    # rounding hides the rise in the value long before the bounds meet.
+    direction, before, square = 0 * u, 0 * u, 1.0
     for _ in range(_STEPS):
-        size = math.sqrt(search.gradient @ search.gradient / -search.value)
-        if size <= target or not search.step():
+        gradient, a = slope(u)
+        scaled = gradient / a[:, None]
+        share = max(np.vdot(gradient - before, scaled) / square, 0.0)
+        before, square = gradient, float(np.vdot(gradient, scaled))
+        if (size := math.sqrt(square / a.sum())) <= target:
             break
-    return _directions(search.point.reshape(u.shape))[0], size
+        direction = scaled + share * (direction - np.vecdot(direction, u)[:, None] * u)
+        way = direction / math.sqrt(a @ np.vecdot(direction, direction) / a.sum())
+        rise = np.vdot(gradient, way)
+        bend = (rise - np.vdot(slope(_directions(u + _PROBE * way)[0])[0], way)) / _PROBE
+        u = _directions(u + rise / max(bend, abs(rise) / _STRIDE) * way)[0]
+    return u, size
 
 
 def _directions(matrix: Matrix) -> tuple[Matrix, Vector]:

@@ -7,12 +7,18 @@ from dataclasses import dataclass
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
+from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths
+from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
 from convexmc.problem.norms.max_dual import dual_norm
-from convexmc.problem.norms.max_proof import MaxNormProof, prove
+from convexmc.problem.norms.max_proof import MaxNormProof, least_tol, prove
 from convexmc.problem.norms.weights import Simplex, Weights
+from convexmc.problem.rounding import Bounds
+
+#: The most cells whose max norm is evaluated: it can take a dense SVD at each step.
+MAX_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,28 @@ class MaxNorm(Norm):
     def proof(self, matrix: ArrayLike, tol: float = TOL) -> MaxNormProof:
         """Bounds on ‖X‖ within a relative `tol`, with the factors and weights behind them."""
         check_tol(tol)
-        return prove(dense_matrix(matrix), tol)
+        x = dense_matrix(matrix)
+        n, m = x.shape
+        if x.size > MAX_CELLS:
+            raise TooLargeError(
+                f"a {n:,} x {m:,} matrix is past the max norm's limit of {MAX_CELLS:,} cells; "
+                "MaxNorm().of_factors(left, right) gives an upper bound at any size"
+            )
+        if x.any() and tol < (least := least_tol(n, m, min(n, m))):
+            raise ValueError(
+                f"tol={tol:g} is lost in rounding at this size; ask for over {least:.1e}"
+            )
+        proof = prove(*as_factors("matrix", x, (n, m)), tol)
+        if not proof.gap <= tol:
+            raise unproven("the max norm", proof.lower, proof.upper, tol)
+        return proof
+
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+        proof = prove(left, right, max(tol, least_tol(len(left), *right.shape)), deadline)
+        return Bounds(proof.lower, proof.upper)
+
+    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
+        return self
 
     def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
         """The largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors, from above, to a relative `tol`."""

@@ -9,17 +9,17 @@ rows, and at its maximum the two bounds meet. An interior-point method finds tha
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+import time
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
-from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.problem.norms.base import unproven
+from convexmc.problem.norms.trace_norm import trace_norm_bounds
+from convexmc.problem.rounding import SUM_ERROR, normalized
 
-#: The most cells whose max norm is evaluated: it takes a dense SVD at each step.
-MAX_CELLS = 50_000_000
+Factors = tuple[Matrix, Matrix]
 
 _MAX_STEPS = 150  # 10 to 25 are usual
 _MAX_CG_STEPS = 1000  # reached only when many rows nearly tie
@@ -51,63 +51,84 @@ class MaxNormProof:
         return (self.upper - self.lower) / self.upper if self.upper else 0.0
 
 
-def prove(x: Matrix, tol: float) -> MaxNormProof:
-    """Bounds on ‖X‖ within a relative gap of `tol`, or a ValueError.
+def least_tol(n: int, m: int, rank: int) -> float:
+    """The least relative gap that the allowances for rounding are sure to leave room for."""
+    return 64 * (max(n, m) + rank + 8) * EPS * math.sqrt(min(n, m))
+
+
+def prove(left: Matrix, right: Matrix, tol: float, deadline: float = math.inf) -> MaxNormProof:
+    """Bounds on ‖left @ right.T‖: within a relative `tol`, unless steps or time run out first.
 
     With w = (p, q), maximise 2f(w) − (Σw)²/2 over w ≥ 0. At the optimum each row's slack
     z = Σw − (its squared length) is at least 0, and wz = 0. Newton steps follow wz = μ as μ falls.
     """
-    n, m = x.shape
-    if x.size > MAX_CELLS:
-        raise TooLargeError(
-            f"a {n:,} x {m:,} matrix is past the max norm's limit of {MAX_CELLS:,} cells; "
-            "MaxNorm().of_factors(left, right) gives an upper bound at any size"
-        )
+    n, m = len(left), len(right)
+    (left, a), (right, b) = normalized(left), normalized(right)
+    x = given = left, right
     w = np.concatenate([np.full(n, 1 / n), np.full(m, 1 / m)])
-    if not x.any():
-        return MaxNormProof(0.0, 0.0, np.zeros((n, 0)), np.zeros((m, 0)), w[:n], w[n:])
-    if tol < (least := 4 * _rounding(n, m)):
-        raise ValueError(f"tol={tol:g} is lost in rounding at this size; ask for over {least:.1e}")
-    root = power_of_two(math.sqrt(np.abs(x).max()))
-    x = x / root / root
     vectors, s = _weighted_svd(x, w)
-    w, s = w * s.sum() / 2, s * s.sum() / 2
-    z = np.full(n + m, w.sum())
-    for count in range(_MAX_STEPS):
+    # The steps cost far less if X has low rank but for a remainder that `tol` can absorb.
+    kept = s * math.sqrt(n * m) > tol / 16 * s.sum()
+    if 2 * kept.sum() < min(n, m, left.shape[1]):
+        vectors, s = vectors[:, kept], s[kept]
+        x = _balanced(vectors, s, w, n)
+    w, s = w * (s.sum() / 2 or 1.0), s * s.sum() / 2
+    z, proof = np.full(n + m, w.sum()), None
+    for count in range(_MAX_STEPS if s.size else 0):
         squares, total = np.square(vectors) @ s / w, w.sum()
         lower = s.sum() / math.sqrt(w[:n].sum() * w[n:].sum())
         gap = 1 - lower / math.sqrt(squares[:n].max() * squares[n:].max())
-        if gap <= tol / 2 and (proof := _bounds(x, w, vectors, s, tol)).gap <= tol:
+        if gap <= tol / 2 and (proof := _bounds(given, w, vectors, s, tol)).gap <= tol:
             break
         if count == 0:
             z *= max(gap, tol)
         now = w @ z / total**2  # the gap that is due to μ
         mu = max(float(np.clip(_LAG * gap, _KEPT * now, now)), tol / 8) * total**2 / (n + m)
-        step = _newton_step(vectors, s, n, w, w * z, mu + w * (squares - total))
-        w, z = _moved(w, step), _moved(z, mu / (w * z) - 1 - step)
+        step = _newton_step(vectors, s, n, w, w * z, mu + w * (squares - total), deadline)
+        if time.perf_counter() >= deadline:
+            break
+        w, z, proof = _moved(w, step), _moved(z, mu / (w * z) - 1 - step), None
         vectors, s = _weighted_svd(x, w)
-    else:
-        proof = _bounds(x, w, vectors, s, tol)
-    lower, upper = proof.lower * root * root, proof.upper * root * root
-    if not proof.gap <= tol:
-        raise unproven("the max norm", lower, upper, tol)
-    return replace(
-        proof, lower=lower, upper=upper, left=proof.left * root, right=proof.right * root
-    )
+    proof, root = proof or _bounds(given, w, vectors, s, tol), math.sqrt(a) * math.sqrt(b)
+    factors = proof.left * root, proof.right * root
+    return MaxNormProof(a * b * proof.lower, a * b * proof.upper, *factors, proof.p, proof.q)
 
 
-def _weighted_svd(x: Matrix, w: Vector) -> tuple[Matrix, Vector]:
+def _weighted_svd(x: Factors, w: Vector) -> tuple[Matrix, Vector]:
     """[U; V] and the diagonal of Σ, less the singular values that are only rounding."""
-    a, b = np.split(np.sqrt(w), [len(x)])
+    a, b = np.split(np.sqrt(w)[:, None], [len(x[0])])
     # With the heaviest first, Householder's rounding in each row and column is in scale with it.
-    rows, cols = np.argsort(-a), np.argsort(-b)
-    u, s, vt = np.linalg.svd((a[:, None] * x * b)[rows][:, cols], full_matrices=False)
-    rank = np.count_nonzero(s > 2 * EPS * s[0])
+    rows, cols = np.argsort(-a[:, 0]), np.argsort(-b[:, 0])
+    left, right = (a * x[0])[rows], (b * x[1])[cols]
+    if _is_full(x):
+        u, s, vt = np.linalg.svd(left @ right.T, full_matrices=False)
+    else:
+        (left, c), (right, d) = np.linalg.qr(left), np.linalg.qr(right)
+        u, s, vt = np.linalg.svd(c @ d.T)
+        u, vt = left @ u, vt @ right.T
+    rank = np.count_nonzero(s > 2 * EPS * s.max(initial=0))
     return np.vstack([u[np.argsort(rows), :rank], vt.T[np.argsort(cols), :rank]]), s[:rank]
 
 
+def _is_full(x: Factors) -> bool:
+    """Whether the factors take at least as much room as their product."""
+    return x[0].shape[1] >= min(len(x[0]), len(x[1]))
+
+
+def _balanced(vectors: Matrix, s: Vector, w: Vector, n: int) -> Factors:
+    """The factors diag(p)^−½ UΣ^½ and diag(q)^−½ VΣ^½."""
+    both = vectors * np.sqrt(s) / np.sqrt(w)[:, None]
+    return both[:n], both[n:]
+
+
 def _newton_step(
-    vectors: Matrix, s: Vector, n: int, w: Vector, barrier: Vector, gradient: Vector
+    vectors: Matrix,
+    s: Vector,
+    n: int,
+    w: Vector,
+    barrier: Vector,
+    gradient: Vector,
+    deadline: float,
 ) -> Vector:
     """The relative change d in w that solves (H + wwᵀ + diag(barrier))·d = gradient.
 
@@ -123,7 +144,7 @@ def _newton_step(
     direction = residual / diagonal
     size = first = residual @ direction
     for _ in range(_MAX_CG_STEPS):
-        if size <= _CG_TOL**2 * first:
+        if size <= _CG_TOL**2 * first or time.perf_counter() >= deadline:
             break
         k = (vectors.T * (sign * direction)) @ vectors
         image = sign * np.vecdot(vectors @ (coupling * k), vectors)
@@ -140,42 +161,36 @@ def _moved(positive: Vector, change: Vector) -> Vector:
     return positive * (1 + change / max(1.0, -change.min() / (1 - _KEPT)))
 
 
-def _bounds(x: Matrix, w: Vector, vectors: Matrix, s: Vector, tol: float) -> MaxNormProof:
+def _bounds(x: Factors, w: Vector, vectors: Matrix, s: Vector, tol: float) -> MaxNormProof:
     """The proof that the weights w and their SVD give."""
-    n, m = x.shape
-    left, right = np.split(vectors * np.sqrt(s) / np.sqrt(w)[:, None], [n])
-    residual = x - left @ right.T
-    if _longest_line(residual) > tol / 8:
+    n = len(x[0])
+    p, q = (side / side.sum() for side in np.split(w, [n]))
+    lower = trace_norm_bounds(p, q, *x).lower * (1 - SUM_ERROR)
+    left, right = _balanced(vectors, s, w, n)
+    residual = np.hstack([x[0], -left]), np.hstack([x[1], right])
+    if (rest := _longest_line(residual)) > tol / 8 * lower:
         # Dividing by tiny weights magnifies the SVD's rounding, but in rows that are short enough
         # to take on the residual's own factors.
-        u, errors, vt = np.linalg.svd(residual, full_matrices=False)
-        kept = errors > tol / 8
-        left = np.hstack([left, u[:, kept] * np.sqrt(errors[kept])])
-        right = np.hstack([right, vt[kept].T * np.sqrt(errors[kept])])
-        residual = x - left @ right.T
-    rounding = _rounding(n, m)
-    upper = row_lengths(left).max() * row_lengths(right).max() + _longest_line(residual)
-    p, q = np.split(w, [n])
-    lower = s.sum() / math.sqrt(p.sum() * q.sum())
-    return MaxNormProof(
-        float(lower * (1 - rounding)),
-        float(upper * (1 + rounding)),
-        left,
-        right,
-        p / p.sum(),
-        q / q.sum(),
-    )
+        vectors, errors = _weighted_svd(residual, ones := np.ones(len(w)))
+        kept = errors > tol / 8 * lower
+        u, v = _balanced(vectors[:, kept], errors[kept], ones, n)
+        left, right = np.hstack([left, u]), np.hstack([right, v])
+        rest = _longest_line((np.hstack([x[0], -left]), np.hstack([x[1], right])))
+    upper = float(row_lengths(left).max() * row_lengths(right).max()) + rest
+    return MaxNormProof(lower, upper * (1 + (left.shape[1] + 16) * EPS), left, right, p, q)
 
 
-def _rounding(n: int, m: int) -> float:
-    """The relative allowance for rounding in either bound.
+def _longest_line(x: Factors) -> float:
+    """An upper bound on ‖X‖, from X = X·I or X = I·X: the length of its longest short line.
 
-    An entry of a product, or the SVD's backward error, is within about (n + m)·ε of its scale, and
-    √min(n, m) carries that over to the max norm and to the trace norm.
+    An entry of a product is off by k·ε of its terms' sizes. Householder QR, which keeps the lengths
+    of those lines, is exact for columns that are each off by γ of their length.
     """
-    return (n + m + 16) * EPS * math.sqrt(min(n, m))
-
-
-def _longest_line(x: Matrix) -> float:
-    """An upper bound on ‖X‖, from X = X·I or X = I·X."""
-    return float(min(row_lengths(x).max(), row_lengths(x.T).max()))
+    tall, short = sorted(x, key=len, reverse=True)
+    gamma = (len(short) + short.shape[1] + 8) * EPS
+    if _is_full(x):
+        errors = gamma * row_lengths(np.abs(tall) @ np.abs(short).T)
+    else:
+        errors = 2 * gamma * (np.abs(tall) @ row_lengths(short.T))
+        short = np.asarray(np.linalg.qr(short, mode="r"))
+    return float((row_lengths(tall @ short.T) + errors).max()) * (1 + gamma)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import zlib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import (
+    EPS,
     Indices,
     Matrix,
     Shape,
@@ -19,17 +20,17 @@ from convexmc.linalg.arrays import (
     finite_array,
     index_vector,
     nonnegative,
-    power_of_two,
     require,
 )
-from convexmc.linalg.lanczos import enclosures
+from convexmc.linalg.lanczos import gram_enclosures
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
 from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.rounding import Bounds, normalized
 
-_LAPACK_CELLS = 10_000_000  # up to here, a dense SVD settles a cluster too tight for Lanczos
+_LAPACK_SIDE = 3200  # up to here, a dense Gram matrix settles a cluster too tight for Lanczos
 
 
 class SingularValueNorm(Norm):
@@ -50,9 +51,14 @@ class SingularValueNorm(Norm):
         if abs(z[a[:, 0] == 0]).sum() or abs(z[:, b[:, 0] == 0]).sum():
             return np.inf
         scaled = z * (1 / np.where(a > 0, a, 1)) * (1 / np.where(b > 0, b, 1)).T
-        if sp.issparse(scaled):
-            return _spectral_norm(scaled.tocsr(), tol)
-        return float(np.linalg.norm(scaled, 2))
+        if not sp.issparse(scaled):
+            return float(np.linalg.norm(scaled, 2))
+        tall = (scaled if z.shape[0] >= z.shape[1] else scaled.T).tocsr()
+        tall.data, unit = normalized(tall.data)
+        lower, upper = spectral_norm(tall, np.zeros((min(z.shape), 0)), tol)
+        if upper - lower > tol * upper:
+            raise unproven("the dual norm", unit * lower, unit * upper, tol)
+        return unit * upper
 
     def of_factors(self, left: Matrix, right: Matrix) -> float:
         """Σ_k ‖u_k‖_p·‖v_k‖_q over the columns: the triangle inequality on rank-one terms."""
@@ -64,6 +70,13 @@ class SingularValueNorm(Norm):
         a, b = self._roots(shape)
         scaled = entries * a[rows, 0] * b[cols, 0]
         return float(min(line_lengths(rows, scaled).sum(), line_lengths(cols, scaled).sum()))
+
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+        return trace_norm_bounds(*self.weights((len(left), len(right))), left, right)
+
+    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
+        p, q = self.weights(shape)
+        return WeightedTraceNorm(p[rows], q[cols])
 
     def balance(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Factors of left @ right.T that attain the norm, largest singular value first.
@@ -169,18 +182,39 @@ class WeightedTraceNorm(SingularValueNorm):
         return f"WeightedTraceNorm({len(self.p):,} x {len(self.q):,})"
 
 
-def _spectral_norm(sparse: Any, tol: float) -> float:
-    """The largest singular value, from above, once Lanczos has enclosed it to within `tol`."""
-    unit = power_of_two(float(np.abs(sparse.data).max(initial=0)))
-    tall = (sparse if sparse.shape[0] >= sparse.shape[1] else sparse.T) / unit
-    wide, nothing = tall.T, np.zeros((tall.shape[1], 0))
-    for squares in enclosures(lambda x: wide @ (tall @ x), nothing, zlib.crc32(tall.data)):
-        lower, upper = unit * np.sqrt(squares)
-        if upper - lower <= tol * upper:
-            return float(upper)
-    if tall.shape[0] * tall.shape[1] > _LAPACK_CELLS:
-        raise unproven("the dual norm", lower, upper, tol)
-    return float(np.linalg.norm(sparse.toarray(), 2))
+def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Bounds:
+    """Bound the trace norm of ABᵀ, where A = diag(p)^½·left and B = diag(q)^½·right.
+
+    With LAPACK's backward error γ, Householder QR is exact for columns that are each off by γ of
+    their length, which moves the norm by 2γ·Σ|A_k|·|B_k|. The SVD is exact for a matrix that is off
+    by γ of its Frobenius norm, and √k carries that over to the trace norm.
+    """
+    (left, left_unit), (right, right_unit) = normalized(left), normalized(right)
+    a, b = (
+        np.asarray(np.linalg.qr(np.sqrt(weights)[:, None] * factor, mode="r"))
+        for weights, factor in ((p, left), (q, right))
+    )
+    values = np.linalg.svd(a @ b.T, compute_uv=False)
+    gamma = 2 * (max(len(p), len(q)) + left.shape[1] + 8) * EPS
+    terms = np.hypot.reduce(a, initial=0) @ np.hypot.reduce(b, initial=0)
+    error = gamma * float(3 * terms + math.sqrt(len(values)) * math.hypot(*values))
+    total, unit = float(values.sum()), left_unit * right_unit
+    return Bounds(unit * max(total - error, 0.0), unit * (total + error))
+
+
+def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
+    """Bounds on the largest singular value of a CSR matrix whose entries are at most about 1.
+
+    The upper one is within `tol` of the best that the guide allows, if Lanczos or LAPACK can tell.
+    """
+    for found in gram_enclosures(tall, guide):
+        if found.upper <= found.limit * (1 + tol):
+            break
+    else:
+        if tall.shape[1] <= _LAPACK_SIDE:
+            top = math.sqrt(np.linalg.eigvalsh((tall.T @ tall).toarray())[-1])
+            return Bounds(top, top).widened(sum(tall.shape) * EPS)
+    return Bounds(math.sqrt(found.lower), math.sqrt(found.upper))
 
 
 def _checked_weights(name: str, weights: ArrayLike) -> Vector:

@@ -35,4 +35,6 @@ class Slack:
         problem, fit = self._lagrangian.problem, self._lagrangian.fit
         y, w = problem.data.values, problem.data.weights
         least = -float(w @ problem.loss.conjugate(self.dual / w, y))
-        return gap(problem, least, fit.loss - float(self.dual @ fit.u))
+        loss = fit.loss - float(self.dual @ fit.u)
+        zero = problem.proves_zero(self._lagrangian.x, 0 * y, self._lagrangian.norm, loss)
+        return gap(least, loss, problem.zero_scale if zero else 0.0)

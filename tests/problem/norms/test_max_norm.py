@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.linalg import block_diag, hadamard, hilbert
 
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.norms import MaxNorm, max_dual, max_proof
+from convexmc.problem.norms import MaxNorm, max_dual, max_norm, max_proof
 
 norm = MaxNorm()
 
@@ -139,7 +139,7 @@ def test_the_dual_finds_the_rank_that_it_needs(monkeypatch):
 
 
 def test_a_matrix_past_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(max_proof, "MAX_CELLS", 8)
+    monkeypatch.setattr(max_norm, "MAX_CELLS", 8)
     with pytest.raises(TooLargeError, match="of_factors"):
         norm(np.eye(3))
 

@@ -9,8 +9,8 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from convexmc.linalg import spectral
-from convexmc.linalg.spectral import spectral_bound
+from convexmc.problem.operator import Cells
+from convexmc.proof import spectral
 
 RANDOM = np.random.default_rng(0)
 SIDE = 260  # large enough for the sparse Gram matrix and for a guess from the hints
@@ -40,6 +40,12 @@ MATRICES = {
     "largest value in a small block": beside_a_large_block(),
     "empty lines": np.kron(sparse_noise(100, 160), [[0, 0], [0, 1], [0, 0]]),
 }
+
+
+def spectral_bound(rows, cols, entries, shape, subspace=None, enough=0.0):
+    ones, nothing = [np.ones(n) for n in shape], [np.zeros((n, 0)) for n in shape]
+    cells = Cells(rows, cols, shape)
+    return spectral.spectral_bound(cells, entries, ones, subspace or nothing, enough)
 
 
 def bound(matrix, **hints):
@@ -115,7 +121,7 @@ def test_a_matrix_too_large_to_factor_gets_a_probabilistic_bound():
 
 
 def test_the_zero_matrix_has_norm_zero():
-    assert bound(np.zeros((3, 3))) == (0, False)
+    assert bound(np.zeros((3, 3))) == (0, False, 0)
 
 
 @pytest.mark.parametrize("side", [4, SIDE], ids=["dense", "sparse"])
@@ -150,4 +156,4 @@ def test_the_bound_holds_even_if_cholesky_errs_as_far_as_its_theorem_allows(monk
         np.linalg, "cholesky", lambda m: cholesky(m + (n + 1) * eps * m.trace() * np.eye(len(m)))
     )
     too_low = n * (1 - n * n * eps / 2)
-    assert spectral._cholesky_bound(np.ones((n, n)), np.zeros((n, 0)), 2 * too_low) >= n
+    assert spectral._cholesky_bound(np.ones((n, n)), too_low * (1 + (n + 2) ** 2 * eps))[1] >= n

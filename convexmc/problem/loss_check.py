@@ -1,0 +1,76 @@
+"""A loss, checked against itself. A proof is only as true as the loss's methods are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.losses import LOSSES, Loss
+
+_VALUES = 256  # of the problem's own, from the least to the greatest
+_DISTANCES = np.append(0, np.outer([-1, 1], np.geomspace(1e-3, 1e3, 13)))
+_TOL = 1e-9  # relative: far above the rounding of a sound formula, and far below a slip in one
+
+
+def check_loss(loss: Loss, values: Vector) -> None:
+    """Raise ValueError, naming the method, if the loss contradicts itself near these values."""
+    loss.validate(values)
+    if type(loss) in LOSSES.values():  # the tests hold these to the same identities
+        return
+    distinct = np.unique(values)
+    chosen = distinct[np.unique(np.linspace(0, len(distinct) - 1, _VALUES).astype(int))][:, None]
+    # Around each value and around 0, at the scale of the values and at that of 1.
+    moves = np.outer([np.abs(chosen).max() or 1.0, 1.0], _DISTANCES).ravel()
+    points = np.hstack([chosen + moves, 0 * chosen + moves])
+    x, y = points.ravel(), chosen.repeat(points.shape[1])
+    with np.errstate(all="ignore"):
+        usable = ~(np.isinf(loss.value(x, y)) | np.isinf(loss.derivative(x, y)))
+        x, y = x[usable], y[usable]
+        for method, fault, holds in _identities(loss, x, y):
+            for t in np.flatnonzero(~np.broadcast_to(holds, x.shape))[:1]:
+                raise ValueError(
+                    f"{type(loss).__name__}.{method} {fault}, near x = {x[t]:g} for y = {y[t]:g}; "
+                    "no bound can be proven for a loss whose methods disagree"
+                )
+
+
+def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+    """Each method, what would be wrong with it, and where it is right. Earlier ones are trusted."""
+    f, z, size = loss.value(x, y), loss.derivative(x, y), np.abs(x) + np.abs(y)
+    yield "value", "is negative or NaN", f >= 0
+
+    h = 1e-3 * np.where(x != y, np.abs(x - y), size) + _TOL * size
+    ahead, slope = loss.value(x + h, y), loss.derivative(x + h, y)
+    noise = _TOL * (f + ahead + (np.abs(z) + np.abs(slope)) * size)
+    between = _at_most(z * h, ahead - f, noise) & _at_most(ahead - f, slope * h, noise)
+    yield "derivative", "is not the slope of a convex value", between
+
+    conjugate, noise = loss.conjugate(z, y), _TOL * (f + np.abs(z) * size)
+    equal = _at_most(np.abs(f + conjugate - z * x), 0.0, noise)
+    yield "conjugate", "breaks Fenchel's equality, value + conjugate = derivative·x", equal
+
+    low, high = loss.slopes(y)
+    yield "slopes", "leaves out a derivative", (low <= z) & (z <= high)
+    for end in low, high:  # past the true range, a formula for the conjugate falls short
+        far = np.clip(end, -4 * np.abs(z).max(), 4 * np.abs(z).max()) + 0 * y
+        above = _at_most(far * x - f, loss.conjugate(far, y), _TOL * (f + np.abs(far) * size))
+        yield "slopes", "reaches where the conjugate breaks Fenchel's inequality", above
+
+    step = np.where(z != 0, (size + 1e-300) / np.abs(z), 1.0).clip(max=1e100)
+    back = _at_most(np.abs(loss.prox(x + step * z, y, step) - x), 0.0, 1e3 * _TOL * size)
+    yield "prox", "does not undo a step along the derivative", back
+
+    start, end = loss.zeros(y)
+    attained = (start < np.inf) & (end > -np.inf)
+    nearest = np.where(attained, np.minimum(np.maximum(x, start), end), x)
+    vanishes = _at_most(loss.value(nearest, y), 0.0, _TOL * (f + loss.value(0 * y, y)))
+    whole = (f > 0) | (np.abs(nearest - x) <= _TOL * size)
+    yield "zeros", "is not where the value is 0", ~attained | (vanishes & whole)
+
+
+def _at_most(a: Vector, b: Vector | float, noise: Vector) -> NDArray[np.bool_]:
+    """a ≤ b to within the noise, or the noise has overflowed."""
+    return (a <= b + noise + 1e-300) | ~np.isfinite(noise)

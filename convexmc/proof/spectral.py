@@ -1,0 +1,196 @@
+"""Proven upper bounds on the spectral norm.
+
+An iterative SVD approaches the spectral norm from below, so it proves nothing. Here a guess
+becomes a bound through a Cholesky factorisation, or, for a matrix too large for that, through
+Lanczos from a random start, with a stated chance of failure.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
+from convexmc.linalg.lanczos import Enclosure, gram_enclosures, orthonormal
+from convexmc.problem.operator import Cells
+
+#: Up to this length of the shorter side, the bound is deterministic.
+MAX_GRAM_SIDE = 3000
+
+_TIGHT_SIDE = 150  # up to here the tightest bound costs next to nothing, so it is always given
+_DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
+_SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
+_SPARE, _RESTARTS = 16, 6  # eigenvectors sought for a second attempt, and ARPACK's rounds for them
+
+
+class SpectralBound(NamedTuple):
+    """A number that is at least the spectral norm: always, or but for `FAILURE_PROBABILITY`.
+
+    `rounding` is the share of it that only allows for rounding.
+    """
+
+    value: float
+    probabilistic: bool = False
+    rounding: float = 0.0
+
+
+def spectral_bound(
+    cells: Cells,
+    entries: Vector,
+    divisors: tuple[Vector, Vector],
+    factors: tuple[Matrix, Matrix],
+    enough: float = 0.0,
+) -> SpectralBound:
+    """Bound the spectral norm of A = diag(a)⁻¹·Z·diag(b)⁻¹ from above, with (a, b) = `divisors`.
+
+    Z is `cells.adjoint(entries)`, and 0/0 is 0. The last two arguments affect only how tight the
+    bound is: the factors, times a and b, roughly span the leading singular vectors, and the caller
+    has no use for a bound below `enough`.
+    """
+    if not entries.any():
+        return SpectralBound(0.0)
+    (a, b), guide = divisors, factors[1]
+    if len(a) < len(b):
+        cells, a, b, guide = Cells(cells.cols, cells.rows, (len(b), len(a))), b, a, factors[0]
+    tall, unit, entry_error = _assemble(cells, entries, a, b)
+    if not 0 < unit < math.inf:
+        return SpectralBound(0.0 if unit == 0 else math.inf)
+    enough, probabilistic = min(enough / unit, 4.0 * len(entries)), len(b) > MAX_GRAM_SIDE
+    if probabilistic:
+        square, proven = _lanczos_bound(tall, b[:, None] * guide, enough**2)
+    else:
+        square, proven = _cholesky_bound(_gram(tall), enough**2)
+    # Either route sums at most `terms` products at a time, so it sees AᵀA with an error of at most
+    # terms·ε·|A|ᵀ|A|, whose norm is at most that matrix's largest row sum.
+    size, terms = abs(tall), len(a) + len(b)
+    if sp.issparse(tall):
+        terms = int(np.diff(tall.indptr).max() + np.bincount(tall.indices).max(initial=0))
+    proven += terms * EPS * float((size.T @ (size @ np.ones(len(b)))).max())
+    bound = (math.sqrt(proven) + entry_error) * (1 + 4 * EPS)
+    return SpectralBound(bound * unit, probabilistic, 1 - math.sqrt(square) / bound)
+
+
+def _assemble(cells: Cells, entries: Vector, a: Vector, b: Vector) -> tuple[Any, float, float]:
+    """A/unit, with its largest entry about 1; that unit; and a bound on the norm of its error."""
+    n, m = cells.shape
+    dense = n * m <= max(_DENSE_CELLS // 16, 2 * len(entries)) and m <= MAX_GRAM_SIDE
+
+    def summed(terms: Vector) -> Any:
+        if dense:
+            return np.bincount(cells.flat, terms, n * m).reshape(n, m)
+        return cells.adjoint(terms).tocsr()
+
+    def divided(matrix: Any) -> Vector:
+        """The stored entries of `matrix`, divided in place."""
+        stored: Vector = matrix if dense else matrix.data
+        if (a != 1).any() or (b != 1).any():
+            by = a[:, None] * b if dense else a.repeat(np.diff(matrix.indptr)) * b[matrix.indices]
+            np.divide(stored, by, out=stored, where=stored != 0)
+        return stored.ravel()
+
+    scale = power_of_two(min(float(np.abs(entries).max()), sys.float_info.max))
+    entries = entries / scale
+    matrix = summed(entries)
+    doubt: Vector = np.zeros(1)
+    if np.count_nonzero(matrix if dense else matrix.data) < np.count_nonzero(entries):
+        # Repeats of a cell can all but cancel, and a small divisor would magnify the rounding of
+        # their sum. So split each into a head, on a grid that sums exactly, and a tiny tail.
+        repeats = int(summed(np.ones(len(entries))).max())
+        grid = power_of_two(8.0 * repeats)
+        head = (entries + grid) - grid
+        matrix = summed(head) + summed(entries - head)
+        doubt = divided(summed(np.abs(entries - head))) * (repeats * EPS)
+    stored = divided(matrix)
+    largest = float(np.max([stored.max(initial=0.0), -stored.min(initial=0.0), doubt.max()]))
+    if not 0 < largest < math.inf:
+        return matrix, largest, 0.0
+    unit = power_of_two(largest)
+    stored /= unit
+    # Each entry is off by a few roundings, and by `doubt`. The Frobenius norm bounds their effect.
+    error = 8 * EPS * np.linalg.norm(stored) + 2 * np.linalg.norm(doubt / unit)
+    return matrix, max(unit * scale, sys.float_info.min * EPS), float(error)
+
+
+def _gram(tall: Any) -> Matrix:
+    """AᵀA as a dense array. Long rows go through BLAS, in blocks; short rows stay sparse."""
+    if not sp.issparse(tall):
+        return np.asarray(tall.T @ tall)
+    side = tall.shape[1]
+    is_long = np.diff(tall.indptr) > side / math.sqrt(_SPARSE_COST)
+    short, long = tall[~is_long], tall[is_long]
+    gram: Matrix = (short.T.tocsr() @ short).toarray()
+    height = max(_DENSE_CELLS // side, side // 2)
+    for start in range(0, long.shape[0], height):
+        block = long[start : start + height].toarray()
+        gram += block.T @ block
+    return gram
+
+
+def _cholesky_bound(gram: Matrix, enough: float) -> tuple[float, float]:
+    """A number t for which tI − G can be factored, and the bound on λ_max(G) that this proves.
+
+    If floating-point Cholesky of a symmetric n × n matrix M runs to completion, then
+    λ_min(M) ≥ −(n + 1)·ε·trace(M) (Demmel's bound; Rump, BIT 46, 2006).
+    """
+    n = len(gram)
+
+    def proven(t: float) -> float | None:
+        shifted = -gram
+        shifted.flat[:: n + 1] += t
+        try:
+            np.linalg.cholesky(shifted)
+        except np.linalg.LinAlgError:
+            return None
+        return t + (n + 2) * EPS * float(shifted.trace()) + EPS * t
+
+    # The allowance is below (n + 2)²·ε·t, so this t would prove `enough`.
+    if n > _TIGHT_SIDE and enough and (bound := proven(t := enough * (1 - (n + 2) ** 2 * EPS))):
+        return t, bound
+    top, margin = max(float(np.linalg.eigvalsh(gram)[-1]), EPS**2), 4 * n * EPS
+    while (bound := proven(top * (1 + margin))) is None:
+        margin *= 16
+    return top, bound
+
+
+def _lanczos_bound(tall: Any, guide: Matrix, enough: float) -> tuple[float, float]:
+    """A bound on λ_max(AᵀA), but for `FAILURE_PROBABILITY`, without and with its rounding.
+
+    If the guide leaves out eigenvectors that are close to the top, the bound is loose, so they are
+    sought and added to it for a second attempt.
+    """
+    best = _enclose(tall, guide, enough)
+    if best.lower < enough < best.upper:
+        wider = _enclose(tall, np.hstack([guide, _leading_beside(tall, guide)]), enough)
+        best = min(best, wider, key=lambda found: found.upper)
+    return best.upper / (1 + best.rounding), best.upper
+
+
+def _enclose(tall: Any, guide: Matrix, enough: float) -> Enclosure:
+    """The first enclosure that is good enough, or to which more steps could add little."""
+    for found in gram_enclosures(tall, guide):
+        slack = found.limit - enough if enough else found.rounding * found.upper
+        if found.upper <= max(enough, found.limit + slack):
+            break
+    return found
+
+
+def _leading_beside(tall: Any, guide: Matrix) -> Matrix:
+    """Leading eigenvectors of AᵀA off the guide's span: as many as ARPACK finds in a few rounds."""
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh  # slow to import
+
+    side, wide, basis = tall.shape[1], tall.T, orthonormal(guide)
+
+    def apply(x: Vector) -> Vector:
+        image = wide @ (tall @ (x - basis @ (x @ basis)))
+        return image - basis @ (image @ basis)
+
+    gram, count = LinearOperator((side, side), apply, dtype=float), min(_SPARE, side - 1)
+    start = np.random.default_rng(0).standard_normal(side)
+    try:
+        return eigsh(gram, count, v0=start, ncv=4 * count, maxiter=_RESTARTS, tol=1e-6)[1]
+    except ArpackError as error:
+        return getattr(error, "eigenvectors", np.zeros((side, 0)))
