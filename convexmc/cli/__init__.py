@@ -1,11 +1,8 @@
 """The `convexmc` command.
 
 Each subcommand is a module with `add_arguments(parser)` and `run(args)`, which returns the exit
-status. To keep `--help` quick, only the chosen one is imported, and it imports pandas and the
-like only inside its functions.
+status. To keep `--help` quick, only the chosen one is imported.
 """
-
-from __future__ import annotations
 
 import argparse
 import io
@@ -14,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from convexmc.cli.printing import in_flags, note, why_not_certified
+from convexmc.cli.printing import explain, note
 from convexmc.solvers.solution import NotCertifiedError
 from convexmc.version import __version__
 
@@ -41,27 +38,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in argv[:1]:
-            module = import_module(f"convexmc.cli.{name}")
+            module = import_module("convexmc.cli." + ("export" if name == "suite" else name))
             module.add_arguments(command)
     args = parser.parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it may carry a table, whose labels must survive
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status: int = module.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         note("interrupted")
         return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return _BROKEN_PIPE
     except NotCertifiedError as error:
-        note(in_flags(why_not_certified(error.solution), vars(args)))
+        explain(error.reason, vars(args))
         return _NOT_CERTIFIED
     except OSError as error:
+        # Whatever was half written fails again when it is collected, or is flushed at exit.
+        sys.unraisablehook = lambda _: None
+        try:
+            sys.stdout.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
         note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return _BAD_INPUT
     except (ValueError, MemoryError) as error:
-        note(in_flags(str(error), vars(args)) or "out of memory")
+        explain(error, vars(args))
         return _BAD_INPUT
     return status

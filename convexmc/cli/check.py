@@ -1,31 +1,32 @@
 """`convexmc check`: judge another solver's answer; the exit status is 0 only for "optimal"."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convexmc.cli import flags
-from convexmc.cli.printing import in_flags, note, print_json
+from convexmc.cli.printing import explain, note, print_json
+from convexmc.completion.centering import Centering
+from convexmc.files.candidates import find_answer, read_candidate
+from convexmc.files.options import Options
+from convexmc.files.reader import errors_from
+from convexmc.files.storage import load, load_readout
+from convexmc.files.suite import read_problem
 from convexmc.linalg.arrays import Matrix, finite_array
 from convexmc.oracle import Report, Verdict, check
-from convexmc.problem.forms import Problem
+from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.solvers.solution import Solution
-
-if TYPE_CHECKING:
-    from convexmc.completion.centering import Centering
 
 #: The exit status for each verdict. Bad input is 2, as for every command.
 STATUS = {Verdict.OPTIMAL: 0, Verdict.SUBOPTIMAL: 1, Verdict.INFEASIBLE: 3, Verdict.UNDECIDED: 4}
 
 # The flags that state a problem, at their defaults.
 _UNSTATED = {"norm": "trace", "center": "none"} | dict.fromkeys(
-    ("lam", "radius", "budget", "alpha", "loss", *flags.LOSS_PARAMETERS)
+    (*PARAMETERS, "alpha", "loss", *flags.LOSS_PARAMETERS)
 )
 
 
@@ -56,10 +57,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Print the report, or one for each problem of a suite."""
-    from convexmc.files.candidates import read_candidate
-    from convexmc.files.storage import load, load_readout
-    from convexmc.files.suite import read_problem
-
     if Path(args.file).is_dir():
         _refuse_problem_flags(args)
         return _check_suite(args)
@@ -73,12 +70,11 @@ def run(args: Namespace) -> int:
             reference = load(args.file)
             problem, centering = reference.problem, load_readout(args.file).centering
         case _:
-            if args.lam is None and args.radius is None and args.budget is None:
+            if all(getattr(args, name) is None for name in PARAMETERS):
                 raise ValueError("state the problem with one of --lam, --radius and --budget")
             problem, centering = flags.make_problem(args, flags.read_file(args).data)
-    columns = {"labels": args.labels, "ignore": ",".join(args.ignore or [])}
-    columns = {name: given for name, given in columns.items() if given}
-    candidate = read_candidate(problem.data, args.candidate, args.right, **columns)
+    kept = Options(labels=args.labels, ignore=args.ignore and ",".join(args.ignore))
+    candidate = read_candidate(problem.data, args.candidate, args.right, read=kept)
     if centering and not args.centered and not isinstance(candidate, tuple):
         candidate = _centred(args, problem, centering, candidate)
     if args.reference is not None:
@@ -131,10 +127,6 @@ def _check_suite(args: Namespace) -> int:
 
     An answer that is missing or faulty is named, and makes the status 2; the rest are still judged.
     """
-    from convexmc.files.candidates import find_answer, read_candidate
-    from convexmc.files.reader import errors_from
-    from convexmc.files.suite import read_problem
-
     if args.right or args.reference or not Path(args.candidate).is_dir():
         raise ValueError("a folder of problems takes one folder of answers, and no --reference")
     paths = sorted(Path(args.file).glob("*.json"))
@@ -149,7 +141,7 @@ def _check_suite(args: Namespace) -> int:
             with errors_from(files[0]):
                 reports[path.stem] = report = _judge(args, problem, candidate)
         except ValueError as error:
-            note(in_flags(str(error), vars(args)))
+            explain(error, vars(args))
             unjudged.append(path.stem)
             continue
         if not args.json:

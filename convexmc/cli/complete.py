@@ -1,13 +1,13 @@
 """`convexmc complete`: fill in the missing cells, with the model chosen by held-out error."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import note, print_json, print_summary
 from convexmc.cli.solve import solution_fields, solution_lines
+from convexmc.completion.centering import CENTERS
+from convexmc.files.completing import complete
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_norm(parser, "weighted")
     flags.add_loss(parser)
     parser.add_argument("--lam", type=float, metavar="L", help="(default: chosen)")
-    parser.add_argument("--center", choices=flags.CENTERS, help="(default: chosen)")
+    parser.add_argument("--center", choices=CENTERS, help="(default: chosen)")
     parser.add_argument(
         "--scale", action=BooleanOptionalAction, help="scale the columns (default: chosen)"
     )
@@ -29,11 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Choose a model, fit it to all the data, write and report."""
-    from convexmc.files.completing import complete
-
     table = flags.read_file(args)
     # Only a loss for labels gives answers that can be written back as yes and no.
-    answers = sorted(set(table.codes.values())) == [-1, 1] and (abs(table.data.values) == 1).all()
+    answers = {*table.options.codes.values()} == {-1, 1} and (abs(table.data.values) == 1).all()
     default = "hinge" if answers else "squared"
     loss, outputs = flags.make_loss(args, table.data, default), Outputs(args, table)
     chosen = {name: getattr(args, name) for name in ("lam", "alpha", "center", "scale")}

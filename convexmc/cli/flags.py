@@ -1,24 +1,22 @@
 """The flags that several commands share, and the objects that they stand for."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.losses import LOSSES, Loss, MarginLoss
-from convexmc.problem.norms import NORMS, Norm, named_norm
+from convexmc.completion.centering import CENTERS, Centering
+from convexmc.files.reader import read_table
+from convexmc.files.table import Table
+from convexmc.problem.forms import PARAMETERS, Problem
+from convexmc.problem.losses import LOSSES, Loss
+from convexmc.problem.norms import NORMS, MaxNorm, Norm
+from convexmc.problem.norms.named import named_norm, takes_alpha
 from convexmc.problem.observations import Observations
 
-if TYPE_CHECKING:
-    from convexmc.completion.centering import Centering
-    from convexmc.files.table import Table
-
-CENTERS = ("none", "mean", "offsets")
-
+#: For each norm whose value has to be solved for, the function that proves bounds on it.
+NORM_PROOFS = {"max": MaxNorm().proof}
 # The options of `convexmc.read`.
 _READING: dict[str, dict[str, Any]] = {
     "layout": {"choices": ("long", "wide"), "help": "one observation per line, or the matrix"},
@@ -28,6 +26,7 @@ _READING: dict[str, dict[str, Any]] = {
     "ignore": {"action": "append", "metavar": "COLUMNS", "help": "columns to leave out, or none"},
     "missing": {"action": "append", "metavar": "MARKS", "help": "more marks for a hole, or none"},
     "codes": {"action": "append", "metavar": "WORD=NUMBER,...", "help": "such as y=1,n=-1"},
+    "case": {"choices": ("keep", "ignore"), "help": "labels that differ only in letter case"},
     "sep": {"metavar": "CHARACTER", "help": "the separator; also tab, space or ::"},
     "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
     "skip": {"metavar": "N", "type": int, "help": "the number of lines above the table"},
@@ -53,8 +52,6 @@ def add_file(parser: ArgumentParser) -> None:
 
 def read_file(args: Namespace) -> Table:
     """FILE, read as the flags say."""
-    from convexmc.files.reader import read_table
-
     options = {name: getattr(args, name) for name in _READING}
     options |= {name: ",".join(given) for name, given in options.items() if isinstance(given, list)}
     return read_table(args.file, **options)
@@ -77,7 +74,7 @@ def add_norm(parser: ArgumentParser, default: str = "trace") -> None:
 
 def make_norm(args: Namespace, data: Observations) -> Norm:
     """The norm that the flags name. The weighted one has the data's empirical weights."""
-    if args.alpha is not None and args.norm != "weighted":
+    if args.alpha is not None and not takes_alpha(args.norm):
         raise ValueError("--alpha belongs to --norm weighted")
     return named_norm(args.norm, data, args.alpha)
 
@@ -96,7 +93,7 @@ def make_loss(args: Namespace, data: Observations, default: str = "squared") -> 
     for parameter in given.keys() - {field.name for field in fields(LOSSES[name])}:  # type: ignore[arg-type]
         raise ValueError(f"--{parameter} belongs to --loss {LOSS_PARAMETERS[parameter]}")
     loss = LOSSES[name](**given)
-    if isinstance(loss, MarginLoss):
+    if loss.takes_labels:
         if (wrong := np.flatnonzero(np.abs(data.values) != 1)).size:
             raise ValueError(
                 f"--loss {name} needs the values -1 and +1, but {args.file} has "
@@ -126,13 +123,7 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
 
 def make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering]:
     """The problem that the flags state, on the centred data, and that centring."""
-    from convexmc.completion.centering import Centering
-
     norm, loss = make_norm(args, data), make_loss(args, data)
     centering = Centering.fit(data, args.center)
-    data = centering.apply(data)
-    if args.lam is not None:
-        return Penalized(data, norm, args.lam, loss), centering
-    if args.radius is not None:
-        return NormBall(data, norm, args.radius, loss), centering
-    return MinNorm(data, norm, args.budget, loss), centering
+    name = next(name for name in PARAMETERS if getattr(args, name) is not None)
+    return PARAMETERS[name](centering.apply(data), norm, getattr(args, name), loss), centering

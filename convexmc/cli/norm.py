@@ -1,12 +1,9 @@
 """`convexmc norm`: the trace, weighted trace or max norm of a whole matrix."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 
 from convexmc.cli import flags
 from convexmc.cli.printing import print_json, print_summary
-from convexmc.problem.norms import MaxNorm
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,8 +16,8 @@ def run(args: Namespace) -> int:
     """Print the norm; for the max norm, with its proven bounds."""
     table = flags.read_file(args)
     norm, matrix = flags.make_norm(args, table.data), table.to_dense()
-    if isinstance(norm, MaxNorm):
-        proof = norm.proof(matrix)
+    if prove := flags.NORM_PROOFS.get(args.norm):
+        proof = prove(matrix)
         value, bounds = proof.upper, {"lower": proof.lower, "upper": proof.upper, "gap": proof.gap}
     else:
         value, bounds = norm(matrix), {}

@@ -1,24 +1,25 @@
 """The files that `solve` and `complete` write. All are checked before any work is done."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from convexmc.cli.printing import note
+from convexmc.completion.readout import Readout
+from convexmc.completion.result import Completion
+from convexmc.files import storage, writer
+from convexmc.files.atomic import atomic_write, check_output
+from convexmc.files.pairs import read_pairs
+from convexmc.files.table import Table
+from convexmc.files.writer import MAX_TABLE_CELLS, check_format
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import TooLargeError
+from convexmc.solvers.paths import path, top_lam
 from convexmc.solvers.solution import Solution
-
-if TYPE_CHECKING:
-    from convexmc.completion.readout import Readout
-    from convexmc.completion.result import Completion
-    from convexmc.files.table import Table
 
 _PICTURES = (".png", ".svg", ".pdf")
 _PLOTS = {
@@ -61,13 +62,9 @@ class Outputs:
     """
 
     def __init__(self, args: Namespace, table: Table) -> None:
-        from convexmc.files.atomic import check_output
-        from convexmc.files.pairs import read_pairs
-        from convexmc.files.writer import MAX_TABLE_CELLS, check_format
-
         self._table, self._path, self._picture = table, args.output, args.plot
-        for path in filter(None, (args.output, args.plot)):
-            check_output(path, [*filter(None, (args.file, args.predict))])
+        for name in filter(None, (args.output, args.plot)):
+            check_output(name, [*filter(None, (args.file, args.predict))])
         if args.plot and Path(args.plot).suffix.lower() not in _PICTURES:
             raise ValueError(f"--plot needs a name that ends in one of {', '.join(_PICTURES)}")
         self._kind = args.plot_kind
@@ -103,8 +100,6 @@ class Outputs:
         keep_observed: bool,
     ) -> None:
         """Write whichever of the solution, the predictions and the whole table was asked for."""
-        from convexmc.files import storage, writer
-
         if self._archive:
             storage.save(solution, self._path, readout)
         elif self.pairs:
@@ -126,8 +121,6 @@ class Outputs:
         if not self._picture:
             return
         from convexmc import plots
-        from convexmc.files.atomic import atomic_write
-        from convexmc.solvers.paths import path, top_lam
 
         problem = solution.problem
         if self._kind == "validation" and completion:

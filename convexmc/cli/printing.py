@@ -1,10 +1,7 @@
 """What the commands print: results to standard output, and notes to standard error."""
 
-from __future__ import annotations
-
 import json
 import math
-import re
 import shlex
 import sys
 from collections.abc import Container, Mapping
@@ -12,15 +9,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from convexmc.problem.forms import PARAMETERS
-from convexmc.solvers.solution import NotCertifiedError, Solution
-
-# A message names a keyword as name=value, as its subject, or by a name that is no English word.
-_KEYWORD = re.compile(
-    r"""(?<![^ (])(\w+)=("[^"]*"|[\w.+-]*\w)"""
-    r"|^(\w+)(?= must| belongs)"
-    r"|(?<= )(\w+_\w+|tol)(?=[ ,;]|$)"
-)
+from convexmc.linalg.errors import OptionError, as_keyword
 
 
 def note(message: str) -> None:
@@ -28,29 +17,19 @@ def note(message: str) -> None:
     print(f"convexmc: {message}", file=sys.stderr)
 
 
-def in_flags(message: str, keywords: Container[str]) -> str:
-    """A message of the library's, with flags for these keywords, and beside each form its flag."""
+def explain(error: Exception, flags: Container[str]) -> None:
+    """Print an error's message, with each option that is among `flags` spelled as its flag."""
 
-    def flag(match: re.Match[str]) -> str:
-        name, value = match[1] or match[3] or match[4], match[2]
-        if name not in keywords:
-            return match[0]
+    def spell(name: str, value: str) -> str:
+        if name not in flags:
+            return as_keyword(name, value)
         name = name.replace("_", "-")
-        if value in (None, "True", "False"):
+        if value in ("", "True", "False"):
             return f"--no-{name}" if value == "False" else f"--{name}"
-        value = value.strip('"')
+        value = value.removeprefix('"').removesuffix('"')
         return f"--{name}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"
 
-    for parameter, form in PARAMETERS.items():
-        message = message.replace(f" {form.__name__} with {parameter}=", f" {parameter}=")
-        message = message.replace(f" {form.__name__}", f" {form.__name__} (--{parameter})")
-    return _KEYWORD.sub(flag, message)
-
-
-def why_not_certified(solution: Solution) -> str:
-    """The library's message, less its advice for Python."""
-    message = str(NotCertifiedError(solution)).partition(", or pass strict")[0]
-    return message.replace(", loosen", ", or loosen")
+    note(error.spelled(spell) if isinstance(error, OptionError) else str(error) or "out of memory")
 
 
 def print_summary(lines: Mapping[str, object], file: TextIO | None = None) -> None:

@@ -1,7 +1,5 @@
 """`convexmc solve`: solve the problem as stated, and prove how close to optimal the answer is."""
 
-from __future__ import annotations
-
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -13,6 +11,7 @@ import numpy as np
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import print_json, print_summary
+from convexmc.completion.readout import Readout
 from convexmc.linalg.arrays import Matrix
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.driver import solve
@@ -38,8 +37,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Solve, write and report. The status is 1 if the gap did not reach --tol."""
-    from convexmc.completion.readout import Readout
-
     table = flags.read_file(args)
     problem, centering = flags.make_problem(args, table.data)
     outputs = Outputs(args, table)
@@ -96,9 +93,8 @@ def solution_lines(solution: Solution) -> dict[str, str]:
     ):
         if len(empty):
             first = ", ".join(str(labels[k] if labels else k + 1) for k in empty[:5])
-            lines[name] = f"{len(empty):,} with no observation: {first}" + ", ..." * (
-                len(empty) > 5
-            )
+            more = ", ..." if len(empty) > 5 else ""
+            lines[name] = f"{len(empty):,} with no observation: {first}{more}"
     return lines
 
 

@@ -13,7 +13,7 @@ from convexmc.completion.centering import Centering
 from convexmc.completion.result import Completion, filled_frame, row_blocks
 from convexmc.completion.search import choose_and_fit
 from convexmc.linalg.arrays import Matrix, real_array
-from convexmc.problem.labels import is_frame
+from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.losses import Squared
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -79,7 +79,7 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
     def _table(self, X: Any, **options: bool) -> Any:
         """X as an array with NaN in its holes. scikit-learn would drop a mask, and refuse NA."""
         if is_frame(X):
-            X = X.where(X.notna(), np.nan)
+            X = as_pandas(X).pipe(lambda frame: frame.where(frame.notna(), np.nan))
         elif isinstance(X, np.ma.MaskedArray | list | tuple):  # a list may hold masked rows
             X = real_array("X", X, 2)
         return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **options)

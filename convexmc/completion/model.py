@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from convexmc.completion.readout import Readout
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Penalized
 from convexmc.problem.losses import Loss
 from convexmc.problem.norms import named_norm, takes_alpha
@@ -23,7 +24,7 @@ class Model:
 
     def __post_init__(self) -> None:
         if takes_alpha(self.norm) != (self.alpha is not None):
-            raise ValueError('alpha belongs to norm="weighted", and to no other norm')
+            raise OptionError('{alpha} belongs to {norm:"weighted"}, and to no other norm')
         if not isinstance(self.loss, Loss):
             raise ValueError(f"loss must be an object such as Squared(), got {self.loss!r:.60}")
         if self.loss.takes_labels and (self.center != "none" or self.scale):

@@ -122,6 +122,8 @@ def row_blocks(rows: Indices, m: int) -> list[Indices]:
 
 def filled_frame(frame: Any, positions: Sequence[int], table: Matrix, holed: Indices) -> Any:
     """A copy of `frame`, with column j of `table` at positions[j] for each j in `holed`."""
+    if hasattr(frame, "with_columns"):  # polars
+        return frame.with_columns(**{frame.columns[positions[j]]: table[:, j] for j in holed})
     filled = frame.copy()
     for j in holed:
         filled.isetitem(positions[j], table[:, j])

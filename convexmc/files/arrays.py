@@ -1,80 +1,106 @@
 """The formats that hold a bare matrix: Matrix Market and NumPy's .npy."""
 
-from __future__ import annotations
-
 import io
 import re
-from pathlib import Path
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy.sparse as sp
 
-from convexmc.files.cells import Notation
-from convexmc.files.table import Table
+from convexmc.files.atomic import FilePath
+from convexmc.files.table import Table, require_dense
+from convexmc.files.values import Notation
+from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.norms.base import MAX_DENSE_CELLS
 from convexmc.problem.observations import MAX_SIDE, Observations
 
-_REAL = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan)"
-_ENTRY = {"pattern": [], "integer": [r"[-+]?\d+"], "real": [_REAL], "double": [_REAL]}
+_REAL, _WHOLE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan)", r"[-+]?\d+"
+_FIELDS = {"real": [_REAL], "double": [_REAL], "pattern": []}
+_FIELDS |= {"integer": [_WHOLE], "unsigned-integer": [_WHOLE]}
+_MIRRORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
+_HEADER = re.compile(
+    rf"%%MatrixMarket\s+matrix\s+(coordinate|array)\s+(\S+)\s+({'|'.join(_MIRRORS)})\s.*?"
+    r"^[ \t]*(\d+)[ \t]+(\d+)(?:[ \t]+(\d+))?[ \t]*$",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL | re.ASCII,
+).match
 
 
-def read_matrix_market(text: str, notation: Notation) -> Table:
-    """The stored entries, zeros and duplicates too. A symmetric file gives both triangles."""
-    content = text.encode()
-    n, m, count, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
-    if field not in _ENTRY:
+def matrix_market(text: str, notation: Notation) -> tuple[Any, str]:
+    """The entries that are stored or mirrored, as a COO array with its repeats, and the format.
+
+    SciPy's reader is not used, since a faulty file can make it crash the process.
+    """
+    if not (header := _HEADER(text)) or (header[1].lower() == "array") != (header[6] is None):
+        raise ValueError(
+            "a Matrix Market file starts with a line like '%%MatrixMarket matrix coordinate real "
+            "general', and gives its size after any comments"
+        )
+    layout, field, symmetry = map(str.lower, header.group(1, 2, 3))
+    n, m, sparse, mirror = int(header[4]), int(header[5]), layout != "array", _MIRRORS[symmetry]
+    if field not in _FIELDS or (field, layout) == ("pattern", "array"):
         raise ValueError(f"its entries are {field}, and only real matrices can be completed")
     if max(n, m) > MAX_SIDE:
         raise TooLargeError(
             f"a {n:,} x {m:,} matrix is past the limit of {MAX_SIDE:,} rows or columns; list the "
             "entries in a long CSV file, where only the ids in use count"
         )
-    sparse, mirrored = layout == "coordinate", symmetry != "general"
-    if mirrored and n != m:
+    if mirror and n != m:
         raise ValueError(f"a {symmetry} matrix must be square, but this is {n:,} x {m:,}")
-    if mirrored and not sparse:
-        count = n * (n - 1 if symmetry == "skew-symmetric" else n + 1) // 2
-    if count > len(content):
-        raise ValueError(f"it promises {count:,} entries, but is too short to hold them")
-    # SciPy reads 3,5 as 3 and passes over extra fields, so every line is checked first.
-    entry = r"[ \t]+".join(f"(?:{part})" for part in [r"\d+"] * 2 * sparse + _ENTRY[field])
-    size_line = re.search(r"^[ \t]*\d.*$", text, re.MULTILINE)
-    wrong = re.compile(rf"\n(?![ \t]*(?:{entry})?[ \t]*$)(.*)", re.MULTILINE)
-    if size_line and (found := wrong.search(text, size_line.end())):
-        number = text.count("\n", 0, found.end()) + 1
-        raise ValueError(f"line {number}: {found[1][:60]!r} is not a {field} {layout} entry")
-    # It also fills up a triangle that ends early with zeros, and refuses a plus sign.
-    if size_line and mirrored and not sparse and len(text[size_line.end() :].split()) < count:
-        raise ValueError(f"it is truncated: a {symmetry} {n:,} x {n:,} array has {count:,} values")
-    matrix = scipy.io.mmread(io.BytesIO(content.replace(b"+", b"")), spmatrix=False)
-    kind = f"Matrix Market {layout}, {field}, {symmetry}"
-    if not sparse:
-        return _array_table(matrix, kind, notation)
-    values = notation.parse(matrix.data, matrix.row)
-    known = ~np.isnan(values)
-    data = Observations(matrix.row[known], matrix.col[known], values[known], (n, m))
-    return Table(data, "sparse", kind + ", mirrored" * mirrored)
+    parts, body = [r"\d+"] * 2 * sparse + _FIELDS[field], text[header.end() :]
+    entry = r"[ \t]+".join(f"(?:{part})" for part in parts)
+    if wrong := re.search(rf"\n(?![ \t]*(?:{entry})?[ \t]*$)(.*)", body, re.MULTILINE | re.ASCII):
+        number = text.count("\n", 0, header.end() + wrong.end()) + 1
+        raise ValueError(f"line {number}: {wrong[1][:60]!r} is not a {field} {layout} entry")
+    stored = np.loadtxt(io.StringIO(body), ndmin=2) if body.strip() else np.empty((0, len(parts)))
+    count = int(header[6]) if sparse else n * (n + mirror) // 2 if mirror else n * m
+    if len(stored) != count:
+        raise ValueError(f"its size calls for {count:,} entries, but it holds {len(stored):,}")
+    if sparse:
+        if (outside := np.flatnonzero((stored[:, :2] < 1) | (stored[:, :2] > (n, m)))).size:
+            i, j = stored[outside[0] // 2, :2]
+            raise ValueError(f"the entry ({i:.0f}, {j:.0f}) is outside its {n:,} x {m:,} matrix")
+        rows, cols = stored[:, :2].astype(int).T - 1
+    else:  # column by column, and of a mirrored matrix only the lower triangle
+        cols, rows = np.triu_indices(n, int(mirror < 0)) if mirror else np.divmod(range(count), n)
+    values = notation.parse(stored[:, -1] if _FIELDS[field] else np.ones(count))
+    if not sparse:  # which cannot leave a hole out
+        notation.refuse_stand_ins(values[:, None], rows + 1, "row")
+    if mirror:
+        off = rows != cols
+        zeros = np.arange(n if mirror < 0 and not sparse else 0)  # a skew array's diagonal
+        rows, cols = np.r_[rows, cols[off], zeros], np.r_[cols, rows[off], zeros]
+        values = np.r_[values, mirror * values[off], notation.parse(0 * zeros)]
+    kind = f"Matrix Market {layout}, {field}, {symmetry}" + ", mirrored" * bool(mirror)
+    return sp.coo_array((values, (rows, cols)), (n, m)), kind
 
 
-def read_npy(path: Path, notation: Notation) -> Table:
-    """A 2-dimensional array, with NaN for a missing cell."""
+def read_matrix_market(text: str, notation: Notation) -> Table:
+    """The stored entries, zeros and duplicates too. A symmetric file gives both triangles."""
+    matrix, kind = matrix_market(text, notation)
+    if "array" in kind:
+        return Table(Observations.from_dense(matrix.toarray()), "array", kind)
+    known = ~np.isnan(matrix.data)
+    data = Observations(matrix.row[known], matrix.col[known], matrix.data[known], matrix.shape)
+    return Table(data, "sparse", kind)
+
+
+def npy(path: FilePath) -> Matrix:
+    """The 2-dimensional array in an .npy file."""
     try:
         array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, OverflowError) as error:
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError, TypeError) as error:
         raise ValueError(f"this is not a whole .npy file of numbers ({error})") from None
     if array.ndim != 2 or array.dtype.kind not in "biuf":
         raise ValueError(
             f"a 2-dimensional array of real numbers is needed, not {array.dtype} {array.shape}"
         )
-    if array.size > MAX_DENSE_CELLS:
-        raise TooLargeError(
-            f"an array of shape {array.shape} is past the limit of {MAX_DENSE_CELLS:,} cells; "
-            "list the observed cells in a long CSV or Matrix Market file"
-        )
-    return _array_table(np.asarray(array), "NumPy array", notation)
+    require_dense(*array.shape)
+    return array
 
 
-def _array_table(array: np.ndarray, kind: str, notation: Notation) -> Table:
-    values = notation.parse(array, np.arange(len(array)))
-    return Table(Observations.from_dense(values), "array", kind)
+def read_npy(path: FilePath, notation: Notation) -> Table:
+    """The cells of a 2-dimensional array that are not NaN."""
+    values = notation.parse(npy(path))
+    notation.refuse_stand_ins(values, np.arange(len(values)) + 1, "row")
+    return Table(Observations.from_dense(values), "array", "NumPy array")

@@ -1,7 +1,5 @@
 """Writing a file whole or not at all, and never over an input."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil
@@ -41,5 +39,8 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
+    except OSError as error:
+        error.filename = os.fspath(path)  # a failed write has none, or that of the partial file
+        raise
     finally:
         partial.unlink(missing_ok=True)

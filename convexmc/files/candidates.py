@@ -1,46 +1,42 @@
 """Another solver's answer, read from files and put in the order of the data's rows and columns."""
 
-from __future__ import annotations
-
-import re
-import zipfile
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import scipy.io
-
+from convexmc.files.arrays import matrix_market, npy
 from convexmc.files.atomic import FilePath
-from convexmc.files.reader import errors_from, read_table
-from convexmc.files.storage import load
+from convexmc.files.options import Options
+from convexmc.files.reader import errors_from, open_source, read_file
+from convexmc.files.storage import load, read_archive
+from convexmc.files.table import require_dense
+from convexmc.files.values import Notation
 from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.labels import Labels, in_order
 from convexmc.problem.observations import Observations
 
 _SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz")
-# The reader's messages offer its options, but on the command line those apply to the data alone.
-_READING_ADVICE = re.compile(r" \(pass [^)]*\)|[;,]( or)? pass .*")
 
 
 def read_candidate(
-    data: Observations, path: FilePath, right: FilePath | None = None, **columns: Any
+    data: Observations,
+    path: FilePath,
+    right: FilePath | None = None,
+    *,
+    read: Options | None = None,
 ) -> Matrix | tuple[Matrix, Matrix]:
     """The whole matrix in `path`, or the factors in `path` and `right`, or both in one .npz.
 
     Where the file and the data both have labels, they are matched; otherwise position counts.
-    `columns` are the data file's own `labels` and `ignore`, for a table that kept those columns.
+    `read` is how the data file was read, for a table that kept its columns beside the matrix.
     """
     if right is not None:
         return _read(path, data.row_labels, None), _read(right, data.col_labels, None)
     if Path(path).suffix.lower() != ".npz":
-        return _read(path, data.row_labels, data.col_labels, **columns)
-    with open(path, "rb") as file, errors_from(path):
-        try:
-            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if "header" not in arrays:
-                return arrays["left"], arrays["right"]
-        except (zipfile.BadZipFile, KeyError):
-            raise ValueError('this is no .npz archive of arrays "left" and "right"') from None
+        return _read(path, data.row_labels, data.col_labels, read)
+    if "header" not in (arrays := read_archive(path)):
+        if not {"left", "right"} <= arrays.keys():
+            raise ValueError(f'{path} is no archive of arrays "left" and "right"')
+        return arrays["left"], arrays["right"]
     saved = load(path)
     with errors_from(path):
         return (
@@ -67,22 +63,27 @@ def find_answer(folder: FilePath, name: str) -> tuple[Path, ...]:
     return answers[0]
 
 
-def _read(path: FilePath, row_labels: Labels, col_labels: Labels, **columns: Any) -> Matrix:
-    with errors_from(path):  # neither holds an observation if the answer is zero
-        if Path(path).suffix.lower() == ".npy":
-            return np.lib.format.open_memmap(path, mode="r")
-        if Path(path).suffix.lower() == ".mtx" and (info := scipy.io.mminfo(path))[2] == 0:
-            return np.zeros(info[:2])
-    options = {"layout": "wide", "missing": "none", "ignore": "none"}
-    try:
-        table = read_table(path, **options)
-        if columns and col_labels and table.data.shape[1] > len(col_labels):
-            table = read_table(path, **options | columns)
-    except ValueError as error:
-        raise ValueError(
-            f"{_READING_ADVICE.sub('', str(error))}; a candidate is a table of finite numbers, "
-            "with no header or with names that are not numbers"
-        ) from None
+def _read(path: FilePath, rows: Labels, cols: Labels, read: Options | None = None) -> Matrix:
+    file, options = Path(path), Options(layout="wide", missing="none", ignore="none")
     with errors_from(path):
-        matrix = in_order(table.to_dense(), table.data.row_labels, row_labels)
-        return in_order(matrix.T, table.data.col_labels, col_labels).T
+        # An answer of zero in these two formats may hold no entry, which observations must.
+        if file.suffix.lower() == ".npy":
+            return npy(file)
+        if file.suffix.lower() == ".mtx":
+            sparse = matrix_market(str(open_source(file, options)), Notation(options))[0]
+            require_dense(*sparse.shape)
+            return sparse.toarray()
+        try:
+            table = read_file(file, options)
+            if read and cols and table.data.shape[1] > len(cols):
+                options.labels, options.ignore = read.labels, [*read.ignore, "none"]
+                table = read_file(file, options)
+        except TooLargeError:
+            raise
+        except OptionError as error:  # whose way out is an option, and those are the data file's
+            raise ValueError(
+                f"{error.cause}; a candidate is a table of finite numbers in UTF-8, with no header "
+                "or with names that are not numbers"
+            ) from None
+        matrix = in_order(table.to_dense(), table.data.row_labels, rows)
+        return in_order(matrix.T, table.data.col_labels, cols).T

@@ -1,7 +1,5 @@
 """`complete`: from a table of any kind to observations, and on to a fitted model."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -10,7 +8,7 @@ import scipy.sparse as sp
 
 from convexmc.completion.result import Completion
 from convexmc.completion.search import choose_and_fit
-from convexmc.problem.labels import is_frame
+from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.observations import Observations
 
@@ -35,6 +33,7 @@ def complete(
     wide DataFrame, which goes through `read`. `norm` is "weighted", "trace" or "max". The last fit
     is certified to `tol`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
     """
+    data = as_pandas(data)
     observations, columns = _read_frame(data) if is_frame(data) else (_as_observations(data), [])
     choices = {"alpha": alpha, "center": center, "scale": scale}
     found = choose_and_fit(

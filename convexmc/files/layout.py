@@ -4,17 +4,16 @@ Each question is answered from the first lines, and only when they leave no real
 the error names the option that settles it.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from convexmc.files.cells import Notation
 from convexmc.files.grid import Grid, Line
-from convexmc.files.options import Options, items
+from convexmc.files.options import Options
+from convexmc.files.values import Notation
+from convexmc.linalg.errors import OptionError
 
 # The usual names of a long file's row, column and value.
 _ROLES = (
@@ -22,8 +21,8 @@ _ROLES = (
     r"(col|column|j|item|movie|film|product|book|joke|song|question|variable)(id|idx|index)?|isbn",
     r"(book)?rating|value|val|score|stars",
 )
-# Names of columns that hold numbers but no measurements.
-_KEY = re.compile(
+#: Whether a column of this name holds ids or dates, even if they are written as numbers.
+is_key = re.compile(
     r"(?i:(.*[\W_])?(id|year|date|timestamp|zip|(zip|post)?code|(tele)?phone)"
     r"|idx|index|no\.?|nr\.?|#|unnamed: 0"
     r"|(user|item|movie|customer|product|patient|subject|sample|student|case|row)id)|.*[a-z]I[dD]"
@@ -35,8 +34,11 @@ _ENOUGH_LINES = 50
 
 @dataclass(frozen=True)
 class Outline:
-    """The header if there is one, the number of the line where the data start, and a sample."""
+    """A grid, how it is to be read, its header if any, the line where the data start, a sample."""
 
+    grid: Grid
+    options: Options
+    notation: Notation
     header: list[str] | None
     start: int
     sample: list[list[str]]
@@ -46,6 +48,11 @@ class Outline:
     def width(self) -> int:
         """The number of columns."""
         return len(self.sample[0])
+
+    @property
+    def ignored(self) -> set[int]:
+        """The columns that the options leave out."""
+        return {self.find(name) for name in self.options.ignore if name != "none"}
 
     def name(self, j: int) -> str:
         """Column j, as a message or an option should name it."""
@@ -60,11 +67,6 @@ class Outline:
             return int(name) - 1
         known = ", ".join(self.name(j) for j in range(min(self.width, 12)))
         raise ValueError(f"there is no column {name!r}; the columns start with {known}")
-
-
-def is_key(name: str) -> bool:
-    """Whether a column of this name holds ids or dates, even if they are written as numbers."""
-    return bool(_KEY(name))
 
 
 def role(name: str) -> int | None:
@@ -91,85 +93,77 @@ def outline(grid: Grid, options: Options, notation: Notation) -> Outline:
         elif grid.sep in " \t" and len({cells[0] for cells in rest}) == len(rest):
             names = ["", *names]  # R's write.table does not name its row labels
     if len(names) < width or any(names[width:]):
-        raise ValueError(
-            f"{first} has {len(names)} fields where the lines below have {width}; if it is no "
-            f"part of the table, pass skip={first.number}"
-        )
+        message = "{} has {} fields where the lines below have {}; if it is a title, pass {skip:{}}"
+        raise OptionError(message, first, len(names), width, first.number)
     first = Line(first.number, names[:width])
-    header = _is_header(first, rest, notation) if options.header is None else options.header
-    if header and len(lines) == 1:
-        raise ValueError(f"there are no data below {first}")
-    if header:
-        return Outline(first.cells, lines[1].number, rest or [[""] * width], len(titles))
+    known = grid, options, notation
+    if _is_header(first, rest, notation) if options.header is None else options.header:
+        if len(lines) == 1:
+            raise ValueError(f"there are no data below {first}")
+        return Outline(*known, first.cells, lines[1].number, rest or [[""] * width], len(titles))
     if doubtful := [line for line in titles if not _is_comment(line)]:
-        raise ValueError(
-            f"{doubtful[0]} could be a title or data; pass skip={titles[-1].number} or skip=0"
-        )
+        message = "{} could be a title or data; pass {skip:{}} or {skip:0}"
+        raise OptionError(message, doubtful[0], titles[-1].number)
     start = first.number if titles else (options.skip or 0) + 1
-    return Outline(None, start, [first.cells, *rest], len(titles))
+    return Outline(*known, None, start, [first.cells, *rest], len(titles))
 
 
-def long_columns(table: Outline, options: Options, notation: Notation) -> list[int] | None:
+def long_columns(table: Outline) -> list[int] | None:
     """The columns that hold a long table's row, column and value, or None for a wide table."""
-    if options.columns is not None:
-        return [table.find(name) for name in items(options.columns)]
+    options, ignored = table.options, table.ignored
+    if options.columns:
+        return [*map(table.find, options.columns)]
     if options.layout == "wide" or options.labels is not None:
         return None
-    ignored = {table.find(name) for name in items(options.ignore) if name != "none"}
     kept = [j for j in range(table.width) if j not in ignored and any(r[j] for r in table.sample)]
     roles = [*map(role, table.header or [])]
     named = [[j for j, found in enumerate(roles) if found == k] for k in range(3)]
     if all(len(found) == 1 for found in named):
         return [found[0] for found in named]
+    if options.layout == "long" and len(kept) < 3:
+        raise ValueError("a long table needs three columns: row, column and value")
     if options.layout == "long":
-        if len(kept) < 3:
-            raise ValueError("a long table needs three columns: row, column and value")
         return kept[:3]
     if len(kept) < 3:
         return None
-    sample = [[cells[j] for cells in table.sample] for j in kept[:5]]
-    more = sum(
-        not is_key(table.name(j)) and not _is_text(cells, notation)
-        for j, cells in zip(kept[3:5], sample[3:], strict=False)
-    )
-    is_long = _is_long(sample[:3], more + len(kept[5:]), named[2] == [kept[2]], notation)
-    if len(kept) == 3 and named[:2] == [kept[:1], kept[1:2]]:
-        is_long = True
-    if is_long is False:
+    keys_named = len(kept) == 3 and named[:2] == [kept[:1], kept[1:2]]
+    layout = "long" if keys_named else _layout(table, kept, named[2] == [kept[2]])
+    if layout == "wide":
         return None
-    if is_long and not is_key(table.name(kept[2])) and named[2] in ([], [kept[2]]):
+    if layout == "long" and not is_key(table.name(kept[2])) and named[2] in ([], [kept[2]]):
         return kept[:3]
-    row, col, value = (table.name(j) for j in kept[:3])
-    raise ValueError(
-        f"this could be one observation per line, with the row in column {row}, the column in "
-        f'{col} and the value in {value} (pass layout="long", or columns="ROW,COLUMN,VALUE" to '
-        'choose others), or the matrix itself (pass layout="wide")'
+    raise OptionError(
+        "this could be the matrix itself, or one observation per line, with the row in column {}, "
+        'the column in {} and the value in {}; pass {layout:"long"} or {layout:"wide"}, or '
+        '{columns:"ROW,COLUMN,VALUE"} to choose other columns',
+        *map(table.name, kept[:3]),
     )
 
 
-def _is_long(first: list[list[str]], more: int, named: bool, notation: Notation) -> bool | None:
-    """Whether the first two columns are the keys of the third, or None if they may or may not be.
-
-    `more` counts the further columns of numbers. `named` says that the third is named as a value.
-    """
-    rows, cols, values = first
-    if _is_text(values, notation):
-        return False
-    n, n_rows, n_cols = len(rows), len(set(rows)), len(set(cols))
-    text = [_is_text(keys, notation) for keys in (rows, cols)]
-    holes = any(map(notation.is_missing, values))
-    pairs_differ = len(set(zip(rows, cols, strict=True))) == n
-    grouped = pairs_differ and n_rows <= n / 2 and (any(text) or n >= _ENOUGH_LINES)
-    crossed = grouped and n_cols <= n / 2  # both repeat, but never together
-    if not all(text[k] or _are_ids(first[k]) for k in (0, 1)):
-        return None if crossed and more < 2 else False
-    if more >= 2:
-        return None if grouped or (all(text) and pairs_differ and n_rows < n) else False
-    if more == 0 and (all(text) or crossed or (named and pairs_differ and n_rows < n)):
-        return True
+def _layout(table: Outline, kept: list[int], value_named: bool) -> str:
+    """Whether the first two columns in use are the keys of the third: long, wide or unclear."""
+    columns = [[cells[j] for cells in table.sample] for j in kept[:5]]
+    text = [_is_text(cells, table.notation) for cells in columns]
+    rows, cols, values = columns[:3]
+    n, n_rows = len(rows), len(set(rows))
+    further = sum(not (text[k] or is_key(table.name(kept[k]))) for k in range(3, len(columns)))
+    further += len(kept[5:])  # columns of numbers after the third
+    holes = any(map(table.notation.is_missing, values))
+    rows_recur = n_rows < n == len(set(zip(rows, cols, strict=True)))  # but no pair does
+    grouped = rows_recur and n_rows <= n / 2 and (text[0] or text[1] or n >= _ENOUGH_LINES)
+    crossed = grouped and len(set(cols)) <= n / 2
+    if text[2]:
+        return "wide"
+    if not all(text[k] or _are_ids(columns[k]) for k in (0, 1)):
+        return "unclear" if crossed and further < 2 else "wide"
+    if further >= 2:
+        return "unclear" if grouped or (text[0] and text[1] and rows_recur) else "wide"
+    if further == 0 and ((text[0] and text[1]) or crossed or (value_named and rows_recur)):
+        return "long"
     if crossed and not holes:
-        return True
-    return False if text[0] and n_rows == n and holes else None
+        return "long"
+    one_line_per_name = text[0] and n_rows == n
+    return "wide" if one_line_per_name and holes else "unclear"
 
 
 def _are_ids(cells: list[str]) -> bool:
@@ -231,9 +225,8 @@ def _is_header(first: Line, rest: list[list[str]], notation: Notation) -> bool:
             return True
         if not words and not framed and not _stand_out(names, below):
             return False
-    raise ValueError(
-        f"{first} could name the columns (pass header=True) or be data (pass header=False)"
-    )
+    message = "{} could name the columns or be data; pass {header:True} or {header:False}"
+    raise OptionError(message, first)
 
 
 def _could_name(names: list[str], notation: Notation) -> bool:

@@ -1,27 +1,35 @@
 """What a user can say about a file. Each option is also a command-line flag of the same name."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-#: One item, several in a list, or several in one text with commas between them.
-Items: TypeAlias = str | float | Iterable[Any]
+from convexmc.linalg.errors import OptionError
+
+_CHOICES: dict[str, tuple[object, object]] = {
+    "layout": ("long", "wide"),
+    "header": (True, False),
+    "decimal": (".", ","),
+    "case": ("keep", "ignore"),
+}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """The keywords of `convexmc.read`. None means that the file has to show the answer."""
+    """The keywords of `convexmc.read`. None means that the file has to show the answer.
+
+    `columns`, `ignore` and `missing` become lists of text, and `codes` a dict of numbers.
+    """
 
     layout: str | None = None
     header: bool | None = None
-    columns: Items | None = None
+    columns: Any = None
     labels: str | int | None = None
-    ignore: Items | None = None
-    missing: Items | None = None
-    codes: str | Mapping[str, float] | None = None
+    ignore: Any = None
+    missing: Any = None
+    codes: Any = None
+    case: str | None = None
     sep: str | None = None
     decimal: str | None = None
     skip: int | None = None
@@ -29,44 +37,40 @@ class Options:
     encoding: str = "utf-8-sig"
 
     def __post_init__(self) -> None:
+        self.columns, self.ignore = _items(self.columns), _items(self.ignore)
+        self.missing, self.codes = _items(self.missing), _codes(self.codes)
         try:
             "".encode(self.encoding)
         except LookupError:
-            raise ValueError(f'encoding="{self.encoding}" is not a known encoding') from None
-        if self.layout not in (None, "long", "wide"):
-            raise ValueError(f'pass layout="long" or layout="wide", not {self.layout!r}')
-        if self.header is not None and not isinstance(self.header, bool):
-            raise ValueError(f"pass header=True or header=False, not {self.header!r}")
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f'pass decimal="." or decimal=",", not {self.decimal!r}')
+            raise OptionError('{encoding:"{}"} is not a known encoding', self.encoding) from None
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *choices):
+                raise OptionError("{" + name + "} must be {!r} or {!r}, not {!r}", *choices, given)
         if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
-            raise ValueError(f"skip=N counts lines, so it cannot be {self.skip!r}")
-        if self.columns is not None and len(set(items(self.columns))) != 3:
-            raise ValueError('name three different columns, as in columns="ROW,COLUMN,VALUE"')
-        if self.columns is not None and (self.layout == "wide" or self.labels is not None):
-            raise ValueError('columns="ROW,COLUMN,VALUE" is only for the long layout')
+            raise OptionError("{skip} counts lines, so it cannot be {!r}", self.skip)
+        if self.columns and not len(self.columns) == len(set(self.columns)) == 3:
+            raise OptionError('name three different columns, as in {columns:"ROW,COLUMN,VALUE"}')
+        if self.columns and (self.layout == "wide" or self.labels is not None):
+            raise OptionError("{columns} is only for the long layout")
         if self.layout == "long" and self.labels is not None:
-            raise ValueError('labels="COLUMN" is only for the wide layout')
-
-    def code_table(self) -> dict[str, float]:
-        """The number that each word of `codes` stands for."""
-        try:
-            if isinstance(self.codes, str):
-                pairs: Any = [pair.split("=") for pair in items(self.codes)]
-            else:
-                pairs = (self.codes or {}).items()
-            table = {str(word).strip(): float(number) for word, number in pairs}
-        except (ValueError, TypeError, AttributeError):
-            table = {"": math.nan}
-        if not all(map(math.isfinite, table.values())):
-            raise ValueError(f'give each word a number, as in codes="y=1,n=-1", not {self.codes!r}')
-        return table
+            raise OptionError("{labels} is only for the wide layout")
 
 
-def items(given: Items | None) -> list[str]:
-    """The items of an option, as text."""
+def _items(given: Any) -> list[str]:
+    """One item, several in a list, or several in one text with commas between them, as text."""
     if isinstance(given, str):
         given = given.split(",")
     elif not isinstance(given, Iterable):
         given = [] if given is None else [given]
     return [str(item).strip() for item in given]
+
+
+def _codes(given: Any) -> dict[str, float]:
+    pairs = given.items() if isinstance(given, Mapping) else (p.split("=") for p in _items(given))
+    try:
+        codes = {str(word).strip(): float(number) for word, number in pairs}
+        if all(map(math.isfinite, codes.values())):
+            return codes
+    except (ValueError, TypeError):
+        pass
+    raise OptionError('give each word a number, as in {codes:"y=1,n=-1"}, not {!r}', given)

@@ -1,10 +1,6 @@
 """A solution on disk: an .npz archive of plain arrays and one JSON header, with no pickle."""
 
-from __future__ import annotations
-
 import json
-import zipfile
-import zlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
@@ -17,14 +13,15 @@ from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.linalg.arrays import finite_array, nonnegative
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES
-from convexmc.problem.norms import NORMS, Norm, WeightedTraceNorm
+from convexmc.problem.norms import NORMS, Norm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, certify, combine
 from convexmc.solvers.solution import Solution, Status
 
 FORMAT, VERSION = "convexmc solution", 1
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
+# The arrays that a norm is built from.
+_NORM_ARRAYS = {"weighted": ("p", "q")}
 _CENTRINGS = "centering", "fallback"
 
 T = TypeVar("T")
@@ -58,8 +55,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
     arrays: dict[str, Any] = {"header": np.bytes_(json.dumps(header).encode())}
     arrays |= {name: getattr(data, name) for name in ("rows", "cols", "values", "weights")}
     arrays |= {name: getattr(candidate, name) for name in ("left", "right", "dual")}
-    if isinstance(problem.norm, WeightedTraceNorm):
-        arrays["p"], arrays["q"] = problem.norm.weights(data.shape)
+    arrays |= norm_arrays(problem.norm)
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
     if readout is not None:
@@ -85,17 +81,31 @@ def load_readout(path: FilePath) -> Readout:
     return _opened(path, _readout)
 
 
-def _opened(path: FilePath, build: Callable[[Mapping[str, Any], Mapping[str, Any]], T]) -> T:
+def read_archive(path: FilePath) -> dict[str, Any]:
+    """Every array of an .npz archive, once each of its bytes has been checked."""
     with open(path, "rb") as file:
         try:
-            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            header = json.loads(arrays["header"].item())
-            if header["format"] != FORMAT:
-                raise ValueError(f"its format is {header['format']!r}")
-            if header["version"] <= VERSION:
-                return build(header, arrays)
-        except _DAMAGE as error:
-            raise ValueError(f"{path} is damaged, or is no saved solution: {error}") from None
+            arrays: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            # NumPy may stop reading a member short of its checksum, and zipfile does not compare
+            # the members that it found with their number, which stands near the archive's end.
+            file.seek(-12, 2)
+            if int.from_bytes(file.read(2), "little") != len(arrays) or arrays.zip.testzip():
+                raise ValueError("a member is lost, or fails its checksum")
+            return dict(arrays)
+        except Exception as error:  # damage fails in the zip, compression or array layer
+            raise ValueError(f"{path} is damaged, or is no .npz archive: {error}") from None
+
+
+def _opened(path: FilePath, build: Callable[[Mapping[str, Any], Mapping[str, Any]], T]) -> T:
+    arrays = read_archive(path)
+    try:
+        header = json.loads(arrays["header"].item())
+        if header["format"] != FORMAT:
+            raise ValueError(f"its format is {header['format']!r}")
+        if header["version"] <= VERSION:
+            return build(header, arrays)
+    except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"{path} is damaged, or is no saved solution: {error}") from None
     raise ValueError(
         f"{path} has format version {header['version']}, and this release reads up to {VERSION}; "
         "upgrade convexmc"
@@ -128,7 +138,7 @@ def _readout(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Readout:
 
 
 def _verified(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Solution:
-    problem = rebuild(_data(header, arrays), header, header["form"], arrays)
+    problem = rebuild(_data(header, arrays), {**header, **header["form"], **arrays})
     left, right = (finite_array(name, arrays[name], 2) for name in ("left", "right"))
     weights = (arrays["dual_p"], arrays["dual_q"]) if "dual_p" in arrays else None
     candidate = Candidate(left, right, arrays["dual"], weights)
@@ -145,36 +155,25 @@ def _verified(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Solution:
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The fields of a header that name the norm and the loss."""
-    return {
-        "norm": _name_of(problem.norm, NORMS),
-        "loss": _name_of(problem.loss, LOSSES),
-        "loss_parameters": asdict(problem.loss),  # type: ignore[call-overload]
-    }
+    norm, loss = problem.norm, problem.loss
+    for part, table in (norm, NORMS), (loss, LOSSES):
+        if type(part) not in table.values():
+            raise ValueError(f"cannot store a {type(part).__name__}, only {', '.join(table)}")
+    return {"norm": norm.name, "loss": loss.name, "loss_parameters": asdict(loss)}  # type: ignore[call-overload]
 
 
-def rebuild(
-    data: Observations,
-    header: Mapping[str, Any],
-    form: Mapping[str, Any],
-    weights: Mapping[str, Any],
-) -> Problem:
-    """The problem that `describe` described. `form` holds its parameter, and `weights` p and q."""
-    kind = NORMS[header["norm"]]
-    norm: Norm = (
-        WeightedTraceNorm(weights["p"], weights["q"]) if kind is WeightedTraceNorm else kind()
-    )
-    loss = LOSSES[header["loss"]](**header["loss_parameters"])
-    if len(stated := [name for name in PARAMETERS if name in form]) != 1:
+def norm_arrays(norm: Norm) -> dict[str, Any]:
+    """The arrays that are stored with the norm's name."""
+    return {name: getattr(norm, name) for name in _NORM_ARRAYS.get(norm.name, ())}
+
+
+def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
+    """The problem with the fields of `describe`, the `norm_arrays` and the form's parameter."""
+    norm = NORMS[stored["norm"]](*(stored[name] for name in _NORM_ARRAYS.get(stored["norm"], ())))
+    loss = LOSSES[stored["loss"]](**stored["loss_parameters"])
+    if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
         raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")
-    return PARAMETERS[stated[0]](data, norm, form[stated[0]], loss)
-
-
-def _name_of(thing: object, table: Mapping[str, type]) -> str:
-    """The name under which `table` lists the class of `thing`."""
-    for name, kind in table.items():
-        if type(thing) is kind:
-            return name
-    raise ValueError(f"cannot store a {type(thing).__name__}; it is none of {', '.join(table)}")
+    return PARAMETERS[stated[0]](data, norm, stored[stated[0]], loss)
 
 
 def _plain(labels: Sequence[Hashable] | None) -> list[str | int | float] | None:

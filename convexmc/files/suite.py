@@ -1,17 +1,13 @@
 """Problems as plain files for solvers in any language: JSON, beside the data in Matrix Market."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.reader import errors_from, read
-from convexmc.files.storage import describe, rebuild
+from convexmc.files.storage import describe, norm_arrays, rebuild
 from convexmc.problem.forms import Problem
-from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.testing.conformance import Case
 
@@ -27,7 +23,7 @@ def export_suite(cases: Iterable[Case], folder: FilePath) -> None:
 
 def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
     """Write NAME.json, and beside it the observations in order as NAME.data.mtx, losing no bit."""
-    data, norm, entries = problem.data, problem.norm, Path(path).with_suffix(".data.mtx")
+    data, entries = problem.data, Path(path).with_suffix(".data.mtx")
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -36,9 +32,8 @@ def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
         **describe(problem),
         **dict([problem.parameter]),
         "weights": data.weights.tolist(),
+        **{name: array.tolist() for name, array in norm_arrays(problem.norm).items()},
     }
-    if isinstance(norm, WeightedTraceNorm):
-        header |= {"p": norm.p.tolist(), "q": norm.q.tolist()}
     # Written here because SciPy's writer may sum repeats, drop zeros or store half of a symmetry.
     with atomic_write(entries) as file:
         file.write(b"%%MatrixMarket matrix coordinate real general\n")
@@ -61,11 +56,8 @@ def read_problem(path: FilePath) -> Problem:
                     f"it has format version {header['version']}, and this release reads up to "
                     f"{VERSION}; upgrade convexmc"
                 )
-            return _problem(header, read(Path(path).parent / header["data"], missing="none"))
+            cells = read(Path(path).parent / header["data"])
+            stored = cells.rows, cells.cols, cells.values, cells.shape, header["weights"]
+            return rebuild(Observations(*stored), header)
         except (KeyError, TypeError) as error:
             raise ValueError(f"a field is missing or not understood: {error}") from None
-
-
-def _problem(header: dict[str, Any], cells: Observations) -> Problem:
-    data = Observations(cells.rows, cells.cols, cells.values, cells.shape, header["weights"])
-    return rebuild(data, header, header, header)

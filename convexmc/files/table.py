@@ -1,14 +1,12 @@
 """A file's observations, together with how they were read."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from convexmc.files.options import Options
 from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.norms.base import MAX_DENSE_CELLS
@@ -29,7 +27,8 @@ class Table:
     """`data`, and in `description` a sentence on how it was read.
 
     `layout` is "long", "wide", "sparse" (Matrix Market coordinates) or "array". `names` are the
-    names of the row, column and value. The rest lets an output be written as the input was.
+    names of the row, column and value. `source`, and `options` with the separator, decimal mark
+    and codes that were found, let an output be written as the input was.
     """
 
     data: Observations
@@ -37,10 +36,7 @@ class Table:
     description: str
     names: tuple[str, ...] = ("row", "column", "value")
     source: Source | None = None
-    codes: Mapping[str, float] = field(default_factory=dict)
-    sep: str = ","
-    decimal: str = "."
-    encoding: str = "utf-8"
+    options: Options = field(default_factory=Options)
 
     def labels(self) -> tuple[list[str], list[str]]:
         """The row and column labels as text. Where the file has none, the numbers from 1."""
@@ -51,11 +47,8 @@ class Table:
     def to_dense(self) -> Matrix:
         """The whole matrix. Refuses one with holes, but a sparse matrix is 0 where not stored."""
         data, (n, m) = self.data, self.data.shape
-        if n * m > MAX_DENSE_CELLS:
-            raise TooLargeError(
-                f"a whole {n:,} x {m:,} matrix is past the limit of {MAX_DENSE_CELLS:,} cells"
-            )
-        cells = data.rows * m + data.cols
+        require_dense(n, m)
+        cells = np.ravel_multi_index((data.rows, data.cols), (n, m))
         if self.layout != "sparse":
             counts = np.bincount(cells, minlength=n * m)
             if counts.max() > 1:
@@ -69,3 +62,12 @@ class Table:
                     f"missing, the first in row {rows[i]}, column {cols[j]}"
                 )
         return np.asarray(np.bincount(cells, data.values, n * m), dtype=float).reshape(n, m)
+
+
+def require_dense(n: int, m: int) -> None:
+    """Refuse a matrix that is too large to hold whole."""
+    if n * m > MAX_DENSE_CELLS:
+        raise TooLargeError(
+            f"a whole {n:,} x {m:,} matrix is past the limit of {MAX_DENSE_CELLS:,} cells; list "
+            "the observed cells in a long CSV or Matrix Market file, or give a candidate's factors"
+        )

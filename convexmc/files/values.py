@@ -1,60 +1,142 @@
-"""The checks that the values of a long or a wide table must pass."""
+"""From cells to values: numbers in the file's notation, codes, and marks for a missing value."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from convexmc.files.cells import Notation, as_text, is_number
-from convexmc.linalg.arrays import Indices, Matrix
+from convexmc.files.cells import as_text, distinct, numbers
+from convexmc.files.options import Options
+from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.linalg.errors import OptionError
 
-# Numbers that surveys and instruments write in place of a missing value.
-_STAND_INS = (99, 999, 9999, 99999, -9, -99, -999, -9999, -99999)
-
-
-def require_numbers(
-    values: Matrix,
-    cells: NDArray[Any],
-    lines: Indices,
-    names: Sequence[str],
-    notation: Notation,
-    remedy: str,
-) -> None:
-    """Refuse the first cell that is neither a finite number nor missing."""
-    if not (wrong := np.isinf(values)).any():
-        return
-    i, j = divmod(int(np.argmax(wrong)), wrong.shape[1])
-    text = as_text(cells[i, j])
-    where = f"line {lines[i]}, column {names[j]}: {text[:60]!r}"
-    if notation.decimal and is_number(text) and {".", ","} & set(text):
-        raise ValueError(f"{where} does not fit the decimal mark {notation.decimal!r}; correct it")
-    if any(map(str.isdigit, text)):  # so it is hardly a mark for a missing value
-        raise ValueError(
-            f"{where} is not a finite number; write it with no unit, currency or other text, or "
-            f"pass {remedy.format(name=names[j])}"
-        )
-    mark = text if len(text) < 20 and not {",", '"', "\n"} & set(text) else "MARK"
-    raise ValueError(
-        f'{where} is not a finite number; correct it, or pass missing="{mark}" if it marks a '
-        f"missing value, or {remedy.format(name=names[j])}"
-    )
+#: These mean a missing value in any letter case, but never in a label.
+MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "<NA>", "?")
+# A number is far from the others if it is at least 8 of their steps away; if it occurs only twice,
+# 4 times their whole span.
+_STEPS, _SPANS = 8, 4
 
 
-def refuse_stand_ins(values: Matrix, lines: Indices) -> None:
-    """Refuse a repeated number like 99 that is far from all else in most columns that hold it."""
-    low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    for number in _STAND_INS:
-        if not low <= number <= high or np.count_nonzero(hits := values == number) < 2:
-            continue
-        others = np.where(hits, np.nan, values)
-        least, most = np.fmin.reduce(others), np.fmax.reduce(others)
-        apart = np.maximum(number - most, least - number) > most - least
-        if 2 * hits[:, apart].sum() > hits.sum():
-            raise ValueError(
-                f"line {lines[np.argmax(hits.any(axis=1))]}: {number} occurs {hits.sum():,} times, "
-                f'far from the other values; pass missing="{number}" if it marks a missing value, '
-                'or missing="none" if it is a real one'
-            )
+class Notation:
+    """How a file with the separator `sep` writes its values. `parse` settles `decimal`."""
+
+    def __init__(self, options: Options, sep: str = ",") -> None:
+        self.decimal, self.missing, self.codes = options.decimal, options.missing, options.codes
+        self.point_may_group = sep == ";"  # 1.234 is 1234 in the places that use semicolons
+        meanings = dict.fromkeys(MISSING, math.nan) | self.codes
+        meanings |= dict.fromkeys(self.missing, math.nan)
+        # A mark or a code that is a number stands for that number however it is written.
+        self._words = {w.casefold(): x for w, x in meanings.items() if not numbers(w)}
+        self._numbers = {n: x for w, x in meanings.items() for n in [*numbers(w).values()][:1]}
+
+    def is_missing(self, text: str) -> bool:
+        """Whether `text` is a mark for a missing value."""
+        return text in self.missing or math.isnan(self._words.get(text.casefold(), 0.0))
+
+    def is_value(self, text: str) -> bool:
+        """Whether `text` is a number or a code."""
+        return not self.is_missing(text) and (text.casefold() in self._words or bool(numbers(text)))
+
+    def parse(self, cells: NDArray[Any], lines: Any = None) -> Matrix:
+        """The values in a block of cells: NaN where one is missing, inf where it is no number."""
+        if cells.dtype.kind in "biuf":
+            written = np.asarray(cells, dtype=float)
+        else:
+            places, found = distinct(cells.ravel())
+            places = places.reshape(cells.shape)
+            found = [cell if self._is_typed(cell) else as_text(cell) for cell in found]
+            self.decimal = self.decimal or self._decimal_mark(found, places, lines)
+            written = np.array([*map(self._value, found)])[places]
+        values = written
+        for number, meaning in self._numbers.items():
+            values = np.where(written == number, meaning, values)
+        return values
+
+    def values(
+        self, cells: NDArray[Any], lines: Indices, names: Sequence[str], way_out: str
+    ) -> Matrix:
+        """As `parse`, but refuses a cell that is no number, and a number that may be a mark.
+
+        `way_out` is a template for an `OptionError`, whose fact is the name of the column.
+        """
+        values = self.parse(cells, lines)
+        if not (wrong := np.isinf(values)).any():
+            self.refuse_stand_ins(values, lines)
+            return values
+        i, j = divmod(int(np.argmax(wrong)), wrong.shape[1])
+        text = as_text(cells[i, j])
+        where = f"line {lines[i]}, column {names[j]}: {text[:60]!r}"
+        if self.decimal and numbers(text) and self.decimal not in numbers(text):
+            raise ValueError(f"{where} does not fit the decimal mark {self.decimal!r}; correct it")
+        if any(map(str.isdigit, text)):  # so it is hardly a mark for a missing value
+            advice = "write it with no unit, currency or other text, or pass {2}"
+        else:
+            advice = 'correct it, or pass {missing:"{1}"} if it marks a missing value, or {2}'
+        mark = text if len(text) < 20 and not {",", '"', "\n"} & set(text) else "MARK"
+        marks, other = ",".join([*self.missing, mark]), OptionError(way_out, names[j])
+        raise OptionError("{0} is not a finite number; " + advice, where, marks, other)
+
+    def _is_typed(self, cell: Any) -> bool:
+        return isinstance(cell, Real | Decimal) and not (isinstance(cell, bool) and self.codes)
+
+    def _value(self, cell: Any) -> float:
+        if not isinstance(cell, str):
+            return float(cell)
+        mark = self.decimal or "."
+        return numbers(cell, mark).get(mark, self._words.get(cell.casefold(), math.inf))
+
+    def _decimal_mark(self, found: list[Any], places: Indices, lines: Indices) -> str | None:
+        """The first number that can be read in only one way settles how all are read."""
+        doubtful = None
+        for place, cell in enumerate(found):
+            if isinstance(cell, str) and ("." in cell or "," in cell):
+                if len(marks := [*numbers(cell)]) == 1:
+                    return marks[0]
+                if marks and doubtful is None and ("," in cell or self.point_may_group):
+                    doubtful = place
+        if doubtful is None:
+            return None
+        line, text = lines[np.argmax((places == doubtful).any(axis=1))], found[doubtful]
+        message = 'line {}: {!r} could be {:.10g} or {:.10g}; pass {decimal:"."} or {decimal:","}'
+        raise OptionError(message, line, text, *numbers(text).values())
+
+    def refuse_stand_ins(self, values: Matrix, lines: Indices, unit: str = "line") -> None:
+        """Refuse a number like −999 that recurs far from the rest of the table or its columns."""
+        if "none" in self.missing:
+            return
+        far: Counter[float] = Counter()
+        for column in values.T:
+            far.update(dict(_far_ends(column, 0)))
+        if values.shape[1] > 1:
+            far |= dict(_far_ends(values.ravel(), 1))
+        for number, count in far.items():
+            if 2 * count > (hits := values == number).sum():
+                line, given = lines[np.argmax(hits.any(axis=1))], [*self.missing, ""]
+                message = (
+                    "{0}: {1} occurs {2:,} times, far from the other values; pass "
+                    '{missing:"{3}{1}"} if it marks a missing value, or {missing:"{3}none"} if not'
+                )
+                text = repr(number).removesuffix(".0")
+                raise OptionError(message, f"{unit} {line}", text, hits.sum(), ",".join(given))
+
+
+def _far_ends(values: Vector, least_share: float) -> Iterator[tuple[float, int]]:
+    """The least and the greatest value with its count, if it recurs, is not 0, and is far off.
+
+    The gap to the other values must be as wide as a share of them spans. Chance may repeat an
+    outlier once but not often, so the share falls with the count, from several times all of them.
+    """
+    levels = np.sort(pd.unique(values))
+    levels = levels[~np.isnan(levels)]
+    for end in (levels, levels[::-1]) if len(levels) > 2 else ():
+        if end[0] and (count := int(np.count_nonzero(values == end[0]))) > 1:
+            steps = max(_STEPS, (len(end) - 2) * max(least_share, _SPANS / (count - 1)))
+            near = end[1 : 2 + int(steps)]
+            if abs(end[1] - end[0]) >= steps * np.ptp(near) / (len(near) - 1):
+                yield float(end[0]), count

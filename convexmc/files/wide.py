@@ -1,108 +1,93 @@
 """The wide layout: the matrix itself, perhaps with labels and columns of text beside it."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.files.cells import Notation, as_text, distinct
-from convexmc.files.grid import Grid
+from convexmc.files.cells import as_text, distinct
 from convexmc.files.layout import Outline, is_key
-from convexmc.files.options import Options, items
 from convexmc.files.table import Source, Table
-from convexmc.files.values import refuse_stand_ins, require_numbers
+from convexmc.files.values import Notation
 from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.observations import Observations
 
 # A number with a unit, a currency or brackets: to be refused, not passed over as text.
 _DRESSED_NUMBER = re.compile(r"[^\w#]*\d[\d.,' ]*(\W*|\s[^\W\d]{1,3})").fullmatch
 _PADDED = re.compile(r"0\d+").fullmatch
 _TOTAL = re.compile(r"((grand )?totals?|sum|average|avg|mean):?", re.IGNORECASE).fullmatch
-# So many whole numbers seldom rise from row to row, or all differ, unless they are ids.
-_RISING_IDS, _DISTINCT_IDS = 4, 30
+# So many whole numbers seldom rise from row to row, or all differ, unless they are ids. Fewer
+# suffice where row labels belong and there are none.
+_RISING_IDS, _RISING_LABELS, _DISTINCT_LABELS = 8, 4, 30
 # A column with more than this many different words for each different number is text.
 _WORDS_PER_NUMBER = 3
 
 
-def read_wide(
-    grid: Grid,
-    outline: Outline,
-    options: Options,
-    notation: Notation,
-    axes: tuple[Sequence[Hashable] | None, Sequence[Hashable]] | None = None,
-) -> Table:
+def read_wide(table: Outline, axes: tuple[Any, Any] | None = None) -> Table:
     """The observations in every column of numbers. `axes` are a DataFrame's own labels."""
-    frame = grid.body(outline.start, outline.width)
+    frame, options = table.grid.body(table.start, table.width), table.options
     cells, lines = frame.to_numpy(), frame.index.to_numpy()
-    label, ignored = _set_aside(outline, options)
-    columns = [j for j in range(outline.width) if j != label and j not in ignored]
-    words = [j for j in columns if _holds_text(cells[:, j], j == 0, notation)]
+    row_labels, header = axes or (None, table.header)
+    label, ignored = _label_column(table), table.ignored
+    columns = [j for j in range(table.width) if j != label and j not in ignored]
+    words = [j for j in columns if _holds_text(cells[:, j], j == 0, table.notation)]
     columns = sorted({*columns} - {*words})
-    values = notation.parse(cells[:, columns], lines) if columns else np.empty((len(cells), 0))
-    names = [outline.name(j) for j in columns]
-    remedy = 'ignore="{name}" to leave the column out, or skip=N for a header of several lines'
-    require_numbers(values, cells[:, columns], lines, names, notation, remedy)
+    way_out = '{ignore:"{}"} to leave the column out, or {skip:N} for a header of several lines'
+    names = [*map(table.name, columns)]
+    values = table.notation.values(cells[:, columns], lines, names, way_out)
 
-    if axes is None:  # a file's blank margins are no part of its table
-        has_text = len(columns) < outline.width
-        keep = _filled_rows(cells, values, has_text)
+    used = ~np.isnan(values).all(axis=0)
+    if axes:  # a DataFrame's column with no values counts only if its type says numbers
+        used |= np.array([dtype.kind in "biuf" for dtype in frame.dtypes])[columns]
+    else:  # a file's blank margins do not count, nor its blank lines, unless place is all they have
+        keep = np.array([any(map(as_text, row)) for row in cells])
+        keep = keep if len(columns) < table.width else _up_to_last(keep)
         cells, lines, values = cells[keep], lines[keep], values[keep]
-        used = _filled_columns(outline, columns, values)
-    else:  # nor is a DataFrame's column with no values, unless its type says numbers
-        numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])[columns]
-        used = numeric | ~np.isnan(values).all(axis=0)
-    columns, values = [j for j, u in zip(columns, used, strict=True) if u], values[:, used]
+        top = [header] if header else table.sample
+        used |= np.array([any(row[j] for row in top) for j in columns], dtype=bool)
+        used = used if header else _up_to_last(used)
+    columns, values = [*compress(columns, used)], values[:, used]
     if np.isnan(values).all() or (len(columns) == 1 and options.layout is None):
-        raise ValueError(
-            'found fewer than two columns of numbers; pass columns="ROW,COLUMN,VALUE" if each '
-            'line is one observation, codes="low=1,high=2" if words stand for numbers, sep=";" to '
-            'name the separator, or layout="wide" for a matrix of one column'
+        raise OptionError(
+            'found fewer than two columns of numbers; pass {columns:"ROW,COLUMN,VALUE"} if each '
+            'line is one observation, {codes:"low=1,high=2"} if words stand for numbers, {sep:";"} '
+            'to name the separator, or {layout:"wide"} for a matrix of one column'
         )
-    if options.labels is None and label is None and not (axes and axes[0]):
-        label = next((j for j in words[:1] if _can_label(cells[:, j])), None)
-    if not notation.missing:
-        refuse_stand_ins(values, lines)
-    row_labels = axes[0] if axes else None
-    if options.labels is None and options.ignore is None:
-        _refuse_other_numbers(outline, columns, values, label is None and row_labels is None)
+    if options.labels is None and label is None and not row_labels and words:
+        label = words[0] if len({*map(as_text, cells[:, words[0]])} - {""}) == len(cells) else None
+    if "none" not in [options.labels, *options.ignore]:
+        _refuse_other_numbers(table, columns, values, label is None and row_labels is None)
     if label is not None:
         row_labels = frame[label].tolist() if axes else [*map(as_text, cells[:, label])]
         if options.labels is None and _TOTAL(as_text(row_labels[-1])):
-            raise ValueError(
-                f"line {lines[-1]} ({row_labels[-1]!r}) looks like a summary of the rows above; "
-                f'remove it, or pass labels="{outline.name(label)}" to read it as one more row'
+            message = (
+                "line {} ({!r}) looks like a summary of the rows above; remove it, or pass "
+                '{labels:"{}"} to read it as one more row'
             )
+            raise OptionError(message, lines[-1], row_labels[-1], table.name(label))
 
-    header = axes[1] if axes else outline.header
     rows, cols = np.nonzero(~np.isnan(values))
-    data = Observations(
-        rows,
-        cols,
-        values[rows, cols],
-        (len(values), len(columns)),
-        row_labels=row_labels,
-        col_labels=None if header is None else [header[j] for j in columns],
-    )
-    notes = [] if label is None else [f"row labels from column {outline.name(label)}"]
+    found = rows, cols, values[rows, cols], (len(values), len(columns))
+    col_labels = [header[j] for j in columns] if header else None
+    data = Observations(*found, row_labels=row_labels, col_labels=col_labels)
+    notes = [] if label is None else [f"row labels from column {table.name(label)}"]
     if others := sorted({*words, *ignored} - {label}):
-        notes.append(f"left out: {', '.join(map(outline.name, others))}")
-    corner = outline.header[label] if outline.header and label is not None else ""
-    source = Source(outline.header, cells, np.array(columns))
+        notes.append(f"left out: {', '.join(map(table.name, others))}")
+    corner = table.header[label] if table.header and label is not None else ""
+    source = Source(table.header, cells, np.array(columns))
     return Table(data, "wide", "; ".join(notes), (corner or "row", "column", "value"), source)
 
 
-def _set_aside(outline: Outline, options: Options) -> tuple[int | None, set[int]]:
-    """The column of labels and the ignored columns, as far as options and names tell."""
-    ignored = {outline.find(name) for name in items(options.ignore) if name != "none"}
-    if options.labels is not None:
-        return None if options.labels == "none" else outline.find(str(options.labels)), ignored
-    if outline.header and 0 not in ignored and all(cells[0] for cells in outline.sample):
-        return 0 if outline.header[0] == "" or is_key(outline.header[0]) else None, ignored
-    return None, ignored
+def _label_column(table: Outline) -> int | None:
+    """The column of row labels, as far as options and names tell."""
+    if (given := table.options.labels) is not None:
+        return None if given == "none" else table.find(str(given))
+    if table.header and 0 not in table.ignored and all(cells[0] for cells in table.sample):
+        return 0 if table.header[0] == "" or is_key(table.header[0]) else None
+    return None
 
 
 def _holds_text(cells: NDArray[Any], is_first: bool, notation: Notation) -> bool:
@@ -124,52 +109,31 @@ def _holds_text(cells: NDArray[Any], is_first: bool, notation: Notation) -> bool
     return words > odds * numbers
 
 
-def _can_label(cells: NDArray[Any]) -> bool:
-    return len({*map(as_text, cells)} - {""}) == len(cells)
-
-
-def _filled_rows(cells: NDArray[Any], values: Matrix, has_text: bool) -> NDArray[np.bool_]:
-    """All but the blank rows. Where only its place names a row, just those at the end go."""
-    keep = np.ones(len(cells), dtype=bool)
-    for i in np.flatnonzero(np.isnan(values).all(axis=1)):
-        keep[i] = any(map(as_text, cells[i]))
-    return keep if has_text else np.logical_or.accumulate(keep[::-1])[::-1]
-
-
-def _filled_columns(outline: Outline, columns: list[int], values: Matrix) -> NDArray[np.bool_]:
-    """All but the columns with no name and no value. With no header, just those at the end go."""
-    used = ~np.isnan(values).all(axis=0)
-    if outline.header:
-        return used | np.array([outline.header[j] != "" for j in columns], dtype=bool)
-    used |= np.array([any(cells[j] for cells in outline.sample) for j in columns], dtype=bool)
-    return np.logical_or.accumulate(used[::-1])[::-1]
+def _up_to_last(chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.logical_or.accumulate(chosen[::-1])[::-1]
 
 
 def _refuse_other_numbers(
-    outline: Outline, columns: list[int], values: Matrix, unlabelled: bool
+    table: Outline, columns: list[int], values: Matrix, unlabelled: bool
 ) -> None:
     """Refuse a column of numbers that looks like ids, dates, counts or totals."""
-
-    def refuse(j: int, what: str) -> ValueError:
-        name = outline.name(j)
-        return ValueError(
-            f'column {name} looks like {what}, not part of the matrix; pass labels="{name}" to '
-            f'label the rows with it, ignore="{name}" to leave it out, or ignore="none" to keep it'
-        )
-
-    for j in columns if outline.header else []:
-        if is_key(outline.name(j)) or _TOTAL(outline.name(j)):
-            raise refuse(j, "totals" if _TOTAL(outline.name(j)) else "ids or dates")
-    first, n = values[:, 0], len(values)
-    if n < _RISING_IDS or (first % 1 > 0).any():
-        return
-    counts = np.isfinite(values[:, 1:]).sum(axis=1)
-    if np.ptp(counts) > 0 and np.mean(first == counts) > 0.9:  # a count may equal a missing mark
-        raise refuse(columns[0], "a count of the values in each row")
-    steps = np.diff(first)
-    ordered = (steps > 0).all() or (steps == -1).all()
-    padded = any(_PADDED(cells[columns[0]]) for cells in outline.sample)
-    if padded or (
-        unlabelled and (ordered or len(np.unique(first[first > 0])) == n >= _DISTINCT_IDS)
-    ):
-        raise refuse(columns[0], "ids or years")
+    n, first, steps = len(values), values[:, 0], np.diff(values, axis=0)
+    whole, ordered = (values % 1 == 0).all(axis=0), (steps > 0).all(0) | (steps == -1).all(0)
+    # Where most of the other columns rise too, that is a trend in the values.
+    trend = 2 * (np.count_nonzero(~(steps <= 0).any(axis=0)) - 1) > len(columns) - 1
+    ids = whole & ordered & (n >= _RISING_IDS and not trend)
+    if n >= _RISING_LABELS and whole[0]:
+        differ = len(np.unique(first[first > 0])) == n >= _DISTINCT_LABELS
+        ids[0] |= unlabelled and (ordered[0] or differ)
+        ids[0] |= any(_PADDED(cells[columns[0]]) for cells in table.sample)
+    counts = np.isfinite(values[:, 1:]).sum(axis=1)  # a count may equal a missing mark, so 0.9
+    counted = n >= _RISING_LABELS and np.ptp(counts) > 0 and np.mean(first == counts) > 0.9
+    for k, name in enumerate(map(table.name, columns)):
+        what = "totals" if _TOTAL(name) else "ids or dates" if ids[k] or is_key(name) else None
+        if what := "a count of the values in each row" if counted and k == 0 else what:
+            message = (
+                'column {0} looks like {1}, not part of the matrix; pass {labels:"{0}"} to label '
+                'the rows with it, {ignore:"{2}{0}"} to leave it out, or {ignore:"{2}none"} to '
+                "keep it"
+            )
+            raise OptionError(message, name, what, ",".join([*table.options.ignore, ""]))

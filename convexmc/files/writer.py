@@ -1,7 +1,5 @@
 """Writing a matrix or predictions as a table, in the style of the file that was read."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io
@@ -43,10 +41,13 @@ def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bo
     """
     if table.source is None:
         _write(path, table, matrix, _labelled_rows(table, matrix))
-    else:
-        as_read = keep_observed and not str(path).lower().endswith(".xlsx")  # which wants numbers
-        rows = _source_rows(table, table.source, matrix, as_read)
-        _write(path, table, matrix, rows, ";" if table.sep == ";" else ",")
+        return
+    kept = np.zeros(matrix.shape, dtype=bool)
+    kept[table.data.rows, table.data.cols] = keep_observed
+    if str(path).lower().endswith(".xlsx"):  # where a number must not be text
+        kept &= ~np.vectorize(isinstance)(table.source.cells[:, table.source.matrix_columns], str)
+    rows = _source_rows(table, table.source, matrix, kept)
+    _write(path, table, matrix, rows, ";" if table.options.sep == ";" else ",")
 
 
 def write_predictions(path: FilePath, table: Table, pairs: Pairs, predictions: Vector) -> None:
@@ -81,11 +82,7 @@ def _labelled_rows(table: Table, matrix: Matrix) -> Iterator[Iterable[Any]]:
         yield label, *_coded(table, values)
 
 
-def _source_rows(
-    table: Table, source: Source, matrix: Matrix, keep_observed: bool
-) -> Iterator[Iterable[Any]]:
-    observed = np.zeros(matrix.shape, dtype=bool)
-    observed[table.data.rows, table.data.cols] = keep_observed
+def _source_rows(table: Table, source: Source, matrix: Matrix, observed: Any) -> Iterator[Any]:
     if source.header is not None:
         yield source.header
     for cells, values, kept in zip(source.cells, matrix, observed, strict=True):
@@ -96,7 +93,7 @@ def _source_rows(
 
 def _coded(table: Table, values: Vector) -> list[Any]:
     """The values, with the file's own word for each that has one."""
-    words = {number: word for word, number in reversed(list(table.codes.items()))}
+    words = {number: word for word, number in reversed(table.options.codes.items())}
     return [words.get(value, value) for value in values.tolist()] if words else values.tolist()
 
 
@@ -112,7 +109,9 @@ def _write(
         else:
             if suffixes[-1] == ".gz":
                 file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))  # type: ignore[assignment]
-            text = io.TextIOWrapper(file, table.encoding, newline="")
+            # Output gets the encoding that was named, and by default no byte-order mark.
+            text = io.TextIOWrapper(file, table.options.encoding.removesuffix("-sig"), newline="")
             stack.callback(text.detach)
-            sep = ";" if table.decimal == "," else sep
-            write_text(text, rows, "\t" if ".tsv" in suffixes else sep, table.decimal)
+            point = table.options.decimal or "."
+            sep = "\t" if ".tsv" in suffixes else ";" if point == "," else sep
+            write_text(text, rows, sep, point)

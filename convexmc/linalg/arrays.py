@@ -11,6 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
+from convexmc.linalg.errors import OptionError
+
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
@@ -70,7 +72,9 @@ def index_vector(
 def nonnegative(name: str, number: float) -> float:
     """Return `number` as a float, refusing anything that is negative, NaN or inf."""
     if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-        raise ValueError(f"{name} must be a finite number that is not negative, got {number}")
+        raise OptionError(
+            "{" + name + "} must be a finite number that is not negative, got {}", number
+        )
     return float(number)
 
 

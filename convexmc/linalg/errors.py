@@ -29,6 +29,11 @@ class OptionError(ValueError):
         names = (name for _, name, _, _ in Formatter().parse(self.template) if name)
         return self.template.format(*facts, **{name: _Option(name, spell) for name in names})
 
+    @property
+    def cause(self) -> str:
+        """The message without its way out."""
+        return str(OptionError(self.template.partition("; ")[0], *self.facts))
+
     def __reduce__(self) -> Any:
         return type(self), (self.template, *self.facts)
 
@@ -42,9 +47,9 @@ class _Option:
         return self.spell(self.name, value)
 
 
-class InfeasibleError(ValueError):
+class InfeasibleError(OptionError):
     """No matrix meets the loss budget of a `MinNorm` problem."""
 
 
-class TooLargeError(ValueError):
+class TooLargeError(OptionError):
     """The input is past a size limit. The message says what to use instead."""

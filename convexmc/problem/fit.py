@@ -101,9 +101,9 @@ class Fit:
         least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
         if least > budget * (1 + BUDGET_ERROR):
             raise InfeasibleError(
-                f"the budget is {budget:g}, but repeated cells that disagree, such as "
-                f"{self.data.cell_name(self.best.conflicts[0, 0])}, keep the loss of every matrix "
-                f"at {least:.12g} or more; raise the budget, or use Penalized"
+                "the budget is {:g}, but repeated cells that disagree, such as {}, keep the loss "
+                "of every matrix at {:.12g} or more; raise the budget, or use Penalized with {lam}",
+                *(budget, self.data.cell_name(self.best.conflicts[0, 0]), least),
             )
 
     def repaired(self, x: Vector, budget: float) -> Vector:
@@ -153,14 +153,15 @@ class ExactFit(Fit):
         data = self.data
         for first, second in self.best.conflicts[:1]:
             raise InfeasibleError(
-                f"cell {data.cell_name(first)} was observed as {data.values[first]} and as "
-                f"{data.values[second]}, so no matrix fits with budget=0; raise the budget, or "
-                "use Penalized"
+                "cell {} was observed as {} and as {}, so no matrix fits with {budget:0}; raise "
+                "the budget, or use Penalized with {lam}",
+                *(data.cell_name(first), data.values[first], data.values[second]),
             )
         if not self.best.attained:
             raise InfeasibleError(
-                f"the {self.loss.name} loss is never 0, so no matrix fits with budget=0; raise "
-                "the budget, or use the hinge loss"
+                "the {} loss is never 0, so no matrix fits with {budget:0}; raise the budget, or "
+                "use the hinge loss",
+                self.loss.name,
             )
 
     def repaired(self, x: Vector, budget: float) -> Vector:

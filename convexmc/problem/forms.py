@@ -22,6 +22,7 @@ from typing import ClassVar, NamedTuple, TypeAlias, cast
 import numpy as np
 
 from convexmc.linalg.arrays import EPS, Indices, Vector, nonnegative
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.fit import ExactFit, Fit
 from convexmc.problem.loss_check import check_loss
 from convexmc.problem.losses import Loss, Squared
@@ -257,9 +258,9 @@ class Penalized(Form):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.lam == 0:
-            raise ValueError(
-                "lam is 0, which leaves the missing cells undetermined; for the matrix of least "
-                "norm that fits the data exactly, use MinNorm with budget=0"
+            raise OptionError(
+                "{lam} is 0, which leaves the missing cells undetermined; for the matrix of least "
+                "norm that fits the data exactly, use MinNorm with {budget:0}"
             )
 
     @property

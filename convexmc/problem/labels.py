@@ -3,22 +3,47 @@
 from __future__ import annotations
 
 import datetime
+import re
 import sys
 import unicodedata
 from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 from convexmc.linalg.arrays import Matrix
 
 Labels: TypeAlias = Sequence[Hashable] | None
 
+# A whole number as a float is written: 103.0, 103,00 or 1.03e+02. But 103.000 may be thousands.
+_FLOAT = re.compile(r"-?(0|[1-9]\d*)[.,](0|00|0{4,}|\d+[eE]\+\d\d)", re.ASCII).fullmatch
+
 
 def is_frame(table: Any) -> bool:
-    """Whether `table` is a pandas DataFrame, found without loading pandas."""
-    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+    """Whether `table` is a pandas or a polars DataFrame, found without loading either."""
+    loaded = filter(None, map(sys.modules.get, ("pandas", "polars")))
+    return any(isinstance(table, library.DataFrame) for library in loaded)
+
+
+def as_pandas(table: Any) -> Any:
+    """A polars DataFrame as a pandas one, with no need of pyarrow. Anything else is unchanged."""
+    if not is_frame(table) or hasattr(table, "index"):
+        return table
+    import pandas as pd
+
+    frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
+    made_up = table.columns == [f"column_{j}" for j in range(table.width)]
+    return frame.set_axis(pd.RangeIndex(table.width), axis=1) if made_up else frame
 
 
 def label_text(label: Any) -> str:
+    """A label as it is compared: as `tidy_text`, and a whole number as one, so 103.0 is 103."""
+    text = tidy_text(label)
+    if _FLOAT(text) and (number := Decimal(text.replace(",", "."))) == int(number):
+        return str(int(number))
+    return text
+
+
+def tidy_text(label: Any) -> str:
     """A label as text, without the differences that nobody sees."""
     if isinstance(label, datetime.datetime):
         return str(label).removesuffix(" 00:00:00")
@@ -32,7 +57,7 @@ def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:
     """A DataFrame's index or columns, unless they are just the 0, 1, 2, ... that pandas made up."""
     if not is_frame(table):
         return None
-    index = table.axes[axis]
+    index = as_pandas(table).axes[axis]
     counts = isinstance(index, sys.modules["pandas"].RangeIndex) and index.name is None
     if not (counts and (index.start, index.step) == (0, 1)):
         return list(index)

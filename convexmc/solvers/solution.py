@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector
-from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms.base import MAX_DENSE_CELLS
 from convexmc.problem.operator import Cells
@@ -148,10 +148,10 @@ class Solution:
 
 
 _ADVICE = {
-    Status.ITERATION_LIMIT: "raise max_iter",
-    Status.TIME_LIMIT: "raise time_limit",
-    Status.RANK_LIMIT: "the optimum has a higher rank, so raise max_rank",
-    Status.ROUNDING_LIMIT: "rounding sets a floor of about {floor:.1e} under the gap, so centre "
+    Status.ITERATION_LIMIT: "raise {max_iter}",
+    Status.TIME_LIMIT: "raise {time_limit}",
+    Status.RANK_LIMIT: "the optimum has a higher rank, so raise {max_rank}",
+    Status.ROUNDING_LIMIT: "rounding sets a floor of about {:.1e} under the gap, so centre "
     "values that have a large offset, ask for an exact fit in place of a tiny lam or budget",
     Status.STALLED: "try another solver",
 }
@@ -164,11 +164,13 @@ class NotCertifiedError(RuntimeError):
         super().__init__(solution)
         self.solution = solution
 
-    def __str__(self) -> str:
+    @property
+    def reason(self) -> OptionError:
+        """Why the solve stopped, and which options would let it finish."""
         found = self.solution
-        advice = _ADVICE[found.status].format(floor=found.floor)
-        return (
-            f"the {found.solver} solver stopped ({found.status}) with a proven gap of "
-            f"{found.gap:.1e}, above tol={found.tol:g}; {advice}, loosen tol, or "
-            "pass strict=False to take the uncertified solution"
-        )
+        cause = "the {} solver stopped ({}) with a proven gap of {:.1e}, above {tol:{:g}}; "
+        facts = found.solver, found.status, found.gap, found.tol, found.floor
+        return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
+
+    def __str__(self) -> str:
+        return f"{self.reason}, or pass strict=False to take the uncertified solution"

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import re
 import runpy
 import subprocess
@@ -16,7 +17,6 @@ import pytest
 
 import convexmc as cm
 from convexmc.cli import flags, main, solve
-from convexmc.completion.centering import CENTERS
 from convexmc.files import load_readout
 from convexmc.files.options import Options
 
@@ -126,7 +126,7 @@ def test_an_uncertified_solve_reports_and_fails_and_names_flags(run):
         ("solve in.csv --lam 1", "x,0.5,1.5\ny,1.5,\nz,2,3\n", "--header.*--no-header"),
         ("solve in.csv --lam 1", "a,b\n1.5,-\n2,3\n", "line 2.*--missing=- "),
         ("solve in.csv --lam -1", DIAGONAL, "--lam must be"),
-        ("solve in.csv --lam 0", DIAGONAL, "exactly, use --budget 0$"),
+        ("solve in.csv --lam 0", DIAGONAL, "exactly, use MinNorm with --budget 0$"),
         ("solve in.csv --budget 0", DIAGONAL + "Zoë,NA,2\n", r"\(Zoë, NA\).*--budget 0; .*--lam"),
         ("solve in.csv --lam 1 --alpha 1", DIAGONAL, "--norm weighted"),
         ("solve in.csv --lam 1 --delta 1", DIAGONAL, "--loss huber"),
@@ -229,8 +229,59 @@ def test_a_first_pair_of_new_labels_is_not_taken_for_a_header(run):
     assert "--no-pairs-header" in run("solve in.csv --lam 1 --predict pairs.csv", status=2).err
 
 
+@pytest.mark.parametrize(("pair", "flags"), [("a,103.0", ""), ("A,103", "--case ignore")])
+def test_a_pair_finds_its_label_however_it_is_typed(run, pair, flags):
+    Path("pairs.csv").write_text(pair)
+    text = "user,item,rating\na,103,4\nb,104,2\n"
+    printed = run(f"solve in.csv --budget 0 --predict pairs.csv {flags}", text).out
+    assert float(printed.splitlines()[1].removeprefix(pair + ",")) == pytest.approx(4, abs=1e-4)
+
+
+def test_a_pair_in_another_letter_case_is_asked_about(run):
+    Path("pairs.csv").write_text("user,film\nzoë,NA\n", "utf-8")
+    line = "solve in.csv --budget 0 --predict pairs.csv"
+    assert "--case ignore" in run(line, status=2).err
+    assert "unseen id" in run(line + " --case keep").err
+
+
+def test_a_workbook_gives_back_its_observed_cells_exactly(run):
+    values = np.random.default_rng(0).normal(size=(8, 2)).tolist()
+    lines = [f"r{i},{a!r},{b!r}" for i, (a, b) in enumerate(values)]
+    run("complete in.csv --lam 1 -o x.xlsx", "\n".join(["name,a,b", *lines, "z,0.1,"]))
+    run("complete x.xlsx --lam 1 -o y.xlsx")
+    sheet = openpyxl.load_workbook("y.xlsx").active
+    assert [list(row[1:]) for row in sheet.values][1:-1] == values
+
+
+def in_a_process(line, folder, limit=None, **streams):
+    """Run a command whose standard streams are cp1252, and whose files may be `limit` bytes."""
+    script = "import sys; from convexmc.cli import main\n"
+    if limit is not None:
+        script += f"import resource as r; r.setrlimit(r.RLIMIT_FSIZE, ({limit}, {limit}))\n"
+    command = [sys.executable, "-B", "-c", script + "sys.exit(main())", *line.split()]
+    changed = {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(EXAMPLES.parent)}
+    return subprocess.run(
+        command, cwd=folder, env=os.environ | changed, stderr=subprocess.PIPE, **streams
+    )
+
+
+def test_a_table_on_standard_output_is_utf_8_whatever_the_consoles_encoding(tmp_path):
+    (tmp_path / "in.csv").write_text("user,film,rating\nΩμέγα,東京,3\n", "utf-8")
+    done = in_a_process("solve in.csv --lam 1 --predict in.csv", tmp_path, stdout=subprocess.PIPE)
+    assert done.stdout.decode().splitlines()[1].startswith("Ωμέγα,東京,")
+
+
+@pytest.mark.parametrize("output", ["-o x.xlsx", "-o x.csv.gz", "-o x.npz", "--json"])
+def test_a_full_disk_gets_one_line_and_leaves_no_file(tmp_path, output):
+    pytest.importorskip("resource")
+    (tmp_path / "in.csv").write_bytes(RATINGS.read_bytes())
+    with (tmp_path / "printed").open("wb") as printed:
+        done = in_a_process(f"solve in.csv --lam 20 {output}", tmp_path, 100, stdout=printed)
+    assert (done.returncode, done.stderr.count(b"\n")) == (2, 1), done.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "printed"}
+
+
 def test_the_flags_match_the_library():
-    assert flags.CENTERS == CENTERS
     assert flags._READING.keys() == {field.name for field in fields(Options)}
 
 

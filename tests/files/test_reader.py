@@ -1,15 +1,18 @@
 """Files and DataFrames are read as their authors meant, or refused with the cause."""
 
 import gzip
+import io
 import re
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pytest
+import xlsxwriter
 
 import convexmc as cm
-from convexmc.files import delimited, read_table
+from convexmc.files import read_table
 
 LONG = "user,film,rating\nAnn,Alien,4.5\n007,Alien,0\nAnn,NA,1200.5\nZoë Li,NA,-2\n"
 LONG_CELLS = [
@@ -145,8 +148,8 @@ def test_names_and_options_settle_the_reading(file, text, options, first, shape)
         ("name,phone,a,b\nx,5551234,1.5,2\ny,,1,3\n", "column phone looks like ids"),
         ("name,a,b,c\nx,$1.50,2,3\ny,$2.50,,3\n", "line 2, column a: .*no unit, currency"),
         ("a,b\n1.5,99\n99,2\n2,1\n", 'line 2: 99 .*missing="99"'),
-        ('a,b\n"1,200",5\n7,\n', "line 2: '1,200' could be 1200 .*or 1.2"),
-        ("a;b\n7;\n1.200;5\n", "line 3: '1.200' could be 1.2 .*or 1200"),
+        ('a,b\n"1,200",5\n7,\n', "line 2: '1,200' could be 1200 or 1.2"),
+        ("a;b\n7;\n1.200;5\n", "line 3: '1.200' could be 1.2 or 1200"),
         ("user;film;rating\na;x;1.200\nb;x;900\n", "line 2: '1.200' could be"),
         ("a;b\n1,5;2.5\n1;2\n", "line 2, column b: '2.5' does not fit"),
         ("name,a,b,c\nx,1.5,2,5%\ny,1,3,7%\n", "line 2, column c: '5%'"),
@@ -159,6 +162,7 @@ def test_names_and_options_settle_the_reading(file, text, options, first, shape)
         (LONG + '"two\nlines",Up,1\nEd,Up,inf\n', "line 8, column rating: 'inf'"),
         (LONG + ",Up,4\n", "line 6 .*no label in column user"),
         (LONG + 'Ed,"Up,4\nFay,Up,3\n', "line 6 .*stray quote"),
+        (LONG + "Ed,Up,1\x005\n", "line 6 .*encoding="),
         (LONG.encode("cp1252"), 'line 5 .*encoding="cp1252"'),
     ],
 )
@@ -206,6 +210,46 @@ def test_a_workbook_gives_its_one_table_and_refuses_formulas_with_no_result(tmp_
         cm.read(path)
 
 
+@pytest.mark.parametrize(("results", "found"), [((3, 6), [3, 6]), ((3, 0), None), ((0, 0), None)])
+def test_the_zero_that_a_writer_stores_for_a_formula_is_no_result(tmp_path, results, found):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["name", "a", "b"])
+        for i, (name, a) in enumerate([("x", 1.5), ("y", 3)], 1):
+            sheet.write_row(i, 0, [name, a])
+            sheet.write_formula(i, 2, f"=2*B{i + 1}", value=results[i - 1])
+    if found:
+        assert cm.read(path).values[1::2].tolist() == found
+    else:
+        with pytest.raises(ValueError, match="formula that was never calculated"):
+            cm.read(path)
+
+
+def test_a_calculated_formula_may_give_zero_or_empty_text(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        book.calc_on_load = False
+        sheet = book.add_worksheet()
+        for i, row in enumerate([["name", "a", "b"], ["x", 1.5], ["y", 3]]):
+            sheet.write_row(i, 0, row)
+        sheet.write_formula(1, 2, "=B2-B2", value=0)
+        sheet.write_formula(2, 2, '=" "', value=" ")
+    assert cells(cm.read(path)) == [("x", "a", 1.5), ("x", "b", 0), ("y", "a", 3)]
+
+
+def test_true_and_false_in_a_workbook_are_what_they_are_in_text(tmp_path):
+    table = pd.DataFrame({"a": [True, False], "b": [False, True]}, ["x", "y"])
+    table.to_excel(tmp_path / "a.xlsx")
+    assert cm.read(tmp_path / "a.xlsx").values.tolist() == [1, -1, -1, 1]
+
+
+def test_a_stray_cell_in_a_sheets_far_corner_is_refused_before_it_fills_the_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD20000"] = 1
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(cm.TooLargeError):
+        cm.read(tmp_path / "a.xlsx")
+
+
 def test_dataframes_are_read_as_files_are_and_keep_their_labels():
     long = pd.DataFrame({"user": [30, 7, 30], "film": ["x", "x", "y"], "rating": [1.0, 0, 3]})
     wide = long.pivot(index="user", columns="film", values="rating")
@@ -227,7 +271,8 @@ BANNER = "%%MatrixMarket matrix "
         ("array real general\n2 2\n1\n2\n3\n4\n", [[1, 3], [2, 4]]),
         ("array real symmetric\n2 2\n1\n+2e+1\n3\n", [[1, 20], [20, 3]]),
         ("array integer skew-symmetric\n2 2\n+5\n", [[0, -5], [5, 0]]),
-        ("coordinate real general\n1 1 1\n1 1 +3.5\n", [[3.5]]),
+        ("coordinate real general\n1 1 1\n1 1 +3.5 ", [[3.5]]),
+        ("coordinate unsigned-integer general\n1 2 1\n\n1 2 3", [[0, 3]]),
     ],
 )
 def test_matrix_market_gives_the_matrix_that_it_stores(file, text, expected):
@@ -244,20 +289,53 @@ def test_matrix_market_keeps_stored_zeros_and_repeats(file):
     [
         ("coordinate complex general\n1 1 1\n1 1 1 0\n", "complex"),
         ("coordinate real general\n2 2 1\n1 1 3,5\n", "line 3: '1 1 3,5'"),
-        ("coordinate real general\n2 2 2\n1 1 3\n", "[Tt]runcated"),
-        ("coordinate real general\n2 2 1\n3 1 3\n", "Line 3"),
+        ("coordinate real general\n2 2 2\n1 1 3\n", "calls for 2 entries, but it holds 1"),
+        ("coordinate real general\n2 2 1\n3 1 3\n", r"\(3, 1\) is outside"),
         ("coordinate real general\n9000000000 2 1\n1 1 3\n", "past the limit"),
-        (f"coordinate real general\n{10**30} 2 1\n1 1 3\n", "out of range"),
-        ("coordinate real general\n2 2 9000000000\n1 1 3\n", "too short"),
-        ("array real symmetric\n2 2\n1\n2\n", "truncated.* has 3 values"),
-        ("array real skew-symmetric\n3 3\n1\n2\n", "truncated.* has 3 values"),
+        (f"coordinate real general\n{10**30} 2 1\n1 1 3\n", "past the limit"),
+        ("coordinate real general\n2 2 9000000000\n1 1 3\n", "but it holds 1"),
+        ("array real symmetric\n2 2\n1\n2\n", "calls for 3 entries"),
+        ("array real skew-symmetric\n3 3\n1\n2\n", "calls for 3 entries"),
         ("array real symmetric\n3 2\n1\n2\n3\n4\n5\n", "must be square"),
-        ("array real general\n900000 900000\n1\n", "too short"),
+        ("array real general\n0 2\n", "shape must be"),
+        ("array real skew-symmetric\n1 1\n1\n2\n3\n", "calls for 0 entries"),
+        ("coordinate real general\n2 2\n1 1 3\n", "gives its size"),
+        ("coordinate real general\n2 2 1\n0 1 3\n", "outside"),
+        ("array real general\n900000 900000\n1\n", "but it holds 1"),
     ],
 )
 def test_a_faulty_or_absurd_matrix_market_file_is_refused(file, text, message):
     with pytest.raises(ValueError, match=message):
         cm.read(file(BANNER + text, "a.mtx"))
+
+
+@pytest.mark.parametrize(
+    "body", ["coordinate {}\n3 3 3\n2 1 99\n3 1 -99\n3 2 5\n", "array {}\n3 3\n99\n-99\n5\n"]
+)
+def test_the_mirror_of_a_missing_mark_is_missing_and_that_of_a_value_is_not(file, body):
+    data = cm.read(file(BANNER + body.format("real skew-symmetric")), missing="99")
+    off_diagonal = {cell for cell in cells(data) if cell[0] != cell[1]}
+    assert off_diagonal == {(2, 0, -99), (0, 2, 99), (2, 1, 5), (1, 2, -5)}
+
+
+@pytest.mark.parametrize("name", ["a.mtx", "a.npy", "a.csv", "a.csv.gz"])
+def test_a_file_with_any_byte_changed_or_cut_off_is_read_or_refused(file, name):
+    np.save(array := io.BytesIO(), [[1.5, 2], [3, 4]])
+    content = {
+        "a.mtx": (BANNER + "coordinate real symmetric\n2 2 2\n1 1 1.5\n2 1 3\n").encode(),
+        "a.npy": array.getvalue(),
+        "a.csv": WIDE.encode(),
+        "a.csv.gz": gzip.compress(LONG.encode()),
+    }[name]
+    refusals = []
+    for at in range(len(content)):
+        for end in (b"", *(byte + content[at + 1 :] for byte in (b"0", b" ", b'"', b"(", b"\n"))):
+            try:
+                cm.read(file(content[:at] + end, name))
+            except ValueError as error:
+                refusals.append(str(error))
+    assert refusals
+    assert all(name in message for message in refusals)
 
 
 def test_npy_has_nan_for_a_hole_and_is_never_unpickled(tmp_path):
@@ -282,48 +360,146 @@ def test_a_random_table_written_by_pandas_comes_back_whole(file, seed):
         assert cells(cm.read(file(shaped.to_csv(sep=sep, decimal=decimal)))) == expected
 
 
-@pytest.mark.parametrize(("text", "expected"), [(LONG, LONG_CELLS), (WIDE, WIDE_CELLS)], ids=[0, 1])
-def test_labels_are_matched_across_blocks(file, monkeypatch, text, expected):
-    monkeypatch.setattr(delimited, "_BLOCK", 2)
-    assert cells(cm.read(file(text))) == expected
-
-
-def test_ids_that_are_equal_as_numbers_stay_apart_in_any_block(file, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK", 200)
-    ids = [*map(str, range(300)), "007", "+7", "7.0", "NA"]
+def test_ids_with_a_sign_or_leading_zeros_stay_apart_from_their_number(file):
+    ids = [*map(str, range(300)), "007", "+7", "7.000", "7.10", "7.1", "7e0", "NA"]
     data = cm.read(file("user,item,rating\n" + "".join(f"{i},1,2\n" for i in ids)))
     assert [row for row, _, _ in cells(data)] == ids
 
 
-def test_a_block_may_end_inside_quotes_or_start_with_a_faulty_line(file, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK", 2)
+@pytest.mark.parametrize("typed", ["103.0", "103.00", "103.000000", '"103,0"', "1.0300e+02"])
+def test_a_whole_number_typed_as_a_float_is_the_same_id(file, typed):
+    data = cm.read(file(f"user,item,rating\na,{typed},1\nb,103,2\nb,20.0,3\n"))
+    assert cells(data) == [("a", "103", 1), ("b", "103", 2), ("b", "20", 3)]
+    assert data.col_labels == ("20", "103")
+
+
+def test_a_label_among_fractions_keeps_its_spelling(file):
+    data = cm.read(file("user,item,rating\na,0.5,1\na,1.0,2\nb,1,3\n"))
+    assert cells(data) == [("a", "0.5", 1), ("a", "1.0", 2), ("b", "1.0", 3)]
+
+
+@pytest.mark.parametrize(("first", "twin"), [("oslo", "Oslo"), ("Straße", "STRASSE")])
+def test_labels_that_differ_only_in_case_are_asked_about(file, first, twin):
+    path = file(f"user,item,rating\n{first},x,1\n{first},y,2\nRome,x,3\n{twin},z,4\n")
+    with pytest.raises(ValueError, match=f"line 5: '{twin}' differs from '{first}'.*case="):
+        cm.read(path)
+    assert cm.read(path, case="ignore").row_labels == (first, "Rome")
+    assert cm.read(path, case="keep").row_labels == (first, "Rome", twin)
+
+
+def test_a_quoted_label_may_span_lines(file):
     assert cells(cm.read(file(LONG + '"a,b,1\nc",Up,1\n')))[4:] == [("a,b,1\nc", "Up", 1)]
-    with pytest.raises(ValueError, match=r"line 6 .*has 4 fields"):
-        cm.read(file(LONG + "Ed,Up,1,2\n"))
-
-
-@pytest.mark.parametrize("block", [300, 2**22])
-def test_runs_of_one_label_keep_their_lengths(file, monkeypatch, block):
-    monkeypatch.setattr(delimited, "_BLOCK", block)
-    runs = [("b", 40), ("a long name", 1), ("a long name too", 70), ("b", 25), ("c", 1)]
-    triples = [(user, f"f{k}", k) for user, length in runs for k in range(length)]
-    text = "user,film,rating\n" + "".join(f"{i},{j},{y}\n" for i, j, y in triples)
-    assert cells(cm.read(file(text))) == triples
 
 
 @pytest.mark.parametrize("end", ["\n\n", "Ann,NA,\n", "Ann,NA,NA"])
-def test_a_missing_value_or_a_closing_blank_line_needs_no_slow_pass(file, monkeypatch, end):
-    monkeypatch.delattr(delimited.TextGrid, "_line_numbers")
+def test_a_missing_value_or_a_closing_blank_line_is_no_fault(file, end):
     assert cells(cm.read(file(LONG + end))) == LONG_CELLS
 
 
-@pytest.mark.parametrize("block", range(8, 24))
-def test_lines_are_counted_wherever_a_block_ends(file, monkeypatch, block):
-    monkeypatch.setattr(delimited, "_BLOCK", block)
+def test_lines_are_counted_past_blank_ones_and_quoted_line_ends(file):
     with pytest.raises(ValueError, match="line 9 has the value"):
         cm.read(file("1::2::3\n\n" * 4 + "::2::3\n\n"), sep="::")
     with pytest.raises(ValueError, match="line 4 has the value"):
         cm.read(file('user,item,rating\n"a\nb",x,1\n,the last film,2'))
+
+
+@pytest.mark.parametrize("header", ["user,item,rating", "name,a,b"])
+def test_every_digit_of_a_float_is_kept(file, header):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=2000) * 10.0 ** rng.integers(-30, 30, 2000)).tolist()
+    lines = (f"u{k},{k % 2 or 2.5},{value!r}" for k, value in enumerate(values))
+    data = cm.read(file("\n".join([header, *lines])), ignore="none")
+    assert data.values[-1:] == values[-1:]
+    assert set(values) <= set(data.values.tolist())
+
+
+def measurements(seed, n=200):
+    """Columns in several units, as a table of sensor readings has."""
+    rng = np.random.default_rng(seed)
+    columns = rng.normal(900, 150, n).round(1), rng.gamma(2, 1, n).round(1), rng.integers(1, 6, n)
+    return rng, pd.DataFrame(dict(zip("abc", columns, strict=True)), [f"r{i}" for i in range(n)])
+
+
+@pytest.mark.parametrize("mark", [-200, -77, 8888, -999.25, 1e20])
+@pytest.mark.parametrize("shape", ["wide", "long", "npy"])
+def test_any_number_that_recurs_far_from_the_rest_is_asked_about(tmp_path, mark, shape):
+    rng, table = measurements(0)
+    holes = rng.random(table.shape) < 0.05
+    table, path = table.astype(float).mask(holes, mark), tmp_path / f"a.{shape}"
+    if shape == "npy":
+        np.save(path, table)
+    else:
+        (table if shape == "wide" else table.stack()).to_csv(path, header=shape == "wide")
+    with pytest.raises(ValueError, match=f"occurs {holes.sum()} times") as asked:
+        cm.read(path)
+    offered = re.search('missing="(.*?)"', str(asked.value))[1]
+    assert len(cm.read(path, missing=offered)) == (~holes).sum()
+    assert len(cm.read(path, missing="none")) == holes.size
+
+
+def test_naming_one_mark_does_not_let_a_second_pass(file):
+    path = file("a,b\n1,-\n99,2\n2,99\n3,1.5\n")
+    with pytest.raises(ValueError, match=r'missing="-,99".*missing="-,none"'):
+        cm.read(path, missing="-")
+    assert len(cm.read(path, missing="-,none")) == 7
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ordinary_tables_raise_no_question(seed):
+    rng, table = measurements(seed)
+    shape = table.shape[0], 40
+    for values in (
+        table,
+        table.assign(b=np.where(table.c > 3, 0, table.a), c=table.a.clip(upper=1000)),
+        rng.lognormal(1, 1.5, shape).round(),
+        rng.poisson(0.3, shape),
+        rng.choice([-1, 1], shape),
+        np.cumsum(rng.integers(1, 9, shape), axis=0),
+    ):
+        frame = pd.DataFrame(values, table.index)
+        assert len(cm.read(frame)) == frame.size
+
+
+@pytest.mark.parametrize("place", [0, 2, 3])
+@pytest.mark.parametrize("options", [{}, {"labels": 1}, {"ignore": "a"}])
+def test_rising_whole_numbers_are_asked_about_in_any_column(file, place, options):
+    rng, table = measurements(1, n=12)
+    table.insert(place, "q", 4000 + np.cumsum(rng.integers(1, 30, 12)))
+    path = file(table.to_csv())
+    with pytest.raises(ValueError, match="column q looks like ids"):
+        cm.read(path, layout="wide", **options)
+    assert cm.read(path, ignore="q").col_labels == ("a", "b", "c")
+    assert "q" in cm.read(path, layout="wide", ignore="none").col_labels
+
+
+def test_a_polars_frame_is_read_as_a_pandas_one():
+    long = {"user": [30, 7, 30, 7], "film": ["x", "x", "y", "z"], "rating": [1.5, 0, 3, None]}
+    wide = {"name": ["Ann", "Bo", "Cy"], "a": [1, None, 4], "b": [2.5, 3, None]}
+    for columns, expected in (
+        (long, [(30, "x", 1.5), (7, "x", 0), (30, "y", 3)]),
+        (wide, [("Ann", "a", 1), ("Ann", "b", 2.5), ("Bo", "b", 3), ("Cy", "a", 4)]),
+    ):
+        frame = pl.DataFrame(columns, strict=False)
+        assert cells(cm.read(frame)) == cells(cm.complete(frame, lam=1).data) == expected
+    numbers = frame.drop("name")
+    assert cells(cm.Observations.from_dense(numbers)) == [
+        (0, 0, 1),
+        (0, 1, 2.5),
+        (1, 1, 3),
+        (2, 0, 4),
+    ]
+    filled, twin = (
+        cm.MatrixCompleter(lam=1).fit_transform(x)
+        for x in (numbers, pd.DataFrame(wide)[["a", "b"]])
+    )
+    assert filled.to_dict(as_series=False) == twin.to_dict("list")
+
+
+def test_a_polars_candidate_is_matched_by_its_column_names_if_it_has_any():
+    data = cm.Observations([0, 0, 1, 1], [0, 1, 0, 1], [3, 0, 0, 2], col_labels=["a", "b"])
+    problem = cm.Penalized(data, cm.TraceNorm(), 1)  # the optimum is diag(2, 1)
+    assert cm.check(problem, pl.DataFrame({"b": [0, 1], "a": [2, 0]}))
+    assert cm.check(problem, pl.DataFrame(np.diag([2, 1])))
 
 
 def test_observations_do_not_change_with_the_dataframe_that_they_came_from():

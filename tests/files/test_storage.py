@@ -1,12 +1,14 @@
 """A saved solution comes back whole, and is believed only as far as it can be proven again."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import convexmc as cm
+from convexmc.files.storage import read_archive
 
 # diag(3, 1), fully observed, with the trace norm and lam = 2: X = diag(1, 0), objective 4.5.
 FORMAT_1 = Path(__file__).with_name("format-1.npz")
@@ -117,6 +119,21 @@ def test_a_cut_or_corrupted_file_is_refused_or_unharmed(tmp_path):
             except ValueError as error:
                 outcomes.add("damaged" in str(error))
     assert outcomes == {True, 4.5}
+
+
+def test_no_flipped_bit_in_a_header_changes_what_is_loaded(tmp_path):
+    # The arrays are longer than zipfile's buffer, and a lost readout would pass for a plain one.
+    path, values = tmp_path / "a.npz", np.arange(700.0)
+    np.savez(path, values=values, gain=2.0, last=values)
+    content = path.read_bytes()
+    for at in {
+        k + j for k in range(len(content)) if content.startswith(b"PK", k) for j in range(190)
+    }:
+        for bit in (1, 4, 16, 64) if at < len(content) else ():
+            path.write_bytes(content[:at] + bytes([content[at] ^ bit]) + content[at + 1 :])
+            with suppress(ValueError):
+                found = {name: x.tolist() for name, x in read_archive(path).items()}
+                assert found == {"values": [*values], "gain": 2, "last": [*values]}
 
 
 def test_a_solution_with_a_probabilistic_bound_is_still_certified_when_loaded(tmp_path):
