@@ -24,6 +24,7 @@ from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
+_SLOW_LINES = 1000  # rows and columns, beyond which optimising a norm's weights takes seconds
 _NOISE = 1e-6  # singular values below this share of the largest would only slow a warm start
 
 
@@ -105,19 +106,21 @@ def judge(
     reference: Solution | Candidate | None = None,
 ) -> Finding:
     """The first finding that settles the verdict, or else the tightest one that `effort` allows."""
-    evaluation = effort.evaluate(problem, left, right, _FINEST * tol)
-    best = None
-    for proof in _certificates(problem, left, right, tol, effort, reference):
-        best = proof if best is None else combine(best, proof)
-        finding = Finding(
-            problem,
-            left,
-            right,
-            tol,
-            evaluation,
-            certificate=best,
-            seconds_left=effort.seconds_left,
+    # Factors that attain their norm need no more than a rough look at it to be proven optimal.
+    rough = not problem.norm.fixed and len(left) + len(right) > _SLOW_LINES
+    evaluation, best = effort.evaluate(problem, left, right, 0.9 if rough else _FINEST * tol), None
+
+    def found(best: Certificate) -> Finding:
+        seconds = effort.seconds_left
+        return Finding(
+            problem, left, right, tol, evaluation, certificate=best, seconds_left=seconds
         )
+
+    for proof in _certificates(problem, left, right, tol, effort, reference):
+        finding = found(best := proof if best is None else combine(best, proof))
+        if rough and finding.verdict != Verdict.OPTIMAL and finding.seconds_left:
+            evaluation, rough = effort.evaluate(problem, left, right, _FINEST * tol), False
+            finding = found(best)
         if finding.verdict != Verdict.UNDECIDED or not finding.seconds_left:
             break
     return finding

@@ -22,7 +22,8 @@ from convexmc.problem.forms import Lines, Problem
 from convexmc.problem.rounding import UNDERFLOW, magnitudes
 from convexmc.proof.spectral import SpectralBound, spectral_bound
 
-_AIM = 0.9  # a proof that need only show `tol` aims at this share of it, which leaves for rounding
+_AIM = 0.9  # a proof that need only show `tol` aims at this share of it; the rest is for rounding
+_TIGHT_SIDE = 150  # up to here, the tightest bound on d costs less than asking for a looser one
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,8 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
     z = problem.fit.feasible_dual(candidate.dual)
-    enough = max(0.0, problem.sufficient_dual_norm(z, target)) if target < upper else 0.0
+    quick = target < upper and min(problem.data.shape) > _TIGHT_SIDE
+    enough = max(0.0, problem.sufficient_dual_norm(z, target)) if quick else 0.0
     d = dual_norm_bound(problem, replace(candidate, dual=z), enough)
     lower = problem.lower_bound(problem.fit.conjugate_bound, z, d.value + UNDERFLOW)
     lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0

@@ -21,7 +21,6 @@ from convexmc.problem.operator import Cells
 #: Up to this length of the shorter side, the bound is deterministic.
 MAX_GRAM_SIDE = 3000
 
-_TIGHT_SIDE = 150  # up to here the tightest bound costs next to nothing, so it is always given
 _DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
 _SPARE, _RESTARTS = 16, 6  # eigenvectors sought for a second attempt, and ARPACK's rounds for them
@@ -148,7 +147,7 @@ def _cholesky_bound(gram: Matrix, enough: float) -> tuple[float, float]:
         return t + (n + 2) * EPS * float(shifted.trace()) + EPS * t
 
     # The allowance is below (n + 2)²·ε·t, so this t would prove `enough`.
-    if n > _TIGHT_SIDE and enough and (bound := proven(t := enough * (1 - (n + 2) ** 2 * EPS))):
+    if enough and (bound := proven(t := enough * (1 - (n + 2) ** 2 * EPS))):
         return t, bound
     top, margin = max(float(np.linalg.eigvalsh(gram)[-1]), EPS**2), 4 * n * EPS
     while (bound := proven(top * (1 + margin))) is None:

@@ -23,7 +23,7 @@ Factors = tuple[Matrix, Matrix]
 
 _MAX_STEPS = 150  # 10 to 25 are usual
 _MAX_CG_STEPS = 1000  # reached only when many rows nearly tie
-_LOW_RANK = 16  # up to this rank r, the curvature's own rank of r(r + 1)/2 is far below that
+_PAIRS, _ROOT_CELLS = 2000, 30_000_000  # the largest rank of H, and size of its root, to factor
 _CG_TOL = 1e-2  # more accurate Newton steps gain nothing while μ falls only tenfold
 _KEPT = 0.1  # the least share of μ, of each weight and of each slack that a step keeps
 _LAG = 0.02  # μ waits for the gap at this share of it: weights that vanish early are slow to return
@@ -133,13 +133,24 @@ def _newton_step(
     """The relative change d in w that solves (H + wwᵀ + diag(barrier))·d = gradient.
 
     H is the curvature of −2f: dᵀHd = Σ_kl K_kl²·σ_k σ_l/(σ_k + σ_l), where
-    K = Uᵀ diag(d_p) U − Vᵀ diag(d_q) V. Conjugate gradients need two matrix products a step.
+    K = Uᵀ diag(d_p) U − Vᵀ diag(d_q) V. At a low rank r, H has rank r(r + 1)/2, and Woodbury's
+    identity solves the system. Otherwise conjugate gradients need two matrix products a step.
     """
     sign = np.where(np.arange(len(w)) < n, 1.0, -1.0)
-    coupling, squares = np.outer(s, s) / np.add.outer(s, s), np.square(vectors)
-    diagonal = barrier  # preconditioned by this alone, the system is the identity plus a low rank
-    if len(s) > _LOW_RANK:
-        diagonal = barrier + np.vecdot(squares @ coupling, squares) + w * w
+    coupling = np.outer(s, s) / np.add.outer(s, s)
+    if (pairs := len(s) * (len(s) + 1) // 2) <= min(len(w), _PAIRS, _ROOT_CELLS / len(w)):
+        i, j = np.triu_indices(len(s))
+        root = (
+            sign[:, None] * vectors[:, i] * vectors[:, j] * np.sqrt(coupling[i, j] * (1 + (i < j)))
+        )
+        root, scaled = (
+            np.column_stack([root, w]) / np.sqrt(barrier)[:, None],
+            gradient / np.sqrt(barrier),
+        )
+        inner = np.linalg.solve(np.eye(pairs + 1) + root.T @ root, scaled @ root)
+        return (scaled - root @ inner) / np.sqrt(barrier)
+    squares = np.square(vectors)
+    diagonal = barrier + np.vecdot(squares @ coupling, squares) + w * w
     step, residual = np.zeros(len(w)), gradient
     direction = residual / diagonal
     size = first = residual @ direction
