@@ -100,6 +100,8 @@ class Fit:
         """Raise InfeasibleError if no entries meet the budget."""
         least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
         if least > budget * (1 + BUDGET_ERROR):
+            if not len(self.best.conflicts):  # the loss tends to 0, but too slowly to follow
+                raise ValueError(f"the budget must be at least {least:.12g} for this loss")
             raise InfeasibleError(
                 "the budget is {:g}, but repeated cells that disagree, such as {}, keep the loss "
                 "of every matrix at {:.12g} or more; raise the budget, or use Penalized with {lam}",

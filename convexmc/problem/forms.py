@@ -24,13 +24,13 @@ import numpy as np
 from convexmc.linalg.arrays import EPS, Indices, Vector, nonnegative
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.fit import ExactFit, Fit
-from convexmc.problem.loss_check import check_loss
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
 from convexmc.problem.norms.weights import Weights
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, Bounds
+from convexmc.problem.validation import check_loss, check_sizes
 
 #: c(z), the conjugate of a form's fit: as computed, or rounded up.
 Conjugate: TypeAlias = Callable[[Vector], float]
@@ -40,12 +40,8 @@ Lines: TypeAlias = Indices | slice
 # A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
 # best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
 _AMPLE = 1000.0
-# A loss with a kink is of first order in the residuals, so their rounding alone leaves about this.
-_NEGLIGIBLE_AT_A_KINK = 1e-12
-# Squares and products of numbers in this range neither overflow nor vanish in double precision.
-_SMALLEST, _LARGEST = 1e-120, 1e120
-# The loss at X = 0 must leave room below it for a gap, and above it for a poor iterate.
-_SMALLEST_LOSS, _LARGEST_LOSS = 1e-260, 1e260
+# Residuals of this share of the spread are no more than the allowances for rounding can leave.
+_NEGLIGIBLE = 1e-12
 
 
 class Term(NamedTuple):
@@ -73,75 +69,25 @@ class Form(ABC):
     norm: Norm
     loss: Loss
     parameter_name: ClassVar[str]
-    #: The name of the quantity that the parameter is a limit on, if it is one.
+    #: "norm" or "loss", if the parameter is a limit on that.
     bounded: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        require_observations(self.data)
+        for name, kind, example in ("norm", Norm, "TraceNorm()"), ("loss", Loss, "Squared()"):
+            if not isinstance(given := getattr(self, name), kind):
+                raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
+        object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
+        self.norm.validate(self.data.shape)
+        check_loss(self.loss, self.data.values)
+        check_sizes(self.data, self.loss_at_zero, *(side.centre for side in self.weight_set))
+
+    # What the problem is.
 
     @property
     @abstractmethod
     def name(self) -> str:
         """One of "penalized", "ball", "budget" and "exact"."""
-
-    @property
-    def loss_term(self) -> Term:
-        """The budget, and the interval of ν."""
-        return Term(0.0, 1.0, 1.0)
-
-    @property
-    def norm_term(self) -> Term:
-        """The radius, and the interval of λ."""
-        return Term(0.0, 1.0, 1.0)
-
-    @property
-    def largest_norm(self) -> float:
-        """The radius, or inf if there is none. A matrix beyond it is repaired by scaling."""
-        return self.norm_term.limit if self.norm_term.high == math.inf else math.inf
-
-    @abstractmethod
-    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
-        """What f(X) + d·‖X‖ ≥ −c(z) proves of the optimum, but for the last roundings."""
-
-    @abstractmethod
-    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
-        """A d that is small enough for `lower_bound` to reach a positive `lower`, if any is."""
-
-    def objective(self, loss: Bounds, norm: Bounds) -> Bounds:
-        """Bounds on the objective of a matrix, from those on its loss and its norm."""
-        lam = self.norm_term.low
-        return Bounds(
-            *(f + lam * a if lam else f for f, a in zip(loss, norm, strict=True))
-        ).widened(2 * EPS)
-
-    def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
-        """Bounds on how far a matrix with entries x ± error is from feasible, in relative terms."""
-        return Bounds(0.0, 0.0)
-
-    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
-        """An upper bound on the optimum, from a matrix of this norm with entries x ± error."""
-        return self.objective(Bounds(0.0, self.fit.most_loss(x, error)), Bounds(0.0, norm)).upper
-
-    def proves_zero(self, x: Vector, error: Vector, norm: float, upper: float) -> bool:
-        """Whether that matrix shows an optimum of 0, to which no gap can be relative."""
-        return False
-
-    def is_negligible(self, objective: float) -> bool:
-        """Whether an optimum of this size would count as 0."""
-        return False
-
-    @cached_property
-    def spread(self) -> float:
-        """The spread of the values: the loss of their mean, or of 0 if that is less."""
-        with np.errstate(all="ignore"):
-            return min(self.loss_at_zero, self.total_loss(np.full(len(self.data), self.fit.centre)))
-
-    @abstractmethod
-    def rescaled(
-        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
-    ) -> Problem:
-        """This problem with other parts, whose loss and norm are these over their units.
-
-        A parameter that is far larger than makes any difference is cut down to one that has the
-        same optimum.
-        """
 
     @property
     def parameter(self) -> Parameter:
@@ -164,6 +110,75 @@ class Form(ABC):
         return self.norm.weight_set(self.data.shape)
 
     @property
+    def loss_term(self) -> Term:
+        """The budget, and the interval of ν."""
+        return Term(0.0, 1.0, 1.0)
+
+    @property
+    def norm_term(self) -> Term:
+        """The radius, and the interval of λ."""
+        return Term(0.0, 1.0, 1.0)
+
+    def total_loss(self, x: Vector) -> float:
+        """loss(X), given the entries x[t] = X[i_t, j_t]."""
+        return self.fit.total_loss(x)
+
+    @cached_property
+    def loss_at_zero(self) -> float:
+        """loss(0)."""
+        with np.errstate(all="ignore"):
+            return self.total_loss(np.zeros(len(self.data)))
+
+    # Its bounds. A matrix enters as its entries x ± error, and bounds on its norm.
+
+    @abstractmethod
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """What f(X) + d·‖X‖ ≥ −c(z) proves of the optimum, but for the last roundings."""
+
+    @abstractmethod
+    def sufficient_dual_norm(self, z: Vector, lower: float) -> float:
+        """A d that is small enough for `lower_bound` to reach a positive `lower`, if any is."""
+
+    @property
+    def largest_norm(self) -> float:
+        """The radius, or inf if there is none. A matrix beyond it is repaired by scaling."""
+        return self.norm_term.limit if self.bounded == "norm" else math.inf
+
+    def objective(self, loss: Bounds, norm: Bounds) -> Bounds:
+        """Bounds on the objective of a matrix."""
+        if not (lam := self.norm_term.low):
+            return loss
+        return Bounds(loss.lower + lam * norm.lower, loss.upper + lam * norm.upper).widened(2 * EPS)
+
+    def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
+        """Bounds on how far a matrix is from feasible, in relative terms."""
+        return Bounds(0.0, 0.0)
+
+    def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
+        """An upper bound on the optimum, from a matrix whose norm is at most `largest_norm`."""
+        return self.objective(Bounds(0.0, self.fit.most_loss(x, error)), Bounds(0.0, norm)).upper
+
+    def upper_after_move(self, x: Vector, error: Vector, norm: float, upper: float) -> float:
+        """`upper`, or 0 if the matrix can be moved to an objective of 0."""
+        return upper
+
+    def gap_scale(self, optimum: float) -> float:
+        """What gaps are measured against if an optimum this small counts as 0, and otherwise 0."""
+        return 0.0
+
+    # The same problem in other terms.
+
+    @abstractmethod
+    def rescaled(
+        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
+    ) -> Problem:
+        """This problem with other parts, whose loss and norm are these over their units.
+
+        A parameter that is far larger than makes any difference is cut down to one that has the
+        same optimum.
+        """
+
+    @property
     def compact(self) -> tuple[Problem, Lines, Lines]:
         """The problem on the rows and columns that have observations, and which those are.
 
@@ -181,68 +196,11 @@ class Form(ABC):
         norm = self.norm.restricted(data.shape, rows, cols)
         return replace(cast("Problem", self), data=fewer, norm=norm), rows, cols
 
-    def total_loss(self, x: Vector) -> float:
-        """loss(X), given the entries x[t] = X[i_t, j_t]."""
-        return self.fit.total_loss(x)
-
-    @property
-    def zero_scale(self) -> float:
-        """What a loss is measured against if its optimum is 0. The loss goes as the residuals
-        squared, so the whole spread would let a `tol` of 1e-6 pass errors in the third digit."""
-        return self.spread / 1000
-
-    def norm_of_move(self, sizes: Vector) -> float:
-        """A bound on the norm of a sparse matrix that moves each entry x_t by at most sizes[t]."""
+    def _norm_of_move(self, sizes: Vector) -> Bounds:
+        """`Norm.of_cells` for a sparse matrix that moves each entry x_t by sizes[t]."""
         data, once = self.data, self.fit.best.distinct
         size = self.norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
-        return size * (1 + self._move_error)
-
-    @property
-    def _move_error(self) -> float:
-        return SUM_ERROR + min(max(self.data.shape), len(self.data)) * EPS
-
-    @cached_property
-    def loss_at_zero(self) -> float:
-        """loss(0)."""
-        with np.errstate(all="ignore"):
-            return self.total_loss(np.zeros(len(self.data)))
-
-    def __post_init__(self) -> None:
-        require_observations(self.data)
-        for name, kind, example in ("norm", Norm, "TraceNorm()"), ("loss", Loss, "Squared()"):
-            if not isinstance(given := getattr(self, name), kind):
-                raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
-        object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
-        self.norm.validate(self.data.shape)
-        data = self.data
-        check_loss(self.loss, data.values)
-        largest = float(np.abs(data.values).max())
-        if largest and not _SMALLEST <= largest <= _LARGEST:
-            raise ValueError(
-                f"the largest value has size {largest:g}, outside {_SMALLEST:g} to {_LARGEST:g}, "
-                "where double precision can hold the loss; change the values' unit"
-            )
-        at_zero = self.loss_at_zero
-        if not _SMALLEST_LOSS <= at_zero <= _LARGEST_LOSS and data.values[data.weights > 0].any():
-            raise ValueError(
-                f"the loss of the zero matrix is {at_zero:g}, outside {_SMALLEST_LOSS:g} to "
-                f"{_LARGEST_LOSS:g}, where double precision can hold it; rescale the observation "
-                "weights or the values"
-            )
-        p, q = (side.centre for side in self.weight_set)
-        for line, weights, totals in (("row", p, data.row_totals), ("column", q, data.col_totals)):
-            if (free := np.flatnonzero((weights == 0) & (totals > 0))).size:
-                raise ValueError(
-                    f"{line} {free[0]} has observations but norm weight 0, so nothing would hold "
-                    "it back; give it a positive weight, for example by smoothing with alpha < 1"
-                )
-            used = weights[totals > 0]
-            if not _SMALLEST <= used.min() <= used.max() <= _LARGEST:
-                raise ValueError(
-                    f"the norm's {line} weights run from {used.min():g} to {used.max():g}, outside "
-                    f"{_SMALLEST:g} to {_LARGEST:g}, where double precision can hold the norm; "
-                    "rescale or smooth them"
-                )
+        return Bounds(size, size).widened(SUM_ERROR + min(max(data.shape), len(once)) * EPS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -314,22 +272,33 @@ class NormBall(Form):
         """‖X‖/radius − 1."""
         return _overshoot(norm, self.radius)
 
-    def proves_zero(self, x: Vector, error: Vector, norm: float, upper: float) -> bool:
-        """Whether the loss is negligible, or the ball holds X plus a sparse move to a loss of 0."""
-        if self.is_negligible(upper):
-            return True
-        if not (norm < self.radius and upper < self.zero_scale):
-            return False
-        best = self.fit.best
-        if len(best.conflicts) or not best.attained:
-            return False
-        move = self.norm_of_move(np.abs(best.nearest(x) - x) + error)
-        return (norm + move) * (1 + 2 * EPS) <= self.radius
+    def upper_after_move(self, x: Vector, error: Vector, norm: float, upper: float) -> float:
+        """0 if the ball holds X plus a sparse move to entries that have no loss."""
+        if norm < self.radius and upper < self.gap_scale(0.0):
+            best = self.fit.best
+            move = self._norm_of_move(np.abs(best.nearest(x) - x) + error).upper
+            fits = best.attained and not len(best.conflicts)
+            if fits and (norm + move) * (1 + 2 * EPS) <= self.radius:
+                return 0.0
+        return upper
 
-    def is_negligible(self, objective: float) -> bool:
-        """Whether the loss is 0 to double precision, beside the spread."""
-        share = _NEGLIGIBLE_AT_A_KINK if math.isinf(self.loss.curvature) else EPS / 2
-        return objective <= share * self.spread
+    def gap_scale(self, optimum: float) -> float:
+        """A thousandth of the spread, which is the loss of the values' mean.
+
+        The whole spread would let a gap of 1e-6 pass squared errors in the third digit.
+        """
+        spread, negligible = self._spread
+        return spread / 1000 if optimum <= negligible else 0.0
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _spread(self) -> tuple[float, float]:
+        """The spread, and the loss that double precision cannot tell from 0 beside it."""
+        mean = np.full(len(self.data), self.fit.centre)
+        spread = min(self.loss_at_zero, self.total_loss(mean))
+        perfect = np.clip(mean, *self.loss.zeros(self.data.values))  # infinite if there is none
+        rounding = self.total_loss(perfect + _NEGLIGIBLE * (mean - perfect))
+        return spread, max(EPS / 2 * spread, min(rounding, _NEGLIGIBLE * spread))  # never NaN
 
     def rescaled(
         self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
@@ -387,10 +356,10 @@ class MinNorm(Form):
         if not self.fit.exact:
             return _overshoot(loss, self.budget)
         residual = np.abs(self.fit.repaired(x, 0.0) - x)
-        sizes = (self.norm_of_move(np.maximum(residual + e, 0)) for e in (-error, error))
-        pairs = zip(sizes, reversed(norm), strict=True)
+        least = self._norm_of_move(np.maximum(residual - error, 0)).lower
+        pairs = (least, norm.upper), (self._norm_of_move(residual + error).upper, norm.lower)
         shares = Bounds(*(_ratio(c, min(a + 2 * c, self._spread_norm)) for c, a in pairs))
-        return shares.widened(4 * self._move_error)
+        return shares.widened(SUM_ERROR)
 
     def upper_bound(self, x: Vector, error: Vector, norm: float) -> float:
         """(‖X‖ + c)/(1 − v), where c is the norm of a sparse correction that meets the budget.
@@ -401,14 +370,14 @@ class MinNorm(Form):
         fit, budget = self.fit, self.budget
         if norm == 0 and self.loss_at_zero <= budget * (1 + BUDGET_ERROR):
             return 0.0
-        c = self.norm_of_move(np.abs(fit.repaired(x, budget) - x) + error)
+        c = self._norm_of_move(np.abs(fit.repaired(x, budget) - x) + error).upper
         v = _ratio(c, self._spread_norm) if fit.exact else fit.most_loss(x, error) / budget - 1
         return max(norm + 2 * c, (norm + c) / (1 - min(v, 0.5))) * (1 + SUM_ERROR)
 
     @cached_property
     def _spread_norm(self) -> float:
         mean = np.full(len(self.data), self.fit.centre)
-        return self.norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)) or math.inf
+        return self._norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)).lower or math.inf
 
     def rescaled(
         self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float

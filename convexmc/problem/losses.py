@@ -34,6 +34,11 @@ class Loss(ABC):
         """The loss's name in messages, and its key in `LOSSES` if it has one."""
         return type(self).__name__.lower()
 
+    @property
+    def shipped(self) -> bool:
+        """Whether this is the package's own loss, which its tests check, so a problem need not."""
+        return type(self).__module__ == __name__
+
     @abstractmethod
     def value(self, x: Vector, y: Vector) -> Vector:
         """ℓ(x, y)."""

@@ -46,7 +46,7 @@ class Certificate:
     """lower ≤ optimum ≤ upper, with the candidate that proves it.
 
     `dual_norm` is the d of the lower bound. `scale` is 0 unless the candidate proves that the
-    optimum of a ball is 0. It is then the problem's `zero_scale`, which the gap is relative to.
+    optimum of a ball is 0. It is then the problem's `gap_scale`, which the gap is relative to.
     """
 
     candidate: Candidate
@@ -93,7 +93,7 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
         candidate = _shrunk(candidate, math.sqrt(problem.largest_norm) / math.sqrt(norm))
         x, error, norm = *_entries(problem, candidate.left, candidate.right), problem.largest_norm
     upper = min(math.inf, problem.upper_bound(x, error, norm))  # NaN is not less
-    scale = problem.zero_scale if problem.proves_zero(x, error, norm, upper) else 0.0
+    scale = problem.gap_scale(problem.upper_after_move(x, error, norm, upper))
     target = upper - _AIM * tol * max(upper, scale)
     if target <= 0 or not candidate.dual.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)

@@ -51,6 +51,5 @@ def excess(problem: Problem, objective: Bounds, optimum: Certificate) -> Bounds:
 
     While the optimum may yet prove to be 0, the excess may be the smaller one, over the spread.
     """
-    scale = problem.zero_scale if problem.is_negligible(optimum.lower) else 0.0
-    lower = gap(optimum.upper, objective.lower, scale)
+    lower = gap(optimum.upper, objective.lower, problem.gap_scale(optimum.lower))
     return Bounds(lower, gap(optimum.lower, objective.upper, optimum.scale)).widened(SUM_ERROR)

@@ -153,11 +153,9 @@ class _Run:
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
-        for candidate, estimate in iterates:
-            lifted = Iterate(self._standard.lift(candidate), estimate)
-            unproven = (
-                [unproven[0], lifted] if unproven and unproven[0].estimate < estimate else [lifted]
-            )
+        for latest in iterates:
+            candidate, estimate = latest
+            unproven = [*(old for old in unproven[:1] if old.estimate < estimate), latest]
             limit, hopeful = self._limit(), not estimate > worth_proving
             if limit or hopeful or progress.paused or progress.stalled:
                 self._prove(unproven)
@@ -187,7 +185,7 @@ class _Run:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
         problem, tol = self._problem, self._settings.tol
         while unproven and self.best.gap > tol:
-            candidate = unproven.pop().candidate
+            candidate = self._standard.lift(unproven.pop().candidate)
             proof = certify(problem, candidate, tol)
             self.best = combine(self.best, proof)
             if self.best.gap > tol and proof.gap <= self._narrowest:

@@ -15,8 +15,8 @@ from convexmc.proof.certificate import Candidate, Certificate, gap
 def estimate_gap(problem: Problem, x: Vector, norm: float, z: Vector, d: float) -> float:
     """The gap if X had entries x and the given norm, and Z had dual norm d. This is no proof."""
     lower, upper = _plain_bounds(problem, x, norm, z, d)
-    zero = not lower and problem.proves_zero(x, np.broadcast_to(0.0, x.shape), norm, upper)
-    return gap(min(lower, upper), max(lower, upper), problem.zero_scale if zero else 0.0)
+    least = upper if lower else problem.upper_after_move(x, np.zeros_like(x), norm, upper)
+    return gap(min(lower, upper), max(lower, upper), problem.gap_scale(least))
 
 
 @np.errstate(all="ignore")

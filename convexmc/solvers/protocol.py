@@ -22,7 +22,10 @@ class Settings:
 
 
 class Iterate(NamedTuple):
-    """A candidate, and optionally a guess at its gap, which can only spare the driver a proof."""
+    """A candidate, and optionally a guess at its gap, which can only spare the driver a proof.
+
+    The driver may prove it later, so a solver must not write to its arrays again.
+    """
 
     candidate: Candidate
     estimate: float = math.nan

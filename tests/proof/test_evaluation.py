@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
+from convexmc.problem.norms import max_proof
 from convexmc.proof.evaluation import evaluate
 
 
@@ -56,3 +57,20 @@ def test_the_norm_is_enclosed_where_the_squares_of_a_factor_would_not_fit(a, b, 
     true = Fraction(a / 3) * Fraction(b) * (2 * Fraction(weight) if weight else 1)
     lower, upper = evaluate(problem_with(norm, (2, 2)), left, right, 1e-9).norm
     assert lower <= true <= upper <= lower * (1 + 1e-8)
+
+
+def test_a_deadline_leaves_wider_bounds_on_the_max_norm_that_still_hold():
+    root = np.random.default_rng(0).normal(size=(60, 60))
+    problem = problem_with(cm.MaxNorm(), (60, 60))
+    lower, upper = evaluate(problem, root @ root.T, np.eye(60), 1e-9, deadline=0).norm
+    assert 1.01 * lower < np.square(root).sum(1).max() <= upper < np.inf
+
+
+def test_a_dense_matrix_of_low_rank_takes_one_dense_step(monkeypatch):
+    random, widths, svd = np.random.default_rng(0), [], max_proof._weighted_svd
+    monkeypatch.setattr(
+        max_proof, "_weighted_svd", lambda x, w: widths.append(x[0].shape[1]) or svd(x, w)
+    )
+    cm.MaxNorm()(random.normal(size=(80, 3)) @ random.normal(size=(3, 70)))
+    assert widths[0] == 70
+    assert set(widths[1:]) == {3}

@@ -9,6 +9,7 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
+from convexmc.linalg import lanczos
 from convexmc.problem.operator import Cells
 from convexmc.proof import spectral
 
@@ -157,3 +158,26 @@ def test_the_bound_holds_even_if_cholesky_errs_as_far_as_its_theorem_allows(monk
     )
     too_low = n * (1 - n * n * eps / 2)
     assert spectral._cholesky_bound(np.ones((n, n)), too_low * (1 + (n + 2) ** 2 * eps))[1] >= n
+
+
+def test_the_random_start_changes_with_everything_that_the_bound_depends_on(monkeypatch):
+    starts, append = [], lanczos._append
+
+    def note(vectors, count, vector):
+        if count == 1:  # the first vector beside the hint
+            starts.append(vector[0])
+        return append(vectors, count, vector)
+
+    monkeypatch.setattr(spectral, "MAX_GRAM_SIDE", 0)
+    monkeypatch.setattr(lanczos, "_append", note)
+    lines, entries, hint = np.arange(4), np.array([1.0, 0.9, 0.8, 0.7]), np.eye(4, 1)
+    for cols, values, guide in [
+        (lines, entries, hint),
+        (lines, entries, hint),
+        (lines[::-1], entries, hint),
+        (lines, np.nextafter(entries, 0), hint),
+        (lines, entries, hint + 1e-12),
+    ]:
+        spectral_bound(lines, cols, values, (4, 4), (guide, guide))
+    assert starts[0] == starts[1]
+    assert len(set(starts)) == 4

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.solvers.protocol import Iterate, Solver
-from tests.problems import EXACT_SOLVERS, FORMS, skewed_data, skewed_problem
+from tests.problems import EXACT_SOLVERS, FORMS, norm_named, skewed_data, skewed_problem
 
 every_solver = pytest.mark.parametrize("solver", cm.SOLVERS)
 exact_solvers = pytest.mark.parametrize("solver", EXACT_SOLVERS)
@@ -225,3 +226,33 @@ def test_an_sdp_whose_observations_would_exhaust_2_gb_is_refused():
     data = cm.Observations.from_dense(np.ones((300, 300)))
     with pytest.raises(cm.TooLargeError, match="90,000 observations"):
         cm.solve(cm.Penalized(data, cm.TraceNorm(), 0.5), "sdp")
+
+
+@pytest.mark.parametrize("max_iter", [2, 3, 10, 50])
+def test_an_iterate_that_was_good_but_unproven_is_not_lost_by_going_on(max_iter, monkeypatch):
+    problem = cm.Penalized(cm.Observations([0], [0], [1.0]), cm.TraceNorm(), 0.5)
+
+    def wander(problem, start, settings):
+        near = cm.Candidate(np.array([[0.51]]), np.ones((1, 1)), np.array([-0.5]))
+        yield Iterate(near, 1e-4)
+        while True:
+            yield Iterate(start, 0.5)
+
+    monkeypatch.setitem(cm.SOLVERS, "wander", Solver(wander))
+    solution = cm.solve(problem, "wander", max_iter=max_iter, strict=False)
+    assert solution.objective - solution.lower_bound == pytest.approx(0.01**2 / 2)
+
+
+@pytest.mark.parametrize("norm", ["trace", "weighted", "max"])
+def test_empty_lines_take_no_memory_beyond_the_factors_that_are_returned(norm):
+    few = skewed_data(0, (30, 30), 600, noise=1)
+    data = cm.Observations(few.rows * 3000, few.cols * 3000, few.values, (90_000, 90_000))
+    measure = norm_named(norm, data)
+    problem = cm.Penalized(data, measure, 0.05 * cm.lam_max(data, measure, tol=0.01))
+    start = cm.solve(problem, tol=1e-2)
+    tracemalloc.start()
+    solution = cm.solve(problem, tol=1e-4, start=start)
+    assert cm.certify(problem, solution.certificate.candidate).gap <= 1e-4
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.3 * (solution.left.nbytes + solution.right.nbytes)

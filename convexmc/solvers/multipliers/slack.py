@@ -36,5 +36,5 @@ class Slack:
         y, w = problem.data.values, problem.data.weights
         least = -float(w @ problem.loss.conjugate(self.dual / w, y))
         loss = fit.loss - float(self.dual @ fit.u)
-        zero = problem.proves_zero(self._lagrangian.x, 0 * y, self._lagrangian.norm, loss)
-        return gap(least, loss, problem.zero_scale if zero else 0.0)
+        moved = problem.upper_after_move(self._lagrangian.x, 0 * y, self._lagrangian.norm, loss)
+        return gap(least, loss, problem.gap_scale(moved))

@@ -1,24 +1,60 @@
-"""A loss, checked against itself. A proof is only as true as the loss's methods are."""
+"""What a proof takes for granted of a problem: sizes within range, and a consistent loss."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from convexmc.linalg.arrays import Vector
-from convexmc.problem.losses import LOSSES, Loss
+from convexmc.problem.losses import Loss
+from convexmc.problem.observations import Observations
 
-_VALUES = 256  # of the problem's own, from the least to the greatest
+# Squares and products of numbers in this range neither overflow nor vanish in double precision.
+_SMALLEST, _LARGEST = 1e-120, 1e120
+# The loss at X = 0 must leave room below it for a gap, and above it for a poor iterate.
+_SMALLEST_LOSS, _LARGEST_LOSS = 1e-260, 1e260
+
+_VALUES = 256  # that a loss is tried on: the problem's own, from the least to the greatest
 _DISTANCES = np.append(0, np.outer([-1, 1], np.geomspace(1e-3, 1e3, 13)))
 _TOL = 1e-9  # relative: far above the rounding of a sound formula, and far below a slip in one
+
+
+def check_sizes(data: Observations, at_zero: float, p: Vector, q: Vector) -> None:
+    """Refuse values, a loss(0) or norm weights that double precision cannot work with."""
+    largest = float(np.abs(data.values).max())
+    if largest and not _SMALLEST <= largest <= _LARGEST:
+        raise ValueError(
+            f"the largest value has size {largest:g}, outside {_SMALLEST:g} to {_LARGEST:g}, "
+            "where double precision can hold the loss; change the values' unit"
+        )
+    if not _SMALLEST_LOSS <= at_zero <= _LARGEST_LOSS and data.values[data.weights > 0].any():
+        raise ValueError(
+            f"the loss of the zero matrix is {at_zero:g}, outside {_SMALLEST_LOSS:g} to "
+            f"{_LARGEST_LOSS:g}, where double precision can hold it; rescale the observation "
+            "weights or the values"
+        )
+    for line, weights, totals in (("row", p, data.row_totals), ("column", q, data.col_totals)):
+        if (free := np.flatnonzero((weights == 0) & (totals > 0))).size:
+            raise ValueError(
+                f"{line} {free[0]} has observations but norm weight 0, so nothing would hold "
+                "it back; give it a positive weight, for example by smoothing with alpha < 1"
+            )
+        used = weights[totals > 0]
+        if not _SMALLEST <= used.min() <= used.max() <= _LARGEST:
+            raise ValueError(
+                f"the norm's {line} weights run from {used.min():g} to {used.max():g}, outside "
+                f"{_SMALLEST:g} to {_LARGEST:g}, where double precision can hold the norm; "
+                "rescale or smooth them"
+            )
 
 
 def check_loss(loss: Loss, values: Vector) -> None:
     """Raise ValueError, naming the method, if the loss contradicts itself near these values."""
     loss.validate(values)
-    if type(loss) in LOSSES.values():  # the tests hold these to the same identities
+    if loss.shipped:
         return
     distinct = np.unique(values)
     chosen = distinct[np.unique(np.linspace(0, len(distinct) - 1, _VALUES).astype(int))][:, None]
@@ -54,8 +90,9 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, ND
 
     low, high = loss.slopes(y)
     yield "slopes", "leaves out a derivative", (low <= z) & (z <= high)
-    for end in low, high:  # past the true range, a formula for the conjugate falls short
-        far = np.clip(end, -4 * np.abs(z).max(), 4 * np.abs(z).max()) + 0 * y
+    # Past the true range, a formula for the conjugate falls short.
+    for end, reach in itertools.product((low, high), np.abs(z).max() * np.array([4, 4e-3, 4e-6])):
+        far = np.clip(end, -reach, reach) + 0 * y
         above = _at_most(far * x - f, loss.conjugate(far, y), _TOL * (f + np.abs(far) * size))
         yield "slopes", "reaches where the conjugate breaks Fenchel's inequality", above
 
