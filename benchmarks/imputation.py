@@ -16,12 +16,17 @@ from collections.abc import Callable
 import numpy as np
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from convexmc.completion.estimator import MatrixCompleter
 from convexmc.linalg.arrays import Matrix
+
+try:
+    from sklearn.impute import IterativeImputer
+except ImportError:  # it is experimental before scikit-learn 1.10
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 HIDDEN = 0.2
 ENOUGH = 10_000
