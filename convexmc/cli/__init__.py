@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _BROKEN_PIPE
-        note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        note(f"{error.filename}: {error.args[-1]}" if error.filename else str(error))
         return _BAD_INPUT
     except (ValueError, MemoryError) as error:
         explain(error, vars(args))

@@ -15,9 +15,7 @@ from convexmc.files import storage, writer
 from convexmc.files.atomic import atomic_write, check_output
 from convexmc.files.pairs import read_pairs
 from convexmc.files.table import Table
-from convexmc.files.writer import MAX_TABLE_CELLS, check_format
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import TooLargeError
 from convexmc.solvers.paths import path, top_lam
 from convexmc.solvers.solution import Solution
 
@@ -80,12 +78,7 @@ class Outputs:
             self.pairs = read_pairs(args.predict, table, args.pairs_header, args.encoding)
             n, m = len(self.pairs.rows), 1
         if args.output and not self._archive:
-            check_format(args.output, (n, m))
-            if n * m > MAX_TABLE_CELLS and not args.predict:
-                raise TooLargeError(
-                    f"a {n:,} x {m:,} table is past the limit of {MAX_TABLE_CELLS:,} cells; pass "
-                    "--predict PAIRS for some of them, or -o solution.npz for the factors"
-                )
+            writer.check_format(args.output, (n, m))
 
     @property
     def summary_stream(self) -> Any:
@@ -108,11 +101,8 @@ class Outputs:
             if self.unseen:
                 share = f"{self.unseen:,} of {len(rows):,} pairs"
                 note(f"{share} have an unseen id and got the offsets alone")
-            found = self._table, self.pairs, readout.predict(solution, rows, cols)
-            if self._path:
-                writer.write_predictions(self._path, *found)
-            else:
-                writer.write_text(sys.stdout, writer.prediction_rows(*found))
+            values = readout.predict(solution, rows, cols)
+            writer.write_predictions(self._path, self._table, self.pairs, values)
         elif self._path:
             writer.write_matrix(self._path, self._table, to_dense(), keep_observed)
 

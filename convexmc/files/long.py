@@ -48,7 +48,8 @@ def read_long(table: Outline, columns: list[int]) -> Table:
         notes.append(f"left out: {', '.join(others)}")
     if valueless := np.count_nonzero(~observed & (rows >= 0)):
         notes.append(f"lines with no value: {valueless:,}")
-    found = rows[observed], cols[observed], values[observed], (len(row_labels), len(col_labels))
+    keep = slice(None) if observed.all() else observed  # which spares copying the indices
+    found = rows[keep], cols[keep], values[observed], (len(row_labels), len(col_labels))
     data = Observations(*found, row_labels=row_labels, col_labels=col_labels, copy=False)
     return Table(data, "long", "; ".join(notes), tuple(names) if table.header else Table.names)
 

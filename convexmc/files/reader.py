@@ -87,7 +87,7 @@ def errors_from(path: FilePath) -> Iterator[None]:
     """Start the message of each fault in a file's content with the file's name."""
     try:
         yield
-    except (ValueError, OverflowError, RecursionError) as error:
+    except (ValueError, OverflowError) as error:
         kind = type(error) if isinstance(error, OptionError) else OptionError
         raise kind("{}: {}", path, error) from None
 

@@ -1,9 +1,10 @@
 """A solution on disk: an .npz archive of plain arrays and one JSON header, with no pickle."""
 
 import json
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,8 +24,6 @@ FORMAT, VERSION = "convexmc solution", 1
 # The arrays that a norm is built from.
 _NORM_ARRAYS = {"weighted": ("p", "q")}
 _CENTRINGS = "centering", "fallback"
-
-T = TypeVar("T")
 
 
 def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> None:
@@ -73,12 +72,34 @@ def load(path: FilePath) -> Solution:
     The file holds no bound to be trusted, so `certified` is false if its arrays do not prove
     a gap of `tol`. `history` is empty.
     """
-    return _opened(path, _verified)
+    with _opened(path) as (stored, data):
+        problem = rebuild(data, stored)
+        left, right = (finite_array(name, stored[name], 2) for name in ("left", "right"))
+        weights = (stored["dual_p"], stored["dual_q"]) if "dual_p" in stored else None
+        candidate = Candidate(left, right, stored["dual"], weights)
+        tol, status = nonnegative("tol", stored["tol"]), Status(stored["status"])
+        certificate = certify(problem, candidate)
+        if certificate.probabilistic and certificate.gap > tol:  # with a target, it tries harder
+            certificate = combine(certificate, certify(problem, candidate, tol))
+        if certificate.gap <= tol:
+            status = Status.CERTIFIED
+        elif status == Status.CERTIFIED:
+            status = Status.STALLED
+        return Solution(problem, certificate, stored["solver"], tol, status, (), stored["seconds"])
 
 
 def load_readout(path: FilePath) -> Readout:
     """The stored way back to the data's units: `load_readout(path).predict(load(path), i, j)`."""
-    return _opened(path, _readout)
+    with _opened(path) as (stored, data):
+        if "gain" not in stored:
+            return Readout.plain(data, Centering.fit(data, "none"))
+        centering, fallback = (
+            Centering(*(stored[f"{part}_{field.name}"][()] for field in fields(Centering)))
+            for part in _CENTRINGS
+        )
+        limits, signs, gain = (stored["low"], stored["high"]), stored["signs"], stored["gain"]
+        observed = Readout.plain(data, centering).observed
+        return Readout(centering, fallback, observed, limits, bool(signs), float(gain))
 
 
 def read_archive(path: FilePath) -> dict[str, Any]:
@@ -96,61 +117,34 @@ def read_archive(path: FilePath) -> dict[str, Any]:
             raise ValueError(f"{path} is damaged, or is no .npz archive: {error}") from None
 
 
-def _opened(path: FilePath, build: Callable[[Mapping[str, Any], Mapping[str, Any]], T]) -> T:
+@contextmanager
+def _opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Observations]]:
+    """An archive's fields and arrays by name, and its observations."""
     arrays = read_archive(path)
+    with decoded(path, bytes(arrays.get("header", b"{}")), FORMAT, VERSION) as header:
+        stored = header | header["form"] | arrays
+        cells = stored["rows"], stored["cols"], stored["values"], tuple(stored["shape"])
+        labels = {name: stored[name] for name in ("row_labels", "col_labels")}
+        yield stored, Observations(*cells, stored["weights"], **labels)
+
+
+@contextmanager
+def decoded(path: FilePath, text: bytes, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """The JSON header of a file of this kind. What the block cannot use is the file's fault."""
     try:
-        header = json.loads(arrays["header"].item())
-        if header["format"] != FORMAT:
+        header = json.loads(text)
+        if header["format"] != kind:
             raise ValueError(f"its format is {header['format']!r}")
-        if header["version"] <= VERSION:
-            return build(header, arrays)
-    except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged, or is no saved solution: {error}") from None
+        if header["version"] <= newest:
+            yield header
+            return
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        reason = f"missing or not understood: {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged, or is no {kind}: {reason}") from None
     raise ValueError(
-        f"{path} has format version {header['version']}, and this release reads up to {VERSION}; "
+        f"{path} has format version {header['version']}, and this release reads up to {newest}; "
         "upgrade convexmc"
     )
-
-
-def _data(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Observations:
-    return Observations(
-        arrays["rows"],
-        arrays["cols"],
-        arrays["values"],
-        tuple(header["shape"]),
-        arrays["weights"],
-        row_labels=header["row_labels"],
-        col_labels=header["col_labels"],
-    )
-
-
-def _readout(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Readout:
-    data = _data(header, arrays)
-    if "gain" not in arrays:
-        return Readout.plain(data, Centering.fit(data, "none"))
-    centering, fallback = (
-        Centering(*(arrays[f"{part}_{field.name}"][()] for field in fields(Centering)))
-        for part in _CENTRINGS
-    )
-    limits, signs, gain = (arrays["low"], arrays["high"]), arrays["signs"], arrays["gain"]
-    observed = Readout.plain(data, centering).observed
-    return Readout(centering, fallback, observed, limits, bool(signs), float(gain))
-
-
-def _verified(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Solution:
-    problem = rebuild(_data(header, arrays), {**header, **header["form"], **arrays})
-    left, right = (finite_array(name, arrays[name], 2) for name in ("left", "right"))
-    weights = (arrays["dual_p"], arrays["dual_q"]) if "dual_p" in arrays else None
-    candidate = Candidate(left, right, arrays["dual"], weights)
-    tol, status = nonnegative("tol", header["tol"]), Status(header["status"])
-    certificate = certify(problem, candidate)
-    if certificate.probabilistic and certificate.gap > tol:  # with a target, it tries harder
-        certificate = combine(certificate, certify(problem, candidate, tol))
-    if certificate.gap <= tol:
-        status = Status.CERTIFIED
-    elif status == Status.CERTIFIED:
-        status = Status.STALLED
-    return Solution(problem, certificate, header["solver"], tol, status, (), header["seconds"])
 
 
 def describe(problem: Problem) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from convexmc.files.atomic import FilePath, atomic_write
-from convexmc.files.reader import errors_from, read
-from convexmc.files.storage import describe, norm_arrays, rebuild
+from convexmc.files.reader import read
+from convexmc.files.storage import decoded, describe, norm_arrays, rebuild
 from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
 from convexmc.testing.conformance import Case
@@ -46,18 +46,7 @@ def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
 
 def read_problem(path: FilePath) -> Problem:
     """The problem that `write_problem` or `export_suite` wrote to NAME.json."""
-    with errors_from(path):
-        header = json.loads(Path(path).read_bytes())
-        if not isinstance(header, dict) or header.get("format") != FORMAT:
-            raise ValueError(f'this is no exported problem, whose "format" is "{FORMAT}"')
-        try:
-            if header["version"] > VERSION:
-                raise ValueError(
-                    f"it has format version {header['version']}, and this release reads up to "
-                    f"{VERSION}; upgrade convexmc"
-                )
-            cells = read(Path(path).parent / header["data"])
-            stored = cells.rows, cells.cols, cells.values, cells.shape, header["weights"]
-            return rebuild(Observations(*stored), header)
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"a field is missing or not understood: {error}") from None
+    with decoded(path, Path(path).read_bytes(), FORMAT, VERSION) as header:
+        cells = read(Path(path).parent / header["data"], missing="none")
+        stored = cells.rows, cells.cols, cells.values, cells.shape, header["weights"]
+        return rebuild(Observations(*stored), header)

@@ -108,7 +108,7 @@ class Notation:
 
     def refuse_stand_ins(self, values: Matrix, lines: Indices, unit: str = "line") -> None:
         """Refuse a number like −999 that recurs far from the rest of the table or its columns."""
-        if "none" in self.missing:
+        if "none" in self.missing or not values.size:
             return
         far: Counter[float] = Counter()
         for column in values.T:
@@ -132,11 +132,15 @@ def _far_ends(values: Vector, least_share: float) -> Iterator[tuple[float, int]]
     The gap to the other values must be as wide as a share of them spans. Chance may repeat an
     outlier once but not often, so the share falls with the count, from several times all of them.
     """
-    levels = np.sort(pd.unique(values))
-    levels = levels[~np.isnan(levels)]
-    for end in (levels, levels[::-1]) if len(levels) > 2 else ():
-        if end[0] and (count := int(np.count_nonzero(values == end[0]))) > 1:
+    for sign, extreme in (1, np.fmin.reduce(values)), (-1, np.fmax.reduce(values)):
+        count = int(np.count_nonzero(values == extreme))
+        if extreme and count > 1 and len(end := _levels(values)[::sign]) > 2:
             steps = max(_STEPS, (len(end) - 2) * max(least_share, _SPANS / (count - 1)))
             near = end[1 : 2 + int(steps)]
             if abs(end[1] - end[0]) >= steps * np.ptp(near) / (len(near) - 1):
-                yield float(end[0]), count
+                yield float(extreme), count
+
+
+def _levels(values: Vector) -> Vector:
+    levels = np.sort(pd.unique(values))
+    return levels[~np.isnan(levels)]

@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +21,8 @@ from convexmc.files.workbook import write_sheet
 from convexmc.linalg.arrays import Matrix, Shape, Vector
 from convexmc.linalg.errors import TooLargeError
 
-#: About a gigabyte of text.
-MAX_TABLE_CELLS = 50_000_000
+# About a gigabyte of text.
+_MAX_CELLS = 50_000_000
 _SHEET_SHAPE = 1_048_575, 16_383  # Excel's limits, less the header and the labels
 _FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".xlsx", ".npy")
 
@@ -32,6 +34,11 @@ def check_format(path: FilePath, shape: Shape) -> None:
         raise ValueError(f"cannot tell the format of {path}; end it in .csv, .tsv, .xlsx or .npy")
     if name.endswith(".xlsx") and (shape[0] > _SHEET_SHAPE[0] or shape[1] > _SHEET_SHAPE[1]):
         raise TooLargeError(f"a {shape[0]:,} x {shape[1]:,} table is too big for xlsx; use .csv")
+    if shape[0] * shape[1] > _MAX_CELLS:
+        raise TooLargeError(
+            f"a {shape[0]:,} x {shape[1]:,} table is past the limit of {_MAX_CELLS:,} cells; "
+            'pass {predict:"PAIRS"} for some of them, or {output:"solution.npz"} for the factors'
+        )
 
 
 def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bool) -> None:
@@ -50,18 +57,17 @@ def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bo
     _write(path, table, matrix, rows, ";" if table.options.sep == ";" else ",")
 
 
-def write_predictions(path: FilePath, table: Table, pairs: Pairs, predictions: Vector) -> None:
-    """Write a header, then the row label, column label and prediction for each pair in order."""
-    _write(path, table, predictions, prediction_rows(table, pairs, predictions))
+def write_predictions(path: FilePath | None, table: Table, pairs: Pairs, values: Vector) -> None:
+    """Write a header, then each pair's labels and prediction; with no path, to standard output."""
+    lines = zip(*pairs.labels, _coded(table, values), strict=True)
+    rows = chain([(*table.names[:2], "prediction")], lines)
+    if path:
+        _write(path, table, values, rows)
+    else:
+        _write_text(sys.stdout, rows)
 
 
-def prediction_rows(table: Table, pairs: Pairs, predictions: Vector) -> Iterator[Iterable[Any]]:
-    """The lines of `write_predictions`."""
-    yield *table.names[:2], "prediction"
-    yield from zip(*pairs.labels, _coded(table, predictions), strict=True)
-
-
-def write_text(file: Any, rows: Iterable[Iterable[Any]], sep: str = ",", point: str = ".") -> None:
+def _write_text(file: Any, rows: Iterable[Iterable[Any]], sep: str = ",", point: str = ".") -> None:
     """Write delimited text in which no cell can run as a formula."""
 
     def spell(cell: Any) -> str:
@@ -114,4 +120,4 @@ def _write(
             stack.callback(text.detach)
             point = table.options.decimal or "."
             sep = "\t" if ".tsv" in suffixes else ";" if point == "," else sep
-            write_text(text, rows, sep, point)
+            _write_text(text, rows, sep, point)

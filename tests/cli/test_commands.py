@@ -271,13 +271,14 @@ def test_a_table_on_standard_output_is_utf_8_whatever_the_consoles_encoding(tmp_
     assert done.stdout.decode().splitlines()[1].startswith("Ωμέγα,東京,")
 
 
-@pytest.mark.parametrize("output", ["-o x.xlsx", "-o x.csv.gz", "-o x.npz", "--json"])
+@pytest.mark.parametrize("output", ["-o x.xlsx", "-o x.csv.gz", "-o x.npy", "--json"])
 def test_a_full_disk_gets_one_line_and_leaves_no_file(tmp_path, output):
     pytest.importorskip("resource")
     (tmp_path / "in.csv").write_bytes(RATINGS.read_bytes())
     with (tmp_path / "printed").open("wb") as printed:
         done = in_a_process(f"solve in.csv --lam 20 {output}", tmp_path, 100, stdout=printed)
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1), done.stderr
+    assert b"None" not in done.stderr
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "printed"}
 
 
@@ -286,12 +287,15 @@ def test_the_flags_match_the_library():
 
 
 def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "convexmc", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "complete" in done.stdout
-    assert not re.search(
-        r"\| +(pandas|scipy.linalg|cvxpy|sklearn|matplotlib|joblib|tqdm)\n", done.stderr
-    )
+    def run_python(*arguments):
+        command = [sys.executable, "-X", "importtime", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        heavy = r"\| +(pandas|scipy.linalg|cvxpy|sklearn|matplotlib|joblib|tqdm)\n"
+        return done.stdout, set(re.findall(heavy, done.stderr))
+
+    printed, loaded = run_python("-m", "convexmc", "--help")
+    assert "complete" in printed
+    assert loaded == run_python("-c", "import scipy.sparse")[1]  # before 1.16, scipy.linalg
 
 
 def test_the_example_is_what_its_script_makes():

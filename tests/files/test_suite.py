@@ -34,7 +34,7 @@ def test_an_exported_problem_comes_back_bit_for_bit(case, folder):
     ("changes", "message"),
     [
         ({"version": 2}, "format version 2.*upgrade"),
-        ({"format": "other"}, "no exported problem"),
+        ({"format": "other"}, "no convexmc problem"),
         ({"loss": "cubic"}, "not understood: 'cubic'"),
         ({"lam": 1}, "exactly one of"),
         ({"weights": [1]}, "same length"),
@@ -43,5 +43,5 @@ def test_an_exported_problem_comes_back_bit_for_bit(case, folder):
 def test_a_file_that_is_not_understood_is_refused(changes, message, folder):
     header = json.loads((folder / f"{CASES[0].name}.json").read_text())
     (folder / "edited.json").write_text(json.dumps(header | changes))
-    with pytest.raises(ValueError, match=f"edited.json: .*{message}"):
+    with pytest.raises(ValueError, match=f"edited.json .*{message}"):
         read_problem(folder / "edited.json")
