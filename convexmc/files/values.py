@@ -1,8 +1,7 @@
 """From cells to values: numbers in the file's notation, codes, and marks for a missing value."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -18,9 +17,9 @@ from convexmc.linalg.errors import OptionError
 
 #: These mean a missing value in any letter case, but never in a label.
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "<NA>", "?")
-# A number is far from the others if it is at least 8 of their steps away; if it occurs only twice,
-# 4 times their whole span.
-_STEPS, _SPANS = 8, 4
+# A number is far from the others only if it is at least this many of their typical steps away.
+_STEPS = 6
+_FEW_COLUMNS = 10
 
 
 class Notation:
@@ -110,37 +109,34 @@ class Notation:
         """Refuse a number like −999 that recurs far from the rest of the table or its columns."""
         if "none" in self.missing or not values.size:
             return
-        far: Counter[float] = Counter()
-        for column in values.T:
-            far.update(dict(_far_ends(column, 0)))
-        if values.shape[1] > 1:
-            far |= dict(_far_ends(values.ravel(), 1))
-        for number, count in far.items():
-            if 2 * count > (hits := values == number).sum():
-                line, given = lines[np.argmax(hits.any(axis=1))], [*self.missing, ""]
+        ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        ends[1, ends[0] == ends[1]] = np.nan  # a column of one value has one end
+        counts = np.array([np.count_nonzero(values == end, axis=0) for end in ends])
+        totals = pd.Series(counts.ravel()).groupby(ends.ravel()).sum()
+        for number in totals.index[(totals > 1) & (totals.index != 0)]:
+            columns = zip(np.nonzero(ends == number)[1], counts[ends == number], strict=True)
+            far = sum(count for j, count in columns if _is_far(number, values[:, j], count))
+            # Among many columns, chance gives two the same outlier, so a third is needed.
+            enough = far > (2 if values.shape[1] > _FEW_COLUMNS else 1)
+            in_columns = enough and 2 * far > np.count_nonzero(values == number)
+            in_table = number in totals.index[[0, -1]] and _is_far(number, values.ravel(), 1)
+            if in_columns or in_table:
+                hits, given = values == number, ",".join([*self.missing, ""])
+                where, text = f"{unit} {lines[np.argmax(hits.any(axis=1))]}", str(number)
                 message = (
                     "{0}: {1} occurs {2:,} times, far from the other values; pass "
                     '{missing:"{3}{1}"} if it marks a missing value, or {missing:"{3}none"} if not'
                 )
-                text = repr(number).removesuffix(".0")
-                raise OptionError(message, f"{unit} {line}", text, hits.sum(), ",".join(given))
+                raise OptionError(message, where, text.removesuffix(".0"), hits.sum(), given)
 
 
-def _far_ends(values: Vector, least_share: float) -> Iterator[tuple[float, int]]:
-    """The least and the greatest value with its count, if it recurs, is not 0, and is far off.
+def _is_far(number: float, values: Vector, count: int) -> bool:
+    """Whether the gap from an extreme `number` to the other values is as wide as they span.
 
-    The gap to the other values must be as wide as a share of them spans. Chance may repeat an
-    outlier once but not often, so the share falls with the count, from several times all of them.
+    The more often it occurs, the less likely is chance, and the fewer of the nearest need fit.
     """
-    for sign, extreme in (1, np.fmin.reduce(values)), (-1, np.fmax.reduce(values)):
-        count = int(np.count_nonzero(values == extreme))
-        if extreme and count > 1 and len(end := _levels(values)[::sign]) > 2:
-            steps = max(_STEPS, (len(end) - 2) * max(least_share, _SPANS / (count - 1)))
-            near = end[1 : 2 + int(steps)]
-            if abs(end[1] - end[0]) >= steps * np.ptp(near) / (len(near) - 1):
-                yield float(extreme), count
-
-
-def _levels(values: Vector) -> Vector:
-    levels = np.sort(pd.unique(values))
-    return levels[~np.isnan(levels)]
+    gaps = np.abs(pd.unique(values) - number)
+    gaps = np.sort(gaps[gaps > 0])
+    steps = max(_STEPS, (len(gaps) - 1) * min(1, 2 / count))
+    near = gaps[: 1 + int(steps)]
+    return len(near) > 1 and bool(near[0] * (len(near) - 1) >= steps * np.ptp(near))

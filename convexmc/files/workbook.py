@@ -75,6 +75,8 @@ def _sheets(path: Path, results: bool) -> tuple[dict[str, dict[tuple[int, int], 
                     # A formula whose result is empty text has no value, but has this type.
                     used = (c for c in cells if c.value is not None or c.data_type == "str")
                     sheets[sheet.title] = {(cell.row, cell.column): cell for cell in used}
-            return sheets, bool(_TO_BE_CALCULATED(ZipFile(file).read("xl/workbook.xml")))
+            archive = ZipFile(file)
+            books = (archive.read(name) for name in archive.namelist() if "workbook" in name)
+            return sheets, any(map(_TO_BE_CALCULATED, books))
         except Exception as error:  # a damaged workbook fails in the zip, XML or cell layer
             raise ValueError(f"this is not a readable xlsx workbook ({error})") from None

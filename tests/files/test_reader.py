@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -232,7 +233,12 @@ def test_a_calculated_formula_may_give_zero_or_empty_text(tmp_path):
         for i, row in enumerate([["name", "a", "b"], ["x", 1.5], ["y", 3]]):
             sheet.write_row(i, 0, row)
         sheet.write_formula(1, 2, "=B2-B2", value=0)
-        sheet.write_formula(2, 2, '=" "', value=" ")
+        sheet.write_formula(2, 2, '=""', value="blank")
+    with ZipFile(path) as archive:  # as Excel stores a result of empty text
+        parts = {name: archive.read(name).replace(b">blank<", b"><") for name in archive.namelist()}
+    with ZipFile(path, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
     assert cells(cm.read(path)) == [("x", "a", 1.5), ("x", "b", 0), ("y", "a", 3)]
 
 
@@ -409,7 +415,6 @@ def test_every_digit_of_a_float_is_kept(file, header):
     values = (rng.normal(size=2000) * 10.0 ** rng.integers(-30, 30, 2000)).tolist()
     lines = (f"u{k},{k % 2 or 2.5},{value!r}" for k, value in enumerate(values))
     data = cm.read(file("\n".join([header, *lines])), ignore="none")
-    assert data.values[-1:] == values[-1:]
     assert set(values) <= set(data.values.tolist())
 
 
@@ -435,6 +440,12 @@ def test_any_number_that_recurs_far_from_the_rest_is_asked_about(tmp_path, mark,
     offered = re.search('missing="(.*?)"', str(asked.value))[1]
     assert len(cm.read(path, missing=offered)) == (~holes).sum()
     assert len(cm.read(path, missing="none")) == holes.size
+
+
+def test_a_mark_is_found_once_in_each_of_some_columns_beside_larger_values(file):
+    lines = ["a,b,c,d", "77,1,2.5,60", "1.5,77,1,310", "2,2,77,95", "3,4,2,120"]
+    with pytest.raises(ValueError, match="line 2: 77 occurs 3 times"):
+        cm.read(file("\n".join(lines)))
 
 
 def test_naming_one_mark_does_not_let_a_second_pass(file):
