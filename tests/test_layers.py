@@ -1,7 +1,8 @@
-"""The shape of the package: imports run one way, heavy libraries load late, names are explained."""
+"""The shape of the package: imports run one way, and no code asks which form or norm it has."""
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import convexmc as cm
+from convexmc.problem.forms import Form
 
 PACKAGE = Path(__file__).parent.parent / "convexmc"
 LAYERS = [
@@ -55,6 +57,109 @@ def test_no_module_imports_from_a_later_layer():
         if level(imported) > level(module)
     ]
     assert backwards == []
+
+
+def test_the_root_holds_at_most_five_files():
+    assert len([path for path in PACKAGE.iterdir() if path.is_file()]) <= 5
+
+
+def within(prefix):
+    return [module for module in TREES if f"{module}.".startswith(f"convexmc.{prefix}.")]
+
+
+def test_the_proof_imports_only_the_problem_and_plain_numerics():
+    allowed = {*within("proof"), *within("problem")}
+    allowed |= {f"convexmc.linalg.{name}" for name in ("arrays", "errors", "lanczos")}
+    plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
+    used = set().union(*map(imports, within("proof")))
+    assert {name for name in used - allowed if name.split(".")[0] not in plain} == set()
+
+
+def test_nothing_that_a_proof_rests_on_starts_a_thread():
+    reached, frontier = set(), set(within("proof"))
+    while frontier:
+        reached |= frontier
+        frontier = set().union(*map(imports, frontier & TREES.keys())) - reached
+    threaded = {"threading", "concurrent", "multiprocessing", "threadpoolctl", "joblib"}
+    assert {name for name in reached if name.split(".")[0] in threaded} == set()
+
+
+def test_the_proof_is_short_enough_to_read():
+    files = (PACKAGE / "proof").glob("*.py")
+    assert sum(len(path.read_text(encoding="utf-8").splitlines()) for path in files) <= 900
+
+
+def descendants(kind):
+    own = [child for child in kind.__subclasses__() if child.__module__.startswith("convexmc.")]
+    return {name for child in own for name in (child.__name__, *descendants(child))}
+
+
+KINDS = "|".join(descendants(Form) | descendants(cm.Norm) | descendants(cm.Loss))
+KIND = re.compile(rf"\b({KINDS})\b")
+PART = r"[\w.]*(problem|form|norm|loss)"
+#: An expression that says which form, norm or loss something is.
+TAG = re.compile(rf"type\({PART}\)(\.__name__)?|{PART}\.(name|parameter_name|__class__)")
+
+
+def questions(tree):
+    """Where `tree` asks which form, norm or loss it has: (line, the table that it asks, if any)."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("isinstance" | "issubclass"), [_, kind]) | ast.MatchClass(kind):
+                if KIND.search(ast.unparse(kind)):
+                    yield node.lineno, None
+            case (
+                ast.Subscript(table, key)
+                | ast.Call(ast.Attribute(table, "get"), [key, *_])
+                | ast.Compare(key, [ast.In() | ast.NotIn()], [ast.Name() as table])
+            ):
+                if TAG.fullmatch(ast.unparse(key)):
+                    yield node.lineno, ast.unparse(table)
+            case ast.Compare(
+                left,
+                [ast.Eq() | ast.NotEq() | ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()],
+                [right],
+            ):
+                sides = [ast.unparse(side) for side in (left, right)]
+                if any(
+                    TAG.fullmatch(side) or re.fullmatch(rf"\(?({KINDS})\b[^.]*", side)
+                    for side in sides
+                ):
+                    yield node.lineno, None
+            case ast.Match(subject) if TAG.fullmatch(ast.unparse(subject)):
+                yield node.lineno, None
+            case ast.Name("is_max") | ast.Attribute(_, "is_max"):
+                yield node.lineno, None
+
+
+@pytest.mark.parametrize(
+    ("code", "asks"),
+    [
+        ("isinstance(problem.norm, TraceNorm | MaxNorm)", True),
+        ("match problem:\n case MinNorm(budget=0): pass", True),
+        ("match problem.name:\n case 'ball': pass", True),
+        ("type(self.loss) is kind", True),
+        ("problem.loss != Squared()", True),
+        ("problem.name in ('ball', 'exact')", True),
+        ("TABLE[type(loss)]", True),
+        ("TABLE.get(norm.name)", True),
+        ("self.is_max", True),
+        ("isinstance(given, Loss)", False),
+        ("start.problem.loss == problem.loss", False),
+        ("f'the {loss.name} loss'", False),
+    ],
+)
+def test_the_search_for_type_tests_finds_each_kind(code, asks):
+    assert any(questions(ast.parse(code))) == asks
+
+
+def test_only_a_form_a_norm_or_a_loss_asks_which_one_it_is():
+    own = {*within("problem.forms"), *within("problem.norms"), *within("problem.losses")}
+    asked = [(m, *found) for m in sorted(TREES.keys() - own) for found in questions(TREES[m])]
+    for place in "solvers.sdp", "files.storage", "cli.flags":  # each may have one table
+        first = next((table for m, _, table in asked if m in within(place) and table), "")
+        asked = [entry for entry in asked if entry[0] not in within(place) or entry[2] != first]
+    assert asked == []
 
 
 def test_imports_have_no_cycle():
