@@ -75,7 +75,8 @@ def check_loss(loss: Loss, values: Vector) -> None:
 
 def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
     """Each method, what would be wrong with it, and where it is right. Earlier ones are trusted."""
-    f, z, size = loss.value(x, y), loss.derivative(x, y), np.abs(x) + np.abs(y)
+    f, z = loss.value(x, y), loss.derivative(x, y)
+    size = np.abs(x) + np.abs(y) + 1e-3 * (np.abs(y).max() or 1.0)
     yield "value", "is negative or NaN", f >= 0
 
     h = 1e-3 * np.where(x != y, np.abs(x - y), size) + _TOL * size
@@ -96,9 +97,13 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, ND
         above = _at_most(far * x - f, loss.conjugate(far, y), _TOL * (f + np.abs(far) * size))
         yield "slopes", "reaches where the conjugate breaks Fenchel's inequality", above
 
-    step = np.where(z != 0, (size + 1e-300) / np.abs(z), 1.0).clip(max=1e100)
-    back = _at_most(np.abs(loss.prox(x + step * z, y, step) - x), 0.0, 1e3 * _TOL * size)
-    yield "prox", "does not undo a step along the derivative", back
+    step = np.where(z != 0, size / np.abs(z), 1.0).clip(max=1e100)
+    miss = np.abs(loss.prox(x + step * z, y, step) - x)  # it may overflow: no bound rests on it
+    yield (
+        "prox",
+        "does not undo a step along the derivative",
+        ~(miss > 1e-4 * size) | np.isinf(miss),
+    )
 
     start, end = loss.zeros(y)
     attained = (start < np.inf) & (end > -np.inf)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import wrightomega, xlogy
 
 import convexmc as cm
 from convexmc.problem import validation
@@ -48,6 +49,38 @@ class SquaredHinge(cm.Loss):
 
     def zeros(self, y):
         return cm.Hinge().zeros(y)
+
+
+class Poisson(cm.Loss):
+    """Its formulas overflow far from the values, and it has no zero for a count of 0."""
+
+    def value(self, x, y):
+        return np.exp(x) - y * x - y + xlogy(y, y)
+
+    def derivative(self, x, y):
+        return np.exp(x) - y
+
+    def prox(self, x, y, step):
+        return np.log(wrightomega(x + step * y + np.log(step)) / step)
+
+    def slopes(self, y):
+        return -y, np.inf
+
+    def conjugate(self, z, y):
+        return xlogy(z + y, z + y) - z - xlogy(y, y)
+
+    def zeros(self, y):
+        return xlogy(1, y), xlogy(1, y)
+
+
+def test_a_sound_loss_is_not_refused_for_what_it_does_far_from_the_values():
+    """The optimum is diagonal, with exp(x) moved from y towards 1 by lam."""
+    counts = np.array([0.0, 3, 40])
+    data = cm.Observations([0, 1, 2], [0, 1, 2], counts)
+    x = np.log([0.5, 2.5, 39.5])
+    optimum = Poisson().value(x, counts).sum() + 0.5 * np.abs(x).sum()
+    solution = cm.solve(cm.Penalized(data, cm.TraceNorm(), 0.5, Poisson()))
+    assert solution.objective == pytest.approx(optimum)
 
 
 def altered(base, **methods):

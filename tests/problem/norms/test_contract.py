@@ -1,6 +1,7 @@
 """What holds for every norm."""
 
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -114,3 +115,13 @@ def test_a_bad_matrix_is_refused_by_name(norm_for, matrix, message):
 def test_a_bad_tolerance_is_refused(norm_for, tol):
     with pytest.raises(ValueError, match="tol must be"):
         norm_for(1, 1).dual([[1.0]], tol=tol)
+
+
+def test_the_weight_sets_give_the_norm_of_a_matrix_of_rank_one(norm_for):
+    norm, u, v = norm_for(7, 5), gaussian(7), gaussian(5, 1)
+    rows, cols = norm.weight_set((7, 5))
+    assert norm(np.outer(u, v)) ** 2 == pytest.approx(rows.support(u * u) * cols.support(v * v))
+    for p in rows.centre, rows.feasible(u):
+        assert ((rows.low <= p) & (p <= rows.high)).all()
+        assert p.sum() == pytest.approx(rows.total)
+    assert sum(map(Fraction, rows.feasible(u))) <= 1 or rows.fixed
