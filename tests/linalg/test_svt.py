@@ -57,7 +57,11 @@ HARD = {
     "all ones, threshold 0": (lambda: np.ones((N, M)), 0.0, 1),
     "more ties than the block": (lambda: with_spectrum([3.0] * 20), 1.0, 20),
     "tied diagonal": (lambda: sp.diags_array([3.0] * 20 + [1.0] * 300), 2.0, 20),
-    "large value in the small block": (lambda: sp.block_diag([noise(), [[50.0]]]), 20.0, 1),
+    "large value in the small block": (
+        lambda: sp.block_diag([noise(), sp.coo_array([[50.0]])]),
+        20.0,
+        1,
+    ),
     "values at the threshold": (lambda: with_spectrum([3.0, 2.0, 1.0, 1.0]), 1.0, 2),
     "values astride it": (lambda: with_spectrum([3.0, 1 + 1e-9, 1 - 1e-9], 0.999), 1.0, 2),
     "graded": (lambda: with_spectrum([1e10, 1e6, 1e3, 2.0]), 1.0, 4),
@@ -119,7 +123,7 @@ def test_the_result_scales_with_the_matrix(scale, partial_only):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("kind", ["wrong block", "zeros", "repeats", "empty"])
 def test_a_misleading_start_changes_nothing(kind, transposed, partial_only):
-    matrix = sp.block_diag([with_spectrum([3.0, 2.0]), [[1.001]]]).toarray()
+    matrix = sp.block_diag([with_spectrum([3.0, 2.0]), sp.coo_array([[1.001]])]).toarray()
     matrix = matrix.T if transposed else matrix
     exact = np.linalg.svd(matrix)[2].T
     start = {
@@ -132,7 +136,7 @@ def test_a_misleading_start_changes_nothing(kind, transposed, partial_only):
 
 
 def test_the_proof_catches_a_value_that_the_search_missed(monkeypatch, partial_only):
-    matrix = sp.block_diag([with_spectrum([3.0]), [[1.001]]])
+    matrix = sp.block_diag([with_spectrum([3.0]), sp.coo_array([[1.001]])])
     search, calls = partial_svd.leading_vectors, []
 
     def blind_at_first(a, known, block, count, depth):

@@ -76,6 +76,6 @@ def test_an_optimum_that_cannot_be_planted_is_an_error(options, message):
         planted_problem(**{"shape": (100, 100), "rank": 3, **options})
 
 
-def test_the_testing_package_does_not_import_pytest():
-    code = "import sys, convexmc.testing; sys.exit('pytest' in sys.modules)"
+def test_the_testing_package_does_not_need_pytest():
+    code = "import sys; sys.modules['pytest'] = None; import convexmc.testing"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
