@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from convexmc.linalg.arrays import EPS, Vector, nonnegative, require
+from convexmc.linalg.errors import OptionError
 
 Interval = tuple[Vector | float, Vector | float]
 
@@ -152,9 +153,10 @@ class Huber(_Residual):
     def __post_init__(self) -> None:
         object.__setattr__(self, "delta", nonnegative("delta", self.delta))
         if self.delta < _SMALLEST_DELTA:
-            raise ValueError(
-                f"delta must be at least {_SMALLEST_DELTA:g}, got {self.delta:g}; as it shrinks, "
-                "the Huber loss tends to delta times the absolute loss, so use that"
+            raise OptionError(
+                "{delta} must be at least {:g}, got {:g}; as it shrinks, the Huber loss tends to "
+                "delta times the absolute loss, so use that",
+                *(_SMALLEST_DELTA, self.delta),
             )
 
     def value(self, x: Vector, y: Vector) -> Vector:
@@ -192,7 +194,7 @@ class Quantile(_Pinball):
     def __post_init__(self) -> None:
         object.__setattr__(self, "tau", nonnegative("tau", self.tau))
         if not 0 < self.tau < 1:
-            raise ValueError(f"tau must be between 0 and 1, exclusive, got {self.tau}")
+            raise OptionError("{tau} must be between 0 and 1, exclusive, got {}", self.tau)
 
     def value(self, x: Vector, y: Vector) -> Vector:
         return self.derivative(x, y) * (x - y)

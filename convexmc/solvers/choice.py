@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
 from convexmc.solvers import factored, proximal, sdp
 from convexmc.solvers.protocol import Solver
@@ -26,7 +27,7 @@ def choose(problem: Problem, name: str, max_rank: int | None) -> list[str]:
     if name not in SOLVERS:
         raise ValueError(f"unknown solver {name!r}; choose from auto, {', '.join(SOLVERS)}")
     if max_rank is not None and not SOLVERS[name].caps_rank:
-        raise ValueError(f'the {name} solver cannot cap the rank; use solver="factored"')
+        raise OptionError('the {} solver cannot cap the rank; use {solver:"factored"}', name)
     SOLVERS[name].require(problem)
     return [name]
 

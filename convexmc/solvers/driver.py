@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import nonnegative
 from convexmc.linalg.blas import one_blas_thread
+from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Form, Problem
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
@@ -61,7 +62,7 @@ def solve(
     check_request(problem, tol)
     for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
         if limit is not None and not (isinstance(limit, Integral) and limit > 0):
-            raise ValueError(f"{name} must be a positive integer, got {limit}")
+            raise OptionError("{" + name + "} must be a positive integer, got {}", limit)
     deadline = math.inf if time_limit is None else began + nonnegative("time_limit", time_limit)
     settings = Settings(tol, max_rank, deadline)
     names = choose(problem, solver, max_rank)
@@ -94,9 +95,10 @@ def check_request(problem: Problem, tol: float) -> None:
     if not isinstance(problem, Form):
         raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
     if not MIN_TOL <= nonnegative("tol", tol) < 1:
-        raise ValueError(
-            f"tol must be at least {MIN_TOL:g}, the floor that rounding sets under any gap, and "
-            f"below 1, got {tol}"
+        raise OptionError(
+            "{tol} must be at least {:g}, the floor that rounding sets under any gap, and below "
+            "1, got {}",
+            *(MIN_TOL, tol),
         )
 
 

@@ -17,6 +17,7 @@ from functools import partial
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import OptionError
 from convexmc.linalg.partial_svd import shrink
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import MaxNorm
@@ -32,7 +33,7 @@ from convexmc.solvers.protocol import Iterate, Settings
 def require(problem: Problem) -> None:
     """Refuse the max norm, whose prox is as hard as the whole problem."""
     if isinstance(problem.norm, MaxNorm):
-        raise ValueError('the max norm has no singular value prox; use solver="factored"')
+        raise OptionError('the max norm has no singular value prox; use {solver:"factored"}')
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:

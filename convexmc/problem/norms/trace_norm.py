@@ -22,6 +22,7 @@ from convexmc.linalg.arrays import (
     nonnegative,
     require,
 )
+from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lanczos import gram_enclosures
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.operand import checked_matrix
@@ -166,7 +167,7 @@ class WeightedTraceNorm(SingularValueNorm):
         cls, p: ArrayLike, q: ArrayLike, alpha: float, smooth: Callable[[Vector], Vector]
     ) -> WeightedTraceNorm:
         if nonnegative("alpha", alpha) > 1:
-            raise ValueError(f"alpha must be between 0 and 1, got {alpha}")
+            raise OptionError("{alpha} must be between 0 and 1, got {}", alpha)
         given = cls(p, q)
         return cls(smooth(given.p / given.p.sum()), smooth(given.q / given.q.sum()))
 
