@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from convexmc.linalg.arrays import EPS, Vector, blocks
 from convexmc.linalg.errors import InfeasibleError
@@ -23,9 +25,15 @@ class Fit:
     exact = False
 
     def __init__(self, data: Observations, loss: Loss) -> None:
-        self.data, self.loss = data, loss
+        self.data, self.loss, self.y, self.w = data, loss, data.values, data.weights
         #: The largest second derivative, before the observation weights: infinite for a kink.
         self.curvature = math.inf if self.exact else loss.curvature
+
+    def astype(self, dtype: DTypeLike) -> Fit:
+        """The same f, whose `value`, `gradient` and `prox` work in another precision."""
+        other = copy.copy(self)
+        other.y, other.w = self.y.astype(dtype, copy=False), self.w.astype(dtype, copy=False)
+        return other
 
     def total_loss(self, x: Vector) -> float:
         """Σ_t w_t·ℓ(x_t, y_t)."""
@@ -37,11 +45,11 @@ class Fit:
 
     def gradient(self, x: Vector) -> Vector:
         """z_t = w_t·ℓ′(x_t, y_t): a subgradient of f, wherever f is finite."""
-        return self.data.weights * self.loss.derivative(x, self.data.values)
+        return self.w * self.loss.derivative(x, self.y)
 
     def prox(self, x: Vector, step: Vector) -> Vector:
         """argmin over u of f(u) + Σ_t (u_t − x_t)²/(2·step_t)."""
-        return self.loss.prox(x, self.data.values, step * self.data.weights)
+        return self.loss.prox(x, self.y, step * self.w)
 
     def feasible_dual(self, z: Vector) -> Vector:
         """z, moved into the range where the conjugate is finite."""
@@ -50,6 +58,10 @@ class Fit:
             low, high = self.loss.slopes(y)
             out[:] = np.where(w > 0, np.minimum(np.maximum(z_t, w * low), w * high), 0.0)
         return moved
+
+    def conjugates(self, z: Vector) -> Vector:
+        """The terms of c(z), one for each observation."""
+        return np.concatenate([terms for terms, *_ in self._conjugates(z)])
 
     def conjugate(self, z: Vector) -> float:
         """c(z) = sup over x of ⟨z, x⟩ − f(x), for a feasible z."""
@@ -130,7 +142,7 @@ class Fit:
             yield w * self.loss.conjugate(slope, y), z, y, w
 
     def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
-        parts = blocks(self.data.values, self.data.weights, *vectors)
+        parts = blocks(self.y, self.w, *vectors)
         return float(np.sum([terms(*part).sum() for part in parts]))
 
 
@@ -146,7 +158,7 @@ class ExactFit(Fit):
         return 0.0 if np.array_equal(self.best.nearest(x), x) else math.inf
 
     def prox(self, x: Vector, step: Vector) -> Vector:
-        return self.best.nearest(x)
+        return self.best.nearest(x).astype(x.dtype, copy=False)
 
     def feasible_dual(self, z: Vector) -> Vector:
         return np.where(np.isfinite(np.where(z > 0, self.best.high, self.best.low)), z, 0.0)

@@ -33,6 +33,10 @@ class Weights(ABC):
     def feasible(self, p: Vector) -> Vector:
         """Weights like p that are, even after rounding, nowhere above some point of the set."""
 
+    @abstractmethod
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """The p in the set with the least Σ (p − point)²/scale. It is likely to be like `near`."""
+
 
 class Point(Weights):
     """The one vector p."""
@@ -49,6 +53,9 @@ class Point(Weights):
     def feasible(self, p: Vector) -> Vector:
         return self.centre
 
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        return self.centre
+
 
 class Simplex(Weights):
     """Every probability vector of a given size."""
@@ -63,3 +70,13 @@ class Simplex(Weights):
 
     def feasible(self, p: Vector) -> Vector:
         return np.abs(p) / np.abs(p).sum() * (1 - SUM_ERROR)
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """max(point − τ·scale, 0), by Newton's method on the τ that makes the sum 1."""
+        support = near > 0
+        for _ in range(len(point) + 1):  # after the first step, the support only shrinks
+            moved = point - (point @ support - 1) / (scale @ support) * scale
+            previous, support = support, moved > 0
+            if support.tobytes() == previous.tobytes():
+                break
+        return moved * support if support.any() else near  # an overflow leaves nothing
