@@ -58,7 +58,8 @@ class TextGrid(Grid):
     def __init__(self, text: str, sep: str | None, skip: int) -> None:
         if hint := re.match(r"sep=(.)\n", text):  # Excel's way to name it
             sep, skip = sep or hint[1], max(skip, 1)
-        self._bytes, self._first = text.rstrip("\n").encode(), skip + 1
+        text = text.rstrip("\n") if text.endswith("\n\n") else text  # blank lines look short
+        self._bytes, self._first = text.encode(), skip + 1
         first = [*map(bytes.decode, islice(self._from(self._first), _HEAD_LINES))]
         sep = {"tab": "\t", "\\t": "\t", "space": " "}.get(sep or "", sep) or _separator(first)
         self.kind = f"{_SEPARATORS.get(sep, repr(sep))}-separated"
@@ -99,7 +100,7 @@ class TextGrid(Grid):
         quoted = content.find(b'"', offset) >= 0
         if padded and not quoted and self.sep != " " and width > 1:  # or the cell is just empty
             padded = content.count(self.sep.encode(), offset) != (width - 1) * len(frame)
-        if padded or (quoted and len(frame) != content.count(b"\n", offset) + 1):
+        if padded or (quoted and len(frame) != content.count(b"\n", offset, -1) + 1):
             lines = np.fromiter(self._numbers(start, width), int)[: len(frame)]
             return frame.set_axis(lines).loc[lines > 0]
         frame.index = pd.RangeIndex(start, start + len(frame))

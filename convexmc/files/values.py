@@ -119,8 +119,8 @@ class Notation:
             # Among many columns, chance gives two the same outlier, so a third is needed.
             enough = far > (2 if values.shape[1] > _FEW_COLUMNS else 1)
             in_columns = enough and 2 * far > np.count_nonzero(values == number)
-            in_table = number in totals.index[[0, -1]] and _is_far(number, values.ravel(), 1)
-            if in_columns or in_table:
+            extreme = values.shape[1] > 1 and number in totals.index[[0, -1]]
+            if in_columns or (extreme and _is_far(number, values.ravel(), 1)):
                 hits, given = values == number, ",".join([*self.missing, ""])
                 where, text = f"{unit} {lines[np.argmax(hits.any(axis=1))]}", str(number)
                 message = (
