@@ -1,5 +1,14 @@
 """The methods that the papers name, written to be read and raced rather than to be fast."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.problem.forms import Problem
 from convexmc.solvers.protocol import Solver
 from convexmc.solvers.textbook import (
     accelerated,
@@ -7,18 +16,50 @@ from convexmc.solvers.textbook import (
     sgd,
     smoothed,
     soft_impute,
-    squash,
     subgradient,
     svt,
 )
 
+#: The most cells in the observed rows and columns. Here one full SVD already takes seconds.
+MAX_CELLS = 10_000_000
+
+_Need = tuple[str, Callable[[Problem], bool]]  # in words, and as a test of the problem
+_TRACE: _Need = "a trace norm", lambda p: p.norm.fixed
+_MAX: _Need = "the max norm", lambda p: all(not s.fixed and s.high.min() == 1 for s in p.weight_set)
+_PENALTY: _Need = "a Penalized problem", lambda p: not p.bounded
+_BALL: _Need = "a NormBall", lambda p: p.largest_norm < math.inf
+_VALUES: _Need = "an exact fit of real values", lambda p: p.fit.exact and not p.loss.takes_labels
+_SMOOTH: _Need = "a loss with no kink", lambda p: p.fit.curvature < math.inf
+_ROW_PROX: _Need = (
+    "a Penalized problem or a NormBall of the max norm",
+    lambda p: _PENALTY[1](p) if p.norm.fixed else _MAX[1](p) and p.bounded != "loss",
+)
+
+
+def _needs(*needs: _Need, dense: bool = False) -> Callable[[Problem], None]:
+    """Refuses a problem that lacks one of these, or is too large for a `dense` method."""
+
+    def require(problem: Problem) -> None:
+        advice = 'use {solver:"proximal"}' if problem.norm.fixed else 'use {solver:"factored"}'
+        if unmet := [words for words, holds in needs if not holds(problem)]:
+            raise OptionError(f"this method needs {' and '.join(unmet)}; {advice}")
+        n, m = np.count_nonzero(problem.data.row_totals), np.count_nonzero(problem.data.col_totals)
+        if dense and n * m > MAX_CELLS:
+            raise TooLargeError(
+                f"{n:,} x {m:,} is too large for a dense SVD at every step, whose limit is "
+                f"{MAX_CELLS:,} cells; {advice}, which never forms the matrix"
+            )
+
+    return require
+
+
 TEXTBOOK: dict[str, Solver] = {
-    "subgradient": Solver(subgradient.iterate, subgradient.require),
-    "smoothed": Solver(smoothed.iterate, subgradient.require),
-    "svt": Solver(svt.iterate, svt.require),
-    "soft-impute": Solver(soft_impute.iterate, soft_impute.require),
-    "accelerated": Solver(accelerated.iterate, soft_impute.require),
-    "sgd": Solver(sgd.iterate, sgd.require, caps_rank=True),
-    "projected": Solver(projected.iterate, projected.require, caps_rank=True),
-    "squash": Solver(squash.iterate, squash.require, caps_rank=True),
+    "subgradient": Solver(subgradient.iterate, _needs(_TRACE, _PENALTY, dense=True)),
+    "smoothed": Solver(smoothed.iterate, _needs(_TRACE, _PENALTY, dense=True)),
+    "svt": Solver(svt.iterate, _needs(_TRACE, _VALUES, dense=True)),
+    "soft-impute": Solver(soft_impute.iterate, _needs(_TRACE, _PENALTY, _SMOOTH, dense=True)),
+    "accelerated": Solver(accelerated.iterate, _needs(_TRACE, _PENALTY, _SMOOTH)),
+    "sgd": Solver(sgd.iterate, _needs(_ROW_PROX), caps_rank=True),
+    "projected": Solver(projected.iterate, _needs(_MAX, _BALL, _SMOOTH), caps_rank=True),
+    "squash": Solver(projected.iterate, _needs(_MAX, _PENALTY, _SMOOTH), caps_rank=True),
 }

@@ -1,27 +1,49 @@
-"""Soft-impute with Nesterov's momentum, also known as FISTA. Its error falls as 1/k²."""
+"""Accelerated proximal gradient (FISTA), for the penalised trace norms with a smooth loss.
+
+    Y = W + (k − 1)/(k + 2)·(W − W_before),   W ← svt(Y − ∇loss(Y)/L, lam/L)
+
+Y has low rank and the gradient is sparse, so their sum is never formed, and the SVD is partial. It
+starts from the last step's vectors, and so grows exact as the iterates settle. The error falls as
+1/k². Restarting k when the momentum opposes the step (O'Donoghue and Candès) damps its ripples.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import count
 
-from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Penalized, Problem
+import numpy as np
+
+from convexmc.linalg.lowrank import qr
+from convexmc.linalg.partial_svd import PlusLowRank, partial_svt
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
-from convexmc.solvers.textbook import dense
+from convexmc.solvers.textbook.scaled import STEPS, Scaled
+
+_SPARE = 8  # vectors beyond the rank. One is random, so that no direction stays hidden.
+_DEPTH = 3  # Krylov terms in a step: with fewer, each step is cheaper but more are needed
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield the iterates, with the loss's slopes as the dual."""
-    assert isinstance(problem, Penalized)
-    space = dense.Dense(problem)
-    w = ahead = space.matrix(start)
-    step = 1 / space.lipschitz(problem.loss.curvature * problem.data.weights)
-    for k in count(1):
-        gradient = space.gradient(space.slopes(ahead))
-        u, s, v = svt(ahead - step * gradient, step * problem.lam)
-        w, previous = u * s @ v.T, w
-        ahead = w + (k - 1) / (k + 2) * (w - previous)
-        if k % dense.STEPS == 0:
-            yield space.as_iterate(u, s, v, space.slopes(w))
+    space, fit, random = Scaled(problem), problem.fit, np.random.default_rng(0)
+    step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
+    left, right = space.factors(start)
+    # Y is ahead @ basis.T, and W − W_before is move @ basis.T. Subtracting in a common basis keeps
+    # a short move's inner products clear of the rounding in those of W.
+    ahead, move, basis, spare, k = left, 0 * left, right, right[:, :0], 0
+    for steps in count(1):
+        z = fit.gradient(space.entries(ahead, basis))
+        a = PlusLowRank(space.gradient(-step * z), ahead, basis)
+        block = np.hstack([right, spare, random.normal(size=(len(right), _SPARE - spare.shape[1]))])
+        w, rest = partial_svt(a, step * problem.norm_term.low, right[:, :0], block, _DEPTH)
+        last_move, last_basis = move, basis
+        basis, triangle = qr(np.hstack([w.v, right]))
+        move = np.hstack([w.u * w.s, -left]) @ triangle.T
+        momentum = (k - 1) / (k + 2) * np.vdot(last_move.T @ move, last_basis.T @ basis)
+        k = 1 if momentum > np.vdot(move, move) else k + 1  # ⟨Y − W, move⟩ > 0
+        left, right, spare = w.u * w.s, w.v, rest.v[:, : _SPARE - 1]
+        ahead = left @ (right.T @ basis) + (k - 1) / (k + 2) * move
+        if steps % STEPS == 0:
+            yield space.as_iterate(w, fit.gradient(space.entries(left, right)))

@@ -1,32 +1,38 @@
-"""Projected gradient on the factors (Lee, Recht, Salakhutdinov, Srebro and Tropp).
+"""Proximal gradient on the factors, for the max norm (Lee, Recht, Salakhutdinov, Srebro and Tropp).
 
-‖X‖ ≤ radius in the max norm exactly if X = UVᵀ with no row of U or V longer than √radius. So
+    W ← prox(W − η·∇loss)
 
-    W ← W − η·∇loss,   then shorten every row of W = [U; V] that is longer than √radius.
+The max norm of X is the least max_i |W_i|² over W = [U; V] with X = UVᵀ. For a ball the prox
+shortens every row that is longer than √radius: that is "projected". For a penalty it cuts the
+longest rows down to one common length: that is "squash".
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from itertools import count
 
-from convexmc.problem.forms import NormBall, Problem
-from convexmc.problem.norms import MaxNorm
+import numpy as np
+
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import stacked
 
-
-def require(problem: Problem) -> None:
-    """Take the max-norm ball with a smooth loss."""
-    if not (isinstance(problem, NormBall) and isinstance(problem.norm, MaxNorm)):
-        raise ValueError('this method takes only a NormBall of the max norm; use solver="factored"')
-    stacked.require_smooth(problem)
+_STEPS = 25  # between two proofs, each of which costs about as much as ten steps
+_GROWTH = 1.1  # a step that worked is tried this much longer, and one that failed half as long
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-    """Yield the iterates, with the loss's slopes as the dual."""
-    assert isinstance(problem, NormBall)
-    length = math.sqrt(problem.radius)
-    first = stacked.clip(stacked.first_factors(start, settings), length)
-    return stacked.descend(problem, first, lambda w, step: stacked.clip(w, length))
+    """Yield the iterates, with η below the inverse curvature along the move."""
+    w = stacked.first_factors(start, settings)
+    step, (z, g) = 1 / len(w), stacked.gradients(problem, w)
+    for k in count(1):
+        trial = stacked.prox(problem, w - step * g, np.full(len(w), step))
+        trial_z, trial_g = stacked.gradients(problem, trial)
+        if step * np.linalg.norm(trial_g - g) <= np.linalg.norm(trial - w):
+            w, z, g, step = trial, trial_z, trial_g, min(step * _GROWTH, 1e6)
+        else:
+            step /= 2
+        if k % _STEPS == 0:
+            yield stacked.as_iterate(problem, w, z)

@@ -8,7 +8,6 @@ as others. The steps shrink as the epochs pass, to average the noise away.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from itertools import count
 
@@ -16,26 +15,15 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.problem.forms import NormBall, Penalized, Problem
-from convexmc.problem.norms import MaxNorm
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.textbook import stacked
-from convexmc.solvers.textbook.squash import squash
 
 _BATCHES = 8  # in an epoch; each costs a pass over all of W, so they are few and large
 _EPOCHS = 4  # between two proofs
 _HALF_LIFE = 20  # the epoch by which the steps have halved
 _FLOOR = 0.25  # added to each |W_i|², since a short row may grow before its epoch is over
-
-
-def require(problem: Problem) -> None:
-    """Take any penalised problem, and the max-norm ball."""
-    max_ball = isinstance(problem, NormBall) and isinstance(problem.norm, MaxNorm)
-    if not (isinstance(problem, Penalized) or max_ball):
-        raise ValueError(
-            'sgd takes Penalized problems and a NormBall of the max norm; use solver="factored"'
-        )
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
@@ -45,9 +33,8 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
     for epoch in count(1):
         steps = 1 / _curvatures(problem, w) / (1 + epoch / _HALF_LIFE)
         for batch in np.array_split(random.permutation(len(data)), _BATCHES):
-            z = stacked.slopes(problem, w, batch)
-            w = w - steps[:, None] * stacked.gradient(problem, w, z, batch)
-            w = _regularize(problem, w, steps / _BATCHES)
+            z, gradient = stacked.gradients(problem, w, batch)
+            w = stacked.prox(problem, w - steps[:, None] * gradient, steps / _BATCHES)
             dual[batch] += (z - dual[batch]) * 4 / (epoch + 3)
         if epoch % _EPOCHS == 0:
             yield stacked.as_iterate(problem, w, dual.copy())
@@ -59,21 +46,10 @@ def _curvatures(problem: Problem, w: Matrix) -> Vector:
     Observation t adds w_t·|V_j|² for U_i, and likewise for V_j; and its slope |z_t| for both,
     since they move together. A batch holds its share of the terms, and by luck the largest.
     """
-    data = problem.data
-    ends = np.array([data.rows, data.shape[0] + data.cols])
-    terms = data.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
-    terms += np.abs(stacked.slopes(problem, w))
+    cells = problem.operator
+    ends = np.array([cells.rows, cells.shape[0] + cells.cols])
+    terms = problem.data.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
+    terms += np.abs(stacked.gradients(problem, w)[0])
     largest = np.zeros(len(w))
     np.maximum.at(largest, ends.ravel(), terms.ravel())
     return np.bincount(ends.ravel(), terms.ravel()) / _BATCHES + largest
-
-
-def _regularize(problem: Problem, w: Matrix, steps: Vector) -> Matrix:
-    """The prox of the norm's part of the problem, with a step size for each row."""
-    if isinstance(problem, NormBall):
-        return stacked.clip(w, math.sqrt(problem.radius))
-    assert isinstance(problem, Penalized)
-    if isinstance(problem.norm, MaxNorm):
-        return squash(w, steps * problem.lam)
-    weights = np.hstack(problem.norm.weights(problem.data.shape))
-    return w / (1 + steps * problem.lam * weights)[:, None]

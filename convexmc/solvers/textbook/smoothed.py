@@ -13,25 +13,24 @@ from itertools import count
 import numpy as np
 
 from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Penalized, Problem
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
-from convexmc.solvers.textbook import dense
+from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield the thresholded iterates, with the smoothed loss's slopes as the dual."""
-    assert isinstance(problem, Penalized)
-    space, data = dense.Dense(problem), problem.data
-    w = ahead = space.matrix(start)
-    lipschitz = space.lipschitz(np.ones(len(data))) + 1  # over μ: the loss's, plus the norm's
+    space, ones = Scaled(problem), np.ones(len(problem.data))
+    left, right = space.factors(start)
+    w = ahead = left @ right.T
+    lipschitz = space.lipschitz(ones) + 1  # over μ: the loss's, plus the norm's
     for k in count(1):
-        mu = 1 / k
-        x = space.entries(ahead)
-        z = (x - problem.loss.prox(x, data.values, mu * data.weights)) / mu
-        u, s, v = svt(ahead, mu * problem.lam)
+        mu, x = 1 / k, space.entries(ahead, np.eye(len(right)))
+        z = (x - problem.fit.prox(x, mu * ones)) / mu
+        u, s, v = shrunk = svt(ahead, mu * problem.norm_term.low)
         gradient = space.gradient(z) + (ahead - u * s @ v.T) / mu
         w, previous = ahead - mu / lipschitz * gradient, w
         ahead = w + (k - 1) / (k + 2) * (w - previous)
-        if k % dense.STEPS == 0:
-            yield space.as_iterate(u, s, v, z)
+        if k % STEPS == 0:
+            yield space.as_iterate(shrunk, z)

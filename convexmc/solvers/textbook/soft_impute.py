@@ -8,32 +8,25 @@ the name. It is the proximal gradient method, and its error falls as 1/k.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from itertools import count
 
 from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Penalized, Problem
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
-from convexmc.solvers.textbook import dense, subgradient
-
-
-def require(problem: Problem) -> None:
-    """Take a penalised trace norm of moderate size, with a smooth loss."""
-    subgradient.require(problem)
-    if problem.loss.curvature == math.inf:
-        raise ValueError(f'{problem.loss} has a kink, so no gradient; use solver="proximal"')
+from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield the iterates, with the loss's slopes as the dual."""
-    assert isinstance(problem, Penalized)
-    space = dense.Dense(problem)
-    w = space.matrix(start)
-    step = 1 / space.lipschitz(problem.loss.curvature * problem.data.weights)
+    space, fit = Scaled(problem), problem.fit
+    step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
+    left, right = space.factors(start)
+    z = fit.gradient(space.entries(left, right))
     for k in count(1):
-        u, s, v = svt(w - step * space.gradient(space.slopes(w)), step * problem.lam)
-        w = u * s @ v.T
-        if k % dense.STEPS == 0:
-            yield space.as_iterate(u, s, v, space.slopes(w))
+        w = svt(left @ right.T - step * space.gradient(z), step * problem.norm_term.low)
+        left, right = w.u * w.s, w.v
+        z = fit.gradient(space.entries(left, right))
+        if k % STEPS == 0:
+            yield space.as_iterate(w, z)

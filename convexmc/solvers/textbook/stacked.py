@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from itertools import count
 
 import numpy as np
-import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import Problem
-from convexmc.problem.norms import MaxNorm
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 
 #: The rank when no `max_rank` is given: the largest in the papers.
 DEFAULT_RANK = 100
-#: Steps between two proofs, each of which costs about as much as ten steps.
-STEPS = 25
 
 _SPREAD = 0.1  # the length of a random first row: not 0, which is a saddle point
-_GROWTH = 1.1  # a step that worked is tried this much longer, and one that failed half as long
 
 
 def first_factors(start: Candidate, settings: Settings) -> Matrix:
@@ -34,60 +27,54 @@ def first_factors(start: Candidate, settings: Settings) -> Matrix:
     return np.hstack([given, noise * _SPREAD / math.sqrt(rank)])
 
 
-def slopes(problem: Problem, w: Matrix, batch: Indices | slice = slice(None)) -> Vector:
-    """The derivative z_t of the weighted loss of each observation in `batch`."""
-    data, n = problem.data, problem.data.shape[0]
-    x = Cells(data.rows[batch], data.cols[batch], data.shape).apply(w[:n], w[n:])
-    return data.weights[batch] * problem.loss.derivative(x, data.values[batch])
+def gradients(
+    problem: Problem, w: Matrix, batch: Indices | slice = slice(None)
+) -> tuple[Vector, Matrix]:
+    """The gradient of the loss on `batch`: z in its entries, and [ZV; ZᵀU] in W."""
+    data, whole, n = problem.data, problem.operator, problem.data.shape[0]
+    cells = Cells(whole.rows[batch], whole.cols[batch], whole.shape)
+    z = data.weights[batch] * problem.loss.derivative(cells.apply(w[:n], w[n:]), data.values[batch])
+    return z, _in_factors(cells, w, z)
 
 
-def gradient(
-    problem: Problem, w: Matrix, z: Vector, batch: Indices | slice = slice(None)
-) -> Matrix:
-    """[ZV; ZᵀU]: the gradient in W of Σ_t z_t·X[i_t, j_t] over `batch`."""
-    data, n = problem.data, problem.data.shape[0]
-    matrix = sp.coo_array((z, (data.rows[batch], data.cols[batch])), data.shape)
-    return np.vstack([matrix @ w[n:], matrix.T @ w[:n]])
+def prox(problem: Problem, w: Matrix, steps: Vector) -> Matrix:
+    """The prox of the norm's term, as a function of W, with a step size for each row."""
+    if problem.largest_norm < math.inf:
+        return _clip(w, math.sqrt(problem.largest_norm))
+    beta = steps * problem.norm_term.low
+    if problem.norm.fixed:  # weight decay
+        return w / (1 + beta * np.hstack([side.centre for side in problem.weight_set]))[:, None]
+    return squash(w, beta)
 
 
-def clip(w: Matrix, length: float) -> Matrix:
-    """The nearest matrix to W with no row longer than `length`."""
-    return w * (length / np.maximum(row_lengths(w), length or 1))[:, None]
+def squash(w: Matrix, beta: Vector) -> Matrix:
+    """argmin over A of max_i |A_i|² + Σ_i |A_i − W_i|²/(2β_i).
+
+    The common length t solves Σ_i max(|W_i| − t, 0)/β_i = 2t. Counting only the j longest rows
+    gives a t that is too small, or right for the right j.
+    """
+    lengths = row_lengths(w)
+    order = np.argsort(-lengths)
+    trials = np.cumsum(lengths[order] / beta[order]) / (np.cumsum(1 / beta[order]) + 2)
+    return _clip(w, float(trials.max()))
 
 
 def as_iterate(problem: Problem, w: Matrix, z: Vector) -> Iterate:
     """W and the dual z, for the driver.
 
-    The max norm's weights are the multipliers of the row lengths. At an optimum each is in
-    proportion to how hard the loss pulls on its row.
+    Weights that are not fixed are the multipliers of the row lengths. At an optimum each is in
+    proportion to the length of the loss's gradient in its row.
     """
-    n, weights = problem.data.shape[0], None
-    if isinstance(problem.norm, MaxNorm):
-        pull = row_lengths(gradient(problem, w, z))
-        pull += 1e-12 * pull.mean()  # a weight of 0 would prove nothing
-        weights = pull[:n], pull[n:]
-    return Iterate(Candidate(w[:n], w[n:], z, weights))
+    n, weights = problem.data.shape[0], row_lengths(_in_factors(problem.operator, w, z))
+    weights += 1e-12 * weights.mean()  # a weight of 0 would prove nothing
+    return Iterate(Candidate(w[:n], w[n:], z, (weights[:n], weights[n:])))
 
 
-def require_smooth(problem: Problem) -> None:
-    """Refuse a loss that has no gradient."""
-    if problem.loss.curvature == math.inf:
-        raise ValueError(f'{problem.loss} has a kink, so no gradient; use solver="factored"')
+def _in_factors(cells: Cells, w: Matrix, z: Vector) -> Matrix:
+    matrix, n = cells.adjoint(z), cells.shape[0]
+    return np.vstack([matrix @ w[n:], matrix.T @ w[:n]])
 
 
-def descend(
-    problem: Problem, w: Matrix, prox: Callable[[Matrix, float], Matrix]
-) -> Iterator[Iterate]:
-    """Repeat W ← prox(W − η·∇loss, η), with η below the inverse curvature along the move."""
-    step, z = 1 / len(w), slopes(problem, w)
-    g = gradient(problem, w, z)
-    for k in count(1):
-        trial = prox(w - step * g, step)
-        trial_z = slopes(problem, trial)
-        trial_g = gradient(problem, trial, trial_z)
-        if step * np.linalg.norm(trial_g - g) <= np.linalg.norm(trial - w):
-            w, z, g, step = trial, trial_z, trial_g, min(step * _GROWTH, 1e6)
-        else:
-            step /= 2
-        if k % STEPS == 0:
-            yield as_iterate(problem, w, z)
+def _clip(w: Matrix, length: float) -> Matrix:
+    """The nearest matrix to W with no row longer than `length`."""
+    return w * (length / np.maximum(row_lengths(w), length or 1))[:, None]

@@ -18,34 +18,23 @@ from itertools import count
 import numpy as np
 
 from convexmc.linalg.svt import svt
-from convexmc.problem.forms import MinNorm, Problem
-from convexmc.problem.losses import MarginLoss
+from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
-from convexmc.solvers.textbook import dense
+from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 TAU = 5.0  # τ over √(nm), for entries of size 1: the first term then outweighs the second
 _DELTA = 1.9  # the ascent converges for any δ below 2
 
 
-def require(problem: Problem) -> None:
-    """Take exact completion with a trace norm of moderate size."""
-    dense.require(problem)
-    if not isinstance(problem, MinNorm) or problem.budget or isinstance(problem.loss, MarginLoss):
-        raise ValueError(
-            "singular value thresholding only fits the values exactly: MinNorm with a budget of 0 "
-            'and no margin loss; use solver="proximal"'
-        )
-
-
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield X with the dual −Λ. The method lives in the dual, so it starts from Λ = 0."""
-    space, y = dense.Dense(problem), problem.data.values
+    space, y = Scaled(problem), problem.data.values
     tau = TAU * np.sqrt(np.prod(problem.data.shape))
     delta = _DELTA / space.lipschitz(np.ones(len(y)))
     multipliers = np.zeros(len(y))
     for k in count(1):
-        u, s, v = svt(space.gradient(multipliers), tau)
-        if k % dense.STEPS == 0:
-            yield space.as_iterate(u, s, v, -multipliers)
-        multipliers = multipliers + delta * (y - space.entries(u * s @ v.T))
+        w = svt(space.gradient(multipliers).toarray(), tau)
+        if k % STEPS == 0:
+            yield space.as_iterate(w, -multipliers)
+        multipliers = multipliers + delta * (y - space.entries(w.u * w.s, w.v))

@@ -6,7 +6,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.solvers.textbook import TEXTBOOK
-from convexmc.solvers.textbook.squash import squash
+from convexmc.solvers.textbook.stacked import squash
 from convexmc.solvers.textbook.svt import TAU
 
 SHAPE = (8, 11)
