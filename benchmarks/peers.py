@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import subprocess
 import warnings
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import reduce
 from pathlib import Path
@@ -23,7 +24,7 @@ from benchmarks.timing import Trial, once
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.factors import as_factors
 from convexmc.proof.certificate import combine
-from convexmc.solvers.sdp import _EXPRESSIONS, Program
+from convexmc.solvers.sdp.program import EXPRESSIONS, Program
 
 # Max-norm weights that should be 0 come back as noise, which spoils the bound unless they are
 # lifted a little. The peer gets the best of these lifts.
@@ -130,7 +131,7 @@ def scs(problem: cm.Problem, **settings: Any) -> Answer:
     if program.cvxpy.status not in ("optimal", "optimal_inaccurate"):
         n, m = problem.data.shape  # cvxpy withholds the point, so the answer counts as 0
         return Answer(seconds, (np.zeros((n, 1)), np.zeros((m, 1))))
-    found = program.candidate()
+    found = next(program.candidates())
     return Answer(seconds, (found.left, found.right), found.dual, found.weights)
 
 
@@ -171,7 +172,7 @@ class _NuclearProgram:
         self._observed = x == self._matrix[data.rows, data.cols]  # its multiplier is −z
         roots = np.sqrt(np.outer(*problem.norm.weights(data.shape)))
         norm = cp.normNuc(cp.multiply(roots, self._matrix))
-        loss = data.weights @ _EXPRESSIONS[type(problem.loss)](cp, problem.loss, x, y)
+        loss = data.weights @ EXPRESSIONS[type(problem.loss)](cp, problem.loss, x, y)
         self._budget, constraints = None, [self._observed]
         match problem:
             case cm.Penalized():
@@ -184,8 +185,8 @@ class _NuclearProgram:
                 constraints.append(self._budget)
         self.cvxpy = cp.Problem(cp.Minimize(objective), constraints)
 
-    def candidate(self) -> cm.Candidate:
+    def candidates(self) -> Iterator[cm.Candidate]:
         z = -self._observed.dual_value
         if self._budget is not None:
             z = z / max(float(np.squeeze(self._budget.dual_value)), 1e-300)
-        return cm.Candidate(*as_factors("X", self._matrix.value, self._matrix.shape), z)
+        yield cm.Candidate(*as_factors("X", self._matrix.value, self._matrix.shape), z)

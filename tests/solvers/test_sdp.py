@@ -1,10 +1,22 @@
-"""What the SDP makes of SCS's statuses."""
+"""The SDP: its formulation, each of its two libraries, and what it makes of their failures."""
 
+import itertools
+import signal
+import threading
+import time
+from types import SimpleNamespace
+
+import clarabel
 import numpy as np
 import pytest
 import scs
 
 import convexmc as cm
+from convexmc.problem.operator import Cells
+from convexmc.solvers import sdp
+from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries
+from convexmc.solvers.sdp.program import Program
+from tests.problems import skewed_problem
 
 SHRINK = cm.Penalized(cm.Observations.from_dense(np.diag([5.0, 4, 3])), cm.TraceNorm(), 1)
 
@@ -33,3 +45,104 @@ def test_a_guess_at_the_end_of_a_batch_does_not_end_the_solve(status, monkeypatc
 def test_a_failure_of_scs_is_a_stall(monkeypatch):
     spoil_first_batch(monkeypatch, scs.FAILED)
     assert cm.solve(SHRINK, "sdp", strict=False).status == "stalled"
+
+
+def test_the_program_has_the_problems_own_value_and_matrix():
+    # Each entry of a diagonal matrix is lowered by lam·√(p_i·q_i): by 2, 1 and 6.
+    norm = cm.WeightedTraceNorm([4, 1, 9], [1, 1, 4])
+    program = Program(cm.Penalized(SHRINK.data, norm, 1), unit=0.1)
+    assert program.cvxpy.solve("SCS", eps=1e-9) == pytest.approx(2 + 0.5 + 4.5 + 2 * 3 + 3)
+    assert program.matrix.value == pytest.approx(np.diag([3, 3, 0]), abs=1e-6)
+
+
+@pytest.mark.parametrize("form", ["penalized", "ball", "budget"])
+@pytest.mark.parametrize("loss", cm.LOSSES)
+@pytest.mark.parametrize("norm", ["weighted", "max"])
+def test_clarabel_alone_gives_a_point_that_certifies(norm, loss, form):
+    problem = skewed_problem(norm, loss, form).compact[0]
+    program = Program(problem, unit=0.5, objective_unit=3.0)
+    assert clarabel_dual(program.cvxpy, np.inf)
+    assert min(cm.certify(problem, each).gap for each in program.candidates(True)) < 1e-6
+
+
+def test_a_budget_on_values_with_a_large_offset_is_certified():
+    random = np.random.default_rng(0)
+    data = cm.Observations.from_dense(101_325 + random.normal(size=(6, 5)))
+    assert cm.solve(cm.MinNorm(data, cm.TraceNorm(), 0.1), "sdp", max_iter=20).certified
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cliques"),
+    [(np.eye(3), [2] * 3), (np.ones((4, 1)), [2] * 4), (np.ones((5, 2)), [3] * 5)],
+    ids=["diagonal", "star", "two columns"],
+)
+def test_the_cost_of_clarabel_is_summed_over_the_cliques(pattern, cliques):
+    expected = sum((k * (k + 1) // 2) ** 2 for k in cliques)
+    assert factor_entries(Cells(*np.nonzero(pattern), pattern.shape)) == expected
+
+
+@pytest.mark.parametrize(("limit", "certified"), [(10**6, True), (10, False)])
+def test_clarabel_takes_over_only_where_it_fits_in_memory(limit, certified, monkeypatch):
+    monkeypatch.setattr(sdp, "scs_batches", lambda *arguments: itertools.repeat(False))
+    monkeypatch.setattr(sdp, "MAX_FACTOR_ENTRIES", limit)
+    assert cm.solve(SHRINK, "sdp", max_iter=20, strict=False).certified == certified
+
+
+def test_scs_carries_on_after_a_panic_in_clarabel(monkeypatch):
+    panics = []
+
+    def panic(*arguments):
+        panics.append(BaseException("index out of bounds"))
+        raise panics[-1]
+
+    spoil_first_batch(monkeypatch, scs.INDETERMINATE)
+    monkeypatch.setattr(clarabel, "DefaultSolver", panic)
+    assert cm.solve(
+        cm.MinNorm(cm.Observations([0, 1], [0, 1], [1, 2]), cm.TraceNorm()), "sdp"
+    ).certified
+    assert len(panics) == 1
+
+
+def watch_clarabel(monkeypatch, in_first_iteration):
+    """Return a list that gets the number of each of Clarabel's iterations."""
+    real, seen = clarabel.DefaultSolver, []
+
+    def watched(*arguments):
+        solver = real(*arguments)
+
+        def set_callback(callback):
+            def counted(info):
+                seen.append(info.iterations)
+                if len(seen) == 1:
+                    in_first_iteration()
+                return callback(info)
+
+            solver.set_termination_callback(counted)
+
+        return SimpleNamespace(set_termination_callback=set_callback, solve=solver.solve)
+
+    monkeypatch.setattr(clarabel, "DefaultSolver", watched)
+    return seen
+
+
+def test_clarabel_stops_at_the_deadline(monkeypatch):
+    seen = watch_clarabel(monkeypatch, lambda: None)
+    clarabel_dual(Program(SHRINK).cvxpy, time.perf_counter())
+    assert seen == [0]
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+def test_ctrl_c_stops_clarabel(monkeypatch):
+    def press():
+        time.sleep(0.05)  # until the main thread is waiting
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+
+    seen = watch_clarabel(monkeypatch, press)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            clarabel_dual(Program(SHRINK).cvxpy, np.inf)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert seen == [0]

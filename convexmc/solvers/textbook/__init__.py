@@ -32,7 +32,7 @@ _VALUES: _Need = "an exact fit of real values", lambda p: p.fit.exact and not p.
 _SMOOTH: _Need = "a loss with no kink", lambda p: p.fit.curvature < math.inf
 _ROW_PROX: _Need = (
     "a Penalized problem or a NormBall of the max norm",
-    lambda p: _PENALTY[1](p) if p.norm.fixed else _MAX[1](p) and p.bounded != "loss",
+    lambda p: _PENALTY[1](p) if p.norm.fixed else _MAX[1](p) and (_PENALTY[1](p) or _BALL[1](p)),
 )
 
 

@@ -21,6 +21,7 @@ class Scaled:
     def __init__(self, problem: Problem) -> None:
         self._operator = problem.operator
         self._a, self._b = (np.sqrt(side.centre)[:, None] for side in problem.weight_set)
+        self._scale = problem.operator.apply(self._a, self._b)  # of each observed cell
 
     def factors(self, candidate: Candidate) -> tuple[Matrix, Matrix]:
         """The factors of W, from those of X."""
@@ -28,15 +29,15 @@ class Scaled:
 
     def entries(self, left: Matrix, right: Matrix) -> Vector:
         """The observed entries X[i_t, j_t], for W = left @ right.T."""
-        return self._operator.apply(left / self._a, right / self._b)
+        return self._operator.apply(left, right) / self._scale
 
     def gradient(self, z: Vector) -> sp.csr_array:
         """The gradient in W of Σ_t z_t·X[i_t, j_t]."""
-        return (self._operator.adjoint(z) / self._a / self._b.T).tocsr()
+        return self._operator.adjoint(z / self._scale).tocsr()
 
     def lipschitz(self, curvatures: Vector) -> float:
         """The Lipschitz constant of the gradient, if the losses have these second derivatives."""
-        return float((self._operator.diagonal(curvatures) / self._a**2 / self._b.T**2).max())
+        return float(self._operator.diagonal(curvatures / self._scale**2).max())
 
     def as_iterate(self, w: Svd, z: Vector) -> Iterate:
         """W and the dual z, for the driver."""

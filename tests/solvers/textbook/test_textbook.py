@@ -1,3 +1,5 @@
+import tracemalloc
+from dataclasses import replace
 from functools import cache
 
 import cvxpy as cp
@@ -145,3 +147,25 @@ def test_a_dense_method_refuses_a_large_matrix():
     data = cm.Observations(np.arange(4000), np.arange(4000), np.ones(4000))
     with pytest.raises(cm.TooLargeError, match='solver="proximal"'):
         cm.solve(cm.Penalized(data, cm.TraceNorm(), 0.5), "soft-impute")
+
+
+@pytest.mark.parametrize("weight", [1.0, 4.0])
+def test_the_accelerated_method_certifies_a_large_matrix_without_forming_it(weight):
+    side, values = 4000, np.append([5.0, 4, 3], np.linspace(0.5, 0.1, 3997))
+    data = cm.Observations(np.arange(side), np.arange(side), values)
+    norm = cm.WeightedTraceNorm(np.append(weight, np.ones(side - 1)), np.ones(side))
+    tracemalloc.start()
+    found = cm.solve(cm.Penalized(data, norm, 1.0), "accelerated", tol=1e-9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.predict(np.arange(4), np.arange(4)) == pytest.approx(
+        [5 - np.sqrt(weight), 3, 2, 0], abs=1e-3
+    )
+    assert peak < side * side * 8 / 4
+
+
+@pytest.mark.parametrize("norm", TRACE)
+def test_momentum_with_restarts_needs_far_fewer_steps_than_soft_impute(norm):
+    weak = replace(problem(norm, "penalized"), lam=problem(norm, "penalized").lam / 10)
+    needed = len(cm.solve(weak, "accelerated", tol=1e-10).history)
+    assert cm.solve(weak, "soft-impute", max_iter=needed, strict=False).gap > 1e-5

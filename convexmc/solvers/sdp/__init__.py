@@ -1,0 +1,67 @@
+"""The exact semidefinite program, solved by SCS, and by Clarabel where SCS is slow.
+
+It shares no numerical code with the first-order solvers, so that each can check the other. Neither
+library's status is believed: their points go to the certificate like any other.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.problem.forms import Problem
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries, scs_batches
+from convexmc.solvers.sdp.program import EXPRESSIONS, Program
+
+#: The most observed rows and columns, together. Each SCS iteration costs their number cubed.
+MAX_SIZE = 600
+#: The most observations. At both limits, cvxpy and SCS together take nearly 2 GB of address space.
+MAX_OBSERVATIONS = 40_000
+#: The most `factor_entries` that Clarabel is given: about 1 GB. It aborts when memory runs out.
+MAX_FACTOR_ENTRIES = 10_000_000
+
+_MAX_BATCHES = 400
+_CLEAN_BATCHES = 5  # in which SCS may certify an answer of low rank, before any other is offered
+_LEAST_UNIT = 1e-12  # of the objective, lest dividing by it overflow
+
+
+def size(data: Observations) -> int:
+    """The side of the semidefinite block: the observed rows and columns, together."""
+    return int(np.count_nonzero(data.row_totals) + np.count_nonzero(data.col_totals))
+
+
+def require(problem: Problem) -> None:
+    """Refuse a problem that SCS would take hours over."""
+    data = problem.data
+    if size(data) > MAX_SIZE or len(data) > MAX_OBSERVATIONS:
+        other = "proximal" if problem.norm.fixed else "factored"
+        raise TooLargeError(
+            f"a problem with {len(data):,} observations in {size(data):,} rows and columns is too "
+            f"large for the SDP, whose limits are {MAX_OBSERVATIONS:,} and {MAX_SIZE}; "
+            f'use {{solver:"{other}"}}, which proves the same bounds'
+        )
+    if type(problem.loss) not in EXPRESSIONS:
+        raise OptionError('{} has no SDP expression; use {solver:"factored"}', problem.loss)
+
+
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+    """Yield candidates from each batch of SCS, and once from Clarabel. Neither takes a start."""
+    # The block is as large as the values, and the residuals at most as large as their spread. With
+    # an offset these differ widely, and a unit half way between them suits both libraries best.
+    spread = math.sqrt(np.mean(np.square(problem.data.values - problem.fit.centre)))
+    program = Program(problem, math.sqrt(spread), max(problem.norm_term.low or 1, _LEAST_UNIT))
+    # Clarabel's turn comes when SCS has had about half of the time that Clarabel will need.
+    entries = factor_entries(problem.operator)
+    turn = 2 * entries // size(problem.data) ** 3 if entries <= MAX_FACTOR_ENTRIES else None
+    # Over that unit the block's multiplier has the norm's weights on its diagonal.
+    batches = scs_batches(program.cvxpy, problem.weight_set[0].centre.mean(), settings.deadline)
+    for batch, found in zip(range(_MAX_BATCHES), batches, strict=False):
+        yield from map(Iterate, program.candidates(batch >= _CLEAN_BATCHES) if found else [start])
+        if batch == turn and clarabel_dual(program.cvxpy, settings.deadline):
+            yield from map(Iterate, program.candidates(any_rank=True))
