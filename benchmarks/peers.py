@@ -22,7 +22,7 @@ import convexmc as cm
 from benchmarks.tables import TOL
 from benchmarks.timing import Trial, once
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.factors import as_factors
+from convexmc.linalg.operand import as_factors
 from convexmc.proof.certificate import combine
 from convexmc.solvers.sdp.program import EXPRESSIONS, Program
 

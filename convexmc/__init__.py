@@ -15,7 +15,8 @@ from convexmc.problem.losses import (
     Quantile,
     Squared,
 )
-from convexmc.problem.norms import MaxNorm, MaxNormProof, Norm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.norms import MaxNorm, Norm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.norms.max_proof import MaxNormProof
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, Certificate, certify
 from convexmc.solvers.choice import SOLVERS

@@ -11,8 +11,7 @@ from convexmc.files.reader import read_table
 from convexmc.files.table import Table
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES, Loss
-from convexmc.problem.norms import NORMS, MaxNorm, Norm
-from convexmc.problem.norms.named import named_norm, takes_alpha
+from convexmc.problem.norms import NORMS, MaxNorm, Norm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
 
 #: For each norm whose value has to be solved for, the function that proves bounds on it.

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from numbers import Integral
 
 import numpy as np
 
 from convexmc.completion.centering import Centering, without_outliers
-from convexmc.linalg.arrays import Indices, Vector
+from convexmc.linalg.arrays import Indices, Vector, require_count
 from convexmc.problem.forms import Penalized
 from convexmc.problem.losses import Loss
 from convexmc.problem.norms import TraceNorm
@@ -30,8 +29,7 @@ class Holdout:
     """
 
     def __init__(self, data: Observations, loss: Loss, folds: int | None, seed: int) -> None:
-        if folds is not None and not (isinstance(folds, Integral) and folds >= 2):
-            raise ValueError(f"folds must be an integer of at least 2, got {folds}")
+        require_count("folds", _FOLDS if folds is None else folds, least=2)
         Penalized(data, TraceNorm(), 1.0, loss)  # refuses values that no fit would take
         self.data = data
         name, self._miss, self._power = _metric(loss)

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convexmc.files.options import Options
-from convexmc.linalg.arrays import Indices, Matrix
-from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.norms.base import MAX_DENSE_CELLS
+from convexmc.linalg.arrays import Indices, Matrix, require_room
 from convexmc.problem.observations import Observations
 
 
@@ -66,8 +64,5 @@ class Table:
 
 def require_dense(n: int, m: int) -> None:
     """Refuse a matrix that is too large to hold whole."""
-    if n * m > MAX_DENSE_CELLS:
-        raise TooLargeError(
-            f"a whole {n:,} x {m:,} matrix is past the limit of {MAX_DENSE_CELLS:,} cells; list "
-            "the observed cells in a long CSV or Matrix Market file, or give a candidate's factors"
-        )
+    advice = "list the observed cells in a long CSV or Matrix Market file"
+    require_room(n, m, advice + ", or give a candidate's factors")

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from numbers import Real
+from collections.abc import Iterator, Sized
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from convexmc.linalg.errors import OptionError
+from convexmc.linalg.errors import OptionError, TooLargeError
 
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
@@ -19,6 +19,8 @@ Indices: TypeAlias = NDArray[np.integer[Any]]
 Shape: TypeAlias = tuple[int, int]
 
 EPS = float(np.finfo(np.float64).eps)
+#: The most cells that any function here will hold in one dense array (1.6 GB).
+MAX_DENSE_CELLS = 200_000_000
 
 
 def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[np.float64]:
@@ -49,6 +51,15 @@ def finite_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> N
     return result
 
 
+def weight_array(name: str, array: ArrayLike, ndim: int = 1) -> NDArray[np.float64]:
+    """As `finite_array`, for weights: none is negative, and some are positive."""
+    result = finite_array(name, array, ndim)
+    require(name, result, result >= 0, "must not be negative")
+    if not result.any():
+        raise ValueError(f"{name} must hold at least one positive weight")
+    return result
+
+
 def index_vector(
     name: str, array: ArrayLike, size: int | None = None, copy: bool = True
 ) -> Indices:
@@ -76,6 +87,29 @@ def nonnegative(name: str, number: float) -> float:
             "{" + name + "} must be a finite number that is not negative, got {}", number
         )
     return float(number)
+
+
+def require_count(name: str, number: int, least: int = 1, most: float = math.inf) -> None:
+    """Refuse anything but an integer from `least` to `most`."""
+    if not (isinstance(number, Integral) and least <= number <= most):
+        limits = f", at least {least}" * (least > 1) + f", at most {most:,}" * (most < math.inf)
+        raise OptionError("{" + name + "} must be a positive integer{}, got {}", limits, number)
+
+
+def require_same_length(**arrays: Sized) -> None:
+    """Refuse arrays of unequal length, and name each."""
+    if len(set(map(len, arrays.values()))) > 1:
+        found = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
+        raise ValueError(f"the arrays must have the same length, but {found}")
+
+
+def require_room(n: int, m: int, advice: str) -> None:
+    """Refuse to hold an n × m matrix whole if it is too large, and say what to do instead."""
+    if n * m > MAX_DENSE_CELLS:
+        raise TooLargeError(
+            f"a dense copy of a {n:,} x {m:,} matrix is past the limit of {MAX_DENSE_CELLS:,} "
+            f"cells; {advice}"
+        )
 
 
 def require(name: str, array: NDArray[Any], holds: NDArray[np.bool_], rule: str) -> None:

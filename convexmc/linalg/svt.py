@@ -12,10 +12,9 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, power_of_two
 from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.linalg.lowrank import orthonormalize, row_lengths
-from convexmc.linalg.operand import checked_matrix
+from convexmc.linalg.operand import as_factors, checked_matrix
 from convexmc.linalg.partial_svd import PlusLowRank, Svd, partial_svt
 
 #: The most cells in a block of singular vectors (400 MB).

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import nonnegative
-from convexmc.linalg.factors import are_factors, as_factors
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
+from convexmc.linalg.operand import are_factors, as_factors
 from convexmc.oracle.causes import Cause, likely_cause
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem

@@ -19,6 +19,7 @@ from convexmc.linalg.arrays import (
     index_vector,
     real_array,
     require,
+    require_same_length,
 )
 from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.operator import Cells
@@ -66,12 +67,8 @@ class Observations:
             if weights is None
             else finite_array("weights", weights, 1, copy)
         )
-        lengths = {"rows": len(self.rows), "cols": len(self.cols), "values": len(self.values)}
-        if weights is not None:
-            lengths["weights"] = len(self.weights)
-        if len(set(lengths.values())) > 1:
-            found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-            raise ValueError(f"the arrays must have the same length, but {found}")
+        given = {} if weights is None else {"weights": self.weights}
+        require_same_length(rows=self.rows, cols=self.cols, values=self.values, **given)
         require("weights", self.weights, self.weights >= 0, "must not be negative")
         if not self.weights.any():
             raise ValueError("there are no observations: give at least one, of positive weight")
@@ -151,18 +148,9 @@ class Observations:
     def __repr__(self) -> str:
         return f"Observations({len(self):,} in {self.shape[0]:,} x {self.shape[1]:,})"
 
-    def _like(
-        self, rows: Indices, cols: Indices, values: ArrayLike, weights: Vector
-    ) -> Observations:
-        return Observations(
-            rows,
-            cols,
-            values,
-            self.shape,
-            weights,
-            row_labels=self.row_labels,
-            col_labels=self.col_labels,
-        )
+    def _like(self, i: Indices, j: Indices, values: ArrayLike, weights: Vector) -> Observations:
+        labels: dict[str, Any] = {"row_labels": self.row_labels, "col_labels": self.col_labels}
+        return Observations(i, j, values, self.shape, weights, **labels)
 
 
 def require_observations(data: object) -> None:

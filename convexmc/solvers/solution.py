@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector
-from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector, require_room
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
-from convexmc.problem.norms.base import MAX_DENSE_CELLS
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Certificate
 
@@ -118,12 +117,7 @@ class Solution:
 
     def to_dense(self) -> Matrix:
         """X as an n × m array."""
-        n, m = self.problem.data.shape
-        if n * m > MAX_DENSE_CELLS:
-            raise TooLargeError(
-                f"a dense {n:,} x {m:,} array is past the limit of {MAX_DENSE_CELLS:,} cells; "
-                "use predict(rows, cols), or the factors left and right"
-            )
+        require_room(*self.problem.data.shape, "use predict(rows, cols), or the factors")
         return self.left @ self.right.T
 
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:

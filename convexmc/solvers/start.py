@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.factors import as_factors
+from convexmc.linalg.operand import as_factors
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.proof.certificate import Candidate

@@ -10,13 +10,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative
+from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative, require_count
 from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
@@ -77,12 +76,10 @@ def planted_problem(
     Raises ValueError if the cells are too few to hold that optimum.
     """
     n, m = Observations([0], [0], [0.0], shape).shape
-    if not (isinstance(rank, Integral) and 1 <= rank <= min(n, m)):
-        raise ValueError(f"rank must be an integer from 1 to {min(n, m)}, got {rank}")
+    require_count("rank", rank, most=min(n, m))
     if count is None:
         count = min(math.ceil(_OVERSAMPLING * rank * (n + m) * math.log(n + m)), n * m)
-    if not (isinstance(count, Integral) and 1 <= count <= n * m):
-        raise ValueError(f"count must be a number of cells from 1 to {n * m:,}, got {count}")
+    require_count("count", count, most=n * m)
     if form not in FORMS:
         raise ValueError(f"unknown form {form!r}; choose from {', '.join(FORMS)}")
     if nonnegative("condition", condition) < 1:

@@ -6,14 +6,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import finite_array, nonnegative
+from convexmc.linalg.operand import dense_matrix
 from convexmc.problem.forms import NormBall
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import MaxNorm, Norm, TraceNorm
-from convexmc.problem.norms.base import dense_matrix
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.theory.sampling import Seed
 
@@ -69,6 +68,6 @@ def rademacher(
 
     def supremum() -> float:
         signed = shares * random.choice([-1.0, 1.0], len(data))
-        return radius * norm.dual(sp.coo_array((signed, (data.rows, data.cols)), data.shape))
+        return radius * norm.dual(data.cells.adjoint(signed))
 
     return Estimate.of([supremum() for _ in range(draws)])

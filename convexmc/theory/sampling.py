@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Matrix, Shape, Vector, finite_array, nonnegative, require
-from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.arrays import (
+    Matrix,
+    Shape,
+    Vector,
+    finite_array,
+    nonnegative,
+    require_count,
+    require_room,
+    weight_array,
+)
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import WeightedTraceNorm
-from convexmc.problem.norms.base import MAX_DENSE_CELLS
 from convexmc.problem.observations import Observations, require_observations
 
 Seed: TypeAlias = int | np.random.Generator
+
+_DRAW_YOURSELF = "draw the indices yourself and pass them to Observations"
 
 
 class Distribution:
     """The chance p(i, j) of drawing each cell, in proportion to the given n × m matrix."""
 
     def __init__(self, chances: ArrayLike) -> None:
-        given = finite_array("chances", chances, 2)
-        require("chances", given, given >= 0, "must not be negative")
-        if not given.any():
-            raise ValueError("chances must hold at least one positive number")
+        given = weight_array("chances", chances, 2)
         self.chances: Matrix = given / given.sum()
 
     @classmethod
@@ -37,15 +42,15 @@ class Distribution:
     def product(cls, p: ArrayLike, q: ArrayLike) -> Distribution:
         """p(i, j) ∝ p_i·q_j: the row and the column are drawn independently."""
         given = WeightedTraceNorm(p, q)
-        _require_dense(len(given.p), len(given.q))
+        require_room(len(given.p), len(given.q), _DRAW_YOURSELF)
         return cls(np.outer(given.p, given.q))
 
     @classmethod
     def two_block(cls, small: int, large: int) -> Distribution:
         """Two square blocks on the diagonal, each drawn half the time and uniformly within."""
-        _require_count("small", small)
-        _require_count("large", large)
-        _require_dense(small + large, small + large)
+        require_count("small", small)
+        require_count("large", large)
+        require_room(small + large, small + large, _DRAW_YOURSELF)
         chances = np.zeros((small + large, small + large))
         chances[:small, :small], chances[small:, small:] = 1 / small**2, 1 / large**2
         return cls(chances)
@@ -67,7 +72,7 @@ class Distribution:
         Each draw gets normal noise of its own, with standard deviation `noise`.
         """
         y, random = self._matrix("target", target), np.random.default_rng(seed)
-        _require_count("size", size)
+        require_count("size", size)
         cells = random.choice(y.size, size, p=self.chances.ravel())
         values = y.take(cells) + nonnegative("noise", noise) * random.normal(size=size)
         rows, cols = np.divmod(cells, y.shape[1])
@@ -106,22 +111,7 @@ def transductive_split(data: Observations, seed: Seed = 0) -> tuple[Observations
 
 def random_signal(n: int, rank: int = 2, seed: Seed = 0) -> Matrix:
     """An n × n matrix with random singular vectors, equal singular values and mean square 1."""
-    _require_count("rank", rank)
-    if rank > n:
-        raise ValueError(f"rank must be at most n = {n}, got {rank}")
-    _require_dense(n, n)
+    require_count("rank", rank, most=n)
+    require_room(n, n, _DRAW_YOURSELF)
     u, v = np.linalg.qr(np.random.default_rng(seed).normal(size=(2, n, rank)))[0]
     return u @ v.T * (n / np.sqrt(rank))
-
-
-def _require_count(name: str, count: int) -> None:
-    if not (isinstance(count, Integral) and count > 0):
-        raise ValueError(f"{name} must be a positive integer, got {count}")
-
-
-def _require_dense(n: int, m: int) -> None:
-    if n * m > MAX_DENSE_CELLS:
-        raise TooLargeError(
-            f"a dense {n:,} x {m:,} array is past the limit of {MAX_DENSE_CELLS:,} cells; "
-            "draw the indices yourself and pass them to Observations"
-        )

@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
-from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.norms.weights import Weights
 from convexmc.problem.rounding import Bounds
-
-#: The most cells that any function here will hold in one dense array (1.6 GB).
-MAX_DENSE_CELLS = 200_000_000
 
 #: The relative accuracy of a norm or a dual norm, unless the caller asks for another.
 TOL = 1e-8
@@ -82,17 +76,6 @@ class Norm(ABC):
                 )
         if any(side.fixed != self.fixed for side in self.weight_set(shape)):
             raise ValueError(f"the weight sets of {kind.__name__} do not suit its base class")
-
-
-def dense_matrix(matrix: Any) -> Matrix:
-    """A dense or sparse matrix as a dense array of finite numbers, with at least one cell."""
-    if sp.issparse(matrix) and matrix.shape[0] * matrix.shape[-1] > MAX_DENSE_CELLS:
-        raise TooLargeError(
-            f"evaluating a norm needs a dense copy, and {matrix.shape} is past the limit of "
-            f"{MAX_DENSE_CELLS:,} cells; leave out the empty rows and columns"
-        )
-    checked = checked_matrix(matrix)
-    return checked.toarray() if sp.issparse(checked) else checked
 
 
 def check_tol(tol: float) -> None:

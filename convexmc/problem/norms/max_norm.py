@@ -8,10 +8,9 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
 from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.factors import as_factors
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
+from convexmc.linalg.operand import as_factors, checked_matrix, dense_matrix
+from convexmc.problem.norms.base import TOL, Norm, check_tol, line_lengths, unproven
 from convexmc.problem.norms.max_dual import dual_norm
 from convexmc.problem.norms.max_proof import MaxNormProof, least_tol, prove
 from convexmc.problem.norms.weights import Simplex, Weights

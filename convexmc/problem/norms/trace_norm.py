@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,16 +16,16 @@ from convexmc.linalg.arrays import (
     Matrix,
     Shape,
     Vector,
-    finite_array,
     index_vector,
     nonnegative,
-    require,
+    require_same_length,
+    weight_array,
 )
 from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lanczos import gram_enclosures
 from convexmc.linalg.lowrank import svd
-from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.norms.base import TOL, Norm, check_tol, dense_matrix, line_lengths, unproven
+from convexmc.linalg.operand import checked_matrix, dense_matrix
+from convexmc.problem.norms.base import TOL, Norm, check_tol, line_lengths, unproven
 from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.problem.rounding import Bounds, normalized
@@ -110,15 +109,13 @@ class WeightedTraceNorm(SingularValueNorm):
     name = "weighted"
 
     def __init__(self, p: ArrayLike, q: ArrayLike) -> None:
-        self.p: Vector = _checked_weights("p", p)
-        self.q: Vector = _checked_weights("q", q)
+        self.p: Vector = weight_array("p", p)
+        self.q: Vector = weight_array("q", q)
 
     @classmethod
     def smoothed(cls, p: ArrayLike, q: ArrayLike, alpha: float = 0.5) -> WeightedTraceNorm:
         """Given marginals, mixed with uniform ones: α·p_i/Σp + (1 − α)/n, and q likewise."""
-        return cls._from_marginals(
-            p, q, alpha, lambda share: alpha * share + (1 - alpha) / len(share)
-        )
+        return cls(*(alpha * share + (1 - alpha) / len(share) for share in _shares(p, q, alpha)))
 
     @classmethod
     def empirical(cls, data: Observations, alpha: float = 0.5) -> WeightedTraceNorm:
@@ -133,12 +130,8 @@ class WeightedTraceNorm(SingularValueNorm):
     def geometric(cls, data: Observations, alpha: float = 0.5) -> WeightedTraceNorm:
         """p_i = (row i's share of the observations)^α·(1/n)^(1 − α), and q likewise."""
         require_observations(data)
-        return cls._from_marginals(
-            data.row_totals,
-            data.col_totals,
-            alpha,
-            lambda share: share**alpha * len(share) ** (alpha - 1.0),
-        )
+        shares = _shares(data.row_totals, data.col_totals, alpha)
+        return cls(*(share**alpha * len(share) ** (alpha - 1.0) for share in shares))
 
     @classmethod
     def transductive(
@@ -147,29 +140,12 @@ class WeightedTraceNorm(SingularValueNorm):
         """As `empirical`, counted over the training and the test locations together."""
         require_observations(data)
         n, m = data.shape
-        rows, cols = (
-            index_vector("test_rows", test_rows, n),
-            index_vector("test_cols", test_cols, m),
-        )
-        if len(rows) != len(cols):
-            raise ValueError(
-                f"test_rows and test_cols must have the same length, "
-                f"got {len(rows)} and {len(cols)}"
-            )
-        return cls.smoothed(
-            data.row_totals + np.bincount(rows, minlength=n),
-            data.col_totals + np.bincount(cols, minlength=m),
-            alpha,
-        )
-
-    @classmethod
-    def _from_marginals(
-        cls, p: ArrayLike, q: ArrayLike, alpha: float, smooth: Callable[[Vector], Vector]
-    ) -> WeightedTraceNorm:
-        if nonnegative("alpha", alpha) > 1:
-            raise OptionError("{alpha} must be between 0 and 1, got {}", alpha)
-        given = cls(p, q)
-        return cls(smooth(given.p / given.p.sum()), smooth(given.q / given.q.sum()))
+        rows = index_vector("test_rows", test_rows, n)
+        cols = index_vector("test_cols", test_cols, m)
+        require_same_length(test_rows=rows, test_cols=cols)
+        p = data.row_totals + np.bincount(rows, minlength=n)
+        q = data.col_totals + np.bincount(cols, minlength=m)
+        return cls.smoothed(p, q, alpha)
 
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
         if shape != (len(self.p), len(self.q)):
@@ -218,9 +194,8 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
     return Bounds(math.sqrt(found.lower), math.sqrt(found.upper))
 
 
-def _checked_weights(name: str, weights: ArrayLike) -> Vector:
-    vector = finite_array(name, weights, 1)
-    require(name, vector, vector >= 0, "must not be negative")
-    if not vector.any():
-        raise ValueError(f"{name} must hold at least one positive weight")
-    return vector
+def _shares(p: ArrayLike, q: ArrayLike, alpha: float) -> list[Vector]:
+    """Marginals that are to be smoothed by `alpha`, each scaled to sum to 1."""
+    if nonnegative("alpha", alpha) > 1:
+        raise OptionError("{alpha} must be between 0 and 1, got {}", alpha)
+    return [side / side.sum() for side in (weight_array("p", p), weight_array("q", q))]
