@@ -84,25 +84,27 @@ class Enclosure(NamedTuple):
 
 
 def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
-    """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA, for a CSR matrix A.
+    """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA.
 
-    Let Q be an orthonormal basis for the guide. In the basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If
-    C ⪯ βI then G is at most the same matrix with βI for C, whose largest eigenvalue depends only on
-    H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a loose β will do, however
-    closely their eigenvalues crowd.
+    A is in CSR or CSC form. Let Q be an orthonormal basis for the guide. In the basis [Q, Q⊥],
+    G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI for C, whose largest
+    eigenvalue depends only on H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a
+    loose β will do, however closely their eigenvalues crowd.
     """
     basis, wide = orthonormal(guide), tall.T
     image = wide @ (tall @ basis)
     head = basis.T @ image
     coupling = np.asarray(np.linalg.qr(image - basis @ head, mode="r"))
     rounding = _BASIS_ERROR * (2 * len(head) + 1)
+    arrow, tail = np.zeros((2 * len(head),) * 2), np.arange(len(head), 2 * len(head))
+    arrow[:, : len(head)] = np.vstack([head, coupling])  # eigvalsh reads the lower triangle
 
     def top(beta: float) -> float:
-        arrow = np.block([[head, coupling.T], [coupling, beta * np.eye(len(coupling))]])
+        arrow[tail, tail] = beta
         return float(np.linalg.eigvalsh(arrow).max(initial=beta)) * (1 + rounding)
 
     inside = float(np.linalg.eigvalsh(head).max(initial=0.0))
-    seed = digest(tall.shape, tall.indptr, tall.indices, tall.data)
+    seed = digest(tall.format, tall.shape, tall.indptr, tall.indices, tall.data)
     for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
         yield Enclosure(max(inside, ritz), top(ritz), top(beta), rounding)
 
@@ -120,7 +122,10 @@ def _root(gaps: Vector, level: float) -> float:
     log_e = level / len(gaps)
     for _ in range(32):
         e = max(math.exp(log_e), 1e-300)
-        log_e -= (float(np.log(e + gaps).sum()) - level) / float((e / (e + gaps)).sum())
+        step = (float(np.log(e + gaps).sum()) - level) / float((e / (e + gaps)).sum())
+        log_e -= step
+        if step < 1e-9:  # the next would be lost to rounding
+            break
     return math.exp(log_e)
 
 

@@ -48,13 +48,17 @@ class SingularValueNorm(Norm):
         check_tol(tol)
         z = checked_matrix(matrix)
         a, b = self._roots(z.shape)
-        if abs(z[a[:, 0] == 0]).sum() or abs(z[:, b[:, 0] == 0]).sum():
+        if sparse := sp.issparse(z):
+            entries, roots = z.data, a.repeat(np.diff(z.indptr)) * b.take(z.indices)
+        else:
+            entries, roots = z, a * b.T
+        if entries[roots == 0].any():
             return np.inf
-        scaled = z * (1 / np.where(a > 0, a, 1)) * (1 / np.where(b > 0, b, 1)).T
-        if not sp.issparse(scaled):
+        scaled = entries / np.where(roots > 0, roots, 1)
+        if not sparse:
             return float(np.linalg.norm(scaled, 2))
-        tall = (scaled if z.shape[0] >= z.shape[1] else scaled.T).tocsr()
-        tall.data, unit = normalized(tall.data)
+        z.data, unit = normalized(scaled)
+        tall = z if z.shape[0] >= z.shape[1] else z.T
         lower, upper = spectral_norm(tall, np.zeros((min(z.shape), 0)), tol)
         if upper - lower > tol * upper:
             raise unproven("the dual norm", unit * lower, unit * upper, tol)
@@ -180,7 +184,7 @@ def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Boun
 
 
 def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
-    """Bounds on the largest singular value of a CSR matrix whose entries are at most about 1.
+    """Bounds on the largest singular value of a sparse matrix with entries of at most about 1.
 
     The upper one is within `tol` of the best that the guide allows, if Lanczos or LAPACK can tell.
     """
