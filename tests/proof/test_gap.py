@@ -122,3 +122,21 @@ def test_a_tol_that_rounding_puts_out_of_reach_is_named_with_its_floor(problem, 
     assert tol < found.floor <= found.gap * 1.5
     assert len(found.history) < 200
     assert cm.solve(problem, tol=10 * found.floor).certified
+
+
+@pytest.mark.parametrize("form", ["penalized", "ball", "budget"])
+@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3])
+def test_a_quick_proof_of_an_optimum_is_as_tight_as_was_asked(form, tol):
+    # Noise, of which a large lam fits little: the loss is nearly all of the objective.
+    y = np.random.default_rng(0).normal(size=(320, 300))
+    u, s, vt = np.linalg.svd(y, full_matrices=False)
+    lam, data, norm = s[5], cm.Observations.from_dense(y), cm.TraceNorm()
+    root = np.sqrt(s[:5] - lam)
+    left, right = u[:, :5] * root, vt[:5].T * root
+    dual = (left @ right.T - y).ravel()
+    problem = {
+        "penalized": cm.Penalized(data, norm, lam),
+        "ball": cm.NormBall(data, norm, root @ root),
+        "budget": cm.MinNorm(data, norm, dual @ dual / 2),
+    }[form]
+    assert cm.certify(problem, cm.Candidate(left, right, dual), tol).gap <= tol
