@@ -48,7 +48,7 @@ def exact_fit(data: Observations, model: Model) -> tuple[float, Solution] | None
     columns = Centering.fit(scaled, "mean", scale=True)
     sizes = np.where(columns.col_scales > 0, columns.col_scales, np.abs(columns.col_offsets))
     for r in range(1, highest + 1):
-        misses = scaled.values - data.cells.apply(u[:, :r] * s[:r], vt[:r].T)
+        misses = scaled.values - problem.operator.apply(u[:, :r] * s[:r], vt[:r].T)
         errors = Centering.fit(scaled.with_values(misses), "none", scale=True).col_scales  # RMS
         if (errors <= _EXACT * sizes).all():
             determined = _spans(known, vt[:r].T) and _spans(known.T, u[:, :r])

@@ -189,7 +189,7 @@ class _Path:
         turned_up = self._record(predictions, gain=best_gain, start=(first.left, first.right))
 
         problem = first.problem
-        loss = problem.total_loss(problem.data.cells.apply(first.left, first.right))
+        loss = problem.total_loss(problem.operator.apply(first.left, first.right))
         wanted = _SHARE_OF_LOSS * loss / first.objective if first.objective else _LOOSEST
         self._tol = min(max(wanted, TIGHTEST), _LOOSEST)
         recent, earlier = self._errors[-_PATIENCE:], self._errors[:-_PATIENCE]
@@ -219,7 +219,7 @@ def largest_gain(solution: Solution) -> float:
 
     It undoes all that the norm shrank them by, so it is the most that a gain may be.
     """
-    if not solution.problem.loss.quadratic:
+    problem = solution.problem
+    if not problem.loss.quadratic:
         return 1.0
-    data = solution.problem.data
-    return gain(data.cells.apply(solution.left, solution.right), data.values, data.weights)
+    return gain(problem.operator.apply(solution.left, solution.right), problem.fit.y, problem.fit.w)

@@ -17,10 +17,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge, leading_part
-from convexmc.problem.forms import (
-    NormBall,
-    Problem,
-)
+from convexmc.problem.forms import NormBall, Problem
 from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, dual_norm_bound
@@ -58,10 +55,7 @@ def likely_cause(finding: Finding) -> Cause | None:
 
     This may take several solves, which share the time that the finding has left.
     """
-    if not finding.seconds_left:
-        return None
-    case = _Case(finding)
-    if case.tol < _TIGHTEST:
+    if not finding.seconds_left or (case := _Case(finding)).tol < _TIGHTEST:
         return None
     for test in _transposed, _pasted, _parameter, _data, _norm, _rank_capped, _stopped_early:
         cause = test(case)
@@ -76,10 +70,10 @@ class _Case:
     """A wrong candidate, and what several tests need to know about it."""
 
     def __init__(self, finding: Finding) -> None:
-        self.finding, self.problem, data = finding, finding.problem, finding.problem.data
+        self.finding, self.problem = finding, finding.problem
         self.effort = Effort(finding.seconds_left, _ITERATIONS)
         self.tol = min(_EXPLAINED * max(finding.excess.lower, finding.violation.lower), _LOOSEST)
-        self.x = data.cells.apply(finding.left, finding.right)
+        self.x = self.problem.operator.apply(finding.left, finding.right)
         self.part = leading_part(self.problem, finding.left, finding.right)
         self.rank = self.part.left.shape[1]
 
@@ -107,7 +101,7 @@ def _transposed(case: _Case) -> Cause | None:
 
 def _pasted(case: _Case) -> Cause | None:
     data = case.problem.data
-    cell = data.cells.groups.cell
+    cell = case.problem.operator.groups.cell
     once = (np.bincount(cell)[cell] == 1) & (data.weights > 0)
     y = data.values[once]
     if not y.any() or np.abs(case.x[once] - y).max() > _SINGLE * np.abs(y).max():
@@ -147,9 +141,8 @@ def _parameter(case: _Case) -> Cause | None:
     ]
     for value, remark in [*guesses, (estimate, f"not {given:.6g}")]:
         if (other := _changed(problem, **{name: value})) is not None and case.solves(other):
-            return Cause(
-                name, f"the candidate is optimal for {name} = {value:.6g}, {remark}", other
-            )
+            explanation = f"the candidate is optimal for {name} = {value:.6g}, {remark}"
+            return Cause(name, explanation, other)
     return None
 
 
@@ -206,7 +199,7 @@ def _norm(case: _Case) -> Cause | None:
     for described, norm in norms.items():
         other = _changed(problem, norm=norm)
         if other is not None and other.bounded != "loss":  # a budget ignores the norm's scale
-            other = _changed(other, **{other.parameter[0]: _best_parameter(case, other)})
+            other = _changed(other, **{other.parameter_name: _best_parameter(case, other)})
         if other is not None and case.solves(other):
             name, value = other.parameter
             explanation = f"the candidate is optimal for {described}, at {name} = {value:.6g}"
@@ -248,7 +241,7 @@ def _stopped_early(case: _Case) -> Cause | None:
     left = np.hstack([case.part.left, -optimum.left])
     right = np.hstack([case.part.right, optimum.right])
     total = data.weights.sum()
-    seen = data.weights @ np.square(data.cells.apply(left, right)) / total
+    seen = data.weights @ np.square(case.problem.operator.apply(left, right)) / total
     rows, cols = ((f.T * w) @ f for f, w in ((left, data.row_totals), (right, data.col_totals)))
     anywhere = np.vdot(rows, cols) / total**2
     if not 0 < seen < _HIDDEN * anywhere:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -71,8 +71,8 @@ class Finding:
     right: Matrix
     tol: float
     evaluation: Evaluation
-    certificate: Certificate = field(kw_only=True)
-    seconds_left: float = field(kw_only=True)
+    certificate: Certificate
+    seconds_left: float
 
     @property
     def excess(self) -> Bounds:
@@ -110,17 +110,12 @@ def judge(
     rough = not problem.norm.fixed and len(left) + len(right) > _SLOW_LINES
     evaluation, best = effort.evaluate(problem, left, right, 0.9 if rough else _FINEST * tol), None
 
-    def found(best: Certificate) -> Finding:
-        seconds = effort.seconds_left
-        return Finding(
-            problem, left, right, tol, evaluation, certificate=best, seconds_left=seconds
-        )
-
     for proof in _certificates(problem, left, right, tol, effort, reference):
-        finding = found(best := proof if best is None else combine(best, proof))
+        best = proof if best is None else combine(best, proof)
+        finding = Finding(problem, left, right, tol, evaluation, best, effort.seconds_left)
         if rough and finding.verdict != Verdict.OPTIMAL and finding.seconds_left:
             evaluation, rough = effort.evaluate(problem, left, right, _FINEST * tol), False
-            finding = found(best)
+            finding = replace(finding, evaluation=evaluation, seconds_left=effort.seconds_left)
         if finding.verdict != Verdict.UNDECIDED or not finding.seconds_left:
             break
     return finding

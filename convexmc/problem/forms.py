@@ -169,9 +169,7 @@ class Form(ABC):
     # The same problem in other terms.
 
     @abstractmethod
-    def rescaled(
-        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
-    ) -> Problem:
+    def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
         """This problem with other parts, whose loss and norm are these over their units.
 
         A parameter that is far larger than makes any difference is cut down to one that has the
@@ -196,7 +194,7 @@ class Form(ABC):
         norm = self.norm.restricted(data.shape, rows, cols)
         return replace(cast("Problem", self), data=fewer, norm=norm), rows, cols
 
-    def _norm_of_move(self, sizes: Vector) -> Bounds:
+    def norm_of_move(self, sizes: Vector) -> Bounds:
         """`Norm.of_cells` for a sparse matrix that moves each entry x_t by sizes[t]."""
         data, once = self.data, self.fit.best.distinct
         size = self.norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
@@ -237,14 +235,12 @@ class Penalized(Form):
         drop = value + self.fit.conjugate((1 - back) * z)
         return self.lam / (1 - back * slack / max(slack, drop))
 
-    def rescaled(
-        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
-    ) -> Problem:
+    def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
         # X = 0 is optimal from the dual norm of the loss's slope there, and this is above that.
-        p, q = (math.sqrt(weights.min()) for weights in norm.weights(data.shape))
-        ample = 2 * float(np.abs(Fit(data, loss).gradient(np.zeros(len(data)))).sum()) / p / q
+        p, q = (math.sqrt(weights.min()) for weights in norm.weights(fit.data.shape))
+        ample = 2 * float(np.abs(fit.gradient(0 * fit.y)).sum()) / p / q
         lam = min(self.lam * (norm_unit / loss_unit), ample or 1.0)
-        return Penalized(data, norm, max(lam, sys.float_info.min), loss)  # it may have underflowed
+        return Penalized(fit.data, norm, max(lam, sys.float_info.min), fit.loss)  # lest it be 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -276,7 +272,7 @@ class NormBall(Form):
         """0 if the ball holds X plus a sparse move to entries that have no loss."""
         if norm < self.radius and upper < self.gap_scale(0.0):
             best = self.fit.best
-            move = self._norm_of_move(np.abs(best.nearest(x) - x) + error).upper
+            move = self.norm_of_move(np.abs(best.nearest(x) - x) + error).upper
             fits = best.attained and not len(best.conflicts)
             if fits and (norm + move) * (1 + 2 * EPS) <= self.radius:
                 return 0.0
@@ -300,11 +296,9 @@ class NormBall(Form):
         rounding = self.total_loss(perfect + _NEGLIGIBLE * (mean - perfect))
         return spread, max(EPS / 2 * spread, min(rounding, _NEGLIGIBLE * spread))  # never NaN
 
-    def rescaled(
-        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
-    ) -> Problem:
-        ample = _AMPLE * norm.of_cells(data.rows, data.cols, data.values, data.shape)
-        return NormBall(data, norm, min(self.radius / norm_unit, ample or 1.0), loss)
+    def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
+        ample = _AMPLE * norm.of_cells(fit.data.rows, fit.data.cols, fit.y, fit.data.shape)
+        return NormBall(fit.data, norm, min(self.radius / norm_unit, ample or 1.0), fit.loss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -356,8 +350,8 @@ class MinNorm(Form):
         if not self.fit.exact:
             return _overshoot(loss, self.budget)
         residual = np.abs(self.fit.repaired(x, 0.0) - x)
-        least = self._norm_of_move(np.maximum(residual - error, 0)).lower
-        pairs = (least, norm.upper), (self._norm_of_move(residual + error).upper, norm.lower)
+        least = self.norm_of_move(np.maximum(residual - error, 0)).lower
+        pairs = (least, norm.upper), (self.norm_of_move(residual + error).upper, norm.lower)
         shares = Bounds(*(_ratio(c, min(a + 2 * c, self._spread_norm)) for c, a in pairs))
         return shares.widened(SUM_ERROR)
 
@@ -370,19 +364,18 @@ class MinNorm(Form):
         fit, budget = self.fit, self.budget
         if norm == 0 and self.loss_at_zero <= budget * (1 + BUDGET_ERROR):
             return 0.0
-        c = self._norm_of_move(np.abs(fit.repaired(x, budget) - x) + error).upper
+        c = self.norm_of_move(np.abs(fit.repaired(x, budget) - x) + error).upper
         v = _ratio(c, self._spread_norm) if fit.exact else fit.most_loss(x, error) / budget - 1
         return max(norm + 2 * c, (norm + c) / (1 - min(v, 0.5))) * (1 + SUM_ERROR)
 
     @cached_property
     def _spread_norm(self) -> float:
         mean = np.full(len(self.data), self.fit.centre)
-        return self._norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)).lower or math.inf
+        return self.norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)).lower or math.inf
 
-    def rescaled(
-        self, data: Observations, norm: Norm, loss: Loss, loss_unit: float, norm_unit: float
-    ) -> Problem:
-        return MinNorm(data, norm, min(self.budget, 2 * self.loss_at_zero) / loss_unit, loss)
+    def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
+        budget = min(self.budget, 2 * self.loss_at_zero)
+        return MinNorm(fit.data, norm, budget / loss_unit, fit.loss)
 
 
 def _overshoot(value: Bounds, limit: float) -> Bounds:

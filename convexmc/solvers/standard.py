@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import Indices, Matrix, Vector, power_of_two
+from convexmc.linalg.arrays import Indices, Matrix, Shape, power_of_two
+from convexmc.problem.fit import Fit
 from convexmc.problem.forms import Lines, Problem
 from convexmc.problem.norms import Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate
+
+T = TypeVar("T")
+Pair = tuple[Matrix, Matrix]
 
 
 class Standard:
@@ -26,14 +32,9 @@ class Standard:
     def __init__(self, given: Problem) -> None:
         self._given, data = given, given.data
         kept = slice(None) if data.weights.all() else np.flatnonzero(data.weights)
-        lines = [
-            _renumber(index[kept], size)
-            for index, size in zip((data.rows, data.cols), data.shape, strict=True)
-        ]
-        self._sides = (0, 1) if len(lines[0][0]) >= len(lines[1][0]) else (1, 0)
-        self._ids = [lines[side][0] for side in self._sides]
-        rows, cols = (lines[side][1] for side in self._sides)
-        shape = len(self._ids[0]), len(self._ids[1])
+        (row_ids, rows), (col_ids, cols) = _renumber(data.rows[kept]), _renumber(data.cols[kept])
+        self._ids, self._transposed = (row_ids, col_ids), len(row_ids) < len(col_ids)
+        (rows, cols), shape = self._turned(rows, cols), self._turned(len(row_ids), len(col_ids))
         order = np.argsort(Cells(rows, cols, shape).flat)
         self._order = order if isinstance(kept, slice) else kept[order]
 
@@ -46,7 +47,7 @@ class Standard:
         norm: Norm = given.norm
         side_units = [1.0, 1.0]
         if norm.fixed:
-            p, q = self._pick(norm.weights(data.shape))
+            p, q = self._pick(*norm.weights(data.shape))
             side_units = [power_of_two(float(p.mean())), power_of_two(float(q.mean()))]
             norm = WeightedTraceNorm(p / side_units[0], q / side_units[1])
         tilt = math.sqrt(side_units[1]) / math.sqrt(side_units[0])  # keeps the factors balanced
@@ -56,16 +57,16 @@ class Standard:
 
         values, weights = values / unit, weights / weight_unit
         data = Observations(rows[order], cols[order], values, shape, weights, copy=False)
-        self.problem = given.rescaled(data, norm, loss, loss_unit, norm_unit)
+        self.problem = given.rescaled(Fit(data, loss), norm, loss_unit, norm_unit)
 
     def lower(self, candidate: Candidate) -> Candidate:
         """A candidate for the given problem, as one for the standard problem."""
-        left, right = self._pick((candidate.left, candidate.right))
+        left, right = self._pick(candidate.left, candidate.right)
         return Candidate(
             left / self._factor_units[0],
             right / self._factor_units[1],
             candidate.dual[self._order] / self._dual_unit,
-            None if candidate.weights is None else self._pick(candidate.weights),
+            candidate.weights and self._pick(*candidate.weights),
         )
 
     def lift(self, candidate: Candidate) -> Candidate:
@@ -73,46 +74,41 @@ class Standard:
         dual = np.zeros(len(self._given.data))
         dual[self._order] = candidate.dual
         dual *= self._dual_unit
-        left, right = self._spread((candidate.left, candidate.right), self._factor_units)
-        weights = None
-        if not self._given.norm.fixed and candidate.weights is not None:
-            weights = self._spread(candidate.weights, (1.0, 1.0))
-        return Candidate(left, right, dual, weights)
+        a, b = self._factor_units
+        left = np.multiply(candidate.left, a, dtype=float)
+        right = np.multiply(candidate.right, b, dtype=float)
+        weights = None if self._given.norm.fixed else candidate.weights
+        return Candidate(*self._spread(left, right), dual, weights and self._spread(*weights))
 
-    def _pick(self, pair: tuple[Matrix, Matrix]) -> tuple[Matrix, Matrix]:
-        return pair[self._sides[0]][self._ids[0]], pair[self._sides[1]][self._ids[1]]
+    def _turned(self, first: T, second: T) -> tuple[T, T]:
+        return (second, first) if self._transposed else (first, second)
 
-    def _spread(
-        self, pair: tuple[Vector, Vector], units: tuple[float, float]
-    ) -> tuple[Matrix, Matrix]:
-        full = {
-            side: _embedded(np.multiply(part, unit, dtype=float), ids, self._given.data.shape[side])
-            for side, ids, part, unit in zip(self._sides, self._ids, pair, units, strict=True)
-        }
-        return full[0], full[1]
+    def _pick(self, left: Matrix, right: Matrix) -> Pair:
+        return self._turned(left[self._ids[0]], right[self._ids[1]])
+
+    def _spread(self, left: Matrix, right: Matrix) -> Pair:
+        return _embedded(self._turned(left, right), self._ids, self._given.data.shape)
 
 
 def expanded(problem: Problem, candidate: Candidate) -> Candidate:
     """A candidate for `problem.compact`, as one for `problem`: with zeros in the empty lines."""
-    (compact, rows, cols), (n, m) = problem.compact, problem.data.shape
+    (compact, *lines), shape = problem.compact, problem.data.shape
     if compact is problem:
         return candidate
-    left, right, weights = candidate.left, candidate.right, candidate.weights
-    weights = weights and (_embedded(weights[0], rows, n), _embedded(weights[1], cols, m))
-    return Candidate(_embedded(left, rows, n), _embedded(right, cols, m), candidate.dual, weights)
+    left, right = _embedded((candidate.left, candidate.right), lines, shape)
+    weights = candidate.weights and _embedded(candidate.weights, lines, shape)
+    return Candidate(left, right, candidate.dual, weights)
 
 
-def _embedded(part: Matrix, lines: Lines, size: int) -> Matrix:
-    """`size` rows, with `part` in the given ones and zeros in the rest."""
-    whole = np.zeros((size, *part.shape[1:]))
-    whole[lines] = part
-    return whole
+def _embedded(pair: Pair, lines: Sequence[Lines], shape: Shape) -> Pair:
+    """A pair of factors or weights for `shape`: `pair` in the given lines, and 0 in the rest."""
+    left, right = (np.zeros((size, *pair[0].shape[1:])) for size in shape)
+    left[lines[0]], right[lines[1]] = pair
+    return left, right
 
 
-def _renumber(index: Indices, size: int) -> tuple[Indices, Indices]:
+def _renumber(index: Indices) -> tuple[Indices, Indices]:
     """The lines in use, most observed first, and `index` in that numbering."""
-    counts = np.bincount(index, minlength=size)
-    ids = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    position = np.empty(size, dtype=np.int64)
-    position[ids] = np.arange(len(ids))
-    return ids, position[index]
+    counts = np.bincount(index)
+    order = np.argsort(-counts, kind="stable")
+    return order[: np.count_nonzero(counts)], np.argsort(order)[index]
