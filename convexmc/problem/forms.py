@@ -28,7 +28,7 @@ from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
 from convexmc.problem.norms.weights import Weights
 from convexmc.problem.observations import Observations, require_observations
-from convexmc.problem.operator import Cells
+from convexmc.problem.operator import Cells, renumbered
 from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, Bounds
 from convexmc.problem.validation import check_loss, check_sizes
 
@@ -189,7 +189,7 @@ class Form(ABC):
         data = self.data
         if data.row_totals.all() and data.col_totals.all():
             return None
-        (rows, i), (cols, j) = (_in_use(index) for index in (data.rows, data.cols))
+        (rows, i), (cols, j) = renumbered(data.rows), renumbered(data.cols)
         fewer = Observations(i, j, data.values, (len(rows), len(cols)), data.weights, copy=False)
         norm = self.norm.restricted(data.shape, rows, cols)
         return replace(cast("Problem", self), data=fewer, norm=norm), rows, cols
@@ -385,12 +385,6 @@ def _overshoot(value: Bounds, limit: float) -> Bounds:
 
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.inf if part else 0.0
-
-
-def _in_use(index: Indices) -> tuple[Indices, Indices]:
-    """The lines that occur, and `index` with those numbered from 0."""
-    used = np.bincount(index) > 0
-    return np.flatnonzero(used), (np.cumsum(used) - 1)[index]
 
 
 Problem: TypeAlias = Penalized | NormBall | MinNorm

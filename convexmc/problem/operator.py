@@ -74,3 +74,12 @@ class Cells:
     def groups(self) -> Groups:
         """The observations, grouped by cell."""
         return Groups(*np.unique(self.flat, return_index=True, return_inverse=True)[1:])
+
+
+def renumbered(index: Indices) -> tuple[Indices, Indices]:
+    """The rows or columns that occur, most frequent first, and `index` in that numbering."""
+    counts = np.bincount(index)
+    ids = np.flatnonzero(counts)
+    ids, position = ids[np.argsort(-counts[ids], kind="stable")], np.empty_like(counts)
+    position[ids] = np.arange(len(ids))
+    return ids, position[index]

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import Indices, Matrix, Shape, power_of_two
+from convexmc.linalg.arrays import Matrix, Shape, power_of_two
 from convexmc.problem.fit import Fit
 from convexmc.problem.forms import Lines, Problem
 from convexmc.problem.norms import Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
-from convexmc.problem.operator import Cells
+from convexmc.problem.operator import Cells, renumbered
 from convexmc.proof.certificate import Candidate
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Standard:
     def __init__(self, given: Problem) -> None:
         self._given, data = given, given.data
         kept = slice(None) if data.weights.all() else np.flatnonzero(data.weights)
-        (row_ids, rows), (col_ids, cols) = _renumber(data.rows[kept]), _renumber(data.cols[kept])
+        (row_ids, rows), (col_ids, cols) = renumbered(data.rows[kept]), renumbered(data.cols[kept])
         self._ids, self._transposed = (row_ids, col_ids), len(row_ids) < len(col_ids)
         (rows, cols), shape = self._turned(rows, cols), self._turned(len(row_ids), len(col_ids))
         order = np.argsort(Cells(rows, cols, shape).flat)
@@ -105,10 +105,3 @@ def _embedded(pair: Pair, lines: Sequence[Lines], shape: Shape) -> Pair:
     left, right = (np.zeros((size, *pair[0].shape[1:])) for size in shape)
     left[lines[0]], right[lines[1]] = pair
     return left, right
-
-
-def _renumber(index: Indices) -> tuple[Indices, Indices]:
-    """The lines in use, most observed first, and `index` in that numbering."""
-    counts = np.bincount(index)
-    order = np.argsort(-counts, kind="stable")
-    return order[: np.count_nonzero(counts)], np.argsort(order)[index]
