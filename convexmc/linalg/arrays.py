@@ -30,12 +30,12 @@ def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDA
     try:
         if hasattr(array, "isna"):
             array = np.where(array.isna(), np.nan, array)
-        masked: Any = np.ma.asarray(array)
-        if masked.dtype.kind in "cMm":
-            raise TypeError(f"got {masked.dtype}")
-        result = np.array(masked.data, dtype=np.float64, copy=copy or None)
-        if masked.mask is not np.ma.nomask:
-            result = np.where(masked.mask, np.nan, result)
+        given: Any = array if isinstance(array, np.ndarray) else np.ma.asarray(array)
+        if given.dtype.kind in "cMm":
+            raise TypeError(f"got {given.dtype}")
+        result = np.array(given, dtype=np.float64, copy=copy or None)
+        if np.ma.is_masked(given):
+            result = np.where(given.mask, np.nan, result)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
     if result.ndim != ndim:

@@ -65,7 +65,7 @@ class Fit:
 
     def conjugate(self, z: Vector) -> float:
         """c(z) = sup over x of ⟨z, x⟩ − f(x), for a feasible z."""
-        return float(np.sum([terms.sum() for terms, *_ in self._conjugates(z)]))
+        return float(np.add.reduce([terms.sum() for terms, *_ in self._conjugates(z)]))
 
     def conjugate_bound(self, z: Vector) -> float:
         """c(z), rounded up. Dividing z_t by w_t moves a term by about ε·|z_t·y_t|."""
@@ -73,7 +73,7 @@ class Fit:
         for terms, z_t, y, w in self._conjugates(z):
             y = np.abs(y)
             sums.append((terms.sum(), np.abs(terms).sum() + np.abs(z_t) @ y, w @ (1 + y)))
-        total, size, tiny = (np.sum(column) for column in zip(*sums, strict=True))
+        total, size, tiny = (np.add.reduce(column) for column in zip(*sums, strict=True))
         return float(total + SUM_ERROR * size + UNDERFLOW * (1 + tiny))
 
     def least_loss(self, x: Vector, error: Vector) -> float:
@@ -143,7 +143,7 @@ class Fit:
 
     def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
         parts = blocks(self.y, self.w, *vectors)
-        return float(np.sum([terms(*part).sum() for part in parts]))
+        return float(np.add.reduce([terms(*part).sum() for part in parts]))
 
 
 class ExactFit(Fit):
