@@ -26,9 +26,10 @@ def run(options: Options, solver: str = "auto") -> str:
         solution = cm.solve(problem, solver, time_limit=limit, strict=False)
         other = cm.solve(problem, second, max_iter=steps, time_limit=limit, strict=False)
         times.append(solution.seconds)
-        solvers[solution.solver] += solution.certified
+        in_time = solution.certified and solution.seconds <= limit
+        solvers[solution.solver] += in_time
         tight += other.gap <= 100 * TOL
-        if not solution.certified:
+        if not in_time:
             failed.append(f"{seed} (gap {solution.gap:.0e})")
         lower, upper = (
             max(solution.lower_bound, other.lower_bound),

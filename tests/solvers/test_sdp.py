@@ -12,6 +12,7 @@ import pytest
 import scs
 
 import convexmc as cm
+from benchmarks.random_problems import random_problem
 from convexmc.problem.operator import Cells
 from convexmc.solvers import sdp
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries
@@ -69,6 +70,17 @@ def test_a_budget_on_values_with_a_large_offset_is_certified():
     random = np.random.default_rng(0)
     data = cm.Observations.from_dense(101_325 + random.normal(size=(6, 5)))
     assert cm.solve(cm.MinNorm(data, cm.TraceNorm(), 0.1), "sdp", max_iter=20).certified
+
+
+@pytest.mark.parametrize("seed", [500_093, 500_115, 2612])
+def test_a_ball_whose_multiplier_is_far_from_1_is_certified(seed):
+    assert cm.solve(random_problem(seed), "sdp", max_iter=12).certified
+
+
+def test_the_multiplier_of_a_ball_is_the_lam_with_the_same_answer():
+    program = Program(cm.NormBall(SHRINK.data, cm.TraceNorm(), 6), objective_unit=10)
+    assert clarabel_dual(program.cvxpy, np.inf)
+    assert program.lam() == pytest.approx(2)  # diag(5, 4, 3), lowered by 2, has norm 6
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ MAX_FACTOR_ENTRIES = 10_000_000
 
 _MAX_BATCHES = 400
 _CLEAN_BATCHES = 5  # in which SCS may certify an answer of low rank, before any other is offered
-_LEAST_UNIT = 1e-12  # of the objective, lest dividing by it overflow
+_SHARES = 1.0, 0.1, 0.01  # of λ, as the objective's unit: Clarabel stalls if its dual is too small
+_LEAST_LAM = 1e-10  # a ball that does not bind has λ = 0, which is no unit
 
 
 def size(data: Observations) -> int:
@@ -51,17 +52,27 @@ def require(problem: Problem) -> None:
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-    """Yield candidates from each batch of SCS, and once from Clarabel. Neither takes a start."""
+    """Yield candidates from each batch of SCS and each run of Clarabel. Neither takes a start."""
     # The block is as large as the values, and the residuals at most as large as their spread. With
     # an offset these differ widely, and a unit half way between them suits both libraries best.
-    spread = math.sqrt(np.mean(np.square(problem.data.values - problem.fit.centre)))
-    program = Program(problem, math.sqrt(spread), max(problem.norm_term.low or 1, _LEAST_UNIT))
-    # Clarabel's turn comes when SCS has had about half of the time that Clarabel will need.
+    unit = math.sqrt(np.mean(np.square(problem.data.values - problem.fit.centre))) ** 0.5
+    # With the objective over λ, the block's multiplier is as large as the norm's weights.
+    program = Program(problem, unit, max(problem.norm_term.low or 1.0, _LEAST_LAM))
+    batches = scs_batches(program.cvxpy, problem.weight_set[0].centre.mean(), settings.deadline)
+    # Clarabel's turn comes when SCS has had about half of the time that one run of it will need.
     entries = factor_entries(problem.operator)
     turn = 2 * entries // size(problem.data) ** 3 if entries <= MAX_FACTOR_ENTRIES else None
-    # Over that unit the block's multiplier has the norm's weights on its diagonal.
-    batches = scs_batches(program.cvxpy, problem.weight_set[0].centre.mean(), settings.deadline)
     for batch, found in zip(range(_MAX_BATCHES), batches, strict=False):
         yield from map(Iterate, program.candidates(batch >= _CLEAN_BATCHES) if found else [start])
-        if batch == turn and clarabel_dual(program.cvxpy, settings.deadline):
-            yield from map(Iterate, program.candidates(any_rank=True))
+        if batch == turn:
+            yield from map(Iterate, _by_clarabel(problem, unit, program.lam(), settings.deadline))
+
+
+def _by_clarabel(problem: Problem, unit: float, lam: float, deadline: float) -> Iterator[Candidate]:
+    """Each run rescales the objective by the λ that the one before it found."""
+    for share in _SHARES:
+        program = Program(problem, unit, share * max(lam, _LEAST_LAM))
+        if not clarabel_dual(program.cvxpy, deadline):
+            return
+        yield from program.candidates(any_rank=True)
+        lam = program.lam()

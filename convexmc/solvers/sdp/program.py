@@ -95,6 +95,14 @@ class Program:
             correction = _factor(2 * self._embedded(error) * np.outer(self._roots, self._roots))
             yield self._candidate(np.hstack([w, correction]), *dual)
 
+    def lam(self) -> float:
+        """λ, the norm's multiplier. For a ball it is read from the last point, or is 1 if none."""
+        (_, low, high), slack = self._problem.norm_term, self._psd.dual_value
+        if low == high or slack is None:
+            return low or 1.0
+        total = sum(side.total for side in self._problem.weight_set)
+        return float(2 * self._objective_unit * np.trace(slack) / total)
+
     def _dual(self) -> tuple[Vector, Vector]:
         """z, and the weights [p; q], from the block's multiplier [[diag p, Z], [Zᵀ, diag q]]/2."""
         z, diagonal = -np.atleast_1d(self._observed.dual_value), self._psd.dual_value.diagonal()
