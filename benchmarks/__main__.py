@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import (
     audit,
+    hard,
     imputation,
     interfaces,
     kernels,
@@ -29,6 +30,7 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
     "ratings": ratings.against_peers,
     "weighted": ratings.weighted,
     "max-norm": ratings.max_norm,
+    "hard": hard.kinds,
     "exact": scale.exact,
     "scale": scale.scale,
     "100x100": partial(small.every_combination, side=100, count=3000),

@@ -34,7 +34,7 @@ def against_peers(options: Options) -> Iterator[Row]:
                 yield {"input": row, "lam": lams[row], **race(problem, options)}
 
 
-def race(problem: cm.Penalized, options: Options) -> Row:
+def race(problem: cm.Penalized, options: Options, to_gap: bool = True) -> Row:
     """Our times and the peers'. True errors are measured from our certified objective."""
     seconds, solution = options.solve(problem)
     row: Row = {"rank": solution.rank, "convexmc to gap": our_time(seconds, solution)}
@@ -49,7 +49,7 @@ def race(problem: cm.Penalized, options: Options) -> Row:
     def accurate(trial: Trial) -> bool:
         return error(trial) <= TOL
 
-    def to_gap(peer: str, finish: Finish) -> Row:
+    def gap_cells(peer: str, finish: Finish) -> Row:
         return {
             f"{peer} to gap": peer_time(finish, f"gap {finish.trial.gap:.0e}"),
             f"speed-up on {peer}": Speedup.of(finish, seconds, solution.certified),
@@ -68,10 +68,11 @@ def race(problem: cm.Penalized, options: Options) -> Row:
             answer = peers.cmfrec(problem, niter=iterations, use_float=single, **settings)
             return peers.score(problem, answer)
 
-        finish = fewest(cmfrec, proven, cap)
-        if not finish.sufficient and finish.trial.gap < _SINGLE_FLOOR:
-            finish = fewest(partial(cmfrec, single=False), proven, cap)
-        row |= to_gap("cmfrec", finish)
+        if to_gap:
+            finish = fewest(cmfrec, proven, cap)
+            if not finish.sufficient and finish.trial.gap < _SINGLE_FLOOR:
+                finish = fewest(partial(cmfrec, single=False), proven, cap)
+            row |= gap_cells("cmfrec", finish)
         theirs, own = fewest(cmfrec, accurate, cap), loosest(ours, accurate, _LOOSE_TOLS)
         row["convexmc to error"] = duration(own.trial.seconds)
         row["cmfrec to error"] = peer_time(theirs, f"error {error(theirs.trial):.0e}")
@@ -80,7 +81,9 @@ def race(problem: cm.Penalized, options: Options) -> Row:
         with tempfile.TemporaryDirectory() as folder:
             run = peers.SoftImpute(problem, rank, options.rscript, Path(folder))
             cap = options.cap(options.softimpute_cap, seconds)
-            row |= to_gap("softImpute", fewest(lambda n: peers.score(problem, run(n)), proven, cap))
+            row |= gap_cells(
+                "softImpute", fewest(lambda n: peers.score(problem, run(n)), proven, cap)
+            )
     return row
 
 
