@@ -11,7 +11,7 @@ NORMS = ["trace", "weighted", "max"]
 FORMS = ["penalized", "ball", "budget"]
 EVERY_KIND = list(itertools.product(NORMS, cm.LOSSES, FORMS))
 #: The solvers that are meant to reach any tolerance, unlike the textbook ones.
-EXACT_SOLVERS = ["proximal", "factored", "sdp"]
+EXACT_SOLVERS = ["proximal", "factored", "interior", "sdp"]
 
 
 def solvers_for(norm):

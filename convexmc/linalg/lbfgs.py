@@ -8,66 +8,78 @@ function shifts under it.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import Vector
+from convexmc.linalg.arrays import Matrix, Vector
 
 _ARMIJO = 1e-4
 _CURVATURE = 0.9  # a step is long enough once the slope has fallen to this share
-_NOISE = 1e3  # roundings by which two values of the function may differ and still count as equal
+_NOISE = 300  # roundings in the value of a function that sums many terms
 _TRIALS = 25
 
 
-class Lbfgs:
-    """Minimise a differentiable function, which returns its value and gradient, from `point`.
+class _Evaluated(Protocol):
+    factors: Matrix
+    value: float
+
+    @property
+    def gradient(self) -> Matrix: ...
+
+
+_Point = TypeVar("_Point", bound=_Evaluated)
+
+
+def rounding(point: _Evaluated) -> float:
+    """By how much another value may differ from this point's and still count as equal."""
+    return _NOISE * float(np.finfo(point.factors.dtype).eps) * abs(point.value)
+
+
+class Lbfgs(Generic[_Point]):
+    """Minimise a differentiable function from `point`, which is what the function returns.
 
     `precondition(g, out)` writes M·g to `out`, for a positive definite M near the inverse Hessian.
     """
 
     def __init__(
-        self,
-        function: Callable[[Vector], tuple[float, Vector]],
-        point: Vector,
-        memory: int,
-        precondition: Callable[[Vector, Vector], object] = np.positive,
+        self, point: _Point, memory: int, precondition: Callable[[Matrix, Matrix], object]
     ) -> None:
-        self._function, self._precondition, self.point = function, precondition, point
+        self._precondition, size, dtype = precondition, point.factors.size, point.factors.dtype
         # Row 0 is M·g. Row 2i + 1 is a step s_i, and row 2i + 2 is M·y_i, for the change y_i that
         # the step made to g.
-        self._rows = np.empty((2 * memory + 1, len(point)), dtype=point.dtype)
+        self._rows = np.empty((2 * memory + 1, size), dtype=dtype)
         self._inverse = np.zeros((memory, memory))  # of R, with R_ij = s_i·y_j unless j is older
         self._yy = np.zeros((memory, memory))  # y_i·M·y_j
         self._sy = np.zeros(memory)
         self._count, self._scale = 0, 0.5
-        self.refresh()
+        self.resume(point)
 
     @property
     def residual(self) -> float:
         """g·M·g: about twice the fall that is left."""
         return abs(float(self._products[0]))
 
-    def refresh(self) -> None:
-        """Evaluate the function again, after a change that left its curvature much as it was."""
-        self.value, self.gradient = self._function(self.point)
-        self._precondition(self.gradient, self._rows[0])
-        self._products = self._stored() @ self.gradient
+    def resume(self, point: _Point) -> None:
+        """Go on from `point`, of a function whose curvature is much like the last one's."""
+        self.point = point
+        self._precondition(point.gradient, self._rows[0].reshape(point.factors.shape))
+        self._products = self._stored() @ point.gradient.ravel()
 
-    def step(self) -> bool:
-        """Move to a better point, at which the function was last called. False if there is none."""
-        mix = self._mix()
+    def step(self, function: Callable[[Matrix], _Point]) -> bool:
+        """Move to a better point. False if there is none."""
+        start, mix = self.point, self._mix()
         direction, slope = mix @ self._stored(), float(mix @ self._products)
-        noise = _NOISE * float(np.finfo(self.point.dtype).eps) * abs(self.value)
+        noise = rounding(start)
         length, short, long = 1.0, 0.0, np.inf
         for trial in range(_TRIALS if slope < 0 else 0):
             step = direction if length == 1 else length * direction
-            point = self.point + step
-            value, gradient = self._function(point)
-            end_slope = float(direction @ gradient)
-            # Where rounding hides the fall, the trapezoid rule on the two slopes measures it.
-            fall = value - self.value
-            if abs(fall) <= noise:
-                fall = length * (slope + end_slope) / 2
+            point = function(start.factors + step.reshape(start.factors.shape))
+            fall = point.value - start.value
+            if fall <= noise:
+                end_slope = float(direction @ point.gradient.ravel())
+                if fall >= -noise:  # rounding hides the fall, so the trapezoid rule measures it
+                    fall = length * (slope + end_slope) / 2
             if not fall <= _ARMIJO * length * slope:
                 long = length
                 guess = -slope * length / (2 * (fall - slope * length))  # the parabola's minimum
@@ -76,10 +88,8 @@ class Lbfgs:
                 short = length
                 length = min(4 * length, (short + long) / 2)
             else:
-                self._remember(step, gradient, length * (end_slope - slope))
-                self.point, self.value, self.gradient = point, value, gradient
+                self._remember(step, point, length * (end_slope - slope))
                 return True
-        self.refresh()
         return False
 
     def _stored(self) -> Vector:
@@ -96,16 +106,16 @@ class Lbfgs:
         mix[2::2] = scale * a
         return mix
 
-    def _remember(self, step: Vector, gradient: Vector, sy: float) -> None:
-        """Store the step, which led to `gradient`. Each y enters as a difference of products."""
+    def _remember(self, step: Vector, point: _Point, sy: float) -> None:
+        """Store the step, which led to `point`. Each y enters as a difference of products."""
         rows, before, slot = self._rows, self._products, self._count % len(self._sy)
-        change = rows[2 * slot + 2]
+        change, gradient = rows[2 * slot + 2], self.point.gradient.ravel()
         rows[2 * slot + 1], change[:] = step, rows[0]
-        self._precondition(gradient, rows[0])
+        self._precondition(point.gradient, rows[0].reshape(point.factors.shape))
         np.subtract(rows[0], change, out=change)
-        self._count += 1
-        self._products = self._stored() @ gradient
-        yy = float(self._products[2 * slot + 2] - change @ self.gradient)
+        self.point, self._count = point, self._count + 1
+        self._products = self._stored() @ point.gradient.ravel()
+        yy = float(self._products[2 * slot + 2] - change @ gradient)
         if not (sy > 0 and yy > 0):  # the function is not convex here, so what was learnt is void
             self._count, self._products = 0, self._products[:1]
             return

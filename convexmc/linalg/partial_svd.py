@@ -99,16 +99,3 @@ def extend(basis: Matrix, block: Matrix) -> Matrix:
             return new
     # Part of the block lay inside the basis; Householder QR fills in other directions.
     return np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
-
-
-def shrink(
-    left: Matrix, core: Matrix, right: Matrix, threshold: float
-) -> tuple[Matrix, Vector, Matrix]:
-    """Lower each singular value of left @ core @ right.T by `threshold`; drop those not above it.
-
-    `left` and `right` have orthonormal columns. The result is an SVD, as (U, s, V).
-    """
-    u, s, vt = np.linalg.svd(core, full_matrices=False)
-    rank = int(np.count_nonzero(s > threshold))
-    u, v = u[:, :rank].astype(left.dtype), vt[:rank].T.astype(right.dtype)
-    return left @ u, s[:rank] - threshold, right @ v

@@ -40,8 +40,9 @@ class Fit:
         return self._sum(lambda y, w, u: w * self.loss.value(u, y), x)
 
     def value(self, x: Vector) -> float:
-        """f(x)."""
-        return self.total_loss(x)
+        """f(x), for solvers: `total_loss` is the sum whose rounding the proofs allow for."""
+        parts = blocks(x, self.y, self.w)
+        return sum(float((w * self.loss.value(u, y)).sum()) for u, y, w in parts)
 
     def gradient(self, x: Vector) -> Vector:
         """z_t = w_t·ℓ′(x_t, y_t): a subgradient of f, wherever f is finite."""

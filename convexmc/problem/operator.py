@@ -66,6 +66,16 @@ class Cells:
         return self.adjoint(h).tocsr()
 
     @property
+    def ends(self) -> Indices:
+        """Each observation's row and column, as two nodes. The rows' nodes are numbered first."""
+        return np.array([self.rows, self.shape[0] + self.cols])
+
+    def graph(self) -> sp.csr_array:
+        """The adjacency matrix of those nodes, which the observations join."""
+        ends, size = self.ends, sum(self.shape)
+        return sp.csr_array((np.ones(ends.size), (ends.ravel(), ends[::-1].ravel())), (size, size))
+
+    @property
     def flat(self) -> Indices:
         """The position of each observation's cell in X.ravel()."""
         return self.rows * np.int64(self.shape[1]) + self.cols

@@ -1,42 +1,67 @@
-"""The table of solvers, and what "auto" picks from it."""
+"""The table of solvers, and what "auto" does with it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cache
+
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
-from convexmc.solvers import factored, proximal, sdp
-from convexmc.solvers.protocol import Solver
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers import interior, sdp
+from convexmc.solvers.interior.cliques import chain
+from convexmc.solvers.lowrank import loop
+from convexmc.solvers.protocol import Iterate, Settings, Solver
 from convexmc.solvers.textbook import TEXTBOOK
 
 #: Every solver by name. The command line and the contract tests read this table.
 SOLVERS: dict[str, Solver] = {
-    "proximal": Solver(proximal.iterate, proximal.require),
-    "factored": Solver(factored.iterate, caps_rank=True),
+    "proximal": Solver(loop.proximal, loop.require_fixed_weights),
+    "factored": Solver(loop.factored, caps_rank=True),
+    "interior": Solver(interior.iterate, interior.require),
     "sdp": Solver(sdp.iterate, sdp.require),
     **TEXTBOOK,
 }
-_FASTEST_FIRST = ("proximal", "factored", "sdp")  # see docs/benchmarks.md
-# Nobody asked for the SDP when "auto" falls back on it, so it must be over in a minute or so.
-_FALLBACK_SIZE, _FALLBACK_OBSERVATIONS = 60, 2000
+
+# Most problems need less of a first-order solver than this, which is 1,000 steps on a tiny one, or
+# than this many steps of the interior-point method cost. The rest may need far more.
+_LEAST_WORK, _NEWTON_STEPS = 5e8, 2
 
 
-def choose(problem: Problem, name: str, max_rank: int | None) -> list[str]:
-    """The solvers to run: each after the first only if the one before it stalls."""
+def choose(problem: Problem, name: str, max_rank: int | None) -> str:
+    """The solver to begin with, once it has accepted the problem."""
     if name == "auto":
-        return [name for name in _FASTEST_FIRST if _applies(problem, name, max_rank)]
+        return "proximal" if problem.norm.fixed and max_rank is None else "factored"
     if name not in SOLVERS:
         raise ValueError(f"unknown solver {name!r}; choose from auto, {', '.join(SOLVERS)}")
     if max_rank is not None and not SOLVERS[name].caps_rank:
         raise OptionError('the {} solver cannot cap the rank; use {solver:"factored"}', name)
     SOLVERS[name].require(problem)
-    return [name]
+    return name
 
 
-def _applies(problem: Problem, name: str, max_rank: int | None) -> bool:
-    data = problem.data
-    if name == "sdp" and (sdp.size(data) > _FALLBACK_SIZE or len(data) > _FALLBACK_OBSERVATIONS):
-        return False
-    try:
-        return bool(choose(problem, name, max_rank))
-    except ValueError:
-        return False
+def stages(
+    name: str, auto: bool, problem: Problem, start: Candidate, settings: Settings
+) -> Iterator[tuple[str, Iterator[Iterate]]]:
+    """The solvers' iterates, by name. Each is to be followed only if the one before falls short.
+
+    With `auto`, a slow first-order solver gives way to the interior-point method if the problem
+    suits that, and goes on from where it was if that fails.
+    """
+    iterates = SOLVERS[name].iterate(problem, start, settings)
+    if auto and settings.max_rank is None:
+        newton_work = cache(lambda: chain(problem).work)
+
+        def while_quick() -> Iterator[Iterate]:
+            for one in iterates:
+                yield one
+                if one.work > _LEAST_WORK and newton_work() < min(
+                    one.work / _NEWTON_STEPS, interior.MAX_WORK
+                ):
+                    return
+
+        yield name, while_quick()
+        if newton_work() >= interior.MAX_WORK:
+            return
+        yield "interior", SOLVERS["interior"].iterate(problem, start, settings)
+    yield name, iterates

@@ -6,18 +6,17 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import nonnegative
+from convexmc.linalg.arrays import nonnegative, require_count
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Form, Problem
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
-from convexmc.solvers.choice import SOLVERS, choose
+from convexmc.solvers.choice import choose, stages
 from convexmc.solvers.estimate import rounding_floor
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
@@ -61,24 +60,22 @@ def solve(
     began = time.perf_counter()
     check_request(problem, tol)
     for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
-        if limit is not None and not (isinstance(limit, Integral) and limit > 0):
-            raise OptionError("{" + name + "} must be a positive integer, got {}", limit)
+        if limit is not None:
+            require_count(name, limit)
     deadline = math.inf if time_limit is None else began + nonnegative("time_limit", time_limit)
     settings = Settings(tol, max_rank, deadline)
-    names = choose(problem, solver, max_rank)
+    credited = choose(problem, solver, max_rank)
     first = starting_candidate(problem, start, max_rank)
     compact = problem.compact[0]
     standard = Standard(compact)
 
     run = _Run(compact, standard, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
-    credited = names[0]
-    for name in names:
+    begin = standard.problem, standard.lower(first), settings
+    for name, iterates in stages(credited, solver == "auto", *begin):
         before = run.best.gap
         # A trial point that overflows is rejected by the solver, or else by the certificate.
         with np.errstate(all="ignore"):
-            status = run.follow(
-                SOLVERS[name].iterate(standard.problem, standard.lower(first), settings)
-            )
+            status = run.follow(iterates)
         credited = name if run.best.gap < before else credited
         if status != Status.STALLED:
             break
@@ -156,7 +153,7 @@ class _Run:
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
         for latest in iterates:
-            candidate, estimate = latest
+            candidate, estimate, _ = latest
             unproven = [*(old for old in unproven[:1] if old.estimate < estimate), latest]
             limit, hopeful = self._limit(), not estimate > worth_proving
             if limit or hopeful or progress.paused or progress.stalled:

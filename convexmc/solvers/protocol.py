@@ -29,6 +29,8 @@ class Iterate(NamedTuple):
 
     candidate: Candidate
     estimate: float = math.nan
+    #: About how many multiplications the solver has spent, if it counts them.
+    work: float = 0.0
 
 
 def _accept(problem: Problem) -> None:

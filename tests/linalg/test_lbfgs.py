@@ -1,5 +1,7 @@
 """L-BFGS, against the textbook update and on functions whose minimum is known."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,7 @@ from scipy.optimize import rosen, rosen_der
 
 from convexmc.linalg.lbfgs import Lbfgs
 
+Point = namedtuple("Point", "factors value gradient")
 CURVATURES = np.geomspace(1, 100, 12)
 
 
@@ -14,23 +17,27 @@ def bowl(x):
     return CURVATURES @ x**2 / 2, CURVATURES * x
 
 
+def points(function):
+    return lambda x: Point(x, *function(x))
+
+
 def minimise(function, start):
-    search = Lbfgs(function, start, 5)
+    search = Lbfgs(points(function)(start), 5, np.positive)
     for _ in range(400):
-        if not search.step():
+        if not search.step(points(function)):
             break
-    return search.point
+    return search.point.factors
 
 
 @pytest.mark.parametrize("metric", [np.eye(12), np.diag(CURVATURES**-0.3) + 0.02])
 @pytest.mark.parametrize("memory", [1, 3, 20])
 def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, metric):
-    search = Lbfgs(bowl, np.ones(12), memory, lambda g, out: np.matmul(metric, g, out))
+    search = Lbfgs(points(bowl)(np.ones(12)), memory, lambda g, out: np.matmul(metric, g, out))
     steps = []
     for _ in range(10):
-        point, gradient = search.point.copy(), search.gradient.copy()
-        assert search.step()
-        assert search.residual == pytest.approx(search.gradient @ metric @ search.gradient)
+        point, _, gradient = search.point
+        assert search.step(points(bowl))
+        assert search.residual == pytest.approx((g := search.point.gradient) @ metric @ g)
         inverse = metric
         if steps:
             y = CURVATURES * steps[-1]
@@ -39,7 +46,7 @@ def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, met
             y = CURVATURES * s
             project = np.eye(12) - np.outer(s, y) / (s @ y)
             inverse = project @ inverse @ project.T + np.outer(s, s) / (s @ y)
-        steps.append(search.point - point)
+        steps.append(search.point.factors - point)
         direction = -inverse @ gradient
         unit = direction / np.linalg.norm(direction)
         assert_allclose(steps[-1] / np.linalg.norm(steps[-1]), unit, atol=1e-9)
@@ -62,4 +69,4 @@ def test_it_backs_away_from_where_the_function_is_not_a_number():
 
 
 def test_there_is_no_step_from_a_minimum():
-    assert not Lbfgs(bowl, np.zeros(12), 5).step()
+    assert not Lbfgs(points(bowl)(np.zeros(12)), 5, np.positive).step(points(bowl))

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from convexmc.linalg.partial_svd import PlusLowRank, extend, leading_vectors, partial_svt, shrink
+from convexmc.linalg.partial_svd import PlusLowRank, extend, leading_vectors, partial_svt
 
 
 def with_spectrum(values):
@@ -43,7 +43,7 @@ def test_an_extension_is_orthogonal_even_if_the_block_lies_in_the_basis(n, outsi
 @pytest.mark.parametrize(("threshold", "kept"), [(0.5, [4.5, 2.5, 0.5]), (2, [3, 1]), (6, [])])
 def test_shrinking_lowers_each_singular_value(threshold, kept):
     core, _ = with_spectrum([5, 3, 1])
-    u, s, v = shrink(np.eye(8), core, np.eye(3), threshold)
+    u, s, v = partial_svt(core, threshold, np.eye(3), np.zeros((3, 0)), 0)[0]
     assert_allclose(s, kept)
     assert_allclose(core @ v, u * (s + threshold), atol=1e-13)
 

@@ -1,5 +1,6 @@
 """What `solve` promises whichever solver runs: limits, history, repeatability, no side effects."""
 
+import itertools
 import pickle
 import random
 import signal
@@ -210,16 +211,31 @@ def test_bad_settings_get_an_error_that_names_the_cause(change, message):
         cm.solve(**{"problem": skewed_problem(), **change})
 
 
-@pytest.mark.parametrize(("side", "certified"), [(5, True), (100, False)])
-def test_a_stalled_solve_falls_back_on_the_sdp_only_where_that_is_quick(
-    side, certified, monkeypatch
-):
-    for name in "proximal", "factored":
-        monkeypatch.setitem(cm.SOLVERS, name, Solver(lambda problem, start, settings: iter(())))
-    problem = cm.Penalized(
-        cm.Observations(range(side), range(side), [1] * side), cm.TraceNorm(), 0.5
-    )
-    assert cm.solve(problem, strict=False).certified == certified
+def endless_zeros(problem, start, settings):
+    """A first-order solver that gets nowhere, at great cost."""
+    return (Iterate(start, 1.0, 1e9 * k) for k in itertools.count(1))
+
+
+@pytest.mark.parametrize(("side", "certified"), [(5, True), (120, False)])
+def test_auto_turns_to_the_interior_point_method_only_where_that_fits(side, certified, monkeypatch):
+    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(endless_zeros))
+    problem = cm.Penalized(cm.Observations.from_dense(np.ones((side, side))), cm.TraceNorm(), 0.5)
+    solution = cm.solve(problem, strict=False)
+    assert (solution.certified, solution.solver == "interior") == (certified, certified)
+    assert not cm.solve(problem, "proximal", strict=False).certified
+
+
+def test_auto_goes_on_from_where_it_was_if_the_interior_point_method_fails(monkeypatch):
+    problem, real = skewed_problem(), cm.SOLVERS["proximal"]
+    alone, calls = cm.solve(problem), []
+
+    def costly(*arguments):
+        return (one._replace(work=1e12) for one in real.iterate(*arguments))
+
+    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(costly))
+    monkeypatch.setitem(cm.SOLVERS, "interior", Solver(lambda *_: iter(calls.append(1) or ())))
+    solution = cm.solve(problem)
+    assert (calls, solution.solver, len(solution.history)) == ([1], "proximal", len(alone.history))
 
 
 def test_an_sdp_whose_observations_would_exhaust_2_gb_is_refused():

@@ -9,8 +9,6 @@ import convexmc as cm
 from benchmarks.inputs import generated
 from benchmarks.random_problems import random_problem
 from benchmarks.sweep import holds_densely
-from convexmc.solvers.multipliers.fit import Fit
-from convexmc.solvers.standard import Standard
 from convexmc.testing import planted_problem
 
 FIRST_ORDER = [
@@ -184,13 +182,3 @@ def test_a_solution_whose_dual_cancels_in_each_cell_is_a_good_start():
 
 def test_the_max_norm_certifies_when_errors_sit_between_rows_with_no_multiplier():
     assert holds_densely(cm.solve(random_problem(10_007), "factored", max_iter=40))
-
-
-def test_a_multiplier_that_comes_in_late_leaves_the_gradient_as_it_was():
-    problem = Standard(cm.Penalized(sparse_sample(), cm.TraceNorm(), 1)).problem
-    y, weights = problem.data.values, np.ones(sum(problem.data.shape))
-    fit, x = Fit(problem, -y, leniency=1), y + 1e-3
-    for slope, direct in ((1.0, True), (1e-3, False)):
-        fit.tune(slope, weights, np.float64)
-        fit(x)
-        assert (fit.direct, fit.z) == (direct, pytest.approx(x - y))

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.solvers.protocol import Solver
@@ -40,14 +38,15 @@ def _needs(*needs: _Need, dense: bool = False) -> Callable[[Problem], None]:
     """Refuses a problem that lacks one of these, or is too large for a `dense` method."""
 
     def require(problem: Problem) -> None:
-        advice = 'use {solver:"proximal"}' if problem.norm.fixed else 'use {solver:"factored"}'
+        other = OptionError('{solver:"proximal"}' if problem.norm.fixed else '{solver:"factored"}')
         if unmet := [words for words, holds in needs if not holds(problem)]:
-            raise OptionError(f"this method needs {' and '.join(unmet)}; {advice}")
-        n, m = np.count_nonzero(problem.data.row_totals), np.count_nonzero(problem.data.col_totals)
+            raise OptionError("this method needs {}; use {}", " and ".join(unmet), other)
+        n, m = problem.compact[0].data.shape
         if dense and n * m > MAX_CELLS:
             raise TooLargeError(
-                f"{n:,} x {m:,} is too large for a dense SVD at every step, whose limit is "
-                f"{MAX_CELLS:,} cells; {advice}, which never forms the matrix"
+                "{:,} x {:,} is too large for a dense SVD at every step, whose limit is {:,} "
+                "cells; use {}, which never forms the matrix",
+                *(n, m, MAX_CELLS, other),
             )
 
     return require

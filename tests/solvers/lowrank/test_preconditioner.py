@@ -5,10 +5,9 @@ import pytest
 
 import convexmc as cm
 from benchmarks.inputs import generated
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.multipliers.lagrangian import Lagrangian
-from convexmc.solvers.multipliers.preconditioner import Preconditioner
-from convexmc.solvers.multipliers.subspace import GUARD, Search
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.lowrank.preconditioner import Preconditioner
+from convexmc.solvers.lowrank.subspace import dual_weights, search
 from convexmc.solvers.standard import Standard
 
 
@@ -17,15 +16,20 @@ def at_the_optimum(norm, share):
     data = generated(70, 50, 700)
     problem = Standard(cm.Penalized(data, norm, share * cm.lam_max(data, norm))).problem
     solution = cm.solve(problem, tol=1e-10)
-    start = Candidate(solution.left, solution.right, solution.dual)
-    lagrangian, factors = Lagrangian(problem, start, False), np.vstack([start.left, start.right])
-    lagrangian.advance(problem.lam)
-    lagrangian(lagrangian.tune(factors))
+    factors, penalties = np.vstack([solution.left, solution.right]), Penalties(problem, True)
+    guesses = solution.certificate.candidate.weights or (None, None)
+    p = np.hstack(
+        [side.feasible(own) for side, own in zip(problem.weight_set, guesses, strict=True)]
+    )
+    x = solution.predict(problem.data.rows, problem.data.cols)
+    point, h = penalties.point(factors, x, Multipliers(solution.dual, p, problem.lam), np.ones(3))
+    block = np.random.default_rng(0).normal(size=(len(solution.right), 16))
+    found = search(penalties.pattern, factors, point.z, dual_weights(point, point.z, 1e-6), block)
     matrices = []
-    for subspace in (None, Search(lagrangian)(factors, GUARD, 1e-6)):
-        apply, rows = Preconditioner(lagrangian, factors, subspace), np.empty((factors.size,) * 2)
+    for subspace in (None, found):
+        apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
         for unit, row in zip(np.eye(factors.size), rows, strict=True):
-            apply(unit, row)
+            apply(unit.reshape(factors.shape), row.reshape(factors.shape))
         matrices.append(rows)
     return problem, solution, matrices
 

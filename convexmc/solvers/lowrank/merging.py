@@ -15,7 +15,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.problem.forms import Problem
-from convexmc.problem.losses import Squared
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate
@@ -30,7 +29,7 @@ def merged(
     """The solver's iterates for a trace-norm problem in standard form, where such rows are last."""
     data, (n, m) = problem.data, problem.data.shape
     singles = int(np.count_nonzero(np.bincount(data.rows) == 1))
-    if singles < _WORTHWHILE or problem.loss != Squared():
+    if singles < _WORTHWHILE or not problem.loss.quadratic:
         return solver(problem, start)
     row, cell, (p, q) = n - singles, len(data) - singles, problem.norm.weights(data.shape)
     alike = np.column_stack([data.cols[cell:], data.weights[cell:], p[row:]])
@@ -56,4 +55,4 @@ def merged(
 
     norm = WeightedTraceNorm(np.append(p[:row], groups[:, 2]), q)
     iterates = solver(replace(problem, data=fewer, norm=norm), turned(start, turn.T))
-    return (Iterate(turned(candidate, turn), estimate) for candidate, estimate in iterates)
+    return (one._replace(candidate=turned(one.candidate, turn)) for one in iterates)

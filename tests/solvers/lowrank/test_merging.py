@@ -5,7 +5,7 @@ import pytest
 
 import convexmc as cm
 from benchmarks.sweep import holds_densely
-from convexmc.solvers.merging import merged
+from convexmc.solvers.lowrank.merging import merged
 from convexmc.solvers.standard import Standard
 from convexmc.solvers.start import starting_candidate
 

@@ -1,0 +1,160 @@
+"""The dual problem. With c the conjugate of the fit, it is
+
+    minimise ν·c(z/ν) + ν·budget + λ·radius   subject to   S = ½·[[diag μ, Z], [Zᵀ, diag μ]] ⪰ 0,
+
+with z/ν among the loss's slopes, μ/λ in the norm's weight sets, and ν and λ in their intervals.
+The multiplier of S is the block P = [[A, X], [Xᵀ, B]] of the semidefinite program.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.problem.forms import Problem
+from convexmc.solvers.interior.cliques import Chain
+
+_DIFFERENCE = 2.0**-8  # the step of a difference quotient, over the distance to the slopes' end
+_BLOCK = 64  # rows of the Newton matrix that are gathered at a time, so that they stay in cache
+
+
+class Clique(NamedTuple):
+    """One term S_k of S, which is linear in y[unknowns].
+
+    The first of those unknowns, times their `signs`, are twice its entries (i, j). The rest, times
+    `weights`, add to twice its diagonal. The first `private` are in no later clique.
+    """
+
+    nodes: Indices
+    unknowns: Indices
+    private: int
+    i: Indices
+    j: Indices
+    signs: Vector
+    weights: Matrix
+
+    def slack(self, y: Vector) -> Matrix:
+        """S_k."""
+        entries, rest = np.split(y[self.unknowns], [len(self.i)])
+        half = np.diag(self.weights @ rest / 4)
+        np.add.at(half, (self.i, self.j), self.signs * entries / 2)
+        return half + half.T
+
+    def adjoint(self, block: Matrix) -> Vector:
+        """The gradient of ⟨block, S_k⟩ in its unknowns."""
+        return np.append(self.signs * block[self.i, self.j], block.diagonal() @ self.weights / 2)
+
+    def newton_matrix(self, w: Matrix) -> Matrix:
+        """The lower triangle of the matrix of dy ↦ adjoint(W·slack(dy)·W)."""
+        count, matrix = len(self.i), np.zeros((len(self.unknowns),) * 2)
+        for start in range(0, count, _BLOCK):
+            own, upto = (slice(k, min(start + _BLOCK, count)) for k in (start, 0))
+            a, b = w[self.i[own]] * (self.signs[own, None] / 2), w[self.j[own]]
+            i, j = self.i[upto], self.j[upto]
+            products = a.take(i, 1) * b.take(j, 1) + a.take(j, 1) * b.take(i, 1)
+            np.multiply(products, self.signs[upto], out=matrix[own, upto])
+            matrix[count:, own] = (a * b @ self.weights).T
+        matrix[count:, count:] = self.weights.T @ (w * w) @ self.weights / 4
+        return matrix
+
+
+class Dual:
+    """The problem in y = (z, the entries that neighbouring cliques trade, θ).
+
+    θ is the part of μ above λ·low, where the weights are not fixed, and then ν and λ. The linear
+    constraints are `inequalities` @ y ≥ 0, and that `equalities` @ θ stays as it starts.
+    """
+
+    def __init__(self, problem: Problem, chain: Chain) -> None:
+        self.problem, self.count, sides = problem, len(problem.data), problem.weight_set
+        self._ends, n = problem.operator.ends, problem.data.shape[0]
+        self._low, high, self.centre = (
+            np.concatenate([getattr(side, name) for side in sides])
+            for name in ("low", "high", "centre")
+        )
+        self._free = free = np.flatnonzero(self._low < high)
+        self.weights = np.zeros((len(high), len(free) + 2))  # μ = weights @ θ
+        self.weights[free, np.arange(len(free))], self.weights[:, -1] = 1, self._low
+        self.cliques = self._split(chain)
+        self.size = int(self.cliques[-1].unknowns[-1]) + 1
+        self.theta = slice(self.size - len(free) - 2, None)
+
+        far = np.full(self.count, math.inf)
+        self._slopes = problem.fit.feasible_dual(-far), problem.fit.feasible_dual(far)
+        below, above = (self._less_nu(end)[np.isfinite(end)] for end in self._slopes)
+        positive = sp.eye_array(self.size, format="csr")[self.theta]
+        self.inequalities = sp.vstack([below, -above, positive], format="csr")
+        pinned = [term.low == term.high for term in (problem.loss_term, problem.norm_term)]
+        self.equalities = np.eye(2, len(free) + 2, len(free))[pinned]
+        if len(free):  # as a sum and a difference, in which a free λ cannot swamp the rest
+            a, b = (
+                np.append(own, [0, (side.low.sum() - side.total) * (not pinned[1])])
+                for side, own in zip(sides, (free < n, free >= n), strict=True)
+            )
+            self.equalities = np.vstack([self.equalities, a + b, a - b])
+
+    def start(self) -> tuple[Vector, float]:
+        """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
+        problem, fit, y = self.problem, self.problem.fit, np.zeros(self.size)
+        size = (
+            min(problem.norm_of_move(np.abs(problem.data.values)).upper, problem.largest_norm)
+            or 1.0
+        )
+        price = problem.loss_at_zero / size
+        lam = problem.norm_term.low or price
+        nu = problem.loss_term.low or lam / price
+        # Entries below √(μ_i μ_j/(count_i·count_j))/2 leave every S_k positive definite.
+        room = np.sqrt(lam * self.centre / np.bincount(self._ends.ravel()))[self._ends].prod(axis=0)
+        y[: self.count] = nu * sum(fit.feasible_dual(end / nu) for end in (room, -room)) / 4
+        y[self.theta] = np.append(lam * (self.centre - self._low)[self._free], [nu, lam])
+        return y, lam * size
+
+    def derivatives(self, y: Vector) -> tuple[Vector, sp.csr_array]:
+        """The objective's gradient and Hessian.
+
+        Those of c come from differences, so a loss need give no more than the certificate asks of
+        it. They are exact where c is quadratic. Near the end of the slopes they are noisy, but the
+        barrier's are larger there by as much.
+        """
+        problem, nu, c = self.problem, y[-2], self.problem.fit.conjugates
+        z, (low, high) = y[: self.count] / nu, self._slopes
+        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), problem.data.weights + abs(z))
+        before, at, after = c(z - h), c(z), c(z + h)
+        h = np.maximum(((z + h) - (z - h)) / 2, 1e-150)
+        x, curvature = (after - before) / (2 * h), np.maximum(after - 2 * at + before, 0) / h / h
+        inner = self._less_nu(z)
+        gradient = x @ inner
+        gradient[-2:] += at.sum() + problem.loss_term.limit, problem.norm_term.limit
+        return gradient, inner.T @ (inner * (curvature / nu)[:, None])
+
+    def _less_nu(self, slopes: Vector) -> sp.csr_array:
+        """The matrix of y ↦ z − ν·slopes."""
+        columns = np.column_stack([np.arange(self.count), np.full(self.count, self.size - 2)])
+        entries = np.column_stack([np.ones(self.count), -slopes])
+        starts = np.arange(0, entries.size + 1, 2)
+        return sp.csr_array((entries.ravel(), columns.ravel(), starts), (self.count, self.size))
+
+    def _split(self, chain: Chain) -> list[Clique]:
+        """The cliques. Neighbours take half of μ each where they overlap, and trade any entries."""
+        cuts, places = chain.cuts, np.argsort(chain.order)[self._ends]
+        widths = [0, *np.diff(cuts)[1:-1], 0]
+        pairs = [np.array(np.triu_indices(width)) for width in widths]
+        starts = self.count + np.cumsum([0, *(pair.shape[1] for pair in pairs)])
+        traded = [np.arange(*starts[k : k + 2]) for k in range(len(pairs))]
+        theta, cliques = starts[-1] + np.arange(self.weights.shape[1]), []
+        for k in range(len(cuts) - 2):
+            nodes, own = chain.order[cuts[k] : cuts[k + 2]], np.flatnonzero(chain.owner == k)
+            later = len(nodes) - widths[k + 1]
+            i, j = np.hstack([pairs[k], places[:, own] - cuts[k], pairs[k + 1] + later])
+            unknowns = np.concatenate([traded[k], own, traded[k + 1], theta])
+            private = len(traded[k]) + len(own) if k < len(cuts) - 3 else len(unknowns)
+            signs = np.where(np.arange(len(i)) < len(traded[k]), -1.0, 1.0)
+            weights = self.weights[nodes]
+            weights[: widths[k]] /= 2
+            weights[later:] /= 2
+            cliques.append(Clique(nodes, unknowns, private, i, j, signs, weights))
+        return cliques

@@ -1,0 +1,59 @@
+"""The Newton system, factorised clique by clique."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import cholesky, solve_triangular
+
+from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.blas import all_blas_threads
+from convexmc.solvers.interior.dual import Dual
+
+_SHIFT = 16 * EPS  # added to the diagonal, relatively: a degenerate problem's matrix is singular
+
+
+class NewtonSystem:
+    """M·dy + Eᵀη = b and E·dy = 0, with E the dual's equalities.
+
+    M is the sum of `hessian`, which couples each unknown only to ν, and of each clique's Newton
+    matrix for its scaling W. Each clique eliminates its private unknowns by Cholesky, and passes
+    the Schur complement on to the next.
+    """
+
+    def __init__(self, dual: Dual, scalings: list[Matrix], hessian: sp.csr_array) -> None:
+        self._dual, self._fronts, e = dual, [], dual.equalities
+        diagonal, with_nu = hessian.diagonal(), hessian[[-2]].toarray()[0]
+        with_nu[-2], rest, last = 0.0, np.zeros(0, int), np.zeros((0, 0))
+        for clique, w in zip(dual.cliques, scalings, strict=True):
+            matrix, k = clique.newton_matrix(w), clique.private
+            own, index = clique.unknowns[:k], np.arange(k)
+            passed = np.flatnonzero(np.isin(clique.unknowns, rest))
+            matrix[np.ix_(passed, passed)] += last
+            matrix[-2, :k] += with_nu[own]
+            matrix[index, index] = (matrix[index, index] + diagonal[own]) * (1 + _SHIFT)
+            if k == len(matrix):  # M is singular along y itself, which only E rules out
+                theta = matrix[-e.shape[1] :, -e.shape[1] :]
+                theta += e.T @ (e / (np.square(e) @ (1 / theta.diagonal()))[:, None])
+            with all_blas_threads(k):
+                root = cholesky(matrix[:k, :k].T, overwrite_a=True, check_finite=False)
+                coupling = solve_triangular(root, matrix[k:, :k].T, "T", check_finite=False)
+            rest, last = clique.unknowns[k:], matrix[k:, k:] - coupling.T @ coupling
+            self._fronts.append((own, rest, root, coupling))
+        self._e = np.pad(e, ((0, 0), (dual.theta.start, 0)))
+        self._pulled = self._divide(self._e.T.copy())
+
+    def solve(self, b: Vector) -> tuple[Vector, Vector]:
+        """dy, and Eᵀη."""
+        dy = self._divide(b.copy())
+        eta = np.linalg.solve(self._e @ self._pulled, self._e @ dy)
+        return dy - self._pulled @ eta, eta @ self._e
+
+    def _divide(self, b: Matrix) -> Matrix:
+        """M⁻¹b, in place."""
+        for own, rest, root, coupling in self._fronts:
+            b[own] = solve_triangular(root, b[own], "T", check_finite=False)
+            b[rest] -= coupling.T @ b[own]
+        for own, rest, root, coupling in reversed(self._fronts):
+            b[own] = solve_triangular(root, b[own] - coupling @ b[rest], check_finite=False)
+        return b

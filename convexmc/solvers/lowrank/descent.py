@@ -1,0 +1,69 @@
+"""One run of L-BFGS on the factors at a fixed rank, with multiplier steps as they fall due."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from convexmc.linalg.lbfgs import Lbfgs
+from convexmc.solvers.lowrank import tuning
+from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers.lowrank.preconditioner import Preconditioner
+
+
+class Descent(NamedTuple):
+    """Where a run ended, and how it went."""
+
+    point: Point
+    steps: int
+    #: The squared length of each multiplier step that was taken.
+    updates: list[float]
+    #: The squared lengths of the gradient and of the next multiplier step, in the units of L.
+    residual: float
+    #: Whether rounding stopped it.
+    stuck: bool
+
+    @property
+    def error(self) -> float:
+        """The relative error of the factors, as the residual suggests it."""
+        return math.sqrt(self.residual / abs(self.point.lam * self.point.norm.value or math.inf))
+
+    @property
+    def lagging(self) -> NDArray[np.bool_]:
+        """Which terms' multipliers converged slowly, though the descent between them was easy."""
+        movements, count = np.array(self.point.movements), len(self.updates)
+        easy = count > max(tuning.EASY * self.steps, 2)
+        slow = easy and movements.sum() > self.updates[0] * tuning.SLOW**count
+        return slow & (movements > movements.sum() / 10)
+
+
+def step_work(point: Point) -> float:
+    """The cost of one step, in multiplications."""
+    return tuning.OVERHEAD + len(point.x) * point.factors.shape[1]
+
+
+def descend(
+    start: Point, metric: Preconditioner, steps: int, target: float, hold: bool, deadline: float
+) -> Descent:
+    """Take up to `steps` steps, or until the residual is `target`. `hold` keeps the multipliers."""
+    pairs = 1 + int(step_work(start) / (tuning.PAIR_COST * start.factors.size + 1))
+    search, step = Lbfgs(start, min(pairs, tuning.MOST_PAIRS), metric), 0
+    updates: list[float] = []
+    while True:
+        step, stuck = step + 1, not search.step(search.point.lagrangian)
+        movement, slope = sum(search.point.movements), search.residual
+        due = movement > 0 and not hold and (stuck or slope <= tuning.DUE * movement)
+        if (
+            step == steps
+            or movement + slope <= target
+            or (len(updates) == tuning.MAX_UPDATES if due else stuck)
+            or time.perf_counter() >= deadline
+        ):
+            return Descent(search.point, step, updates, movement + slope, stuck and not due)
+        if due:
+            updates.append(movement)
+            search.resume(search.point.updated())

@@ -1,0 +1,126 @@
+"""The outer loop: a descent at a fixed rank, a look at the spectrum, and a rank step."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.errors import OptionError
+from convexmc.problem.forms import Problem
+from convexmc.proof.certificate import Candidate
+from convexmc.solvers.estimate import estimate_gap
+from convexmc.solvers.lowrank import rank, tuning
+from convexmc.solvers.lowrank.descent import descend, step_work
+from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers.lowrank.merging import merged
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.lowrank.plan import Plan, first_lam, next_multipliers
+from convexmc.solvers.lowrank.preconditioner import Preconditioner
+from convexmc.solvers.lowrank.subspace import Subspace, dual_weights, search
+from convexmc.solvers.parts import separated
+from convexmc.solvers.protocol import Iterate, Settings
+
+_SINGLE_WEIGHT = 1e-14  # with smaller norm weights, Z̃ᵀZ̃ could overflow single precision
+_ROUNDINGS = 4  # the residual cannot fall below what errors of this many ε in x would cause
+_IDLE = 10  # iterations that are stationary and gain nothing, before giving up
+
+
+def require_fixed_weights(problem: Problem) -> None:
+    """Refuse the max norm, whose prox is as hard as the whole problem."""
+    if not problem.norm.fixed:
+        raise OptionError('the max norm has no singular value prox; use {solver:"factored"}')
+
+
+def proximal(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+    """The iterates when the rank step thresholds singular values."""
+    return merged(partial(_iterate, settings=settings, rank_step=rank.threshold), problem, start)
+
+
+def factored(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+    """The iterates when the rank step projects onto the semidefinite cone."""
+    return _iterate(problem, start, settings, rank.project)
+
+
+def _iterate(
+    problem: Problem, start: Candidate, settings: Settings, rank_step: rank.RankStep
+) -> Iterator[Iterate]:
+    """Yield the start, and then the iterate after each descent."""
+    tol, cap, (n, m) = settings.tol, settings.max_rank, problem.data.shape
+    penalties, random = Penalties(problem, cap is not None), np.random.default_rng(0)
+    pattern, plan = penalties.pattern, Plan(min(tuning.GUARD, m))
+    guesses = start.weights or (problem.data.row_totals, problem.data.col_totals)
+    p = np.hstack([s.feasible(own) for s, own in zip(problem.weight_set, guesses, strict=True)])
+    single = len(problem.data) >= tuning.SINGLE_FROM and p.min() > _SINGLE_WEIGHT
+    factors: Matrix = np.vstack(
+        [start.left, start.right], dtype=np.float32 if single else np.float64
+    )
+    x = pattern.sample(factors[:n], factors[n:])
+    subspace = search(pattern, factors, start.dual, p, random.standard_normal((m, plan.width)))
+    yield _judged(problem, factors, x, start.dual, subspace)
+
+    multipliers = Multipliers(start.dual, p, first_lam(problem, penalties, subspace))
+    point, curvature = penalties.point(factors, x, multipliers, plan.gains)
+    moved, work = rank_step(point, subspace, curvature, cap), 0.0
+    shared = False  # whether parts of the data may have come to share columns
+    while plan.idle < _IDLE:
+        if moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD):
+            whole, moved = moved, rank.packed(moved, curvature)
+            shared |= moved is not whole
+        plan = plan.for_rank(point.factors.shape[1], moved.factors.shape[1], min(m, cap or m))
+        if work:
+            multipliers = next_multipliers(problem, point, plan, tol)
+        factors, x = moved.factors, moved.x
+        if plan.rounded and factors.dtype == np.float32:
+            factors = factors.astype(np.float64)
+            x = pattern.sample(factors[:n], factors[n:])
+        point, curvature = penalties.point(factors, x, multipliers, plan.gains)
+
+        metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
+        steps = tuning.GROWING_STEPS if plan.growing and problem.norm.fixed else plan.steps
+        noise = (_ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(curvature @ np.square(x))
+        descent = descend(
+            point, metric, steps, max(plan.target, noise), plan.growing, settings.deadline
+        )
+        point, work = descent.point, work + descent.steps * step_work(point)
+        weights = dual_weights(point, penalties.repeats.totals(point.z), descent.error)
+        block = subspace.block(min(plan.width, m), random)
+        subspace = search(pattern, point.factors, point.z, weights, block)
+        result = _judged(problem, *_levelled(point), point.z, subspace)
+        moved = rank_step(point, subspace, curvature, cap)
+        if result.estimate <= tol:  # this may be the answer, and the rank step has tidied it
+            tidy = _judged(problem, *_levelled(moved), point.z, subspace)
+            result = tidy if tidy.estimate <= tol else result
+            result = separated(problem, result) if shared and cap is None else result
+        yield result._replace(work=work)
+        plan = plan.after(problem, descent, noise, result.estimate, settings)
+
+
+def _levelled(point: Point) -> tuple[Matrix, Vector]:
+    """Factors whose active rows have one length, which no other row exceeds; and their entries.
+
+    Where the weights can move, the longest row sets the norm, so its excess would be an error of
+    first order in the objective. The multipliers balance the fit's pull, so levelling leaves one
+    of second order.
+    """
+    own, a, p, n = point.lagrangian, point.a, point.p, point.lagrangian.pattern.shape[0]
+    if own.norm.penalty is None:
+        return point.factors, point.x
+    level = np.repeat([p[:n] @ a[:n], p[n:] @ a[n:]], [n, len(a) - n])
+    if own.norm_term.curvature(point.lam):  # the radius binds
+        level[:] = own.norm_term.limit / 2
+    moved = (a > level) | ((p > 0) & (a > 0))
+    factors = point.factors * np.sqrt(np.where(moved, level / a, 1)).astype(a.dtype)[:, None]
+    return factors, own.pattern.sample(factors[:n], factors[n:])
+
+
+def _judged(problem: Problem, factors: Matrix, x: Vector, z: Vector, subspace: Subspace) -> Iterate:
+    """The factors, whose entries are x, with the dual z that the subspace was found for."""
+    n, (rows, cols) = problem.data.shape[0], problem.weight_set
+    left, right, p, q = factors[:n], factors[n:], subspace.weights[:n], subspace.weights[n:]
+    d = subspace.top * math.sqrt(p.sum() / rows.total * q.sum() / cols.total)
+    estimate = estimate_gap(problem, x, problem.norm.of_factors(left, right), z, d)
+    return Iterate(Candidate(left, right, z, (p, q)), estimate)

@@ -1,0 +1,130 @@
+"""What one iteration decides for the next: lam, the multipliers, and the length of the descent.
+
+Every form is solved as the penalised one, with a lam that moves: down to the lam that was asked
+for, or to the one at which the radius or the budget is just met.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.forms import Problem
+from convexmc.solvers.lowrank import tuning
+from convexmc.solvers.lowrank.descent import Descent, step_work
+from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.lowrank.subspace import Subspace
+from convexmc.solvers.protocol import Settings
+
+_NO_SLOPE = 1e-12  # a Z with entries this small is only the rounding of slopes that cancel
+_SOME_SLOPE = 1e-3  # stands in for them
+
+
+class Plan(NamedTuple):
+    """The state of the outer loop, besides the iterate."""
+
+    #: The number of guard vectors, and whether the rank has much further to grow.
+    width: int
+    growing: bool = False
+    #: The most steps of the next descent, and the residual at which it may end.
+    steps: int = tuning.FIRST_STEPS
+    target: float = 0.0
+    #: The factors on the penalty parameters, and whether a multiplier step is due.
+    gains: Vector = np.ones(3)
+    due: bool = False
+    #: The last iterate's relative error and estimated gap, and whether rounding limited them.
+    error: float = 0.0
+    estimate: float = math.inf
+    rounded: bool = False
+    #: The least estimate so far, and how many iterations in a row were stationary and did not
+    #: halve it.
+    best: float = math.inf
+    idle: int = 0
+
+    def for_rank(self, old: int, new: int, most: int) -> Plan:
+        """The plan after a rank step. The search doubles in width while most of it is taken up."""
+        growing = old + self.width // 2 <= new < most
+        width = max(tuning.GUARD, min(2 * self.width, new) if growing else 0)
+        return self._replace(width=width, growing=growing)
+
+    def deflates(self, point: Point) -> bool:
+        """Whether the last subspace is accurate enough to precondition with, and that would pay."""
+        settled = not self.growing and self.error < tuning.DEFLATION_ERROR
+        return settled and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
+
+    def after(
+        self, problem: Problem, descent: Descent, noise: float, estimate: float, settings: Settings
+    ) -> Plan:
+        """The plan after a descent, whose residual could not have fallen below `noise`."""
+        point, tol, movement = descent.point, settings.tol, sum(descent.point.movements)
+        slow = estimate > self.estimate / 3
+        # Rounding slows a descent well before it stops it.
+        rounded = descent.stuck or descent.residual <= noise * (100 if slow else 1)
+        capped = point.factors.shape[1] == settings.max_rank and descent.error < tol
+        arrived = math.isclose(point.price, _next_lam(problem, point, tol)) and not _held(point)
+        idle = (rounded or capped) and arrived and estimate > self.best / 2
+        steps = self.steps
+        if descent.steps == steps and (slow or movement > 0):
+            steps = min(int(steps * tuning.STEP_GROWTH), tuning.MOST_STEPS)
+        # If a ball holds a perfect fit, lam falls without end, and the penalty must not follow it.
+        lagging, size = descent.lagging, point.norm.value
+        lagging[0] |= not problem.upper_after_move(point.x, 0 * point.x, size, abs(point.fit.value))
+        gains = self.gains * tuning.PENALTY_GROWTH**lagging
+        if idle:  # the rounding in z is in proportion to the penalty parameters
+            gains = np.sqrt(gains)
+        return self._replace(
+            steps=steps,
+            # The gap goes as the square root of the residual, and the next descent aims at tol/2.
+            target=descent.residual * min(tol / 2 / estimate, 1 / 3) ** 2 if estimate else 0.0,
+            gains=gains,
+            due=descent.residual <= 2 * movement,
+            error=descent.error,
+            estimate=estimate,
+            rounded=rounded,
+            best=min(self.best, estimate),
+            idle=self.idle + 1 if idle else 0,
+        )
+
+
+def first_lam(problem: Problem, penalties: Penalties, start: Subspace) -> float:
+    """A step on from the lam that the start's Z is feasible for, which the start about solves."""
+    shares = penalties.shares(start.weights)
+    unit = len(shares) / float(np.linalg.norm(shares))  # the dual norm of a Z of size 1 and rank 1
+    lam = start.top if start.top > _NO_SLOPE * unit else _SOME_SLOPE * unit
+    if asked := _asked(problem):
+        return max(lam / tuning.LAM_STRIDE, asked)
+    return lam if start.factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
+
+
+def next_multipliers(problem: Problem, point: Point, plan: Plan, tol: float) -> Multipliers:
+    """The multipliers after the descent to `point`. They wait while the rank grows."""
+    own, step = point.lagrangian, plan.due and not plan.growing
+    return Multipliers(
+        point.z if step or own.fit.penalty is None else own.fit.multiplier,
+        point.p if step else own.norm.multiplier,
+        point.price if plan.growing else _next_lam(problem, point, tol),
+    )
+
+
+def _asked(problem: Problem) -> float:
+    """The lam that the problem fixes, or 0. An exact fit has the same optimum at every lam."""
+    return 0.0 if problem.fit.exact else problem.norm_term.low / problem.loss_term.high
+
+
+def _next_lam(problem: Problem, point: Point, tol: float) -> float:
+    if asked := _asked(problem):
+        return max(point.price / tuning.LAM_STRIDE, asked)
+    # In a ball, lam costs the lower bound at most lam·radius. Below tol, it need fall no further.
+    enough = tol * abs(point.fit.value) / (2 * problem.norm_term.limit or math.inf)
+    return max(point.price, enough)
+
+
+def _held(point: Point) -> bool:
+    """Whether the multiplier of a radius or a budget would have moved further."""
+    own = point.lagrangian
+    pairs = (own.loss_term, point.nu), (own.norm_term, point.lam)
+    return any(term.low < term.high and not term.curvature(m) for term, m in pairs)

@@ -1,0 +1,71 @@
+"""An approximate inverse of the Lagrangian's Hessian in the factors.
+
+The Hessian is S on each column of W, plus the curvature of the terms. Its diagonal deals with rows
+of very different weight. What is left ill conditioned is that S is nearly singular along the
+singular vectors of Z near the threshold, where a short column of W meets little other curvature.
+Those few directions are known from the rank step, and are deflated.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.solvers.lowrank import tuning
+from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers.lowrank.subspace import Subspace
+
+
+class Preconditioner:
+    """M, at a point. It deflates only if it is given a subspace that nearly holds the factors."""
+
+    def __init__(self, point: Point, curvature: Vector, subspace: Subspace | None) -> None:
+        factors, penalty, dtype = point.factors, point.lagrangian.norm.penalty, point.x.dtype
+        p = (
+            point.p
+            if penalty is None
+            else point.p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum()
+        )
+        squares = np.square(factors)
+        fit = point.lagrangian.pattern.add_products(
+            point.nu * curvature, squares, np.zeros_like(squares)
+        )
+        self._scale = 1 / (tuning.OVERLAP * fit + (point.lam * p).astype(dtype)[:, None])
+        self._normal = self._basis = None
+        if penalty is not None:  # row i's penalty adds λρ_i·W_i W_iᵀ: Sherman and Morrison undo it
+            self._normal, rho = self._scale * factors, point.lam * penalty
+            damping = rho / (1 + rho * np.vecdot(self._normal, factors))
+            self._normal *= np.sqrt(damping).astype(dtype)[:, None]
+        if subspace is not None and factors.size:
+            self._basis, self._gain = _deflation(point, fit, subspace)
+
+    def __call__(self, gradient: Matrix, out: Matrix) -> None:
+        """Write M·gradient to `out`."""
+        np.multiply(gradient, self._scale, out=out)
+        if self._normal is not None:
+            out -= np.vecdot(self._normal, gradient)[:, None] * self._normal
+        if self._basis is not None:
+            short = slice(-tuning.DEFLATED, None)
+            out[:, short] += self._basis @ (self._gain * (self._basis.T @ gradient[:, short]))
+
+
+def _deflation(point: Point, fit: Matrix, subspace: Subspace) -> tuple[Matrix, Matrix]:
+    """Directions b_j, and how much further than the diagonal says column i may move along each.
+
+    With σ_j the singular value of Z̃ along b_j, the curvature there is c = lam − σ_j + (the fit's),
+    where the diagonal sees c + σ_j. If W itself has length along b_j, the fit resists more.
+    """
+    lam, dtype = point.lam, fit.dtype
+    weights = subspace.weights.astype(dtype)
+    factors, fit = point.factors[:, -tuning.DEFLATED :], fit[:, -tuning.DEFLATED :]
+    shortest = subspace.factors[:, -tuning.DEFLATED // 2 :]
+    basis = np.hstack([shortest, subspace.guard], dtype=dtype)
+    lengths = np.sqrt(weights @ np.square(basis))
+    basis /= np.where(lengths > 0, lengths, 1)
+    values = np.append(np.full(shortest.shape[1], lam), (point.nu * subspace.values).clip(0, lam))[
+        :, None
+    ]
+    held = np.square((weights[:, None] * basis).T @ factors).sum(axis=1, keepdims=True)
+    along = np.square(basis).T @ fit * (1 + held / (weights @ np.square(factors)))
+    curvature = lam * (1 + tuning.DEFLATED_FLOOR) - values + tuning.OVERLAP * along
+    return basis, (1 / curvature - 1 / (curvature + values)).astype(dtype)

@@ -1,0 +1,38 @@
+"""Parts of the data that share no row and no column."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from convexmc.linalg.arrays import MAX_DENSE_CELLS
+from convexmc.problem.forms import Problem
+from convexmc.solvers.protocol import Iterate
+
+
+def separated(problem: Problem, iterate: Iterate) -> Iterate:
+    """The iterate with columns of its own for each part, unless they would not fit in memory.
+
+    Parts that share columns have the same objective, but X is then arbitrary between them, where
+    the data say nothing. With columns of their own it is 0 there.
+    """
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    count, part = connected_components(problem.operator.graph(), directed=False)
+    if count == 1:
+        return iterate
+    old, pieces = iterate.candidate, []
+    factors = np.vstack([old.left, old.right])
+    for nodes in np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1]):
+        u, s, _ = np.linalg.svd(factors[nodes], full_matrices=False)
+        kept = s * s > np.finfo(s.dtype).eps * np.square(s).max(initial=0)
+        pieces.append((nodes, u[:, kept] * s[kept]))
+    ends = np.cumsum([piece.shape[1] for _, piece in pieces])
+    if len(factors) * ends[-1] > MAX_DENSE_CELLS // 10:
+        return iterate
+    factors = np.zeros((len(factors), ends[-1]))
+    for (nodes, piece), end in zip(pieces, ends, strict=True):
+        factors[nodes, end - piece.shape[1] : end] = piece
+    left, right = np.split(factors, [len(old.left)])
+    return iterate._replace(candidate=replace(old, left=left, right=right))
