@@ -17,6 +17,10 @@ from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, UNDERFLOW
 
+# Of one step between sorted values, the spread counts no more than this many times the range that
+# all steps would span at their median size. The rest comes from an outlier, or from another level.
+_JUMP = 10.0
+
 
 class Fit:
     """f(x) = Σ_t w_t·ℓ(x_t, y_t), with what solvers and proofs need of it."""
@@ -102,7 +106,18 @@ class Fit:
         counted = y[w > 0]
         if self.loss.takes_labels or np.ptp(counted) <= SUM_ERROR * np.abs(counted).max():
             return 0.0
-        return float(counted.mean() if self.exact else w / w.sum() @ y)
+        return self._mean(y)
+
+    @cached_property
+    def offsets(self) -> Vector:
+        """What the spread is measured from: `centre`, moved by any jumps between the values."""
+        y = self.data.values
+        levels = np.unique(y[self.data.weights > 0])
+        steps = np.diff(levels)
+        real = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
+        jumps = steps - (_JUMP * len(real) * real[len(real) // 2] if real.size else math.inf)
+        below = np.append(0.0, jumps[jumps > 0].cumsum())[levels[:-1][jumps > 0].searchsorted(y)]
+        return self.centre + (below - self._mean(below))
 
     @cached_property
     def best(self) -> BestFit:
@@ -141,6 +156,10 @@ class Fit:
             low, high = self.loss.slopes(y)
             slope = np.minimum(np.maximum(z / np.where(w > 0, w, 1), low), high)
             yield w * self.loss.conjugate(slope, y), z, y, w
+
+    def _mean(self, x: Vector) -> float:
+        w = self.data.weights
+        return float(x[w > 0].mean() if self.exact else w / w.sum() @ x)
 
     def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
         parts = blocks(self.y, self.w, *vectors)

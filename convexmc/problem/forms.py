@@ -279,7 +279,7 @@ class NormBall(Form):
         return upper
 
     def gap_scale(self, optimum: float) -> float:
-        """A thousandth of the spread, which is the loss of the values' mean.
+        """A thousandth of the spread, which is the loss of the values' offsets.
 
         The whole spread would let a gap of 1e-6 pass squared errors in the third digit.
         """
@@ -290,10 +290,10 @@ class NormBall(Form):
     @np.errstate(all="ignore")
     def _spread(self) -> tuple[float, float]:
         """The spread, and the loss that double precision cannot tell from 0 beside it."""
-        mean = np.full(len(self.data), self.fit.centre)
-        spread = min(self.loss_at_zero, self.total_loss(mean))
-        perfect = np.clip(mean, *self.loss.zeros(self.data.values))  # infinite if there is none
-        rounding = self.total_loss(perfect + _NEGLIGIBLE * (mean - perfect))
+        offsets = self.fit.offsets
+        spread = min(self.loss_at_zero, self.total_loss(offsets))
+        perfect = np.clip(offsets, *self.loss.zeros(self.data.values))  # infinite if there is none
+        rounding = self.total_loss(perfect + _NEGLIGIBLE * (offsets - perfect))
         return spread, max(EPS / 2 * spread, min(rounding, _NEGLIGIBLE * spread))  # never NaN
 
     def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
@@ -345,7 +345,7 @@ class MinNorm(Form):
     def violation(self, x: Vector, error: Vector, loss: Bounds, norm: Bounds) -> Bounds:
         """loss(X)/budget − 1. For an exact fit, the residual's norm c over min(‖X‖ + 2c, s).
 
-        Here s is the norm that the residual of the values' mean has, so no offset can hide c.
+        Here s is the norm that the residual of the values' offsets has, so none of them can hide c.
         """
         if not self.fit.exact:
             return _overshoot(loss, self.budget)
@@ -370,8 +370,8 @@ class MinNorm(Form):
 
     @cached_property
     def _spread_norm(self) -> float:
-        mean = np.full(len(self.data), self.fit.centre)
-        return self.norm_of_move(np.abs(self.fit.repaired(mean, 0.0) - mean)).lower or math.inf
+        residual = self.fit.repaired(self.fit.offsets, 0.0) - self.fit.offsets
+        return self.norm_of_move(np.abs(residual)).lower or math.inf
 
     def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
         budget = min(self.budget, 2 * self.loss_at_zero)

@@ -48,6 +48,22 @@ def test_a_roomy_ball_is_measured_against_the_spread_and_not_the_offset(norm, of
     assert cm.check(problem, full + 1e-3).verdict == "suboptimal"
 
 
+@pytest.mark.parametrize(
+    "where", [np.s_[0, 0], np.s_[:, 0], np.s_[:6]], ids=["cell", "one", "half"]
+)
+def test_values_at_another_level_hide_no_error_in_the_rest(where):
+    levels = np.zeros(table().shape)
+    levels[where] = 1e9
+    data = cm.Observations.from_dense(levels + table())
+    # This ball holds a matrix whose loss is 9% of that of the levels alone.
+    ball = cm.NormBall(data, TRACE, TRACE(levels + 0.7 * table()))
+    found = cm.solve(ball, max_iter=30, strict=False)
+    assert not found.certified or found.objective <= 0.09 * np.square(table()).sum() / 2
+    for problem in ball, cm.NormBall(data, TRACE, 1e11):
+        assert not cm.check(problem, levels, time_limit=0, reference=found)
+    assert cm.check(cm.MinNorm(data, TRACE), levels).verdict == "infeasible"
+
+
 def test_a_ball_just_too_small_for_a_perfect_fit_is_not_taken_for_a_roomy_one():
     problem = cm.NormBall(cm.Observations.from_dense(np.diag([5.0, 1])), TRACE, 6 - 2e-6)
     assert cm.solve(problem).objective == pytest.approx(1e-12, rel=1e-5, abs=0)
