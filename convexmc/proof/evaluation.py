@@ -28,7 +28,7 @@ class Evaluation:
     violation: Bounds
 
 
-@np.errstate(under="ignore")
+@np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
 def evaluate(
     problem: Problem, left: Matrix, right: Matrix, accuracy: float, deadline: float = math.inf
 ) -> Evaluation:
@@ -41,7 +41,8 @@ def evaluate(
     if left.any() and right.any():
         lower, upper = problem.norm.enclose(left, right, accuracy, deadline)
         norm = Bounds(lower, min(upper, as_given))
-    loss = Bounds(problem.fit.least_loss(x, error), problem.fit.most_loss(x, error))
+    least, most = problem.fit.least_loss(x, error), problem.fit.most_loss(x, error)
+    loss = Bounds(max(0.0, least), min(math.inf, most))
     violation = problem.violation(x, error, loss, norm)
     return Evaluation(norm, loss, problem.objective(loss, norm), violation)
 

@@ -74,3 +74,20 @@ def test_a_dense_matrix_of_low_rank_takes_one_dense_step(monkeypatch):
     cm.MaxNorm()(random.normal(size=(80, 3)) @ random.normal(size=(3, 70)))
     assert widths[0] == 70
     assert set(widths[1:]) == {3}
+
+
+def test_a_loss_that_overflows_to_nan_is_not_called_optimal():
+    class Overflowing(cm.Squared):
+        def value(self, x, y):
+            return np.where(np.abs(x) < 1e20, super().value(x, y), np.nan)
+
+    problem = cm.Penalized(cm.Observations.from_dense([[3.0]]), cm.TraceNorm(), 1, Overflowing())
+    assert cm.check(problem, [[1e30]]).verdict == "suboptimal"
+
+
+def test_a_norm_that_underflows_beside_lopsided_factors_is_still_enclosed():
+    norm = cm.WeightedTraceNorm([1e-100] * 2, [1e-100] * 2)
+    problem = cm.Penalized(cm.Observations.from_dense(1e-100 * np.eye(2)), norm, 1)
+    left, right = np.diag([1e70, 1e-170]), np.diag([1e-170, 1e70])
+    lower, upper = evaluate(problem, left, right, 1e-9).norm
+    assert lower <= 2e-200 <= upper

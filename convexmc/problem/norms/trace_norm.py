@@ -28,7 +28,7 @@ from convexmc.linalg.operand import checked_matrix, dense_matrix
 from convexmc.problem.norms.base import TOL, Norm, check_tol, line_lengths, unproven
 from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
-from convexmc.problem.rounding import Bounds, normalized
+from convexmc.problem.rounding import UNDERFLOW, Bounds, normalized
 
 _LAPACK_SIDE = 3200  # up to here, a dense Gram matrix settles a cluster too tight for Lanczos
 
@@ -178,7 +178,7 @@ def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Boun
     values = np.linalg.svd(a @ b.T, compute_uv=False)
     gamma = 2 * (max(len(p), len(q)) + left.shape[1] + 8) * EPS
     terms = np.hypot.reduce(a, initial=0) @ np.hypot.reduce(b, initial=0)
-    error = gamma * float(3 * terms + math.sqrt(len(values)) * math.hypot(*values))
+    error = gamma * float(3 * terms + math.sqrt(len(values)) * math.hypot(*values)) + UNDERFLOW
     total, unit = float(values.sum()), left_unit * right_unit
     return Bounds(unit * max(total - error, 0.0), unit * (total + error))
 
