@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
+from convexmc.problem.rounding import SUM_ERROR
 
 # Squares and products of numbers in this range neither overflow nor vanish in double precision.
 _SMALLEST, _LARGEST = 1e-120, 1e120
@@ -85,7 +86,9 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, ND
     between = _at_most(z * h, ahead - f, noise) & _at_most(ahead - f, slope * h, noise)
     yield "derivative", "is not the slope of a convex value", between
 
-    conjugate, noise = loss.conjugate(z, y), _TOL * (f + np.abs(z) * size)
+    # An offset of the values excuses only the rounding of z·x, lest it hide a slip in the rest.
+    doubt = _TOL * np.minimum(size, np.abs(x - y) + 2 * np.ptp(y)) + 4 * SUM_ERROR * size
+    conjugate, noise = loss.conjugate(z, y), _TOL * f + np.abs(z) * doubt
     equal = _at_most(np.abs(f + conjugate - z * x), 0.0, noise)
     yield "conjugate", "breaks Fenchel's equality, value + conjugate = derivative·x", equal
 
@@ -94,7 +97,7 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, ND
     # Past the true range, a formula for the conjugate falls short.
     for end, reach in itertools.product((low, high), np.abs(z).max() * np.array([4, 4e-3, 4e-6])):
         far = np.clip(end, -reach, reach) + 0 * y
-        above = _at_most(far * x - f, loss.conjugate(far, y), _TOL * (f + np.abs(far) * size))
+        above = _at_most(far * x - f, loss.conjugate(far, y), _TOL * f + np.abs(far) * doubt)
         yield "slopes", "reaches where the conjugate breaks Fenchel's inequality", above
 
     step = np.where(z != 0, size / np.abs(z), 1.0).clip(max=1e100)

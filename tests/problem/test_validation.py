@@ -166,3 +166,18 @@ def test_a_norm_that_only_chooses_its_weights_is_solved():
 def test_a_norm_that_could_mean_something_else_is_refused(base, method, own):
     with pytest.raises(ValueError, match="Own"):
         cm.Penalized(DIAGONAL, altered(base, **{method: own}), 1)
+
+
+@pytest.mark.parametrize(("offset", "delta"), [(1e5, 1e-4), (1e7, 1e-2)])
+def test_an_offset_hides_no_slip_in_a_conjugate(offset, delta):
+    class Sound(cm.Huber):
+        pass
+
+    class Slipped(cm.Huber):
+        def conjugate(self, z, y):
+            return z * y
+
+    data = cm.Observations.from_dense(offset + delta * np.arange(6).reshape(2, 3))
+    cm.NormBall(data, cm.TraceNorm(), offset, Sound(delta))
+    with pytest.raises(ValueError, match=r"Slipped\.conjugate"):
+        cm.NormBall(data, cm.TraceNorm(), offset, Slipped(delta))
