@@ -120,7 +120,13 @@ class Notation:
             enough = far > (2 if values.shape[1] > _FEW_COLUMNS else 1)
             in_columns = enough and 2 * far > np.count_nonzero(values == number)
             extreme = values.shape[1] > 1 and number in totals.index[[0, -1]]
-            if in_columns or (extreme and _is_far(number, values.ravel(), 1)):
+            # The only negative number of a table is no tail of the rest, however wide they span.
+            alone = number < 0 and np.count_nonzero(values < 0) == np.count_nonzero(
+                values == number
+            )
+            if in_columns or (
+                extreme and _is_far(number, values.ravel(), math.inf if alone else 1)
+            ):
                 hits, given = values == number, ",".join([*self.missing, ""])
                 where, text = f"{unit} {lines[np.argmax(hits.any(axis=1))]}", str(number)
                 message = (
@@ -130,7 +136,7 @@ class Notation:
                 raise OptionError(message, where, text.removesuffix(".0"), hits.sum(), given)
 
 
-def _is_far(number: float, values: Vector, count: int) -> bool:
+def _is_far(number: float, values: Vector, count: float) -> bool:
     """Whether the gap from an extreme `number` to the other values is as wide as they span.
 
     The more often it occurs, the less likely is chance, and the fewer of the nearest need fit.

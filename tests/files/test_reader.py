@@ -530,3 +530,13 @@ def test_a_long_dataframe_stays_long_whatever_its_index():
 def test_a_frames_empty_column_is_part_of_the_matrix_only_if_its_type_is_numeric(nothing):
     frame = pd.DataFrame({"a": [1.5, np.nan], "b": [2.5, 3.5], "c": np.nan, "note": nothing})
     assert list(cm.read(frame, layout="wide").col_labels) == ["a", "b", "c"]
+
+
+def test_a_lone_negative_mark_is_asked_about_however_wide_the_other_values_span():
+    table = pd.DataFrame(np.square(np.arange(60.0).reshape(20, 3)) // 9, columns=list("abc"))
+    table = table.sample(frac=1, random_state=0, ignore_index=True)
+    table.iloc[[3, 8], 1] = -9
+    with pytest.raises(ValueError, match="-9 occurs 2 times"):
+        cm.read(table, layout="wide")
+    table.iloc[5, 0] = -4  # so values can be negative
+    assert len(cm.read(table, layout="wide")) == 60
