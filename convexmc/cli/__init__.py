@@ -1,7 +1,8 @@
 """The `convexmc` command.
 
 Each subcommand is a module with `add_arguments(parser)` and `run(args)`, which returns the exit
-status. To keep `--help` quick, only the chosen one is imported.
+status. To keep `--help` quick, only the chosen one is imported, and it imports what loads pandas or
+joblib only once it runs.
 """
 
 import argparse

@@ -11,11 +11,8 @@ import numpy as np
 from convexmc.cli import flags
 from convexmc.cli.printing import explain, note, print_json
 from convexmc.completion.centering import Centering
-from convexmc.files.candidates import find_answer, read_candidate
 from convexmc.files.options import Options
-from convexmc.files.reader import errors_from
 from convexmc.files.storage import load, load_readout
-from convexmc.files.suite import read_problem
 from convexmc.linalg.arrays import Matrix, finite_array
 from convexmc.oracle import Report, Verdict, check
 from convexmc.problem.forms import PARAMETERS, Problem
@@ -57,6 +54,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Print the report, or one for each problem of a suite."""
+    from convexmc.files.candidates import read_candidate
+    from convexmc.files.suite import read_problem
+
     if Path(args.file).is_dir():
         _refuse_problem_flags(args)
         return _check_suite(args)
@@ -127,6 +127,10 @@ def _check_suite(args: Namespace) -> int:
 
     An answer that is missing or faulty is named, and makes the status 2; the rest are still judged.
     """
+    from convexmc.files.candidates import find_answer, read_candidate
+    from convexmc.files.reader import errors_from
+    from convexmc.files.suite import read_problem
+
     if args.right or args.reference or not Path(args.candidate).is_dir():
         raise ValueError("a folder of problems takes one folder of answers, and no --reference")
     paths = sorted(Path(args.file).glob("*.json"))

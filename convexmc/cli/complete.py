@@ -7,7 +7,6 @@ from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import note, print_json, print_summary
 from convexmc.cli.solve import solution_fields, solution_lines
 from convexmc.completion.centering import CENTERS
-from convexmc.files.completing import complete
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Choose a model, fit it to all the data, write and report."""
+    from convexmc.files.completing import complete
+
     table = flags.read_file(args)
     # Only a loss for labels gives answers that can be written back as yes and no.
     answers = {*table.options.codes.values()} == {-1, 1} and (abs(table.data.values) == 1).all()

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from convexmc.files.suite import export_suite
 from convexmc.problem.losses import LOSSES
 from convexmc.problem.norms import NORMS
 from convexmc.testing.conformance import conformance_suite
@@ -20,6 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Write the cases that the flags choose."""
+    from convexmc.files.suite import export_suite
+
     cases = conformance_suite(args.norm, args.loss, args.form)
     export_suite(cases, args.folder)
     print(f"wrote {len(cases)} problems to {args.folder}")

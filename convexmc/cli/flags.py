@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from convexmc.completion.centering import CENTERS, Centering
-from convexmc.files.reader import read_table
 from convexmc.files.table import Table
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES, Loss
@@ -51,6 +50,8 @@ def add_file(parser: ArgumentParser) -> None:
 
 def read_file(args: Namespace) -> Table:
     """FILE, read as the flags say."""
+    from convexmc.files.reader import read_table
+
     options = {name: getattr(args, name) for name in _READING}
     options |= {name: ",".join(given) for name, given in options.items() if isinstance(given, list)}
     return read_table(args.file, **options)

@@ -1,23 +1,26 @@
 """The files that `solve` and `complete` write. All are checked before any work is done."""
 
+from __future__ import annotations
+
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from convexmc.cli.printing import note
 from convexmc.completion.readout import Readout
-from convexmc.completion.result import Completion
-from convexmc.files import storage, writer
+from convexmc.files import storage
 from convexmc.files.atomic import atomic_write, check_output
-from convexmc.files.pairs import read_pairs
 from convexmc.files.table import Table
 from convexmc.linalg.arrays import Matrix
 from convexmc.solvers.paths import path, top_lam
 from convexmc.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from convexmc.completion.result import Completion
 
 _PICTURES = (".png", ".svg", ".pdf")
 _PLOTS = {
@@ -60,6 +63,8 @@ class Outputs:
     """
 
     def __init__(self, args: Namespace, table: Table) -> None:
+        from convexmc.files import pairs, writer
+
         self._table, self._path, self._picture = table, args.output, args.plot
         for name in filter(None, (args.output, args.plot)):
             check_output(name, [*filter(None, (args.file, args.predict))])
@@ -75,7 +80,7 @@ class Outputs:
         if args.predict:
             if self._archive or (args.json and not args.output):
                 raise ValueError("--predict needs a table to write to, as in -o predictions.csv")
-            self.pairs = read_pairs(args.predict, table, args.pairs_header, args.encoding)
+            self.pairs = pairs.read_pairs(args.predict, table, args.pairs_header, args.encoding)
             n, m = len(self.pairs.rows), 1
         if args.output and not self._archive:
             writer.check_format(args.output, (n, m))
@@ -93,6 +98,8 @@ class Outputs:
         keep_observed: bool,
     ) -> None:
         """Write whichever of the solution, the predictions and the whole table was asked for."""
+        from convexmc.files import writer
+
         if self._archive:
             storage.save(solution, self._path, readout)
         elif self.pairs:

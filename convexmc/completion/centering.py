@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from convexmc.linalg.arrays import EPS, Indices, Shape, Vector, index_vector
 from convexmc.problem.losses import Loss
@@ -118,6 +117,8 @@ def without_outliers(data: Observations, loss: Loss) -> Observations:
     """
     if loss.quadratic or loss.takes_labels:
         return data
+    from scipy import ndimage  # slow to import
+
     cols, every = data.cols, np.arange(data.shape[1])
     middle = ndimage.median(data.values, cols, every)[cols]
     reach = _FAR * ndimage.median(np.abs(data.values - middle), cols, every)[cols]

@@ -289,15 +289,16 @@ def test_the_flags_match_the_library():
     assert flags._READING.keys() == {field.name for field in fields(Options)}
 
 
-def test_help_loads_no_heavy_library():
+@pytest.mark.parametrize("command", ["", "solve", "complete", "norm", "check"])
+def test_help_loads_no_heavy_library(command):
     def run_python(*arguments):
         command = [sys.executable, "-X", "importtime", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, check=True)
         heavy = r"\| +(pandas|scipy.linalg|cvxpy|sklearn|matplotlib|joblib|tqdm)\n"
         return done.stdout, set(re.findall(heavy, done.stderr))
 
-    printed, loaded = run_python("-m", "convexmc", "--help")
-    assert "complete" in printed
+    printed, loaded = run_python("-m", "convexmc", *command.split(), "--help")
+    assert f"usage: convexmc {command}" in printed
     assert loaded == run_python("-c", "import scipy.sparse")[1]  # before 1.16, scipy.linalg
 
 
