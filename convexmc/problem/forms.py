@@ -292,9 +292,11 @@ class NormBall(Form):
         """The spread, and the loss that double precision cannot tell from 0 beside it."""
         offsets = self.fit.offsets
         spread = min(self.loss_at_zero, self.total_loss(offsets))
-        perfect = np.clip(offsets, *self.loss.zeros(self.data.values))  # infinite if there is none
+        perfect = np.clip(offsets, *self.loss.zeros(self.data.values))
+        if np.isinf(perfect).any():  # the loss only tends to 0
+            return spread, EPS / 2 * spread
         rounding = self.total_loss(perfect + _NEGLIGIBLE * (offsets - perfect))
-        return spread, max(EPS / 2 * spread, min(rounding, _NEGLIGIBLE * spread))  # never NaN
+        return spread, min(_NEGLIGIBLE * spread, rounding)
 
     def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
         ample = _AMPLE * norm.of_cells(fit.data.rows, fit.data.cols, fit.y, fit.data.shape)

@@ -64,6 +64,14 @@ def test_values_at_another_level_hide_no_error_in_the_rest(where):
     assert cm.check(cm.MinNorm(data, TRACE), levels).verdict == "infeasible"
 
 
+def test_columns_of_a_far_larger_scale_do_not_make_a_loss_count_as_zero():
+    large, small = 1e9 * table(noise=0) * (np.arange(9) < 7), table() * (np.arange(9) >= 7)
+    ball = cm.NormBall(cm.Observations.from_dense(large + small), TRACE, TRACE(large + 0.7 * small))
+    found = cm.solve(ball, max_iter=30, strict=False)
+    assert not found.certified or found.objective <= 0.09 * np.square(small).sum() / 2
+    assert not cm.check(ball, large, time_limit=0, reference=found)
+
+
 def test_a_ball_just_too_small_for_a_perfect_fit_is_not_taken_for_a_roomy_one():
     problem = cm.NormBall(cm.Observations.from_dense(np.diag([5.0, 1])), TRACE, 6 - 2e-6)
     assert cm.solve(problem).objective == pytest.approx(1e-12, rel=1e-5, abs=0)
