@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_LONG_CALL = 1500  # the side from which one factorisation is long enough to gain from threads
+_LONG_CALL = 500  # the side from which one factorisation is long enough to gain from threads
 
 _lock, _limit, _users, _allowed = threading.Lock(), ExitStack(), 0, 1
 if hasattr(os, "register_at_fork"):  # a child that inherited a held lock would wait for ever

@@ -13,11 +13,13 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.threads import Threads
 
 _ARMIJO = 1e-4
 _CURVATURE = 0.9  # a step is long enough once the slope has fallen to this share
 _NOISE = 300  # roundings in the value of a function that sums many terms
 _TRIALS = 25
+_BATCH = 2**16  # numbers in a batch of rows
 
 
 class _Evaluated(Protocol):
@@ -39,20 +41,27 @@ def rounding(point: _Evaluated) -> float:
 class Lbfgs(Generic[_Point]):
     """Minimise a differentiable function from `point`, which is what the function returns.
 
-    `precondition(g, out)` writes M·g to `out`, for a positive definite M near the inverse Hessian.
+    `precondition(g)` returns the function from some rows to those rows of M·g, for a positive
+    definite M near the inverse Hessian. On large factors the time goes on moving them through
+    memory, so all that a step does to a batch of rows is done while they are in cache.
     """
 
     def __init__(
-        self, point: _Point, memory: int, precondition: Callable[[Matrix, Matrix], object]
+        self,
+        point: _Point,
+        memory: int,
+        precondition: Callable[[Matrix], Callable[[slice], Matrix]],
     ) -> None:
-        self._precondition, size, dtype = precondition, point.factors.size, point.factors.dtype
-        # Row 0 is M·g. Row 2i + 1 is a step s_i, and row 2i + 2 is M·y_i, for the change y_i that
-        # the step made to g.
-        self._rows = np.empty((2 * memory + 1, size), dtype=dtype)
+        self._precondition, (count, width) = precondition, point.factors.shape
+        # Vector 0 is M·g. Vector 2i + 1 is a step s_i, and vector 2i + 2 is M·y_i, for the change
+        # y_i that the step made to g.
+        self._vectors = np.empty((2 * memory + 1, count, width), dtype=point.factors.dtype)
         self._inverse = np.zeros((memory, memory))  # of R, with R_ij = s_i·y_j unless j is older
         self._yy = np.zeros((memory, memory))  # y_i·M·y_j
         self._sy = np.zeros(memory)
         self._count, self._scale = 0, 0.5
+        height, self._threads = _BATCH // (width + 1), Threads(point.factors.size // 4)
+        self._batches = [slice(top, top + height) for top in range(0, count, height)]
         self.resume(point)
 
     @property
@@ -60,24 +69,43 @@ class Lbfgs(Generic[_Point]):
         """g·M·g: about twice the fall that is left."""
         return abs(float(self._products[0]))
 
-    def resume(self, point: _Point) -> None:
-        """Go on from `point`, of a function whose curvature is much like the last one's."""
-        self.point = point
-        self._precondition(point.gradient, self._rows[0].reshape(point.factors.shape))
-        self._products = self._stored() @ point.gradient.ravel()
+    def resume(self, point: _Point, change: Matrix | None = None) -> None:
+        """Go on from `point`, of a function with much the same curvature as the last one.
+
+        If `change` is given, the change in M·g is written to it.
+        """
+        self.point, gradient, stored = point, point.gradient, self._vectors[: 2 * self._count + 1]
+        scaled = self._precondition(gradient)
+
+        def absorb(rows: slice) -> Vector:
+            new = scaled(rows)
+            if change is not None:
+                np.subtract(new, stored[0, rows], out=change[rows])
+            stored[0, rows] = new
+            return stored[:, rows].reshape(len(stored), -1) @ gradient[rows].ravel()
+
+        first, *others = self._threads.map(absorb, self._batches)
+        self._products: Vector = sum(others, first)
 
     def step(self, function: Callable[[Matrix], _Point]) -> bool:
         """Move to a better point. False if there is none."""
-        start, mix = self.point, self._mix()
-        direction, slope = mix @ self._stored(), float(mix @ self._products)
-        noise = rounding(start)
+        start, mix, slot = self.point, self._mix(), self._count % len(self._sy)
+        stored, step = self._vectors[: len(mix)], self._vectors[2 * slot + 1]
+        factors = np.empty_like(start.factors)
+
+        def move(rows: slice) -> None:  # the step takes the place of the oldest one
+            own = step[rows]
+            own[:] = (mix @ stored[:, rows].reshape(len(mix), -1)).reshape(own.shape)
+            np.add(start.factors[rows], own, out=factors[rows])
+
+        self._threads.map(move, self._batches)
+        slope, noise = float(mix @ self._products), rounding(start)
         length, short, long = 1.0, 0.0, np.inf
         for trial in range(_TRIALS if slope < 0 else 0):
-            step = direction if length == 1 else length * direction
-            point = function(start.factors + step.reshape(start.factors.shape))
+            point = function(start.factors + length * step if trial else factors)
             fall = point.value - start.value
             if fall <= noise:
-                end_slope = float(direction @ point.gradient.ravel())
+                end_slope = float(np.vdot(step, point.gradient))
                 if fall >= -noise:  # rounding hides the fall, so the trapezoid rule measures it
                     fall = length * (slope + end_slope) / 2
             if not fall <= _ARMIJO * length * slope:
@@ -88,12 +116,12 @@ class Lbfgs(Generic[_Point]):
                 short = length
                 length = min(4 * length, (short + long) / 2)
             else:
-                self._remember(step, point, length * (end_slope - slope))
+                if trial:
+                    step *= length
+                self._remember(point, slot, length * (end_slope - slope))
                 return True
+        self._count, self._products = 0, self._products[:1]
         return False
-
-    def _stored(self) -> Vector:
-        return self._rows[: 2 * self._count + 1]
 
     def _mix(self) -> Vector:
         """−H·g as a combination of the rows, by the compact form of Byrd, Nocedal and Schnabel."""
@@ -106,16 +134,11 @@ class Lbfgs(Generic[_Point]):
         mix[2::2] = scale * a
         return mix
 
-    def _remember(self, step: Vector, point: _Point, sy: float) -> None:
-        """Store the step, which led to `point`. Each y enters as a difference of products."""
-        rows, before, slot = self._rows, self._products, self._count % len(self._sy)
-        change, gradient = rows[2 * slot + 2], self.point.gradient.ravel()
-        rows[2 * slot + 1], change[:] = step, rows[0]
-        self._precondition(point.gradient, rows[0].reshape(point.factors.shape))
-        np.subtract(rows[0], change, out=change)
-        self.point, self._count = point, self._count + 1
-        self._products = self._stored() @ point.gradient.ravel()
-        yy = float(self._products[2 * slot + 2] - change @ gradient)
+    def _remember(self, point: _Point, slot: int, sy: float) -> None:
+        """Complete the pair whose step led to `point`. y enters as a difference of products."""
+        before, self._count = self._products, self._count + 1
+        self.resume(point, self._vectors[2 * slot + 2])
+        yy = float(2 * self._products[2 * slot + 2] - self._products[0] + before[0])
         if not (sy > 0 and yy > 0):  # the function is not convex here, so what was learnt is void
             self._count, self._products = 0, self._products[:1]
             return

@@ -15,13 +15,14 @@ from convexmc.linalg.threads import Threads
 
 _SMALL_CELLS = 40_000  # up to here, dense products win at any density
 _DENSE_SHARE = 0.2  # from here, a dense array is faster than a sparse one, and about as large
+_ROW_WORK = 4  # writing a row of a product costs about as much as this many cells
 _THREAD_WORK = 55_000  # products per call, below which threads only fight over Python's lock
 
 
 class Pattern:
     """The cells (rows[t], cols[t]), sorted by row and then by column. A cell may repeat.
 
-    They are cut into `bands` of equally many cells, one for each of its `threads`.
+    They are cut into `bands` of equal work, one for each of its `threads`.
     """
 
     def __init__(self, rows: Indices, cols: Indices, shape: Shape) -> None:
@@ -29,11 +30,10 @@ class Pattern:
         dense = shape[0] * shape[1] <= max(_SMALL_CELLS, len(rows) / _DENSE_SHARE)
         kind = DenseBand if dense else SparseBand
         starts = np.searchsorted(rows, np.arange(shape[0] + 1))
-        cuts = [
-            int(rows[k * len(rows) // self.threads.count]) for k in range(1, self.threads.count)
-        ]
+        work = starts + _ROW_WORK * np.arange(len(starts))
+        cuts = np.searchsorted(work, np.linspace(0, work[-1], self.threads.count + 1)).tolist()
         self.bands: list[DenseBand | SparseBand] = []
-        for top, bottom in pairwise(sorted({0, *cuts, shape[0]})):
+        for top, bottom in pairwise(sorted(set(cuts))):
             cells = slice(int(starts[top]), int(starts[bottom]))
             own = starts[top : bottom + 1] - cells.start
             self.bands.append(kind(slice(top, bottom), cells, own, cols[cells], shape[1]))
@@ -57,17 +57,24 @@ class Pattern:
                 fill(band)
         return entries
 
-    def add_products(self, entries: Vector, stacked: Matrix, out: Matrix) -> Matrix:
-        """`out`, with [A·V; Aᵀ·U] added, for `stacked` = [U; V] and A = matrix(entries)."""
-        right, lower = stacked[self.shape[0] :], out[self.shape[0] :]
+    def products(self, entries: Vector, stacked: Matrix, diagonal: Vector | None = None) -> Matrix:
+        """(diag(diagonal) + [[0, A], [Aᵀ, 0]])·stacked, for A = matrix(entries)."""
+        lower, out = slice(self.shape[0], None), np.empty_like(stacked)
+
+        def write(rows: slice, product: Matrix) -> None:
+            if diagonal is None:
+                out[rows] = product
+            else:
+                np.multiply(diagonal[rows, None], stacked[rows], out=out[rows])
+                out[rows] += product
 
         def multiply(band: DenseBand | SparseBand) -> Any:
             block = band.matrix(entries[band.cells])
-            out[band.rows] += block @ right
+            write(band.rows, block @ stacked[lower])
             return block.T @ stacked[band.rows]
 
-        for part in self.threads.map(multiply, self.bands):
-            lower += part
+        first, *others = self.threads.map(multiply, self.bands)
+        write(lower, sum(others, first))
         return out
 
     def matrix(self, entries: Vector) -> Any:

@@ -34,9 +34,14 @@ class Threads:
             self._pool = ThreadPoolExecutor(self.count)  # its threads end when it is collected
 
     def map(self, task: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
-        """The task's result for each part, in order."""
+        """The task's result for each part, in order. Each thread takes a run of the parts."""
         if self._pool is None:
             return [task(part) for part in parts]
+
+        def run(k: int) -> list[_Result]:
+            first, last = (len(parts) * j // self.count for j in (k, k + 1))
+            return [task(part) for part in parts[first:last]]
+
         # A copy of the context carries NumPy's error state into the other threads.
-        others = [self._pool.submit(copy_context().run, task, part) for part in parts[1:]]
-        return [task(parts[0]), *(future.result() for future in others)]
+        others = [self._pool.submit(copy_context().run, run, k) for k in range(1, self.count)]
+        return [*run(0), *(result for future in others for result in future.result())]

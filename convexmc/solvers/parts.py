@@ -7,8 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from convexmc.linalg.arrays import MAX_DENSE_CELLS
+from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Problem
 from convexmc.solvers.protocol import Iterate
+
+_NEGLIGIBLE = 1e-7  # a column this much shorter than the longest adds only rounding to X
 
 
 def separated(problem: Problem, iterate: Iterate) -> Iterate:
@@ -23,16 +26,15 @@ def separated(problem: Problem, iterate: Iterate) -> Iterate:
     if count == 1:
         return iterate
     old, pieces = iterate.candidate, []
-    factors = np.vstack([old.left, old.right])
+    factors, n = np.vstack([old.left, old.right], dtype=float), len(old.left)
     for nodes in np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1]):
-        u, s, _ = np.linalg.svd(factors[nodes], full_matrices=False)
-        kept = s * s > np.finfo(s.dtype).eps * np.square(s).max(initial=0)
-        pieces.append((nodes, u[:, kept] * s[kept]))
+        own = trim(factors[nodes[nodes < n]], factors[nodes[nodes >= n]], _NEGLIGIBLE)
+        pieces.append((nodes, np.vstack(own)))
     ends = np.cumsum([piece.shape[1] for _, piece in pieces])
     if len(factors) * ends[-1] > MAX_DENSE_CELLS // 10:
         return iterate
     factors = np.zeros((len(factors), ends[-1]))
     for (nodes, piece), end in zip(pieces, ends, strict=True):
         factors[nodes, end - piece.shape[1] : end] = piece
-    left, right = np.split(factors, [len(old.left)])
+    left, right = np.split(factors, [n])
     return iterate._replace(candidate=replace(old, left=left, right=right))

@@ -22,5 +22,5 @@ def test_products_in_bands_equal_those_of_one_matrix(monkeypatch, cores, shape):
     np.testing.assert_allclose(pattern.sample(left, right), entries, atol=1e-13)
     np.testing.assert_allclose(pattern.matrix(z) @ right, whole @ right, atol=1e-10)
     np.testing.assert_allclose(pattern.matrix(z).T @ left, whole.T @ left, atol=1e-10)
-    both = pattern.add_products(z, np.vstack([left, right]), np.zeros((sum(shape), 3)))
+    both = pattern.products(z, np.vstack([left, right]))
     np.testing.assert_allclose(both, np.vstack([whole @ right, whole.T @ left]), atol=1e-10)

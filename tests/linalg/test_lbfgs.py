@@ -18,26 +18,32 @@ def bowl(x):
 
 
 def points(function):
-    return lambda x: Point(x, *function(x))
+    """The function on a column of numbers, as one that returns points."""
+    return lambda x: Point(x, (found := function(x.ravel()))[0], found[1][:, None])
+
+
+def plain(gradient):
+    return gradient.__getitem__
 
 
 def minimise(function, start):
-    search = Lbfgs(points(function)(start), 5, np.positive)
+    search = Lbfgs(points(function)(start[:, None]), 5, plain)
     for _ in range(400):
         if not search.step(points(function)):
             break
-    return search.point.factors
+    return search.point.factors.ravel()
 
 
 @pytest.mark.parametrize("metric", [np.eye(12), np.diag(CURVATURES**-0.3) + 0.02])
 @pytest.mark.parametrize("memory", [1, 3, 20])
-def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, metric):
-    search = Lbfgs(points(bowl)(np.ones(12)), memory, lambda g, out: np.matmul(metric, g, out))
+def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, metric, monkeypatch):
+    monkeypatch.setattr("convexmc.linalg.lbfgs._BATCH", 10)  # three batches of rows
+    search = Lbfgs(points(bowl)(np.ones((12, 1))), memory, lambda g: plain(metric @ g))
     steps = []
     for _ in range(10):
-        point, _, gradient = search.point
+        point, gradient = search.point.factors.ravel(), search.point.gradient.ravel()
         assert search.step(points(bowl))
-        assert search.residual == pytest.approx((g := search.point.gradient) @ metric @ g)
+        assert search.residual == pytest.approx((g := search.point.gradient[:, 0]) @ metric @ g)
         inverse = metric
         if steps:
             y = CURVATURES * steps[-1]
@@ -46,7 +52,7 @@ def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, met
             y = CURVATURES * s
             project = np.eye(12) - np.outer(s, y) / (s @ y)
             inverse = project @ inverse @ project.T + np.outer(s, s) / (s @ y)
-        steps.append(search.point.factors - point)
+        steps.append(search.point.factors.ravel() - point)
         direction = -inverse @ gradient
         unit = direction / np.linalg.norm(direction)
         assert_allclose(steps[-1] / np.linalg.norm(steps[-1]), unit, atol=1e-9)
@@ -69,4 +75,4 @@ def test_it_backs_away_from_where_the_function_is_not_a_number():
 
 
 def test_there_is_no_step_from_a_minimum():
-    assert not Lbfgs(points(bowl)(np.zeros(12)), 5, np.positive).step(points(bowl))
+    assert not Lbfgs(points(bowl)(np.zeros((12, 1))), 5, plain).step(points(bowl))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg.blas import dsyrk
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.blas import all_blas_threads
@@ -24,7 +25,8 @@ class NewtonSystem:
     def __init__(self, dual: Dual, scalings: list[Matrix], hessian: sp.csr_array) -> None:
         self._dual, self._fronts, e = dual, [], dual.equalities
         diagonal, with_nu = hessian.diagonal(), hessian[[-2]].toarray()[0]
-        with_nu[-2], rest, last = 0.0, np.zeros(0, int), np.zeros((0, 0))
+        with_nu[-2], rest = 0.0, np.zeros(0, int)
+        last: Matrix = np.zeros((0, 0))  # the Schur complement on the unknowns `rest`
         for clique, w in zip(dual.cliques, scalings, strict=True):
             matrix, k = clique.newton_matrix(w), clique.private
             own, index = clique.unknowns[:k], np.arange(k)
@@ -38,7 +40,9 @@ class NewtonSystem:
             with all_blas_threads(k):
                 root = cholesky(matrix[:k, :k].T, overwrite_a=True, check_finite=False)
                 coupling = solve_triangular(root, matrix[k:, :k].T, "T", check_finite=False)
-            rest, last = clique.unknowns[k:], matrix[k:, k:] - coupling.T @ coupling
+                rest, last = clique.unknowns[k:], matrix[k:, k:]
+                if len(rest):
+                    last = last - dsyrk(1.0, coupling, trans=1, lower=1)
             self._fronts.append((own, rest, root, coupling))
         self._e = np.pad(e, ((0, 0), (dual.theta.start, 0)))
         self._pulled = self._divide(self._e.T.copy())

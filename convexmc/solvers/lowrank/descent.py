@@ -22,7 +22,7 @@ class Descent(NamedTuple):
     steps: int
     #: The squared length of each multiplier step that was taken.
     updates: list[float]
-    #: The squared lengths of the gradient and of the next multiplier step, in the units of L.
+    #: The squared lengths of the gradient and of any next multiplier step, in the units of L.
     residual: float
     #: Whether rounding stopped it.
     stuck: bool
@@ -55,8 +55,8 @@ def descend(
     updates: list[float] = []
     while True:
         step, stuck = step + 1, not search.step(search.point.lagrangian)
-        movement, slope = sum(search.point.movements), search.residual
-        due = movement > 0 and not hold and (stuck or slope <= tuning.DUE * movement)
+        movement, slope = 0.0 if hold else sum(search.point.movements), search.residual
+        due = movement > 0 and (stuck or slope <= tuning.DUE * movement)
         if (
             step == steps
             or movement + slope <= target

@@ -95,5 +95,4 @@ class Point:
 
     def _times(self, z: Vector, diagonal: Vector, block: Matrix) -> Matrix:
         """(diag(diagonal) + [[0, Z], [Zᵀ, 0]])·block."""
-        scaled = diagonal.astype(block.dtype)[:, None] * block
-        return self.lagrangian.pattern.add_products(z, block, scaled)
+        return self.lagrangian.pattern.products(z, block, diagonal.astype(block.dtype, copy=False))

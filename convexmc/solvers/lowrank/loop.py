@@ -67,7 +67,7 @@ def _iterate(
     moved, work = rank_step(point, subspace, curvature, cap), 0.0
     shared = False  # whether parts of the data may have come to share columns
     while plan.idle < _IDLE:
-        if moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD):
+        if plan.trusted and moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD):
             whole, moved = moved, rank.packed(moved, curvature)
             shared |= moved is not whole
         plan = plan.for_rank(point.factors.shape[1], moved.factors.shape[1], min(m, cap or m))
@@ -80,11 +80,14 @@ def _iterate(
         point, curvature = penalties.point(factors, x, multipliers, plan.gains)
 
         metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
-        steps = tuning.GROWING_STEPS if plan.growing and problem.norm.fixed else plan.steps
         noise = (_ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(curvature @ np.square(x))
-        descent = descend(
-            point, metric, steps, max(plan.target, noise), plan.growing, settings.deadline
+        steps = (
+            tuning.GROWING_STEPS
+            if plan.growing and plan.trusted and problem.norm.fixed
+            else plan.steps
         )
+        target = max(plan.target, noise)
+        descent = descend(point, metric, steps, target, plan.holds, settings.deadline)
         point, work = descent.point, work + descent.steps * step_work(point)
         weights = dual_weights(point, penalties.repeats.totals(point.z), descent.error)
         block = subspace.block(min(plan.width, m), random)

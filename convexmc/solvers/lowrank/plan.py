@@ -13,6 +13,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Problem
+from convexmc.solvers.estimate import estimate_gap
 from convexmc.solvers.lowrank import tuning
 from convexmc.solvers.lowrank.descent import Descent, step_work
 from convexmc.solvers.lowrank.lagrangian import Point
@@ -33,9 +34,11 @@ class Plan(NamedTuple):
     #: The most steps of the next descent, and the residual at which it may end.
     steps: int = tuning.FIRST_STEPS
     target: float = 0.0
-    #: The factors on the penalty parameters, and whether a multiplier step is due.
+    #: The factors on the penalty parameters; whether a multiplier step is due; and whether the
+    #: multipliers are good enough already.
     gains: Vector = np.ones(3)
     due: bool = False
+    settled: bool = False
     #: The last iterate's relative error and estimated gap, and whether rounding limited them.
     error: float = 0.0
     estimate: float = math.inf
@@ -48,8 +51,18 @@ class Plan(NamedTuple):
     def for_rank(self, old: int, new: int, most: int) -> Plan:
         """The plan after a rank step. The search doubles in width while most of it is taken up."""
         growing = old + self.width // 2 <= new < most
-        width = max(tuning.GUARD, min(2 * self.width, new) if growing else 0)
+        width = max(tuning.GUARD, min(2 * self.width, new) if growing and self.trusted else 0)
         return self._replace(width=width, growing=growing)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the guard vectors show the optimum's rank, and not just the iterate's error."""
+        return self.error < tuning.TRUSTED_ERROR
+
+    @property
+    def holds(self) -> bool:
+        """Whether the multipliers are to stay as they are, since a step would only disturb."""
+        return self.growing or self.settled
 
     def deflates(self, point: Point) -> bool:
         """Whether the last subspace is accurate enough to precondition with, and that would pay."""
@@ -61,27 +74,36 @@ class Plan(NamedTuple):
     ) -> Plan:
         """The plan after a descent, whose residual could not have fallen below `noise`."""
         point, tol, movement = descent.point, settings.tol, sum(descent.point.movements)
-        slow = estimate > self.estimate / 3
+        slow, steps = estimate > self.estimate / 3, self.steps
+        if descent.steps == steps and (slow or movement > 0):
+            steps = min(int(steps * tuning.STEP_GROWTH), tuning.MOST_STEPS)
         # Rounding slows a descent well before it stops it.
         rounded = descent.stuck or descent.residual <= noise * (100 if slow else 1)
         capped = point.factors.shape[1] == settings.max_rank and descent.error < tol
         arrived = math.isclose(point.price, _next_lam(problem, point, tol)) and not _held(point)
         idle = (rounded or capped) and arrived and estimate > self.best / 2
-        steps = self.steps
-        if descent.steps == steps and (slow or movement > 0):
-            steps = min(int(steps * tuning.STEP_GROWTH), tuning.MOST_STEPS)
-        # If a ball holds a perfect fit, lam falls without end, and the penalty must not follow it.
-        lagging, size = descent.lagging, point.norm.value
-        lagging[0] |= not problem.upper_after_move(point.x, 0 * point.x, size, abs(point.fit.value))
-        gains = self.gains * tuning.PENALTY_GROWTH**lagging
+        # If the gap would close with Z's dual norm at lam, only the descent has work left.
+        size = problem.norm.of_factors(*np.split(point.factors, [problem.data.shape[0]]))
+        settled = (
+            movement > 0 and estimate_gap(problem, point.x, size, point.z, point.price) < tol / 2
+        )
+
         if idle:  # the rounding in z is in proportion to the penalty parameters
-            gains = np.sqrt(gains)
+            gains = np.sqrt(self.gains)
+        elif settled:
+            gains = np.maximum(self.gains / tuning.PENALTY_GROWTH ** (estimate > 10 * tol), 1)
+        else:
+            # In a ball that holds a perfect fit lam falls without end, and ρ must not follow it.
+            lagging, loss = descent.lagging, abs(point.fit.value)
+            lagging[0] |= not problem.upper_after_move(point.x, 0 * point.x, size, loss)
+            gains = self.gains * tuning.PENALTY_GROWTH**lagging
         return self._replace(
             steps=steps,
             # The gap goes as the square root of the residual, and the next descent aims at tol/2.
             target=descent.residual * min(tol / 2 / estimate, 1 / 3) ** 2 if estimate else 0.0,
             gains=gains,
             due=descent.residual <= 2 * movement,
+            settled=settled,
             error=descent.error,
             estimate=estimate,
             rounded=rounded,
@@ -101,8 +123,8 @@ def first_lam(problem: Problem, penalties: Penalties, start: Subspace) -> float:
 
 
 def next_multipliers(problem: Problem, point: Point, plan: Plan, tol: float) -> Multipliers:
-    """The multipliers after the descent to `point`. They wait while the rank grows."""
-    own, step = point.lagrangian, plan.due and not plan.growing
+    """The multipliers after the descent to `point`. lam waits while the rank grows."""
+    own, step = point.lagrangian, plan.due and not plan.holds
     return Multipliers(
         point.z if step or own.fit.penalty is None else own.fit.multiplier,
         point.p if step else own.norm.multiplier,

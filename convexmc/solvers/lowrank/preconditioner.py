@@ -8,6 +8,8 @@ Those few directions are known from the rank step, and are deflated.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
@@ -26,10 +28,7 @@ class Preconditioner:
             if penalty is None
             else point.p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum()
         )
-        squares = np.square(factors)
-        fit = point.lagrangian.pattern.add_products(
-            point.nu * curvature, squares, np.zeros_like(squares)
-        )
+        fit = point.lagrangian.pattern.products(point.nu * curvature, np.square(factors))
         self._scale = 1 / (tuning.OVERLAP * fit + (point.lam * p).astype(dtype)[:, None])
         self._normal = self._basis = None
         if penalty is not None:  # row i's penalty adds λρ_i·W_i W_iᵀ: Sherman and Morrison undo it
@@ -39,14 +38,20 @@ class Preconditioner:
         if subspace is not None and factors.size:
             self._basis, self._gain = _deflation(point, fit, subspace)
 
-    def __call__(self, gradient: Matrix, out: Matrix) -> None:
-        """Write M·gradient to `out`."""
-        np.multiply(gradient, self._scale, out=out)
-        if self._normal is not None:
-            out -= np.vecdot(self._normal, gradient)[:, None] * self._normal
-        if self._basis is not None:
-            short = slice(-tuning.DEFLATED, None)
-            out[:, short] += self._basis @ (self._gain * (self._basis.T @ gradient[:, short]))
+    def __call__(self, gradient: Matrix) -> Callable[[slice], Matrix]:
+        """The function from some rows to those rows of M·gradient."""
+        short, normal, basis = slice(-tuning.DEFLATED, None), self._normal, self._basis
+        along = None if basis is None else self._gain * (basis.T @ gradient[:, short])
+
+        def scaled(rows: slice) -> Matrix:
+            out = gradient[rows] * self._scale[rows]
+            if normal is not None:
+                out -= np.vecdot(normal[rows], gradient[rows])[:, None] * normal[rows]
+            if basis is not None and along is not None:
+                out[:, short] += basis[rows] @ along
+            return out
+
+        return scaled
 
 
 def _deflation(point: Point, fit: Matrix, subspace: Subspace) -> tuple[Matrix, Matrix]:

@@ -45,7 +45,7 @@ class Subspace(NamedTuple):
 
     def steepest(self) -> Matrix:
         """Z̃'s leading directions [u; v] in the whole subspace, which a short column can hide."""
-        v = np.linalg.eigh(self.image.T @ self.image)[1][:, -tuning.NEAR :]
+        v = np.linalg.eigh(self.image.T @ self.image)[1][:, -tuning.NEAR // 2 :]
         return np.vstack([self.image @ v / -(self.top or 1.0), self.right @ v]) / self.roots
 
 
@@ -77,7 +77,7 @@ def dual_weights(point: Point, totals: Vector, error: float) -> Vector:
     pattern, penalty = point.lagrangian.pattern, point.lagrangian.norm.penalty
     if penalty is None:
         return point.p
-    pulls = row_lengths(pattern.add_products(point.z, point.factors, np.zeros_like(point.factors)))
+    pulls = row_lengths(pattern.products(point.z, point.factors))
     ends, idle = (pattern.rows, pattern.shape[0] + pattern.cols), point.p == 0
     stray = np.abs(totals) * (idle[ends[0]] & idle[ends[1]]) * math.sqrt(2 * point.a.max())
     pulls = pulls + sum(np.bincount(end, stray, len(pulls)) for end in ends)

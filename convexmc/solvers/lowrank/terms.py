@@ -76,12 +76,16 @@ class Support:
     def __call__(self, a: Vector) -> Smoothed[Vector]:
         if self.penalty is None:
             return Smoothed(float(self.multiplier @ a), self.multiplier, 0.0)
-        p = self.multiplier + self.penalty * a
+        p, value = np.empty(len(a)), 0.0
         for side, own in self._parts:
-            p[own] = side.project(p[own], self.penalty[own], self.multiplier[own])
+            # The weights have a fixed sum, so a common level in a would add only rounding.
+            before, rho = self.multiplier[own], self.penalty[own]
+            excess = a[own] - (level := before @ a[own] / side.total)
+            p[own] = side.project(before + rho * excess, rho, before)
+            value += float(level * side.total + p[own] @ excess)
         change = p - self.multiplier
         movement = float(change @ (change / self.penalty))
-        return Smoothed(float(p @ a) - movement / 2, p, movement)
+        return Smoothed(value - movement / 2, p, movement)
 
     def hessian(self, p: Vector, direction: Vector) -> Vector:
         """The change in the gradient p. The weights that are off their bounds keep their sum."""

@@ -48,9 +48,11 @@ DEFLATED_FLOOR = 5e-3
 # The rank step.
 #: The usual number of guard vectors. A sparse product with fewer columns is hardly faster.
 GUARD = 16
+#: The rank grows in long strides only while the relative error is below this.
+TRUSTED_ERROR = 0.17
 #: Krylov terms in their search. The values nearest the threshold decide the gap, so depth pays.
 DEPTH = 6
 #: The step size suits this many directions on each side of the threshold.
-NEAR = 2
+NEAR = 4
 #: A new column joins an old one if their cross terms weigh at most this share of its own.
 DISJOINT = 0.03

@@ -29,7 +29,7 @@ def at_the_optimum(norm, share):
     for subspace in (None, found):
         apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
         for unit, row in zip(np.eye(factors.size), rows, strict=True):
-            apply(unit.reshape(factors.shape), row.reshape(factors.shape))
+            row[:] = apply(unit.reshape(factors.shape))(slice(None)).ravel()
         matrices.append(rows)
     return problem, solution, matrices
 
