@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
 from convexmc.solvers import interior, sdp
 from convexmc.solvers.interior.cliques import chain
 from convexmc.solvers.lowrank import loop
-from convexmc.solvers.protocol import Iterate, Settings, Solver
+from convexmc.solvers.protocol import Solver
 from convexmc.solvers.textbook import TEXTBOOK
 
 #: Every solver by name. The command line and the contract tests read this table.
@@ -41,27 +40,22 @@ def choose(problem: Problem, name: str, max_rank: int | None) -> str:
 
 
 def stages(
-    name: str, auto: bool, problem: Problem, start: Candidate, settings: Settings
-) -> Iterator[tuple[str, Iterator[Iterate]]]:
-    """The solvers' iterates, by name. Each is to be followed only if the one before falls short.
+    name: str, auto: bool, problem: Problem
+) -> Iterator[tuple[str, Callable[[float], bool]]]:
+    """The solvers to run, each only if the one before it falls short, and from that one's best.
 
-    With `auto`, a slow first-order solver gives way to the interior-point method if the problem
-    suits that, and goes on from where it was if that fails.
+    Each comes with a test of whether it may go on, after so much work. With `auto`, a slow
+    first-order solver gives way to the interior-point method, if the problem suits that. Where
+    rounding stops that early, as on data with a vast offset, the first solver finishes its work.
     """
-    iterates = SOLVERS[name].iterate(problem, start, settings)
-    if auto and settings.max_rank is None:
+    if auto:
         newton_work = cache(lambda: chain(problem).work)
-
-        def while_quick() -> Iterator[Iterate]:
-            for one in iterates:
-                yield one
-                if one.work > _LEAST_WORK and newton_work() < min(
-                    one.work / _NEWTON_STEPS, interior.MAX_WORK
-                ):
-                    return
-
-        yield name, while_quick()
-        if newton_work() >= interior.MAX_WORK:
+        most = interior.MAX_WORK
+        yield (
+            name,
+            lambda work: work < _LEAST_WORK or newton_work() > min(work / _NEWTON_STEPS, most),
+        )
+        if newton_work() > most:
             return
-        yield "interior", SOLVERS["interior"].iterate(problem, start, settings)
-    yield name, iterates
+        yield "interior", lambda work: True
+    yield name, lambda work: True

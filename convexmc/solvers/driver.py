@@ -16,7 +16,7 @@ from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Form, Problem
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
-from convexmc.solvers.choice import choose, stages
+from convexmc.solvers.choice import SOLVERS, choose, stages
 from convexmc.solvers.estimate import rounding_floor
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
@@ -70,18 +70,21 @@ def solve(
     standard = Standard(compact)
 
     run = _Run(compact, standard, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
-    begin = standard.problem, standard.lower(first), settings
-    for name, iterates in stages(credited, solver == "auto", *begin):
+    for name, may_go_on in stages(credited, solver == "auto" and not max_rank, standard.problem):
         before = run.best.gap
         # A trial point that overflows is rejected by the solver, or else by the certificate.
         with np.errstate(all="ignore"):
-            status = run.follow(iterates)
+            iterates = SOLVERS[name].iterate(standard.problem, standard.lower(first), settings)
+            status = run.follow(iterates, may_go_on)
         credited = name if run.best.gap < before else credited
+        best = replace(run.best, candidate=expanded(problem, run.best.candidate))
+        seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
+        history = tuple(run.history)
+        solution = Solution(problem, best, credited, tol, status, history, seconds, floor)
         if status != Status.STALLED:
             break
-    best = replace(run.best, candidate=expanded(problem, run.best.candidate))
-    seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
-    solution = Solution(problem, best, credited, tol, status, tuple(run.history), seconds, floor)
+        own = replace(run.own, candidate=expanded(problem, run.own.candidate))
+        first = starting_candidate(problem, replace(solution, certificate=own), max_rank)
     if strict and not solution.certified:
         raise NotCertifiedError(solution)
     return solution
@@ -140,20 +143,22 @@ class _Run:
         n, m = problem.data.shape
         zero = Candidate(np.zeros((n, 0)), np.zeros((m, 0)), np.zeros(len(problem.data)))
         self.best: Certificate = certify(problem, zero)
+        #: The latest solver's own best. Its factors and its dual suit each other, as a start needs.
+        self.own = self._zero = self.best
         self.history: list[Step] = []
         #: The part of the narrowest gap proven for one iterate that only allows for rounding.
         self.floor, self._narrowest = 0.0, math.inf
 
-    def follow(self, iterates: Iterator[Iterate]) -> Status:
+    def follow(self, iterates: Iterator[Iterate], may_go_on: Callable[[float], bool]) -> Status:
         """Take iterates until there is a reason to stop, and return it."""
-        tol = self._settings.tol
+        tol, self.own = self._settings.tol, self._zero
         if self.best.gap <= tol:
             self._record(math.nan, 0)
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
         for latest in iterates:
-            candidate, estimate, _ = latest
+            candidate, estimate, work = latest
             unproven = [*(old for old in unproven[:1] if old.estimate < estimate), latest]
             limit, hopeful = self._limit(), not estimate > worth_proving
             if limit or hopeful or progress.paused or progress.stalled:
@@ -162,7 +167,7 @@ class _Run:
                     worth_proving = max(min(estimate / 2, max(tol, self.floor)), tol / 16)
             self._record(estimate, candidate.left.shape[1])
             at_floor = self.floor > max(tol, self.best.gap / 2)
-            if self.best.gap <= tol or limit or progress.stalled or at_floor:
+            if self.best.gap <= tol or limit or progress.stalled or at_floor or not may_go_on(work):
                 break
             progress.note(min(self.best.gap, estimate), self.best.upper - self.best.lower)
         if unproven:
@@ -186,7 +191,7 @@ class _Run:
         while unproven and self.best.gap > tol:
             candidate = self._standard.lift(unproven.pop().candidate)
             proof = certify(problem, candidate, tol)
-            self.best = combine(self.best, proof)
+            self.best, self.own = combine(self.best, proof), combine(self.own, proof)
             if self.best.gap > tol and proof.gap <= self._narrowest:
                 self.floor, self._narrowest = rounding_floor(problem, candidate, proof), proof.gap
         unproven.clear()

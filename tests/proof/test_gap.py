@@ -110,10 +110,10 @@ def test_a_logistic_loss_counts_as_zero_once_it_is_lost_beside_that_of_a_guess()
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("budget", [0, 0.5])
 def test_an_offset_hides_no_violation_from_check_or_from_solve(norm, budget):
-    full = table(1e3)
+    full = table(1e4)
     data = sampled(full)
     problem = cm.MinNorm(data, norm_named(norm, data), budget)
-    assert cm.check(problem, np.full(full.shape, 1e3), 1e-2).verdict == "infeasible"
+    assert cm.check(problem, np.full(full.shape, 1e4), 1e-2).verdict == "infeasible"
     residuals = cm.solve(problem, tol=1e-3).predict(data.rows, data.cols) - data.values
     allowed = budget * 1.001 or 1e-5 * len(data) * data.values.var()
     assert residuals @ residuals / 2 <= allowed

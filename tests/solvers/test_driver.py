@@ -225,17 +225,20 @@ def test_auto_turns_to_the_interior_point_method_only_where_that_fits(side, cert
     assert not cm.solve(problem, "proximal", strict=False).certified
 
 
-def test_auto_goes_on_from_where_it_was_if_the_interior_point_method_fails(monkeypatch):
-    problem, real = skewed_problem(), cm.SOLVERS["proximal"]
-    alone, calls = cm.solve(problem), []
+def test_auto_finishes_from_where_the_interior_point_method_stopped(monkeypatch):
+    problem, real, starts = skewed_problem(), dict(cm.SOLVERS), []
 
-    def costly(*arguments):
-        return (one._replace(work=1e12) for one in real.iterate(*arguments))
+    def stops_early(*arguments):
+        return itertools.islice(real["interior"].iterate(*arguments), 5)
 
-    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(costly))
-    monkeypatch.setitem(cm.SOLVERS, "interior", Solver(lambda *_: iter(calls.append(1) or ())))
-    solution = cm.solve(problem)
-    assert (calls, solution.solver, len(solution.history)) == ([1], "proximal", len(alone.history))
+    def slow_at_first(problem, start, settings):
+        starts.append(cm.certify(problem, start).gap)
+        return (real["proximal"].iterate if starts[1:] else endless_zeros)(problem, start, settings)
+
+    monkeypatch.setitem(cm.SOLVERS, "interior", Solver(stops_early))
+    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(slow_at_first))
+    assert cm.solve(problem).solver == "proximal"
+    assert starts[1] < 0.05 < starts[0]
 
 
 def test_an_sdp_whose_observations_would_exhaust_2_gb_is_refused():
