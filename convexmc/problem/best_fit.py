@@ -22,14 +22,19 @@ class BestFit:
 
     Observations of one cell share their interval. `distinct` picks one observation of each cell
     that counts, and each row of `conflicts` is two observations of a cell that no entry fits both
-    of. `attained` is false if the loss only tends to its least value.
+    of. `unattained` lists the observations whose loss only tends to 0.
     """
 
     low: Vector
     high: Vector
     distinct: Indices
     conflicts: Indices
-    attained: bool
+    unattained: Indices
+
+    @property
+    def attained(self) -> bool:
+        """Whether the loss of every observation reaches 0."""
+        return not len(self.unattained)
 
     def nearest(self, x: Vector) -> Vector:
         """The best-fitting entries nearest to x."""
@@ -38,11 +43,11 @@ class BestFit:
 
 def best_fit(data: Observations, loss: Loss) -> BestFit:
     """Intersect, for each cell, the intervals where its observations have no loss."""
-    distinct, cell = data.cells.groups
+    (distinct, cell), loss = data.cells.groups, loss.bound(data)
     start, end = loss.zeros(data.values)
     counts = data.weights > 0
     start, end = np.where(counts, start, -np.inf), np.where(counts, end, np.inf)
-    attained = not (np.isposinf(start).any() or np.isneginf(end).any())
+    unattained = np.flatnonzero(np.isposinf(start) | np.isneginf(end))
     start, end = np.where(start == np.inf, _FAR, start), np.where(end == -np.inf, -_FAR, end)
     low, high = np.full(len(distinct), -np.inf), np.full(len(distinct), np.inf)
     np.maximum.at(low, cell, start)
@@ -58,12 +63,13 @@ def best_fit(data: Observations, loss: Loss) -> BestFit:
     # the point where it stops being negative, and for the point where it starts being positive.
     if len(torn):
         y, w, between = data.values[members], data.weights[members], (high[torn], low[torn])
+        loss = loss.subset(members)
         low[torn], high[torn] = (
             np.mean(bracket(loss, y, w, group, is_before, *between, _BISECTIONS), axis=0)
             for is_before in (lambda slope: slope < 0, lambda slope: slope <= 0)
         )
     counted = distinct[np.isfinite(low) | np.isfinite(high)]
-    return BestFit(low[cell], high[cell], counted, conflicts, attained)
+    return BestFit(low[cell], high[cell], counted, conflicts, unattained)
 
 
 def bracket(

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +21,7 @@ from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, UNDERFLOW
 # Of one step between sorted values, the spread counts no more than this many times the range that
 # all steps would span at their median size. The rest comes from an outlier, or from another level.
 _JUMP = 10.0
+_BLOCK = 2**14  # observations at a time, so that a chain of NumPy operations stays in cache
 
 
 class Fit:
@@ -29,7 +31,10 @@ class Fit:
     exact = False
 
     def __init__(self, data: Observations, loss: Loss) -> None:
-        self.data, self.loss, self.y, self.w = data, loss, data.values, data.weights
+        self.data, self.y, self.w = data, data.values, data.weights
+        #: The loss, bound to the observations. Take its `subset` to use it on only some of them.
+        self.loss = loss = loss.bound(data)
+        self._losses = [loss.subset(slice(t, t + _BLOCK)) for t in range(0, len(data), _BLOCK)]
         #: The largest second derivative, before the observation weights: infinite for a kink.
         self.curvature = math.inf if self.exact else loss.curvature
 
@@ -41,12 +46,12 @@ class Fit:
 
     def total_loss(self, x: Vector) -> float:
         """Σ_t w_t·ℓ(x_t, y_t)."""
-        return self._sum(lambda y, w, u: w * self.loss.value(u, y), x)
+        return self._sum(lambda loss, y, w, u: w * loss.value(u, y), x)
 
     def value(self, x: Vector) -> float:
         """f(x), for solvers: `total_loss` is the sum whose rounding the proofs allow for."""
-        parts = blocks(x, self.y, self.w)
-        return sum(float((w * self.loss.value(u, y)).sum()) for u, y, w in parts)
+        parts = self._blocks(x, self.y, self.w)
+        return sum(float((w * loss.value(u, y)).sum()) for loss, u, y, w in parts)
 
     def gradient(self, x: Vector) -> Vector:
         """z_t = w_t·ℓ′(x_t, y_t): a subgradient of f, wherever f is finite."""
@@ -59,8 +64,8 @@ class Fit:
     def feasible_dual(self, z: Vector) -> Vector:
         """z, moved into the range where the conjugate is finite."""
         moved = np.empty_like(z)
-        for y, w, z_t, out in blocks(self.data.values, self.data.weights, z, moved):
-            low, high = self.loss.slopes(y)
+        for loss, y, w, z_t, out in self._blocks(self.data.values, self.data.weights, z, moved):
+            low, high = loss.slopes(y)
             out[:] = np.where(w > 0, np.minimum(np.maximum(z_t, w * low), w * high), 0.0)
         return moved
 
@@ -73,51 +78,47 @@ class Fit:
         return float(np.add.reduce([terms.sum() for terms, *_ in self._conjugates(z)]))
 
     def conjugate_bound(self, z: Vector) -> float:
-        """c(z), rounded up. Dividing z_t by w_t moves a term by about ε·|z_t·y_t|."""
+        """c(z), rounded up. Dividing z_t by w_t moves a term by about ε·|z_t·x_t|."""
         sums = []
-        for terms, z_t, y, w in self._conjugates(z):
-            y = np.abs(y)
-            sums.append((terms.sum(), np.abs(terms).sum() + np.abs(z_t) @ y, w @ (1 + y)))
+        for terms, loss, z_t, y, w in self._conjugates(z):
+            x = np.abs(loss.targets(y))
+            size = np.abs(terms).sum() + np.abs(z_t) @ (x + loss.rounding(y) / SUM_ERROR)
+            sums.append((terms.sum(), size, w @ (1 + x)))
         total, size, tiny = (np.add.reduce(column) for column in zip(*sums, strict=True))
         return float(total + SUM_ERROR * size + UNDERFLOW * (1 + tiny))
 
     def least_loss(self, x: Vector, error: Vector) -> float:
         """A lower bound on the loss of entries x ± error. It is convex, so above its tangent."""
-        value, slope = self.loss.value, self.loss.derivative
 
-        def terms(y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
-            return w * np.maximum(value(u, y) * (1 - SUM_ERROR) - np.abs(slope(u, y)) * e, 0)
+        def terms(loss: Loss, y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
+            drop = np.abs(loss.derivative(u, y)) * (e + loss.rounding(y))
+            return w * np.maximum(loss.value(u, y) * (1 - SUM_ERROR) - drop, 0)
 
         return self._sum(terms, x, error) * (1 - SUM_ERROR)
 
     def most_loss(self, x: Vector, error: Vector) -> float:
         """An upper bound on the loss of entries x ± error. It is convex, so largest at an end."""
-        value = self.loss.value
 
-        def terms(y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
-            return w * np.maximum(value(u + e, y), value(u - e, y))
+        def terms(loss: Loss, y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
+            e = e + loss.rounding(y)
+            return w * np.maximum(loss.value(u + e, y), loss.value(u - e, y))
 
         return self._sum(terms, x, error) * (1 + SUM_ERROR)
 
     @cached_property
-    def centre(self) -> float:
-        """The offset of the values: their mean. Labels have none, and a constant is all signal."""
-        y, w = self.data.values, self.data.weights
-        counted = y[w > 0]
-        if self.loss.takes_labels or np.ptp(counted) <= SUM_ERROR * np.abs(counted).max():
-            return 0.0
-        return self._mean(y)
+    def targets(self) -> Vector:
+        """The values on the scale of x: themselves, or for counts their logarithms."""
+        return self.loss.targets(self.data.values)
+
+    @property
+    def centre(self) -> Vector:
+        """The offset of the targets: their mean, among those with the same loss."""
+        return self._by_loss(_centre)
 
     @cached_property
     def offsets(self) -> Vector:
-        """What the spread is measured from: `centre`, moved by any jumps between the values."""
-        y = self.data.values
-        levels = np.unique(y[self.data.weights > 0])
-        steps = np.diff(levels)
-        real = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
-        jumps = steps - (_JUMP * len(real) * real[len(real) // 2] if real.size else math.inf)
-        below = np.append(0.0, jumps[jumps > 0].cumsum())[levels[:-1][jumps > 0].searchsorted(y)]
-        return self.centre + (below - self._mean(below))
+        """What the spread is measured from: `centre`, moved by any jumps between the targets."""
+        return self.centre + self._by_loss(_jumps)
 
     @cached_property
     def best(self) -> BestFit:
@@ -138,31 +139,41 @@ class Fit:
 
     def repaired(self, x: Vector, budget: float) -> Vector:
         """Entries that meet the budget, on the way from x to the nearest best fit."""
-        best, budget = self.best.nearest(x), budget * (1 - SUM_ERROR)
-        excess = self.total_loss(x) - budget
+        best, no_error = self.best.nearest(x), np.broadcast_to(0.0, x.shape)
+        excess = self.most_loss(x, no_error) - budget
         if excess <= 0:
             return x
         slope = float(self.gradient(x) @ (x - best))
         step = max(1.05 * excess / slope, EPS) if slope > 0 else 1.0  # by convexity, none less
         while step < 1:
-            if self.total_loss(moved := x + step * (best - x)) <= budget:
+            if self.most_loss(moved := x + step * (best - x), no_error) <= budget:
                 return moved
             step *= 2
         return best
 
-    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Vector, Vector, Vector]]:
-        """The terms of c(z) in blocks, each with its z, y and w."""
-        for z, y, w in blocks(dual, self.data.values, self.data.weights):
-            low, high = self.loss.slopes(y)
+    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Loss, Vector, Vector, Vector]]:
+        """The terms of c(z) in blocks, each with its loss, z, y and w."""
+        for loss, z, y, w in self._blocks(dual, self.data.values, self.data.weights):
+            low, high = loss.slopes(y)
             slope = np.minimum(np.maximum(z / np.where(w > 0, w, 1), low), high)
-            yield w * self.loss.conjugate(slope, y), z, y, w
+            yield w * loss.conjugate(slope, y), loss, z, y, w
 
-    def _mean(self, x: Vector) -> float:
-        w = self.data.weights
-        return float(x[w > 0].mean() if self.exact else w / w.sum() @ x)
+    def _by_loss(self, level: Callable[[Loss, Vector, Vector], Vector | float]) -> Vector:
+        """level(loss, targets, shares of the weight) for the observations of each plain loss."""
+        levels = np.zeros(len(self.data))
+        for loss, t in self.loss.parts:
+            w = self.data.weights[t] > 0 if self.exact else self.data.weights[t]
+            if w.any():
+                levels[t] = level(loss, self.targets[t], w / w.sum())
+        return levels
+
+    def _blocks(self, *vectors: Vector) -> Iterator[tuple[Any, ...]]:
+        """Each block's loss, followed by its piece of each vector."""
+        for loss, pieces in zip(self._losses, blocks(*vectors, size=_BLOCK), strict=True):
+            yield loss, *pieces
 
     def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
-        parts = blocks(self.y, self.w, *vectors)
+        parts = self._blocks(self.y, self.w, *vectors)
         return float(np.add.reduce([terms(*part).sum() for part in parts]))
 
 
@@ -191,17 +202,37 @@ class ExactFit(Fit):
                 "the budget, or use Penalized with {lam}",
                 *(data.cell_name(first), data.values[first], data.values[second]),
             )
-        if not self.best.attained:
+        for t in self.best.unattained[:1]:
+            loss = self.loss.subset(slice(t, t + 1))
             raise InfeasibleError(
-                "the {} loss is never 0, so no matrix fits with {budget:0}; raise the budget, or "
-                "use the hinge loss",
-                self.loss.name,
+                "the {} loss is never 0 for the value {:g} in cell {}, so no matrix fits with "
+                "{budget:0}; raise the budget{}",
+                *(loss.name, data.values[t], data.cell_name(t)),
+                ", or use the hinge loss" * loss.takes_labels,
             )
 
     def repaired(self, x: Vector, budget: float) -> Vector:
         return self.best.nearest(x)
 
-    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Vector, Vector, Vector]]:
-        data, best = self.data, self.best
-        for z, y, w, low, high in blocks(dual, data.values, data.weights, best.low, best.high):
-            yield z * np.where(z == 0, 0.0, np.where(z > 0, high, low)), z, y, w
+    def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Loss, Vector, Vector, Vector]]:
+        vectors = dual, self.data.values, self.data.weights, self.best.low, self.best.high
+        for loss, z, y, w, low, high in self._blocks(*vectors):
+            yield z * np.where(z == 0, 0.0, np.where(z > 0, high, low)), loss, z, y, w
+
+
+def _centre(loss: Loss, y: Vector, shares: Vector) -> float:
+    """The mean of y. Labels have no offset, and a constant is all signal."""
+    counted = y[shares > 0]
+    if loss.takes_labels or np.ptp(counted) <= SUM_ERROR * np.abs(counted).max():
+        return 0.0
+    return float(shares @ y)
+
+
+def _jumps(loss: Loss, y: Vector, shares: Vector) -> Vector:
+    """The total of the jumps below each y, less its mean."""
+    levels = np.unique(y[shares > 0])
+    steps = np.diff(levels)
+    real = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
+    jumps = steps - (_JUMP * len(real) * real[len(real) // 2] if real.size else math.inf)
+    below = np.append(0.0, jumps[jumps > 0].cumsum())[levels[:-1][jumps > 0].searchsorted(y)]
+    return below - shares @ below

@@ -23,7 +23,8 @@ class Repeats:
         follows, fit = np.diff(problem.operator.flat) == 0, problem.fit
         self._index = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
         self._cell = np.cumsum(np.append(True, ~follows)[self._index]) - 1
-        self._loss, self._y, self._w = problem.loss, fit.y[self._index], fit.w[self._index]
+        self._loss = fit.loss.subset(self._index)
+        self._y, self._w = fit.y[self._index], fit.w[self._index]
 
     def totals(self, z: Vector) -> Vector:
         """The same Z, with all of each cell's total in one of its observations."""
@@ -38,7 +39,8 @@ class Repeats:
             return z
         loss, y, w, cell = self._loss, self._y, self._w, self._cell
         totals = np.bincount(cell, z[self._index])
-        far = np.full(len(totals), _FLAT + np.abs(y).max() + np.abs(totals).max() / w.min())
+        reach = _FLAT + np.abs(loss.targets(y)).max() + np.abs(totals).max() / w.min()
+        far = np.full(len(totals), reach)
         ends = bracket(loss, y, w, cell, lambda slope: slope < totals, -far, far, _BISECTIONS)
         low, high = (w * loss.derivative(end[cell], y) for end in ends)
         missing, span = totals - np.bincount(cell, low), np.bincount(cell, high - low)
