@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector, require_room
+from convexmc.linalg.display import html_table
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
 from convexmc.problem.operator import Cells
@@ -139,6 +140,18 @@ class Solution:
             f"lower_bound={self.lower_bound:.10g}, gap={self.gap:.1e}, rank={self.rank}, "
             f"solver={self.solver!r})"
         )
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "status": self.status,
+            "objective": f"{self.objective:.10g}",
+            "lower bound": f"{self.lower_bound:.10g}",
+            "proven gap": f"{self.gap:.1e}",
+            "rank": self.rank,
+            "solver": self.solver,
+            "seconds": f"{self.seconds:.2f}",
+        }
+        return html_table("Solution", facts)
 
 
 _ADVICE = {

@@ -1,6 +1,7 @@
 """What a user can do with a solution."""
 
 import pickle
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -56,3 +57,10 @@ def test_errors_survive_pickling():
         copy = pickle.loads(pickle.dumps(error))
         assert (type(copy), str(copy)) == (type(error), str(error))
     assert copy.solution.gap == caught.value.solution.gap
+
+
+def test_a_notebook_shows_a_solution_as_a_small_table(solution):
+    rows = ElementTree.fromstring(solution._repr_html_()).iter("tr")
+    facts = {name.text: value.text for name, value in rows}
+    assert facts["status"] == "certified"
+    assert float(facts["objective"]) == pytest.approx(solution.objective)
