@@ -8,10 +8,12 @@ from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.losses import (
     LOSSES,
     Absolute,
+    ByColumn,
     Hinge,
     Huber,
     Logistic,
     Loss,
+    Poisson,
     Quantile,
     Squared,
 )
@@ -42,6 +44,7 @@ __all__ = [
     "LOSSES",
     "SOLVERS",
     "Absolute",
+    "ByColumn",
     "Candidate",
     "Centering",
     "Certificate",
@@ -60,6 +63,7 @@ __all__ = [
     "NotCertifiedError",
     "Observations",
     "Penalized",
+    "Poisson",
     "Problem",
     "Quantile",
     "Report",

@@ -79,7 +79,8 @@ class Form(ABC):
                 raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
         object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
         self.norm.validate(self.data.shape)
-        check_loss(self.loss, self.data.values)
+        for loss, t in self.fit.loss.parts:
+            check_loss(loss, self.data.values[t])
         check_sizes(self.data, self.loss_at_zero, *(side.centre for side in self.weight_set))
 
     # What the problem is.
@@ -192,7 +193,7 @@ class Form(ABC):
         (rows, i), (cols, j) = renumbered(data.rows), renumbered(data.cols)
         fewer = Observations(i, j, data.values, (len(rows), len(cols)), data.weights, copy=False)
         norm = self.norm.restricted(data.shape, rows, cols)
-        return replace(cast("Problem", self), data=fewer, norm=norm), rows, cols
+        return replace(cast("Problem", self), data=fewer, norm=norm, loss=self.fit.loss), rows, cols
 
     def norm_of_move(self, sizes: Vector) -> Bounds:
         """`Norm.of_cells` for a sparse matrix that moves each entry x_t by sizes[t]."""
@@ -292,14 +293,14 @@ class NormBall(Form):
         """The spread, and the loss that double precision cannot tell from 0 beside it."""
         offsets = self.fit.offsets
         spread = min(self.loss_at_zero, self.total_loss(offsets))
-        perfect = np.clip(offsets, *self.loss.zeros(self.data.values))
-        if np.isinf(perfect).any():  # the loss only tends to 0
-            return spread, EPS / 2 * spread
-        rounding = self.total_loss(perfect + _NEGLIGIBLE * (offsets - perfect))
+        perfect = np.clip(offsets, *self.fit.loss.zeros(self.data.values))
+        far = np.isinf(perfect)  # where the loss only tends to 0
+        near = np.where(far, np.sign(perfect) * _AMPLE, perfect + _NEGLIGIBLE * (offsets - perfect))
+        rounding = self.total_loss(near) + far.any() * EPS / 2 * spread
         return spread, min(_NEGLIGIBLE * spread, rounding)
 
     def rescaled(self, fit: Fit, norm: Norm, loss_unit: float, norm_unit: float) -> Problem:
-        ample = _AMPLE * norm.of_cells(fit.data.rows, fit.data.cols, fit.y, fit.data.shape)
+        ample = _AMPLE * norm.of_cells(fit.data.rows, fit.data.cols, fit.targets, fit.data.shape)
         return NormBall(fit.data, norm, min(self.radius / norm_unit, ample or 1.0), fit.loss)
 
 

@@ -41,8 +41,8 @@ class Standard:
         values, weights = data.values[self._order], data.weights[self._order]
         unit = power_of_two(math.sqrt(values @ values / len(values)))
         weight_unit = power_of_two(float(weights.mean()))
-        rescaled = given.loss.rescaled(unit)
-        (loss, loss_unit), unit = rescaled or (given.loss, 1.0), unit if rescaled else 1.0
+        rescaled = (loss := given.fit.loss.subset(self._order)).rescaled(unit)
+        (loss, loss_unit), unit = rescaled or (loss, 1.0), unit if rescaled else 1.0
         loss_unit *= weight_unit
         norm: Norm = given.norm
         side_units = [1.0, 1.0]

@@ -51,7 +51,7 @@ def _is_hopeless(problem: Problem, left: Matrix, right: Matrix) -> bool:
     """Whether the factors are far too large for the values, or for the ball."""
     with np.errstate(all="ignore"):
         largest = (np.abs(left).max(axis=0) * np.abs(right).max(axis=0)).max(initial=0)
-        if largest > _HOPELESS * np.abs(problem.data.values).max():
+        if largest > _HOPELESS * np.abs(problem.fit.targets).max():
             return True
         return problem.norm.of_factors(left, right) > _HOPELESS * problem.largest_norm
 

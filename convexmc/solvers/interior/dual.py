@@ -101,7 +101,7 @@ class Dual:
         """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
         problem, fit, y = self.problem, self.problem.fit, np.zeros(self.size)
         size = (
-            min(problem.norm_of_move(np.abs(problem.data.values)).upper, problem.largest_norm)
+            min(problem.norm_of_move(np.abs(problem.fit.targets)).upper, problem.largest_norm)
             or 1.0
         )
         price = problem.loss_at_zero / size

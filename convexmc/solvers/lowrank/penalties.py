@@ -36,7 +36,7 @@ class Penalties:
         self.pattern = Pattern(cells.rows, cells.cols, cells.shape)
         self._problem, self.repeats = problem, Repeats(problem)
         self._fits = {np.dtype(dtype): fit.astype(dtype) for dtype in (np.float32, np.float64)}
-        self._spread = math.sqrt(np.mean(np.square(fit.y - fit.centre))) or 1.0
+        self._spread = math.sqrt(np.mean(np.square(fit.targets - fit.centre))) or 1.0
         self._curvature = 0.0 if capped and fit.curvature < math.inf else fit.curvature
 
     def shares(self, p: Vector) -> Vector:

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries, scs_batches
-from convexmc.solvers.sdp.program import EXPRESSIONS, Program
+from convexmc.solvers.sdp.program import Program
 
 #: The most observed rows and columns, together. Each SCS iteration costs their number cubed.
 MAX_SIZE = 600
@@ -47,15 +47,13 @@ def require(problem: Problem) -> None:
             f"large for the SDP, whose limits are {MAX_OBSERVATIONS:,} and {MAX_SIZE}; "
             f'use {{solver:"{other}"}}, which proves the same bounds'
         )
-    if type(problem.loss) not in EXPRESSIONS:
-        raise OptionError('{} has no SDP expression; use {solver:"factored"}', problem.loss)
 
 
 def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield candidates from each batch of SCS and each run of Clarabel. Neither takes a start."""
     # The block is as large as the values, and the residuals at most as large as their spread. With
     # an offset these differ widely, and a unit half way between them suits both libraries best.
-    unit = math.sqrt(np.mean(np.square(problem.data.values - problem.fit.centre))) ** 0.5
+    unit = math.sqrt(np.mean(np.square(problem.fit.targets - problem.fit.centre))) ** 0.5
     # With the objective over λ, the block's multiplier is as large as the norm's weights.
     program = Program(problem, unit, max(problem.norm_term.low or 1.0, _LEAST_LAM))
     batches = scs_batches(program.cvxpy, problem.weight_set[0].centre.mean(), settings.deadline)

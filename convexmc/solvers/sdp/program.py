@@ -9,29 +9,17 @@ max norm. σ_Q is the same for the columns.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from operator import eq, ge, le
-from typing import Any
 
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Problem
-from convexmc.problem.losses import Absolute, Hinge, Huber, Logistic, Loss, Quantile, Squared
 from convexmc.proof.certificate import Candidate
 
 _DOMINANCE = 1e-3  # an eigenvalue counts unless it is this far below its multiplier's, relatively
 _LEAST_SHIFT = 1e-12  # of the mean weight, so that none is 0
-
-#: Each loss as a cvxpy expression: (cvxpy, loss, x, y) -> ℓ(x, y).
-EXPRESSIONS: dict[type[Loss], Callable[[Any, Any, Any, Vector], Any]] = {
-    Squared: lambda cp, loss, x, y: cp.square(x - y) / 2,
-    Absolute: lambda cp, loss, x, y: cp.abs(x - y),
-    Huber: lambda cp, loss, x, y: cp.huber(x - y, loss.delta) / 2,
-    Quantile: lambda cp, loss, x, y: cp.maximum(loss.tau * (y - x), (1 - loss.tau) * (x - y)),
-    Hinge: lambda cp, loss, x, y: cp.pos(1 - cp.multiply(y, x)),
-    Logistic: lambda cp, loss, x, y: cp.logistic(-cp.multiply(y, x)),
-}
 
 
 class Program:
@@ -56,19 +44,23 @@ class Program:
             for side, a in zip(sets, (diagonal[:n], diagonal[n:]), strict=True)
         )
 
-        rescaled = problem.loss.rescaled(unit)
-        (loss, self._loss_unit), unit = rescaled or (problem.loss, 1.0), unit if rescaled else 1.0
+        rescaled = (loss := problem.fit.loss).rescaled(unit)
+        (loss, self._loss_unit), unit = rescaled or (loss, 1.0), unit if rescaled else 1.0
         residual, y = cp.Variable(len(data)), data.values / unit
-        self._x = data.values + unit * residual
+        self._x, targets = problem.fit.targets + unit * residual, problem.fit.targets / unit
         self._psd, self._observed = block >> 0, self._x == self.matrix[cells.rows, cells.cols]
         constraints, terms = [self._psd, self._observed], [(norm, 1.0, problem.norm_term)]
         if problem.fit.exact:  # "loss ≤ 0" has no interior, so say what it means instead
             low, high = loss.zeros(y)
-            kinds = {eq: low == high, ge: high == np.inf, le: low == -np.inf}
-            end = np.where(np.isfinite(low), low, high) - y
-            constraints += [holds(residual[t], end[t]) for holds, t in kinds.items() if t.any()]
+            for holds, end, t in (
+                (eq, low, low == high),
+                (ge, low, low < high),
+                (le, high, low < high),
+            ):
+                if (t := t & np.isfinite(end)).any():
+                    constraints.append(holds(residual[t], (end - targets)[t]))
         else:
-            total = data.weights @ EXPRESSIONS[type(loss)](cp, loss, y + residual, y)
+            total = data.weights @ loss.expression(cp, targets + residual, y)
             terms.append((total, self._loss_unit, problem.loss_term))
         objective = sum(t.low * size * value for value, size, t in terms if t.high < np.inf)
         constraints += [value <= t.limit / size for value, size, t in terms if t.high == np.inf]
