@@ -10,7 +10,6 @@ starts from the last step's vectors, and so grows exact as the iterates settle. 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
@@ -18,14 +17,16 @@ from convexmc.linalg.lowrank import qr
 from convexmc.linalg.partial_svd import PlusLowRank, partial_svt
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 _SPARE = 8  # vectors beyond the rank. One is random, so that no direction stays hidden.
 _DEPTH = 3  # Krylov terms in a step: with fewer, each step is cheaper but more are needed
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with the loss's slopes as the dual."""
     space, fit, random = Scaled(problem), problem.fit, np.random.default_rng(0)
     step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
@@ -33,7 +34,7 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
     # Y is ahead @ basis.T, and W − W_before is move @ basis.T. Subtracting in a common basis keeps
     # a short move's inner products clear of the rounding in those of W.
     ahead, move, basis, spare, k = left, 0 * left, right, right[:, :0], 0
-    for steps in count(1):
+    while True:
         z = fit.gradient(space.entries(ahead, basis))
         a = PlusLowRank(space.gradient(-step * z), ahead, basis)
         block = np.hstack([right, spare, random.normal(size=(len(right), _SPARE - spare.shape[1]))])
@@ -45,5 +46,4 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
         k = 1 if momentum > np.vdot(move, move) else k + 1  # ⟨Y − W, move⟩ > 0
         left, right, spare = w.u * w.s, w.v, rest.v[:, : _SPARE - 1]
         ahead = left @ (right.T @ basis) + (k - 1) / (k + 2) * move
-        if steps % STEPS == 0:
-            yield space.as_iterate(w, fit.gradient(space.entries(left, right)))
+        yield space.candidate(w, fit.gradient(space.entries(left, right)))

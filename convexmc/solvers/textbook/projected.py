@@ -10,29 +10,29 @@ longest rows down to one common length: that is "squash".
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook import stacked
 
 _STEPS = 25  # between two proofs, each of which costs about as much as ten steps
 _GROWTH = 1.1  # a step that worked is tried this much longer, and one that failed half as long
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(_STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with η below the inverse curvature along the move."""
     w = stacked.first_factors(start, settings)
     step, (z, g) = 1 / len(w), stacked.gradients(problem, w)
-    for k in count(1):
+    while True:
         trial = stacked.prox(problem, w - step * g, np.full(len(w), step))
         trial_z, trial_g = stacked.gradients(problem, trial)
         if step * np.linalg.norm(trial_g - g) <= np.linalg.norm(trial - w):
             w, z, g, step = trial, trial_z, trial_g, min(step * _GROWTH, 1e6)
         else:
             step /= 2
-        if k % _STEPS == 0:
-            yield stacked.as_iterate(problem, w, z)
+        yield stacked.candidate(problem, w, z)

@@ -9,7 +9,6 @@ from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.partial_svd import Svd
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate
 
 #: Steps between two proofs, each of which costs about as much as a step or two.
 STEPS = 10
@@ -39,6 +38,6 @@ class Scaled:
         """The Lipschitz constant of the gradient, if the losses have these second derivatives."""
         return float(self._operator.diagonal(curvatures / self._scale**2).max())
 
-    def as_iterate(self, w: Svd, z: Vector) -> Iterate:
+    def candidate(self, w: Svd, z: Vector) -> Candidate:
         """W and the dual z, for the driver."""
-        return Iterate(Candidate(w.u * np.sqrt(w.s) / self._a, w.v * np.sqrt(w.s) / self._b, z))
+        return Candidate(w.u * np.sqrt(w.s) / self._a, w.v * np.sqrt(w.s) / self._b, z)

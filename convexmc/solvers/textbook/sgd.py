@@ -2,6 +2,7 @@
 
 Each minibatch of observations moves W = [U; V] down its own loss, and then takes its share of the
 step for the norm: weight decay for the trace norms, and squashing or clipping for the max norm.
+On the ball W_r of a trace norm, the decay is just enough to bring W back into the ball.
 Each row has a step size of its own, since in real data some are seen a thousand times as often
 as others. The steps shrink as the epochs pass, to average the noise away.
 """
@@ -17,7 +18,8 @@ from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook import stacked
 
 _BATCHES = 8  # in an epoch; each costs a pass over all of W, so they are few and large
@@ -26,8 +28,9 @@ _HALF_LIFE = 20  # the epoch by which the steps have halved
 _FLOOR = 0.25  # added to each |W_i|², since a short row may grow before its epoch is over
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-    """Yield the factors, with an average of the slopes met on the way as the dual."""
+@proven_every(_EPOCHS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+    """Yield the factors after each epoch, with an average of the slopes met as the dual."""
     data, random = problem.data, np.random.default_rng(0)
     w, dual = stacked.first_factors(start, settings), start.dual.copy()
     for epoch in count(1):
@@ -36,8 +39,7 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
             z, gradient = stacked.gradients(problem, w, batch)
             w = stacked.prox(problem, w - steps[:, None] * gradient, steps / _BATCHES)
             dual[batch] += (z - dual[batch]) * 4 / (epoch + 3)
-        if epoch % _EPOCHS == 0:
-            yield stacked.as_iterate(problem, w, dual.copy())
+        yield stacked.candidate(problem, w, dual.copy())
 
 
 def _curvatures(problem: Problem, w: Matrix) -> Vector:

@@ -15,11 +15,13 @@ import numpy as np
 from convexmc.linalg.svt import svt
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the thresholded iterates, with the smoothed loss's slopes as the dual."""
     space, ones = Scaled(problem), np.ones(len(problem.data))
     left, right = space.factors(start)
@@ -32,5 +34,4 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
         gradient = space.gradient(z) + (ahead - u * s @ v.T) / mu
         w, previous = ahead - mu / lipschitz * gradient, w
         ahead = w + (k - 1) / (k + 2) * (w - previous)
-        if k % STEPS == 0:
-            yield space.as_iterate(shrunk, z)
+        yield space.candidate(shrunk, z)

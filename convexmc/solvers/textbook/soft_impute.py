@@ -9,24 +9,24 @@ the name. It is the proximal gradient method, and its error falls as 1/k.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
 
 from convexmc.linalg.svt import svt
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with the loss's slopes as the dual."""
     space, fit = Scaled(problem), problem.fit
     step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
     left, right = space.factors(start)
     z = fit.gradient(space.entries(left, right))
-    for k in count(1):
+    while True:
         w = svt(left @ right.T - step * space.gradient(z), step * problem.norm_term.low)
         left, right = w.u * w.s, w.v
         z = fit.gradient(space.entries(left, right))
-        if k % STEPS == 0:
-            yield space.as_iterate(w, z)
+        yield space.candidate(w, z)

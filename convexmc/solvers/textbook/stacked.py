@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.optimize import brentq
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import Problem
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
 
 #: The rank when no `max_rank` is given: the largest in the papers.
 DEFAULT_RANK = 100
@@ -39,12 +40,29 @@ def gradients(
 
 def prox(problem: Problem, w: Matrix, steps: Vector) -> Matrix:
     """The prox of the norm's term, as a function of W, with a step size for each row."""
-    if problem.largest_norm < math.inf:
-        return _clip(w, math.sqrt(problem.largest_norm))
-    beta = steps * problem.norm_term.low
-    if problem.norm.fixed:  # weight decay
-        return w / (1 + beta * np.hstack([side.centre for side in problem.weight_set]))[:, None]
-    return squash(w, beta)
+    radius, lam = problem.largest_norm, problem.norm_term.low
+    if not problem.norm.fixed:
+        return _clip(w, math.sqrt(radius)) if radius < math.inf else squash(w, steps * lam)
+    p = np.hstack([side.centre for side in problem.weight_set])
+    return project(w, p, steps, radius) if radius < math.inf else _decay(w, lam * steps * p)
+
+
+def project(w: Matrix, p: Vector, steps: Vector, radius: float) -> Matrix:
+    """argmin over A of Σ_i |A_i − W_i|²/steps_i, subject to ½·Σ_i p_i·|A_i|² ≤ radius.
+
+    That is weight decay, with the least lam that brings W into the ball.
+    """
+    sizes, rates = p * row_lengths(w) ** 2 / 2, steps * p
+    if sizes.sum() <= radius:
+        return w
+    if radius == 0:
+        return 0 * w
+
+    def room(lam: float) -> float:  # as a power that makes it nearly linear in lam
+        return float(sizes @ (1 + lam * rates) ** -2) ** -0.5 - radius**-0.5
+
+    ample = 2 * math.sqrt(sizes @ rates**-2 / radius)
+    return _decay(w, rates * (brentq(room, 0, ample) if room(0) < 0 else 0))
 
 
 def squash(w: Matrix, beta: Vector) -> Matrix:
@@ -59,7 +77,7 @@ def squash(w: Matrix, beta: Vector) -> Matrix:
     return _clip(w, float(trials.max()))
 
 
-def as_iterate(problem: Problem, w: Matrix, z: Vector) -> Iterate:
+def candidate(problem: Problem, w: Matrix, z: Vector) -> Candidate:
     """W and the dual z, for the driver.
 
     Weights that are not fixed are the multipliers of the row lengths. At an optimum each is in
@@ -67,12 +85,16 @@ def as_iterate(problem: Problem, w: Matrix, z: Vector) -> Iterate:
     """
     n, weights = problem.data.shape[0], row_lengths(_in_factors(problem.operator, w, z))
     weights += 1e-12 * weights.mean()  # a weight of 0 would prove nothing
-    return Iterate(Candidate(w[:n], w[n:], z, (weights[:n], weights[n:])))
+    return Candidate(w[:n], w[n:], z, (weights[:n], weights[n:]))
 
 
 def _in_factors(cells: Cells, w: Matrix, z: Vector) -> Matrix:
     matrix, n = cells.adjoint(z), cells.shape[0]
     return np.vstack([matrix @ w[n:], matrix.T @ w[:n]])
+
+
+def _decay(w: Matrix, rates: Vector) -> Matrix:
+    return w / (1 + rates)[:, None]
 
 
 def _clip(w: Matrix, length: float) -> Matrix:

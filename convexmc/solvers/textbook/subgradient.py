@@ -15,13 +15,15 @@ import numpy as np
 from convexmc.linalg.svt import svt
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 _FIRST_STEP = 0.25  # the length of the first step, as a share of the length of the data
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with an average of the loss's slopes as the dual."""
     space, reach = Scaled(problem), _FIRST_STEP * np.linalg.norm(problem.data.values)
     left, right = space.factors(start)
@@ -30,7 +32,6 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
         u, s, v = whole = svt(w, 0)  # the SVD, without its zero singular values
         z = problem.fit.gradient(space.entries(u * s, v))
         dual = dual + (z - dual) * 2 / (k + 1)  # one slope need not converge, but their mean does
-        if k % STEPS == 0:
-            yield space.as_iterate(whole, dual)
+        yield space.candidate(whole, dual)
         subgradient = space.gradient(z) + problem.norm_term.low * u @ v.T
         w = w - reach / np.sqrt(k) * subgradient / (np.linalg.norm(subgradient) or 1)

@@ -13,28 +13,28 @@ proven gap levels off near (σ₁ − ‖X‖_F²/‖X‖)/(τ + σ₁), where �
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import count
 
 import numpy as np
 
 from convexmc.linalg.svt import svt
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.protocol import Iterate, Settings
+from convexmc.solvers.protocol import Settings
+from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 TAU = 5.0  # τ over √(nm), for entries of size 1: the first term then outweighs the second
 _DELTA = 1.9  # the ascent converges for any δ below 2
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+@proven_every(STEPS)
+def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield X with the dual −Λ. The method lives in the dual, so it starts from Λ = 0."""
     space, y = Scaled(problem), problem.data.values
     tau = TAU * np.sqrt(np.prod(problem.data.shape))
     delta = _DELTA / space.lipschitz(np.ones(len(y)))
     multipliers = np.zeros(len(y))
-    for k in count(1):
+    while True:
         w = svt(space.gradient(multipliers).toarray(), tau)
-        if k % STEPS == 0:
-            yield space.as_iterate(w, -multipliers)
+        yield space.candidate(w, -multipliers)
         multipliers = multipliers + delta * (y - space.entries(w.u * w.s, w.v))

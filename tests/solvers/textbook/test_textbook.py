@@ -8,7 +8,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.solvers.textbook import TEXTBOOK
-from convexmc.solvers.textbook.stacked import squash
+from convexmc.solvers.textbook.stacked import project, squash
 from convexmc.solvers.textbook.svt import TAU
 
 SHAPE = (8, 11)
@@ -61,13 +61,14 @@ CASES = [
     *cases("projected", ["max"], "ball", SMOOTH, 1e-4, 1e-2),
     *cases("squash", ["max"], "penalized", SMOOTH, 1e-4, 1e-2),
 ]
+STEPS = {"sgd": 400, "projected": 2500, "squash": 2500}
 FIRST_CASE = {case.values[0]: case.values[1] for case in reversed(CASES)}
 
 
 @pytest.mark.parametrize(("solver", "case", "error", "gap"), CASES)
 def test_each_method_agrees_with_the_sdp_as_far_as_its_rate_allows(solver, case, error, gap):
     exact = sdp(*case)
-    found = cm.solve(problem(*case), solver, max_iter=100, strict=False)
+    found = cm.solve(problem(*case), solver, max_iter=STEPS.get(solver, 1000), strict=False)
     assert found.lower_bound <= exact.objective
     assert exact.lower_bound <= found.objective <= exact.objective * (1 + error)
     assert found.gap <= gap
@@ -76,7 +77,7 @@ def test_each_method_agrees_with_the_sdp_as_far_as_its_rate_allows(solver, case,
 @pytest.mark.parametrize("solver", TEXTBOOK)
 def test_the_same_call_gives_the_same_bits(solver):
     first, second = (
-        cm.solve(problem(*FIRST_CASE[solver]), solver, max_iter=5, strict=False) for _ in range(2)
+        cm.solve(problem(*FIRST_CASE[solver]), solver, max_iter=50, strict=False) for _ in range(2)
     )
     assert first.rank > 0
     assert np.array_equal(first.to_dense(), second.to_dense())
@@ -86,7 +87,7 @@ def test_the_same_call_gives_the_same_bits(solver):
 def test_a_good_start_helps(solver):
     case = FIRST_CASE[solver]
     cold, warm = (
-        cm.solve(problem(*case), solver, start=start, max_iter=1, strict=False)
+        cm.solve(problem(*case), solver, start=start, max_iter=10, strict=False)
         for start in (None, sdp(*case))
     )
     assert warm.objective < cold.objective
@@ -106,7 +107,7 @@ def test_svt_solves_the_problem_with_the_added_frobenius_term():
     cp.Problem(cp.Minimize(objective), [x[data.rows, data.cols] == 1]).solve("SCS", eps=1e-9)
 
     iterates = TEXTBOOK["svt"].iterate(cm.MinNorm(data, cm.TraceNorm()), None, None)
-    last = [next(iterates) for _ in range(60)][-1].candidate
+    last = [next(iterates) for _ in range(600)][-1].candidate
     assert last.left @ last.right.T == pytest.approx(x.value, abs=1e-5)
     assert x.value[3, 3] < 1 / 3 - 0.02  # the least trace norm puts 1/3 in every hole
 
@@ -121,6 +122,30 @@ def test_squash_is_the_prox_of_the_longest_squared_row(seed):
     assert squash(w, beta) == pytest.approx(a.value, abs=1e-6)
 
 
+@pytest.mark.parametrize("radius", [0.0, 0.3, 3.0, 300.0])
+def test_project_finds_the_nearest_factors_in_the_weighted_ball(radius):
+    random = np.random.default_rng(0)
+    w, (p, steps) = random.normal(size=(7, 3)), 10 ** random.uniform(-1, 1, (2, 7))
+    a = cp.Variable(w.shape)
+    inside = cp.norm(cp.multiply(np.sqrt(p / 2)[:, None], a), "fro") <= np.sqrt(radius)
+    distance = cp.sum(cp.square(a - w), axis=1) @ (1 / steps)
+    cp.Problem(cp.Minimize(distance), [inside]).solve("SCS", eps=1e-9)
+    assert project(w, p, steps, radius) == pytest.approx(a.value, abs=1e-6)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 3, 13])
+def test_one_iteration_is_one_step(steps):
+    table = np.array([[5.0, 3, np.nan], [4, np.nan, 1], [np.nan, 1, 5]])
+    x = np.zeros((3, 3))
+    for _ in range(steps):
+        u, s, vt = np.linalg.svd(np.where(np.isnan(table), x, table))
+        x = u * np.maximum(s - 0.5, 0) @ vt
+    task = cm.Penalized(cm.Observations.from_dense(table), cm.TraceNorm(), 0.5)
+    found = cm.solve(task, "soft-impute", max_iter=steps, strict=False)
+    assert found.to_dense() == pytest.approx(x)
+    assert len(found.history) == steps
+
+
 @pytest.mark.parametrize(
     ("solver", "case"),
     [
@@ -130,7 +155,7 @@ def test_squash_is_the_prox_of_the_longest_squared_row(seed):
         ("svt", ("max", "exact")),
         ("soft-impute", ("trace", "penalized", "absolute")),
         ("accelerated", ("trace", "exact")),
-        ("sgd", ("trace", "ball")),
+        ("sgd", ("trace", "exact")),
         ("projected", ("max", "penalized")),
         ("projected", ("max", "ball", "hinge")),
         ("squash", ("trace", "penalized")),
