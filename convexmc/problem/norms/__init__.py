@@ -1,6 +1,7 @@
-"""The trace norm, the weighted trace norm and the max norm, and each of them by name."""
+"""The trace norm, the weighted trace norm, the max norm and the local max norm."""
 
 from convexmc.problem.norms.base import Norm as Norm
+from convexmc.problem.norms.max_norm import LocalMaxNorm as LocalMaxNorm
 from convexmc.problem.norms.max_norm import MaxNorm as MaxNorm
 from convexmc.problem.norms.trace_norm import TraceNorm as TraceNorm
 from convexmc.problem.norms.trace_norm import WeightedTraceNorm as WeightedTraceNorm

@@ -1,4 +1,4 @@
-"""What the three norms have in common."""
+"""What the norms have in common."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.norms.weights import Weights
 from convexmc.problem.rounding import Bounds
 
@@ -22,7 +23,7 @@ class Norm(ABC):
     #: The norm's key in `NORMS`.
     name: ClassVar[str]
     #: Whether each set of weights is one point, so that this is a weighted trace norm.
-    fixed: ClassVar[bool]
+    fixed: bool
 
     @abstractmethod
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
@@ -55,6 +56,10 @@ class Norm(ABC):
     def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
         """The norm of a matrix that is 0 outside these rows and columns, as a norm of that part."""
 
+    @abstractmethod
+    def transposed(self, shape: Shape) -> Norm:
+        """The norm of a matrix of this shape, as a norm of its transpose."""
+
     def weights(self, shape: Shape) -> tuple[Vector, Vector]:
         """Row and column weights (p, q) whose weighted trace norm is at most this norm."""
         rows, cols = self.weight_set(shape)
@@ -72,9 +77,9 @@ class Norm(ABC):
             if not getattr(kind, method).__module__.startswith("convexmc."):
                 raise ValueError(
                     f"the norm {kind.__name__} has its own {method}, which no proof can rest on; "
-                    "use TraceNorm, MaxNorm, or WeightedTraceNorm with weights of your own"
+                    "use WeightedTraceNorm or LocalMaxNorm, with weights or caps of your own"
                 )
-        if any(side.fixed != self.fixed for side in self.weight_set(shape)):
+        if all(side.fixed for side in self.weight_set(shape)) != self.fixed:
             raise ValueError(f"the weight sets of {kind.__name__} do not suit its base class")
 
 
@@ -82,6 +87,21 @@ def check_tol(tol: float) -> None:
     """Refuse a relative tolerance that is not strictly between 0 and 1."""
     if not 0 < nonnegative("tol", tol) < 1:
         raise ValueError(f"tol must be above 0 and below 1, got {tol}")
+
+
+def check_share(name: str, value: float) -> None:
+    """Refuse a parameter that is not from 0 to 1."""
+    if nonnegative(name, value) > 1:
+        raise OptionError(f"{{{name}}} must be between 0 and 1, got {{}}", value)
+
+
+def check_lengths(name: str, p: Vector, q: Vector, shape: Shape) -> None:
+    """Refuse a matrix that does not have a row for each of p and a column for each of q."""
+    if shape != (len(p), len(q)):
+        raise ValueError(
+            f"the norm's {name} have lengths {len(p)} and {len(q)}, "
+            f"but the matrix has shape {shape}"
+        )
 
 
 def unproven(name: str, lower: float, upper: float, tol: float) -> ValueError:
@@ -92,8 +112,8 @@ def unproven(name: str, lower: float, upper: float, tol: float) -> ValueError:
     )
 
 
-def line_lengths(lines: Indices, entries: Vector) -> Vector:
-    """The Euclidean length of each row, or each column, of a sparse matrix."""
+def line_lengths(lines: Indices, entries: Vector, count: int = 0) -> Vector:
+    """The Euclidean length of each row, or each column, of a sparse matrix: `count` or more."""
     unit = float(np.abs(entries).max()) or 1.0  # tiny entries must not vanish when squared
-    lengths: Vector = unit * np.sqrt(np.bincount(lines, np.square(entries / unit)))
+    lengths: Vector = unit * np.sqrt(np.bincount(lines, np.square(entries / unit), count))
     return lengths

@@ -1,9 +1,10 @@
-"""The dual of the max norm, between proven bounds and with no SDP.
+"""The dual of the max norm or local max norm, between proven bounds and with no SDP.
 
-‖Z‖* is the largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors. Given U, the best v_j points along row j of
-ZᵀU, so the sum of those rows' lengths b_j is a lower bound. With a_i the lengths of the rows of ZV,
-√(Σa·Σb) times the spectral norm of diag(a)^−½ Z diag(b)^−½ is an upper bound, as it is for any
-positive weights. At the best U the two meet.
+‖Z‖* is the largest Σ Z_ij·⟨u_i, v_j⟩ over factors of size 1: for the max norm, over unit vectors.
+Given U, let b_j be the lengths of the rows of ZᵀU, and q the weights that are as nearly in
+proportion to b as the caps allow. The best v_j is then in proportion to row j over q_j, which gives
+a lower bound. With p found likewise from ZV, the spectral norm of diag(p)^−½ Z diag(q)^−½ is an
+upper bound, as it is for any weights in the sets. At the best U the two meet.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.norms.base import unproven
 from convexmc.problem.norms.trace_norm import spectral_norm
+from convexmc.problem.norms.weights import Sides, Weights, under_caps
 from convexmc.problem.rounding import normalized
 
 _FIRST_RANK = 12  # enough for most matrices with a side of a few hundred
@@ -31,32 +33,39 @@ _DENSE = 4  # up to this many cells for each entry, dense products are the faste
 _TINY = 1e-150  # a length that is as good as 0, yet safe to square and to divide by
 
 
-def dual_norm(matrix: Any, tol: float) -> float:
+def dual_norm(matrix: Any, sides: Sides, tol: float) -> float:
     """An upper bound on ‖Z‖*, proven to be within a relative `tol` of it, or a ValueError."""
-    cells = sp.coo_array(sp.csr_array(matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T))
+    if matrix.shape[0] > matrix.shape[1]:
+        matrix, sides = matrix.T, (sides[1], sides[0])
+    cells = sp.coo_array(sp.csr_array(matrix))
     cells.eliminate_zeros()
     if cells.nnz == 0:
         return 0.0
-    rows, cols = (np.unique(lines, return_inverse=True)[1] for lines in cells.coords)
-    n, m = shape = int(rows.max()) + 1, int(cols.max()) + 1
+    (used_rows, rows), (used_cols, cols) = (np.unique(k, return_inverse=True) for k in cells.coords)
+    caps = sides[0].high[used_rows], sides[1].high[used_cols]
+    if not (caps[0].all() and caps[1].all()):
+        return math.inf
+    row_set, col_set = sides = under_caps(caps[0]), under_caps(caps[1])
+    n, m = shape = len(used_rows), len(used_cols)
     entries, unit = normalized(cells.data)
     z = sp.csr_array((entries, (rows, cols)), shape=shape)
     if n * m <= _DENSE * (len(entries) + 10_000):
         z = z.toarray()
 
     rng = np.random.default_rng(0)
-    u = _directions(rng.standard_normal((n, min(_FIRST_RANK, n + 1))))[0]
+    u = _sized(rng.standard_normal((n, min(_FIRST_RANK, n + 1))), row_set, row_set.centre)
     target = max(tol / 8, _FIRST_TARGET)
     for _ in range(_MAX_ROUNDS):
-        u, gradient = _ascend(z, u, max(target, _LAST_TARGET))
-        v, b = _directions(z.T @ u)
-        a, rounding = row_lengths(z @ v), (n + m) * EPS
-        lower = float(b.sum()) * (1 - rounding)
+        u, gradient = _ascend(z, u, sides, max(target, _LAST_TARGET))
+        v, q = _best(pull := z.T @ u, col_set)
+        p, rounding = _best(z @ v, row_set)[1], (n + m + u.shape[1]) * EPS
+        size = row_set.root_mean_square(row_lengths(u)) * col_set.root_mean_square(row_lengths(v))
+        lower = float(np.vecdot(pull, v).sum()) / size * (1 - 2 * rounding)
         # A floor under the weights keeps rows too small to matter from spoiling the bound.
-        a, b = a / a.sum() + tol / (8 * n), b / b.sum() + tol / (8 * m)
-        a, b = np.sqrt(a / a.sum()), np.sqrt(b / b.sum())
+        a = np.sqrt(row_set.feasible(p + tol / 8 * row_set.centre))
+        b = np.sqrt(col_set.feasible(q + tol / 8 * col_set.centre))
         # The directions that U is not giving up are the scaled matrix's leading singular vectors.
-        squares, rotation = np.linalg.eigh(u.T @ u)
+        squares, rotation = np.linalg.eigh((u.T * row_set.centre) @ u)
         live = rotation[:, squares > gradient * squares[-1]]
         scaled, size = normalized(entries / (a[rows] * b[cols]))
         tall, guide = sp.csr_array((scaled, (cols, rows)), shape=(m, n)), a[:, None] * u @ live
@@ -68,41 +77,49 @@ def dual_norm(matrix: Any, tol: float) -> float:
             break
         if gap > _SADDLE * gradient and rank == u.shape[1] <= n:
             new = rng.standard_normal((n, min(rank, n + 1 - rank)))
-            u = _directions(np.hstack([u, new * math.sqrt(gap / new.shape[1])]))[0]
+            u = _sized(np.hstack([u, new * math.sqrt(gap / new.shape[1])]), row_set, p)
             target = min(target, gap / _SADDLE)
         else:  # the gap is in proportion to the gradient
             target = gradient * max(tol / gap / 4, 1 / _SADDLE)
     raise unproven("the dual norm", lower * unit, upper * unit, tol)
 
 
-def _ascend(z: Any, u: Matrix, target: float) -> tuple[Matrix, float]:
-    """Raise Σ_j |(ZᵀU)_j| until its relative gradient is below `target`. Return U and that size."""
-    transposed = z.T
+def _ascend(z: Any, u: Matrix, sides: Sides, target: float) -> tuple[Matrix, float]:
+    """Raise the lower bound until its relative gradient is below `target`. Return U and that."""
+    transposed, (row_set, col_set) = z.T, sides
 
     def slope(rows: Matrix) -> tuple[Matrix, Vector]:
-        """The gradient along the spheres, and the curvature in each row, which is about a_i."""
-        pull = z @ _directions(transposed @ rows)[0]
-        return pull - np.vecdot(pull, rows)[:, None] * rows, _directions(pull)[1]
+        """The way to the best U for the best V, and weights p. The gradient is their product."""
+        best, p = _best(z @ _best(transposed @ rows, col_set)[0], row_set)
+        return best - rows, p
 
     # Polak and Ribière's conjugate gradients, with a secant step. They use slopes alone, because
     # rounding hides the rise in the value long before the bounds meet.
     direction, before, square = 0 * u, 0 * u, 1.0
     for _ in range(_STEPS):
-        gradient, a = slope(u)
-        scaled = gradient / a[:, None]
+        scaled, p = slope(u)
+        gradient = p[:, None] * scaled
         share = max(np.vdot(gradient - before, scaled) / square, 0.0)
         before, square = gradient, float(np.vdot(gradient, scaled))
-        if (size := math.sqrt(square / a.sum())) <= target:
+        if (size := math.sqrt(square)) <= target:
             break
-        direction = scaled + share * (direction - np.vecdot(direction, u)[:, None] * u)
-        way = direction / math.sqrt(a @ np.vecdot(direction, direction) / a.sum())
+        direction = scaled + share * direction
+        way = direction / math.sqrt(p @ np.vecdot(direction, direction))
+        ahead, weights = slope(u + _PROBE * way)
         rise = np.vdot(gradient, way)
-        bend = (rise - np.vdot(slope(_directions(u + _PROBE * way)[0])[0], way)) / _PROBE
-        u = _directions(u + rise / max(bend, abs(rise) / _STRIDE) * way)[0]
+        bend = (rise - weights @ np.vecdot(ahead, way)) / _PROBE
+        u = _sized(u + rise / max(bend, abs(rise) / _STRIDE) * way, row_set, p)
     return u, size
 
 
-def _directions(matrix: Matrix) -> tuple[Matrix, Vector]:
-    """The rows scaled to length 1, and their lengths."""
-    lengths = np.maximum(row_lengths(matrix), _TINY)
-    return matrix / lengths[:, None], lengths
+def _best(pull: Matrix, side: Weights) -> tuple[Matrix, Vector]:
+    """The factor of size 1 that has the largest inner product with `pull`, and its weights."""
+    lengths = np.maximum(row_lengths(pull), _TINY)
+    p = side.feasible(lengths)
+    return pull / (p * math.sqrt(lengths @ (lengths / p)))[:, None], p
+
+
+def _sized(factor: Matrix, side: Weights, p: Vector) -> Matrix:
+    """The factor with its rows scaled so that its size is 1, and is attained by the weights p."""
+    squares = np.maximum(np.vecdot(factor, factor), _TINY**2)
+    return factor * np.sqrt(side.levelled(p, squares, 1.0) / squares)[:, None]

@@ -1,36 +1,40 @@
-"""The max norm, also known as γ₂."""
+"""The max norm, also known as γ₂, and the local max norm (Foygel, Srebro, Salakhutdinov, 2012)."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, require, weight_array
 from convexmc.linalg.errors import TooLargeError
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.linalg.operand import as_factors, checked_matrix, dense_matrix
-from convexmc.problem.norms.base import TOL, Norm, check_tol, line_lengths, unproven
+from convexmc.problem.norms.base import (
+    TOL,
+    Norm,
+    check_lengths,
+    check_share,
+    check_tol,
+    line_lengths,
+    unproven,
+)
 from convexmc.problem.norms.max_dual import dual_norm
 from convexmc.problem.norms.max_proof import MaxNormProof, least_tol, prove
-from convexmc.problem.norms.weights import Simplex, Weights
-from convexmc.problem.rounding import Bounds
+from convexmc.problem.norms.trace_norm import WeightedTraceNorm
+from convexmc.problem.norms.weights import Simplex, Weights, under_caps
+from convexmc.problem.observations import Observations
+from convexmc.problem.rounding import SUM_ERROR, Bounds
 
 #: The most cells whose max norm is evaluated: it can take a dense SVD at each step.
 MAX_CELLS = 50_000_000
 
+_LEAST_CAP = 1e-120  # as for the weights of any norm in a problem: products must not underflow
 
-@dataclass(frozen=True)
-class MaxNorm(Norm):
-    """‖X‖ = min over X = UVᵀ of max_i |U_i|·max_j |V_j|.
 
-    It is the largest weighted trace norm of X over all probability vectors p and q.
-    """
-
-    name, fixed = "max", False
-
-    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
-        return Simplex(shape[0]), Simplex(shape[1])
+class FactorNorm(Norm):
+    """‖X‖ = min over X = UVᵀ of √(max Σ p_i·|U_i|²)·√(max Σ q_j·|V_j|²), for p and q under caps."""
 
     def __call__(self, matrix: ArrayLike) -> float:
         """‖X‖ from above, to a relative error of 1e-8. `proof` takes another tolerance."""
@@ -41,36 +45,118 @@ class MaxNorm(Norm):
         check_tol(tol)
         x = dense_matrix(matrix)
         n, m = x.shape
+        sides = self.weight_set((n, m))
         if x.size > MAX_CELLS:
             raise TooLargeError(
                 f"a {n:,} x {m:,} matrix is past the max norm's limit of {MAX_CELLS:,} cells; "
-                "MaxNorm().of_factors(left, right) gives an upper bound at any size"
+                "norm.of_factors(left, right) gives an upper bound at any size"
             )
         if x.any() and tol < (least := least_tol(n, m, min(n, m))):
             raise ValueError(
                 f"tol={tol:g} is lost in rounding at this size; ask for over {least:.1e}"
             )
-        proof = prove(*as_factors("matrix", x, (n, m)), tol)
+        x = x * np.outer(sides[0].high > 0, sides[1].high > 0)
+        proof = prove(*as_factors("matrix", x, (n, m)), sides, tol)
         if not proof.gap <= tol:
-            raise unproven("the max norm", proof.lower, proof.upper, tol)
+            raise unproven(f"the {self.name} norm", proof.lower, proof.upper, tol)
         return proof
 
     def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
-        proof = prove(left, right, max(tol, least_tol(len(left), *right.shape)), deadline)
+        sides, least = self.weight_set((len(left), len(right))), least_tol(len(left), *right.shape)
+        proof = prove(left, right, sides, max(tol, least), deadline)
         return Bounds(proof.lower, proof.upper)
+
+    def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
+        """The dual norm from above, to a relative `tol`: infinite if Z meets a cap of 0."""
+        check_tol(tol)
+        z = checked_matrix(matrix)
+        return dual_norm(z, self.weight_set(z.shape), tol)
+
+    def of_factors(self, left: Matrix, right: Matrix) -> float:
+        """The value of this factorisation. For the max norm, the product of the longest rows."""
+        rows, cols = self.weight_set((len(left), len(right)))
+        return rows.root_mean_square(row_lengths(left)) * cols.root_mean_square(row_lengths(right))
+
+    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
+        """The value of the factorisation X = X·I, or of X = I·X if that is less."""
+        p, q = self.weight_set(shape)
+        by_rows = p.root_mean_square(line_lengths(rows, entries, shape[0])) * q.total**0.5
+        by_cols = q.root_mean_square(line_lengths(cols, entries, shape[1])) * p.total**0.5
+        return float(min(by_rows, by_cols))
+
+
+@dataclass(frozen=True)
+class MaxNorm(FactorNorm):
+    """‖X‖ = min over X = UVᵀ of max_i |U_i|·max_j |V_j|.
+
+    It is the largest weighted trace norm of X over all probability vectors p and q. Its dual is the
+    largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors.
+    """
+
+    name, fixed = "max", False
+
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        return Simplex(shape[0]), Simplex(shape[1])
 
     def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
         return self
 
-    def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
-        """The largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors, from above, to a relative `tol`."""
-        check_tol(tol)
-        return dual_norm(checked_matrix(matrix), tol)
+    def transposed(self, shape: Shape) -> Norm:
+        return self
 
-    def of_factors(self, left: Matrix, right: Matrix) -> float:
-        """The longest row of `left` times the longest row of `right`."""
-        return float(row_lengths(left).max() * row_lengths(right).max())
 
-    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
-        """The longest row, from X = X·I, or the longest column if that is shorter."""
-        return float(min(line_lengths(rows, entries).max(), line_lengths(cols, entries).max()))
+class CappedNorm(FactorNorm):
+    """A local max norm, or one restricted to some lines, whose caps may then sum to less than 1."""
+
+    name = "local"
+
+    def __init__(self, row_caps: Vector, col_caps: Vector) -> None:
+        self.row_caps, self.col_caps = row_caps, col_caps
+        self._sides = under_caps(row_caps), under_caps(col_caps)
+        self.fixed = all(side.fixed for side in self._sides)
+
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        check_lengths("caps", self.row_caps, self.col_caps, shape)
+        return self._sides
+
+    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
+        p, q = self.weight_set(shape)
+        return CappedNorm(p.high[rows], q.high[cols])
+
+    def transposed(self, shape: Shape) -> Norm:
+        p, q = self.weight_set(shape)
+        return CappedNorm(q.high, p.high)
+
+    def __repr__(self) -> str:
+        return f"LocalMaxNorm({len(self.row_caps):,} x {len(self.col_caps):,})"
+
+
+class LocalMaxNorm(CappedNorm):
+    """‖X‖ = the largest weighted trace norm over probability vectors p ≤ row_caps, q ≤ col_caps.
+
+    Caps of 1 give the max norm, and caps that sum to 1 give the trace norm with those weights.
+    """
+
+    def __init__(self, row_caps: ArrayLike, col_caps: ArrayLike) -> None:
+        super().__init__(_checked_caps("row_caps", row_caps), _checked_caps("col_caps", col_caps))
+
+    @classmethod
+    def empirical(cls, data: Observations, alpha: float = 0.5, tau: float = 0.5) -> LocalMaxNorm:
+        """Caps p^(1 − τ) and q^(1 − τ), for the weights of `WeightedTraceNorm.empirical`.
+
+        τ = 0 is that weighted trace norm, and τ = 1 is the max norm.
+        """
+        check_share("tau", tau)
+        weighted = WeightedTraceNorm.empirical(data, alpha)
+        return cls(weighted.p ** (1.0 - tau), weighted.q ** (1.0 - tau))
+
+
+def _checked_caps(name: str, given: ArrayLike) -> Vector:
+    caps = weight_array(name, given)
+    require(name, caps, (caps == 0) | (caps >= _LEAST_CAP), f"must be 0 or at least {_LEAST_CAP:g}")
+    if (total := np.minimum(caps, 1).sum()) < 1 - SUM_ERROR:
+        raise ValueError(
+            f"{name} sum to {total:.15g}, so no weights under them sum to 1; raise the caps, or "
+            "use WeightedTraceNorm for fixed weights of any sum"
+        )
+    return caps

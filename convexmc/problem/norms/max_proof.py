@@ -1,15 +1,16 @@
-"""The max norm of a matrix, between proven bounds and with no SDP.
+"""The max norm or local max norm of a matrix, between proven bounds and with no SDP.
 
-For weights p and q, let UΣVᵀ be the SVD of diag(p)^½ X diag(q)^½. If p and q each sum to 1, then
-f(p, q) = trace Σ is at most ‖X‖. And X is the product of diag(p)^−½ UΣ^½ and diag(q)^−½ VΣ^½, whose
-longest rows bound ‖X‖ from above. f is concave, its gradient is half the squared lengths of those
-rows, and at its maximum the two bounds meet. An interior-point method finds that maximum.
+For weights p and q, let UΣVᵀ be the SVD of diag(p)^½ X diag(q)^½. If p and q are in the norm's
+sets, then f(p, q) = trace Σ is at most ‖X‖. And X is the product of diag(p)^−½ UΣ^½ and
+diag(q)^−½ VΣ^½, whose rows' lengths bound ‖X‖ from above. f is concave, its gradient is half the
+squares of those lengths, and at its maximum the two bounds meet. An interior-point method finds it.
 """
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +18,8 @@ import numpy as np
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.norms.trace_norm import trace_norm_bounds
-from convexmc.problem.rounding import SUM_ERROR, normalized
+from convexmc.problem.norms.weights import Sides, under_caps
+from convexmc.problem.rounding import normalized
 
 Factors = tuple[Matrix, Matrix]
 
@@ -33,9 +35,9 @@ _LAG = 0.02  # μ waits for the gap at this share of it: weights that vanish ear
 class MaxNormProof:
     """lower ≤ ‖X‖ ≤ upper, with the evidence for each.
 
-    `upper` is the longest row of `left` times the longest row of `right`, plus the longest row or
-    column of the tiny residual X − left @ right.T. `lower` is the trace norm of
-    diag(p)^½ X diag(q)^½, where p and q are probability vectors. Both allow for rounding.
+    `upper` is `norm.of_factors(left, right)`, plus at most the longest row or column of the tiny
+    residual X − left @ right.T. `lower` is the trace norm of diag(p)^½ X diag(q)^½, where p and q
+    are probability vectors under the norm's caps. Both allow for rounding.
     """
 
     lower: float
@@ -56,42 +58,65 @@ def least_tol(n: int, m: int, rank: int) -> float:
     return 64 * (max(n, m) + rank + 8) * EPS * math.sqrt(min(n, m))
 
 
-def prove(left: Matrix, right: Matrix, tol: float, deadline: float = math.inf) -> MaxNormProof:
+def prove(
+    left: Matrix, right: Matrix, sides: Sides, tol: float, deadline: float = math.inf
+) -> MaxNormProof:
     """Bounds on ‖left @ right.T‖: within a relative `tol`, unless steps or time run out first.
 
-    With w = (p, q), maximise 2f(w) − (Σw)²/2 over w ≥ 0. At the optimum each row's slack
-    z = Σw − (its squared length) is at least 0, and wz = 0. Newton steps follow wz = μ as μ falls.
+    Lines whose cap is 0 have no part in the norm, and get rows of zeros in the proof's factors.
     """
-    n, m = len(left), len(right)
-    (left, a), (right, b) = normalized(left), normalized(right)
-    x = given = left, right
-    w = np.concatenate([np.full(n, 1 / n), np.full(m, 1 / m)])
+    rows, cols = (side.high > 0 for side in sides)
+    (left, a), (right, b) = normalized(left[rows]), normalized(right[cols])
+    own = under_caps(sides[0].high[rows]), under_caps(sides[1].high[cols])
+    proof, root = _maximise((left, right), own, tol, deadline), math.sqrt(a) * math.sqrt(b)
+    evidence = []
+    for part, lines in zip(
+        (proof.left * root, proof.right * root, proof.p, proof.q), (rows, cols) * 2, strict=True
+    ):
+        evidence.append(np.zeros((len(lines), *part.shape[1:])))
+        evidence[-1][lines] = part
+    return MaxNormProof(a * b * proof.lower, a * b * proof.upper, *evidence)
+
+
+def _maximise(given: Factors, sides: Sides, tol: float, deadline: float) -> MaxNormProof:
+    """The proof from the w = (p, q) that maximises 2f over the sets.
+
+    Each bound on a weight, from below or by its cap, has a slack and a multiplier. Newton steps
+    hold the product of the two near μ as μ falls.
+    """
+    (rows, cols), x, n = sides, given, len(given[0])
+    w, caps = np.append(rows.centre, cols.centre), np.append(rows.high, cols.high)
     vectors, s = _weighted_svd(x, w)
     # The steps cost far less if X has low rank but for a remainder that `tol` can absorb.
-    kept = s * math.sqrt(n * m) > tol / 16 * s.sum()
-    if 2 * kept.sum() < min(n, m, left.shape[1]):
+    kept = s * math.sqrt(rows.high.sum() * cols.high.sum()) > tol / 16 * s.sum()
+    if 2 * kept.sum() < min(*given[0].shape, len(given[1])):
         vectors, s = vectors[:, kept], s[kept]
         x = _balanced(vectors, s, w, n)
-    w, s = w * (s.sum() / 2 or 1.0), s * s.sum() / 2
-    z, proof = np.full(n + m, w.sum()), None
-    for count in range(_MAX_STEPS if s.size else 0):
-        squares, total = np.square(vectors) @ s / w, w.sum()
-        lower = s.sum() / math.sqrt(w[:n].sum() * w[n:].sum())
-        gap = 1 - lower / math.sqrt(squares[:n].max() * squares[n:].max())
-        if gap <= tol / 2 and (proof := _bounds(given, w, vectors, s, tol)).gap <= tol:
+    free = np.flatnonzero(np.append(rows.low, cols.low) < caps)
+    capped = np.append(rows.capped, n + cols.capped)
+    line, sign = np.append(free, capped), np.repeat([1.0, -1.0], [len(free), len(capped)])
+    slack, z, proof = np.append(w[free], (caps - w)[capped]), None, None
+    for _ in range(_MAX_STEPS if s.size and free.size else 0):
+        squares, f = np.square(vectors) @ s / w, s.sum()
+        gap = 1 - f / math.sqrt(rows.support(squares[:n]) * cols.support(squares[n:]))
+        if gap <= tol / 2 and (proof := _bounds(given, sides, w, vectors, s, tol)).gap <= tol:
             break
-        if count == 0:
-            z *= max(gap, tol)
-        now = w @ z / total**2  # the gap that is due to μ
-        mu = max(float(np.clip(_LAG * gap, _KEPT * now, now)), tol / 8) * total**2 / (n + m)
-        step = _newton_step(vectors, s, n, w, w * z, mu + w * (squares - total), deadline)
+        unit = 2 * f / len(slack)  # the μ that would cause a gap of 1
+        z = unit * max(gap, tol) / slack if z is None else z
+        now = float(np.mean(slack * z)) / unit
+        mu = max(float(np.clip(_LAG * gap, _KEPT * now, now)), tol / 8) * unit
+        rate = sign * w[line] / slack  # a slack's relative change, over that of its weight
+        barrier = np.bincount(line, rate**2 * slack * z, len(w))
+        gradient = w * squares + mu * np.bincount(line, rate, len(w))
+        step = _newton_step(vectors, s, n, w, barrier, gradient, deadline)
         if time.perf_counter() >= deadline:
             break
-        w, z, proof = _moved(w, step), _moved(z, mu / (w * z) - 1 - step), None
-        vectors, s = _weighted_svd(x, w)
-    proof, root = proof or _bounds(given, w, vectors, s, tol), math.sqrt(a) * math.sqrt(b)
-    factors = proof.left * root, proof.right * root
-    return MaxNormProof(a * b * proof.lower, a * b * proof.upper, *factors, proof.p, proof.q)
+        change, length = rate * step[line], _length(rate * step[line])
+        dz = mu / (slack * z) - 1 - change
+        w, slack = w * (1 + length * step), slack * (1 + length * change)
+        z = z * (1 + _length(dz) * dz)
+        (vectors, s), proof = _weighted_svd(x, w), None
+    return proof or _bounds(given, sides, w, vectors, s, tol)
 
 
 def _weighted_svd(x: Factors, w: Vector) -> tuple[Matrix, Vector]:
@@ -130,78 +155,94 @@ def _newton_step(
     gradient: Vector,
     deadline: float,
 ) -> Vector:
-    """The relative change d in w that solves (H + wwᵀ + diag(barrier))·d = gradient.
+    """The relative change d in w that keeps Σp and Σq, and so solves (H + barrier)·d = gradient.
 
     H is the curvature of −2f: dᵀHd = Σ_kl K_kl²·σ_k σ_l/(σ_k + σ_l), where
     K = Uᵀ diag(d_p) U − Vᵀ diag(d_q) V. At a low rank r, H has rank r(r + 1)/2, and Woodbury's
     identity solves the system. Otherwise conjugate gradients need two matrix products a step.
+    A weight with no barrier is fixed.
     """
     sign = np.where(np.arange(len(w)) < n, 1.0, -1.0)
     coupling = np.outer(s, s) / np.add.outer(s, s)
     if (pairs := len(s) * (len(s) + 1) // 2) <= min(len(w), _PAIRS, _ROOT_CELLS / len(w)):
+        scale, keep_sums = _scaled(barrier, w, n)
         i, j = np.triu_indices(len(s))
-        root = (
-            sign[:, None] * vectors[:, i] * vectors[:, j] * np.sqrt(coupling[i, j] * (1 + (i < j)))
-        )
-        root, scaled = (
-            np.column_stack([root, w]) / np.sqrt(barrier)[:, None],
-            gradient / np.sqrt(barrier),
-        )
-        inner = np.linalg.solve(np.eye(pairs + 1) + root.T @ root, scaled @ root)
-        return (scaled - root @ inner) / np.sqrt(barrier)
+        root = vectors[:, i] * vectors[:, j] * np.sqrt(coupling[i, j] * (1 + (i < j)))
+        root, scaled = keep_sums((sign * scale)[:, None] * root), keep_sums(scale * gradient)
+        inner = np.linalg.solve(np.eye(pairs) + root.T @ root, scaled @ root)
+        return scale * keep_sums(scaled - root @ inner)
     squares = np.square(vectors)
-    diagonal = barrier + np.vecdot(squares @ coupling, squares) + w * w
-    step, residual = np.zeros(len(w)), gradient
-    direction = residual / diagonal
-    size = first = residual @ direction
+    diagonal = barrier + np.vecdot(squares @ coupling, squares) * (barrier > 0)
+    scale, keep_sums = _scaled(diagonal, w, n)
+    step = np.zeros(len(w))
+    direction = residual = keep_sums(scale * gradient)
+    size = first = residual @ residual
     for _ in range(_MAX_CG_STEPS):
         if size <= _CG_TOL**2 * first or time.perf_counter() >= deadline:
             break
-        k = (vectors.T * (sign * direction)) @ vectors
-        image = sign * np.vecdot(vectors @ (coupling * k), vectors)
-        image += w * (w @ direction) + barrier * direction
+        d = scale * direction
+        k = (vectors.T * (sign * d)) @ vectors
+        image = scale * (sign * np.vecdot(vectors @ (coupling * k), vectors) + barrier * d)
         length = size / (direction @ image)
-        step, residual = step + length * direction, residual - length * image
-        before, size = size, residual @ (residual / diagonal)
-        direction = residual / diagonal + size / before * direction
+        step, residual = step + length * d, keep_sums(residual - length * image)
+        before, size = size, residual @ residual
+        direction = residual + size / before * direction
     return step
 
 
-def _moved(positive: Vector, change: Vector) -> Vector:
-    """The vector after a relative change, cut short so as to stay positive."""
-    return positive * (1 + change / max(1.0, -change.min() / (1 - _KEPT)))
+def _scaled(diagonal: Vector, w: Vector, n: int) -> tuple[Vector, Callable[[Matrix], Matrix]]:
+    """diagonal^−½, and the projection onto those e for which d = diagonal^−½·e keeps Σp and Σq."""
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+    normals = np.zeros((2, len(w)))
+    normals[0, :n], normals[1, n:] = np.split(w * scale, [n])
+    normals /= np.where(normals.any(axis=1), row_lengths(normals), 1)[:, None]
+
+    def keep_sums(e: Matrix) -> Matrix:
+        for _ in range(2):  # the part to remove can be far larger than the rest
+            e = e - normals.T @ (normals @ e)
+        return e
+
+    return scale, keep_sums
 
 
-def _bounds(x: Factors, w: Vector, vectors: Matrix, s: Vector, tol: float) -> MaxNormProof:
+def _length(change: Vector) -> float:
+    """How much of a relative change to take, so that positive numbers stay well above 0."""
+    return 1 / max(1.0, -float(change.min()) / (1 - _KEPT))
+
+
+def _bounds(
+    x: Factors, sides: Sides, w: Vector, vectors: Matrix, s: Vector, tol: float
+) -> MaxNormProof:
     """The proof that the weights w and their SVD give."""
-    n = len(x[0])
-    p, q = (side / side.sum() for side in np.split(w, [n]))
-    lower = trace_norm_bounds(p, q, *x).lower * (1 - SUM_ERROR)
+    (rows, cols), n = sides, len(x[0])
+    lower = trace_norm_bounds(rows.feasible(w[:n]), cols.feasible(w[n:]), *x).lower
     left, right = _balanced(vectors, s, w, n)
     residual = np.hstack([x[0], -left]), np.hstack([x[1], right])
-    if (rest := _longest_line(residual)) > tol / 8 * lower:
+    if (rest := _by_lines(residual, sides)) > tol / 8 * lower:
         # Dividing by tiny weights magnifies the SVD's rounding, but in rows that are short enough
         # to take on the residual's own factors.
         vectors, errors = _weighted_svd(residual, ones := np.ones(len(w)))
         kept = errors > tol / 8 * lower
         u, v = _balanced(vectors[:, kept], errors[kept], ones, n)
         left, right = np.hstack([left, u]), np.hstack([right, v])
-        rest = _longest_line((np.hstack([x[0], -left]), np.hstack([x[1], right])))
-    upper = float(row_lengths(left).max() * row_lengths(right).max()) + rest
-    return MaxNormProof(lower, upper * (1 + (left.shape[1] + 16) * EPS), left, right, p, q)
+        rest = _by_lines((np.hstack([x[0], -left]), np.hstack([x[1], right])), sides)
+    upper = rows.root_mean_square(row_lengths(left)) * cols.root_mean_square(row_lengths(right))
+    rounding = (len(w) + left.shape[1] + 16) * EPS
+    return MaxNormProof(lower, (upper + rest) * (1 + rounding), left, right, w[:n], w[n:])
 
 
-def _longest_line(x: Factors) -> float:
-    """An upper bound on ‖X‖, from X = X·I or X = I·X: the length of its longest short line.
+def _by_lines(x: Factors, sides: Sides) -> float:
+    """An upper bound on ‖X‖, from X = X·I or X = I·X: by the lengths of its short lines.
 
     An entry of a product is off by k·ε of its terms' sizes. Householder QR, which keeps the lengths
     of those lines, is exact for columns that are each off by γ of their length.
     """
-    tall, short = sorted(x, key=len, reverse=True)
+    (tall, own), (short, other) = sorted(zip(x, sides, strict=True), key=lambda pair: -len(pair[0]))
     gamma = (len(short) + short.shape[1] + 8) * EPS
     if _is_full(x):
         errors = gamma * row_lengths(np.abs(tall) @ np.abs(short).T)
     else:
         errors = 2 * gamma * (np.abs(tall) @ row_lengths(short.T))
         short = np.asarray(np.linalg.qr(short, mode="r"))
-    return float((row_lengths(tall @ short.T) + errors).max()) * (1 + gamma)
+    lengths = row_lengths(tall @ short.T) + errors
+    return own.root_mean_square(lengths) * math.sqrt(other.total) * (1 + gamma)

@@ -17,15 +17,21 @@ from convexmc.linalg.arrays import (
     Shape,
     Vector,
     index_vector,
-    nonnegative,
     require_same_length,
     weight_array,
 )
-from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lanczos import gram_enclosures
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.operand import checked_matrix, dense_matrix
-from convexmc.problem.norms.base import TOL, Norm, check_tol, line_lengths, unproven
+from convexmc.problem.norms.base import (
+    TOL,
+    Norm,
+    check_lengths,
+    check_share,
+    check_tol,
+    line_lengths,
+    unproven,
+)
 from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.problem.rounding import UNDERFLOW, Bounds, normalized
@@ -81,6 +87,10 @@ class SingularValueNorm(Norm):
     def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
         p, q = self.weights(shape)
         return WeightedTraceNorm(p[rows], q[cols])
+
+    def transposed(self, shape: Shape) -> Norm:
+        p, q = self.weights(shape)
+        return WeightedTraceNorm(q, p)
 
     def balance(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Factors of left @ right.T that attain the norm, largest singular value first.
@@ -152,11 +162,7 @@ class WeightedTraceNorm(SingularValueNorm):
         return cls.smoothed(p, q, alpha)
 
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
-        if shape != (len(self.p), len(self.q)):
-            raise ValueError(
-                f"the norm's weights have lengths {len(self.p)} and {len(self.q)}, "
-                f"but the matrix has shape {shape}"
-            )
+        check_lengths("weights", self.p, self.q, shape)
         return Point(self.p), Point(self.q)
 
     def __repr__(self) -> str:
@@ -200,6 +206,5 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
 
 def _shares(p: ArrayLike, q: ArrayLike, alpha: float) -> list[Vector]:
     """Marginals that are to be smoothed by `alpha`, each scaled to sum to 1."""
-    if nonnegative("alpha", alpha) > 1:
-        raise OptionError("{alpha} must be between 0 and 1, got {}", alpha)
+    check_share("alpha", alpha)
     return [side / side.sum() for side in (weight_array("p", p), weight_array("q", q))]

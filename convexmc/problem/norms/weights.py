@@ -6,13 +6,15 @@ diag(p)^½ X diag(q)^½ over them.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from convexmc.linalg.arrays import Vector
-from convexmc.problem.rounding import SUM_ERROR
+from convexmc.linalg.arrays import Indices, Vector
+from convexmc.problem.rounding import SUM_ERROR, normalized
 
 
 class Weights(ABC):
@@ -27,15 +29,48 @@ class Weights(ABC):
 
     @abstractmethod
     def support(self, a: Vector) -> float:
-        """The largest ⟨p, a⟩ over the set."""
+        """The largest ⟨p, a⟩ over the set, for an a that is not negative."""
 
     @abstractmethod
     def feasible(self, p: Vector) -> Vector:
-        """Weights like p that are, even after rounding, nowhere above some point of the set."""
+        """Weights like p that are, even after rounding, nowhere above some point of the set.
+
+        Only the proportions of p count. The result has the least Σ p²/weights, but for rounding.
+        """
 
     @abstractmethod
     def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
         """The p in the set with the least Σ (p − point)²/scale. It is likely to be like `near`."""
+
+    @property
+    def capped(self) -> Indices:
+        """The weights that can move, and whose upper bound does not follow from their sum."""
+        return np.flatnonzero((self.low < self.high) & (self.high < self.total))
+
+    def root_mean_square(self, lengths: Vector) -> float:
+        """The largest √Σ p·lengths² over the set."""
+        shares, unit = normalized(lengths * (self.high > 0))
+        return unit * math.sqrt(self.support(np.square(shares)))
+
+    def below_cap(self, p: Vector) -> NDArray[np.bool_]:
+        """Where p could grow, by more than the margin that `feasible` leaves."""
+        return p < self.high * (1 - 4 * SUM_ERROR)
+
+    def level(self, p: Vector, a: Vector) -> float:
+        """The mean of a where p is off its bounds. If p attains the support, a is flat there."""
+        free = p * self.below_cap(p)
+        return float(free @ a / free.sum() if free.any() else a[p > 0].min())
+
+    def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
+        """Numbers like a whose support p attains. That support is `value`, if one is given."""
+        level = self.level(p, a)
+        moved = np.where(self.below_cap(p), level, np.maximum(a, level))
+        gain = value / now if value and (now := float(p @ moved)) else 1.0
+        return np.where(p > 0, gain * moved, np.minimum(a, gain * level))
+
+
+#: The sets of a norm's row weights and of its column weights.
+Sides = tuple[Weights, Weights]
 
 
 class Point(Weights):
@@ -57,13 +92,62 @@ class Point(Weights):
         return self.centre
 
 
-class Simplex(Weights):
-    """Every probability vector of a given size."""
+class FullCaps(Point):
+    """Caps that leave no choice, since they sum to at most 1, or exceed it only by rounding."""
+
+    def feasible(self, p: Vector) -> Vector:
+        return self.centre * (1 - 2 * SUM_ERROR)
+
+
+class CappedSimplex(Weights):
+    """The probability vectors that are at most `caps`, which sum to more than 1."""
 
     fixed, total = False, 1.0
 
+    def __init__(self, caps: Vector) -> None:
+        self.low, self.high, self.centre = np.zeros(len(caps)), caps, caps / caps.sum()
+
+    def support(self, a: Vector) -> float:
+        """The least t + Σ cap·(a − t)₊. Every t gives an upper bound, so rounding in t is safe."""
+        order = np.argsort(-a)
+        t = a[order[np.searchsorted(np.cumsum(self.high[order[:-1]]), 1.0)]]
+        return float(t + self.high @ np.maximum(a - t, 0))
+
+    def feasible(self, p: Vector) -> Vector:
+        """min(t·|p|, caps), with the t that makes the sum 1: water filling."""
+        caps, weights = self.high, self.low
+        rising = np.abs(p) * (caps > 0)
+        while rising.any():
+            weights = np.maximum(weights, rising / rising.sum() * (1 - caps @ (weights >= caps)))
+            if not rising[full := weights >= caps].any():
+                break
+            rising[full] = 0
+        weights = np.minimum(weights, caps)
+        return weights / max(weights.sum(), 1.0) * (1 - SUM_ERROR)
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """point − τ·scale, clipped to the caps, with the τ that makes the sum 1.
+
+        Some weights are held at their caps, and the rest share what is left as in a simplex. That
+        gives too high a τ, so after the first step the set that is held only grows.
+        """
+        caps, moved = self.high, near
+        held = near >= caps
+        for _ in range(len(point) + 1):
+            if not (support := (moved > 0) & ~held).any():
+                support = ~held
+            moved = _lowered(point, scale, 1 - caps @ held, support, ~held)
+            previous, held = held, moved >= caps
+            if held.tobytes() == previous.tobytes():
+                break
+        return np.clip(moved, 0, caps) if (moved > 0).any() else near  # an overflow leaves nothing
+
+
+class Simplex(CappedSimplex):
+    """Every probability vector of a given size. With caps of 1, the formulas are shorter."""
+
     def __init__(self, size: int) -> None:
-        self.low, self.high, self.centre = np.zeros(size), np.ones(size), np.full(size, 1 / size)
+        super().__init__(np.ones(size))
 
     def support(self, a: Vector) -> float:
         return float(a.max())
@@ -72,11 +156,42 @@ class Simplex(Weights):
         return np.abs(p) / np.abs(p).sum() * (1 - SUM_ERROR)
 
     def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
-        """max(point − τ·scale, 0), by Newton's method on the τ that makes the sum 1."""
-        support = near > 0
-        for _ in range(len(point) + 1):  # after the first step, the support only shrinks
-            moved = point - (point @ support - 1) / (scale @ support) * scale
-            previous, support = support, moved > 0
-            if support.tobytes() == previous.tobytes():
-                break
-        return moved * support if support.any() else near  # an overflow leaves nothing
+        moved = np.maximum(_lowered(point, scale, 1.0, near > 0), 0)
+        return moved if moved.max() > 0 else near
+
+    def root_mean_square(self, lengths: Vector) -> float:
+        return float(lengths.max())
+
+    def level(self, p: Vector, a: Vector) -> float:
+        return float(p @ a)
+
+    def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
+        level = value or self.level(p, a)
+        return np.where(p > 0, level, np.minimum(a, level))
+
+
+def under_caps(caps: Vector) -> Weights:
+    """The weights from 0 to `caps` whose sum is 1, or as near to 1 as the caps allow."""
+    if caps.min() >= 1:
+        return Simplex(len(caps))
+    caps = np.minimum(caps, 1)
+    return CappedSimplex(caps) if caps.sum() > 1 + SUM_ERROR else FullCaps(caps)
+
+
+def _lowered(
+    point: Vector,
+    scale: Vector,
+    total: float,
+    support: NDArray[np.bool_],
+    among: NDArray[np.bool_] | None = None,
+) -> Vector:
+    """point − τ·scale, whose positive entries `among` those given sum to `total`.
+
+    Newton's method finds τ from a guess at their `support`, which then only shrinks.
+    """
+    for _ in range(len(point) + 1):
+        moved = point - (point @ support - total) / (scale @ support) * scale
+        previous, support = support.tobytes(), moved > 0 if among is None else (moved > 0) & among
+        if support.tobytes() == previous or not support.any():
+            break
+    return moved
