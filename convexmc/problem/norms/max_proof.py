@@ -106,7 +106,7 @@ def _maximise(given: Factors, sides: Sides, tol: float, deadline: float) -> MaxN
         now = float(np.mean(slack * z)) / unit
         mu = max(float(np.clip(_LAG * gap, _KEPT * now, now)), tol / 8) * unit
         rate = sign * w[line] / slack  # a slack's relative change, over that of its weight
-        barrier = np.bincount(line, rate**2 * slack * z, len(w))
+        barrier = np.bincount(line, rate**2 * slack * z, len(w)).astype(float)
         gradient = w * squares + mu * np.bincount(line, rate, len(w))
         step = _newton_step(vectors, s, n, w, barrier, gradient, deadline)
         if time.perf_counter() >= deadline:
@@ -174,7 +174,7 @@ def _newton_step(
     squares = np.square(vectors)
     diagonal = barrier + np.vecdot(squares @ coupling, squares) * (barrier > 0)
     scale, keep_sums = _scaled(diagonal, w, n)
-    step = np.zeros(len(w))
+    step: Vector = np.zeros(len(w))
     direction = residual = keep_sums(scale * gradient)
     size = first = residual @ residual
     for _ in range(_MAX_CG_STEPS):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,10 @@ class Weights(ABC):
     @abstractmethod
     def support(self, a: Vector) -> float:
         """The largest ⟨p, a⟩ over the set, for an a that is not negative."""
+
+    @abstractmethod
+    def expression(self, cp: Any, a: Any) -> Any:
+        """`support` for the SDP, given the module cvxpy: an expression to minimise."""
 
     @abstractmethod
     def feasible(self, p: Vector) -> Vector:
@@ -85,6 +89,9 @@ class Point(Weights):
     def support(self, a: Vector) -> float:
         return float(self.centre @ a)
 
+    def expression(self, cp: Any, a: Any) -> Any:
+        return self.centre @ a
+
     def feasible(self, p: Vector) -> Vector:
         return self.centre
 
@@ -113,6 +120,10 @@ class CappedSimplex(Weights):
         t = a[order[np.searchsorted(np.cumsum(self.high[order[:-1]]), 1.0)]]
         return float(t + self.high @ np.maximum(a - t, 0))
 
+    def expression(self, cp: Any, a: Any) -> Any:
+        t = cp.Variable(nonneg=True)
+        return t + self.high @ cp.pos(a - t)
+
     def feasible(self, p: Vector) -> Vector:
         """min(t·|p|, caps), with the t that makes the sum 1: water filling."""
         caps, weights = self.high, self.low
@@ -136,7 +147,7 @@ class CappedSimplex(Weights):
         for _ in range(len(point) + 1):
             if not (support := (moved > 0) & ~held).any():
                 support = ~held
-            moved = _lowered(point, scale, 1 - caps @ held, support, ~held)
+            moved = _lowered(point, scale, 1 - float(caps @ held), support, ~held)
             previous, held = held, moved >= caps
             if held.tobytes() == previous.tobytes():
                 break
@@ -151,6 +162,9 @@ class Simplex(CappedSimplex):
 
     def support(self, a: Vector) -> float:
         return float(a.max())
+
+    def expression(self, cp: Any, a: Any) -> Any:
+        return cp.max(a)
 
     def feasible(self, p: Vector) -> Vector:
         return np.abs(p) / np.abs(p).sum() * (1 - SUM_ERROR)
