@@ -167,7 +167,7 @@ def _newton_step(
     if (pairs := len(s) * (len(s) + 1) // 2) <= min(len(w), _PAIRS, _ROOT_CELLS / len(w)):
         scale, keep_sums = _scaled(barrier, w, n)
         i, j = np.triu_indices(len(s))
-        root = vectors[:, i] * vectors[:, j] * np.sqrt(coupling[i, j] * (1 + (i < j)))
+        root: Matrix = vectors[:, i] * vectors[:, j] * np.sqrt(coupling[i, j] * (1 + (i < j)))
         root, scaled = keep_sums((sign * scale)[:, None] * root), keep_sums(scale * gradient)
         inner = np.linalg.solve(np.eye(pairs) + root.T @ root, scaled @ root)
         return scale * keep_sums(scaled - root @ inner)
