@@ -26,6 +26,20 @@ Seed: TypeAlias = int | np.random.Generator
 _DRAW_YOURSELF = "draw the indices yourself and pass them to Observations"
 
 
+class Truncated:
+    """min(1, |x − y|), the paper's bounded loss. It is not convex: it scores fits, and makes none."""
+
+    def value(self, x: Vector, y: Vector) -> Vector:
+        """The loss of each prediction x of a value y."""
+        return np.minimum(1, np.abs(x - y))
+
+    def validate(self, y: Vector) -> None:
+        """Accept any real values."""
+
+    def __repr__(self) -> str:
+        return "Truncated()"
+
+
 class Distribution:
     """The chance p(i, j) of drawing each cell, in proportion to the given n × m matrix."""
 
@@ -78,17 +92,26 @@ class Distribution:
         rows, cols = np.divmod(cells, y.shape[1])
         return Observations(rows, cols, values, (y.shape[0], y.shape[1]))
 
+    def population(self, target: ArrayLike) -> Observations:
+        """Each cell that can be drawn, once, with its chance as its weight."""
+        y, (rows, cols) = self._matrix("target", target), np.nonzero(self.chances)
+        shape = y.shape[0], y.shape[1]
+        return Observations(rows, cols, y[rows, cols], shape, self.chances[rows, cols])
+
     def expected_loss(
         self,
         matrix: ArrayLike,
         target: ArrayLike,
-        loss: Loss = Squared(),  # noqa: B008
+        loss: Loss | Truncated = Squared(),  # noqa: B008
     ) -> float:
         """L_p(X) = Σ_ij p(i, j)·ℓ(X_ij, Y_ij). `Squared` gives half the mean squared error."""
         drawn = self.chances > 0
         x, y = self._matrix("matrix", matrix)[drawn], self._matrix("target", target)[drawn]
         loss.validate(y)
         return float(self.chances[drawn] @ loss.value(x, y))
+
+    def __repr__(self) -> str:
+        return "Distribution({} x {})".format(*self.chances.shape)
 
     def _matrix(self, name: str, matrix: ArrayLike) -> Matrix:
         array = finite_array(name, matrix, 2)

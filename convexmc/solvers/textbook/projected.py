@@ -16,8 +16,8 @@ import numpy as np
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Settings
-from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook import stacked
+from convexmc.solvers.textbook.pacing import proven_every
 
 _STEPS = 25  # between two proofs, each of which costs about as much as ten steps
 _GROWTH = 1.1  # a step that worked is tried this much longer, and one that failed half as long

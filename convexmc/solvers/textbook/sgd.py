@@ -19,8 +19,8 @@ from convexmc.linalg.lowrank import row_lengths
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Settings
-from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook import stacked
+from convexmc.solvers.textbook.pacing import proven_every
 
 _BATCHES = 8  # in an epoch; each costs a pass over all of W, so they are few and large
 _EPOCHS = 4  # between two proofs
