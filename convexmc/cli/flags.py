@@ -21,6 +21,7 @@ _READING: dict[str, dict[str, Any]] = {
     "header": {"action": BooleanOptionalAction, "help": "whether a first line names the columns"},
     "columns": {"metavar": "ROW,COLUMN,VALUE", "help": "long: names, or numbers from 1"},
     "labels": {"metavar": "COLUMN", "help": "wide: the column of row labels, or none"},
+    "keep": {"action": "append", "metavar": "COLUMNS", "help": "wide: the only columns to use"},
     "ignore": {"action": "append", "metavar": "COLUMNS", "help": "columns to leave out, or none"},
     "missing": {"action": "append", "metavar": "MARKS", "help": "more marks for a hole, or none"},
     "codes": {"action": "append", "metavar": "WORD=NUMBER,...", "help": "such as y=1,n=-1"},
@@ -48,13 +49,13 @@ def add_file(parser: ArgumentParser) -> None:
         group.add_argument(f"--{name}", **settings)
 
 
-def read_file(args: Namespace) -> Table:
-    """FILE, read as the flags say."""
+def read_file(args: Namespace, categories: bool = False) -> Table:
+    """FILE, read as the flags say. `categories` is that of `read_table`."""
     from convexmc.files.reader import read_table
 
     options = {name: getattr(args, name) for name in _READING}
     options |= {name: ",".join(given) for name, given in options.items() if isinstance(given, list)}
-    return read_table(args.file, **options)
+    return read_table(args.file, categories=categories, **options)
 
 
 def describe(table: Table) -> dict[str, str]:

@@ -54,6 +54,11 @@ class Outline:
         """The columns that the options leave out."""
         return {self.find(name) for name in self.options.ignore if name != "none"}
 
+    @property
+    def kept(self) -> set[int]:
+        """The columns that the options name as those of the matrix, if they name any."""
+        return {*map(self.find, self.options.keep)}
+
     def name(self, j: int) -> str:
         """Column j, as a message or an option should name it."""
         return self.header[j] if self.header and self.header[j] else str(j + 1)
@@ -113,7 +118,7 @@ def long_columns(table: Outline) -> list[int] | None:
     options, ignored = table.options, table.ignored
     if options.columns:
         return [*map(table.find, options.columns)]
-    if options.layout == "wide" or options.labels is not None:
+    if options.wide:
         return None
     kept = [j for j in range(table.width) if j not in ignored and any(r[j] for r in table.sample)]
     roles = [*map(role, table.header or [])]

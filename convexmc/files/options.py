@@ -19,13 +19,14 @@ _CHOICES: dict[str, tuple[object, object]] = {
 class Options:
     """The keywords of `convexmc.read`. None means that the file has to show the answer.
 
-    `columns`, `ignore` and `missing` become lists of text, and `codes` a dict of numbers.
+    `columns`, `keep`, `ignore` and `missing` become lists of text, and `codes` a dict of numbers.
     """
 
     layout: str | None = None
     header: bool | None = None
     columns: Any = None
     labels: str | int | None = None
+    keep: Any = None
     ignore: Any = None
     missing: Any = None
     codes: Any = None
@@ -37,7 +38,7 @@ class Options:
     encoding: str = "utf-8-sig"
 
     def __post_init__(self) -> None:
-        self.columns, self.ignore = _items(self.columns), _items(self.ignore)
+        self.columns, self.keep, self.ignore = map(_items, (self.columns, self.keep, self.ignore))
         self.missing, self.codes = _items(self.missing), _codes(self.codes)
         try:
             "".encode(self.encoding)
@@ -50,10 +51,15 @@ class Options:
             raise OptionError("{skip} counts lines, so it cannot be {!r}", self.skip)
         if self.columns and not len(self.columns) == len(set(self.columns)) == 3:
             raise OptionError('name three different columns, as in {columns:"ROW,COLUMN,VALUE"}')
-        if self.columns and (self.layout == "wide" or self.labels is not None):
+        if self.columns and self.wide:
             raise OptionError("{columns} is only for the long layout")
-        if self.layout == "long" and self.labels is not None:
-            raise OptionError("{labels} is only for the wide layout")
+        if self.layout == "long" and self.wide:
+            raise OptionError("{labels} and {keep} are only for the wide layout")
+
+    @property
+    def wide(self) -> bool:
+        """Whether an option says that the table is wide."""
+        return self.layout == "wide" or self.labels is not None or bool(self.keep)
 
 
 def _items(given: Any) -> list[str]:

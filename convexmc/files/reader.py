@@ -43,6 +43,7 @@ def read(source: Any, **options: Any) -> Observations:
         header    whether the first line names the columns
         columns   a long table's row, column and value, by name or by number from 1
         labels    a wide table's column of row labels, or "none"
+        keep      the only columns of a wide table that form the matrix
         ignore    columns that are no part of the matrix, or "none"
         missing   further marks for a missing value, such as 99, or "none"
         codes     numbers for words, such as {"y": 1, "n": -1}
@@ -58,18 +59,21 @@ def read(source: Any, **options: Any) -> Observations:
     return read_table(source, **options).data
 
 
-def read_table(source: Any, **options: Any) -> Table:
-    """As `read`, but the result also holds a description of how the source was read."""
+def read_table(source: Any, *, categories: bool = False, **options: Any) -> Table:
+    """As `read`, but the result also holds a description of how the source was read.
+
+    With `categories`, a wide table's columns of a few recurring words can be part of the matrix.
+    """
     settings = Options(**options)
     if is_frame(source):
-        return _read_frame(as_pandas(source), settings)
+        return _read_frame(as_pandas(source), settings, categories)
     if not isinstance(source, str | PathLike):
         raise ValueError(f"cannot read an object of type {type(source).__name__}; {ROUTES}")
     with errors_from(source):
-        return read_file(Path(source), settings)
+        return read_file(Path(source), settings, categories)
 
 
-def read_file(path: Path, options: Options) -> Table:
+def read_file(path: Path, options: Options, categories: bool = False) -> Table:
     """As `read_table`, but an error does not name the file."""
     notation = Notation(options)
     if path.suffix.lower() == ".npy":
@@ -79,7 +83,7 @@ def read_file(path: Path, options: Options) -> Table:
     if grid.kind.startswith("'::'"):
         options.layout = options.layout or "long"
     options.codes = options.codes or _answers(grid)
-    return _interpret(outline(grid, options, Notation(options, grid.sep)))
+    return _interpret(outline(grid, options, Notation(options, grid.sep)), None, categories)
 
 
 @contextmanager
@@ -118,7 +122,7 @@ def open_source(path: Path, options: Options) -> Grid | str:
     return TextGrid(text, options.sep, options.skip or 0)
 
 
-def _read_frame(frame: Any, options: Options) -> Table:
+def _read_frame(frame: Any, options: Options, categories: bool) -> Table:
     """A DataFrame's index labels its rows, unless it only numbers them or the table is long."""
     if frame.index.nlevels == 2 and frame.shape[1] == 1 and options.layout != "wide":
         frame, options.layout = frame.reset_index(), "long"
@@ -129,7 +133,8 @@ def _read_frame(frame: Any, options: Options) -> Table:
     if labelled and not {0, 1, 2} <= set(map(role, header)):
         options.layout = options.layout or "wide"
     table = Outline(grid, options, Notation(options), header, 1, [line.cells for line in grid.head])
-    return _interpret(table, (list(frame.index) if labelled else None, list(frame.columns)))
+    axes = list(frame.index) if labelled else None, list(frame.columns)
+    return _interpret(table, axes, categories)
 
 
 def _answers(grid: Grid) -> dict[str, float]:
@@ -142,9 +147,9 @@ def _answers(grid: Grid) -> dict[str, float]:
     return {}
 
 
-def _interpret(found: Outline, axes: Any = None) -> Table:
+def _interpret(found: Outline, axes: Any, categories: bool) -> Table:
     columns, options, grid = long_columns(found), found.options, found.grid
-    table = read_long(found, columns) if columns else read_wide(found, axes)
+    table = read_long(found, columns) if columns else read_wide(found, axes, categories)
     marks, decimal = [mark for mark in options.missing if mark != "none"], found.notation.decimal
     notes = [
         f"{table.layout}, {grid.kind}, {'with a' if found.header else 'no'} header",

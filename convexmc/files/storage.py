@@ -3,14 +3,14 @@
 import json
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from convexmc.completion.centering import Centering
 from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
+from convexmc.files.readouts import readout_arrays, stored_readout
 from convexmc.linalg.arrays import finite_array, nonnegative
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES
@@ -23,7 +23,6 @@ FORMAT, VERSION = "convexmc solution", 1
 
 # The arrays that a norm is built from.
 _NORM_ARRAYS = {"weighted": ("p", "q")}
-_CENTRINGS = "centering", "fallback"
 
 
 def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> None:
@@ -58,10 +57,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
     if readout is not None:
-        arrays["low"], arrays["high"] = readout.limits
-        arrays["gain"], arrays["signs"] = readout.gain, readout.labels
-        for part in _CENTRINGS:
-            arrays |= {f"{part}_{name}": x for name, x in vars(getattr(readout, part)).items()}
+        arrays |= readout_arrays(readout)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -91,15 +87,7 @@ def load(path: FilePath) -> Solution:
 def load_readout(path: FilePath) -> Readout:
     """The stored way back to the data's units: `load_readout(path).predict(load(path), i, j)`."""
     with _opened(path) as (stored, data):
-        if "gain" not in stored:
-            return Readout.plain(data, Centering.fit(data, "none"))
-        centering, fallback = (
-            Centering(*(stored[f"{part}_{field.name}"][()] for field in fields(Centering)))
-            for part in _CENTRINGS
-        )
-        limits, signs, gain = (stored["low"], stored["high"]), stored["signs"], stored["gain"]
-        observed = Readout.plain(data, centering).observed
-        return Readout(centering, fallback, observed, limits, bool(signs), float(gain))
+        return stored_readout(stored, data)
 
 
 def read_archive(path: FilePath) -> dict[str, Any]:

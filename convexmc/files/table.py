@@ -26,7 +26,8 @@ class Table:
 
     `layout` is "long", "wide", "sparse" (Matrix Market coordinates) or "array". `names` are the
     names of the row, column and value. `source`, and `options` with the separator, decimal mark
-    and codes that were found, let an output be written as the input was.
+    and codes that were found, let an output be written as the input was. In a column j that is
+    among `words`, the value k stands for words[j][k].
     """
 
     data: Observations
@@ -35,6 +36,7 @@ class Table:
     names: tuple[str, ...] = ("row", "column", "value")
     source: Source | None = None
     options: Options = field(default_factory=Options)
+    words: dict[int, list[Any]] = field(default_factory=dict)
 
     def labels(self) -> tuple[list[str], list[str]]:
         """The row and column labels as text. Where the file has none, the numbers from 1."""

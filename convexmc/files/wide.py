@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from convexmc.files.categories import read_categories
 from convexmc.files.cells import as_text, distinct
 from convexmc.files.layout import Outline, is_key
 from convexmc.files.table import Source, Table
@@ -26,15 +27,20 @@ _RISING_IDS, _RISING_LABELS, _DISTINCT_LABELS = 8, 4, 30
 _WORDS_PER_NUMBER = 3
 
 
-def read_wide(table: Outline, axes: tuple[Any, Any] | None = None) -> Table:
-    """The observations in every column of numbers. `axes` are a DataFrame's own labels."""
+def read_wide(table: Outline, axes: tuple[Any, Any] | None, categories: bool) -> Table:
+    """The observations in the columns of numbers and then, if asked, in those of categories.
+
+    `axes` are a DataFrame's own labels.
+    """
     frame, options = table.grid.body(table.start, table.width), table.options
     cells, lines = frame.to_numpy(), frame.index.to_numpy()
     row_labels, header = axes or (None, table.header)
-    label, ignored = _label_column(table), table.ignored
+    label, ignored, kept = _label_column(table), table.ignored, table.kept
     columns = [j for j in range(table.width) if j != label and j not in ignored]
     words = [j for j in columns if _holds_text(cells[:, j], j == 0, table.notation)]
-    columns = sorted({*columns} - {*words})
+    # A column of text that has to be kept, and cannot be a category, is refused with the numbers.
+    words = [j for j in words if categories or j not in kept]
+    columns = sorted((kept or {*columns}) & {*columns} - {*words})
     way_out = '{ignore:"{}"} to leave the column out, or {skip:N} for a header of several lines'
     names = [*map(table.name, columns)]
     values = table.notation.values(cells[:, columns], lines, names, way_out)
@@ -50,7 +56,10 @@ def read_wide(table: Outline, axes: tuple[Any, Any] | None = None) -> Table:
         used |= np.array([any(row[j] for row in top) for j in columns], dtype=bool)
         used = used if header else _up_to_last(used)
     columns, values = [*compress(columns, used)], values[:, used]
-    if np.isnan(values).all() or (len(columns) == 1 and options.layout is None):
+    coded = read_categories(table, cells, words) if categories else {}
+    matrix = np.column_stack([values, *(codes for codes, _ in coded.values())])
+    words = [j for j in words if j not in coded]
+    if np.isnan(matrix).all() or (matrix.shape[1] == 1 and not options.wide):
         raise OptionError(
             'found fewer than two columns of numbers; pass {columns:"ROW,COLUMN,VALUE"} if each '
             'line is one observation, {codes:"low=1,high=2"} if words stand for numbers, {sep:";"} '
@@ -58,7 +67,7 @@ def read_wide(table: Outline, axes: tuple[Any, Any] | None = None) -> Table:
         )
     if options.labels is None and label is None and not row_labels and words:
         label = words[0] if len({*map(as_text, cells[:, words[0]])} - {""}) == len(cells) else None
-    if "none" not in [options.labels, *options.ignore]:
+    if columns and not kept and "none" not in [options.labels, *options.ignore]:
         _refuse_other_numbers(table, columns, values, label is None and row_labels is None)
     if label is not None:
         row_labels = frame[label].tolist() if axes else [*map(as_text, cells[:, label])]
@@ -69,23 +78,30 @@ def read_wide(table: Outline, axes: tuple[Any, Any] | None = None) -> Table:
             )
             raise OptionError(message, lines[-1], row_labels[-1], table.name(label))
 
-    rows, cols = np.nonzero(~np.isnan(values))
-    found = rows, cols, values[rows, cols], (len(values), len(columns))
+    columns += coded
+    rows, cols = np.nonzero(~np.isnan(matrix))
+    found = rows, cols, matrix[rows, cols], (len(matrix), len(columns))
     col_labels = [header[j] for j in columns] if header else None
     data = Observations(*found, row_labels=row_labels, col_labels=col_labels)
     notes = [] if label is None else [f"row labels from column {table.name(label)}"]
-    if others := sorted({*words, *ignored} - {label}):
+    notes += [f"categories: {', '.join(map(table.name, coded))}"] * bool(coded)
+    if kept:
+        notes.append(f"kept: {', '.join(map(table.name, columns))}")
+    elif others := sorted({*words, *ignored} - {label}):
         notes.append(f"left out: {', '.join(map(table.name, others))}")
     corner = table.header[label] if table.header and label is not None else ""
     source = Source(table.header, cells, np.array(columns))
-    return Table(data, "wide", "; ".join(notes), (corner or "row", "column", "value"), source)
+    levels = {columns.index(j): found for j, (_, found) in coded.items()}
+    names = [corner or "row", "column", "value"]
+    return Table(data, "wide", "; ".join(notes), tuple(names), source, words=levels)
 
 
 def _label_column(table: Outline) -> int | None:
     """The column of row labels, as far as options and names tell."""
     if (given := table.options.labels) is not None:
         return None if given == "none" else table.find(str(given))
-    if table.header and 0 not in table.ignored and all(cells[0] for cells in table.sample):
+    named = table.ignored | table.kept
+    if table.header and 0 not in named and all(cells[0] for cells in table.sample):
         return 0 if table.header[0] == "" or is_key(table.header[0]) else None
     return None
 

@@ -18,7 +18,7 @@ from convexmc.files.cells import as_inert, as_text
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
-from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
 from convexmc.linalg.errors import TooLargeError
 
 # About a gigabyte of text.
@@ -59,7 +59,7 @@ def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bo
 
 def write_predictions(path: FilePath | None, table: Table, pairs: Pairs, values: Vector) -> None:
     """Write a header, then each pair's labels and prediction; with no path, to standard output."""
-    lines = zip(*pairs.labels, _coded(table, values), strict=True)
+    lines = zip(*pairs.labels, _coded(table, values, pairs.cols), strict=True)
     rows = chain([(*table.names[:2], "prediction")], lines)
     if path:
         _write(path, table, values, rows)
@@ -93,14 +93,24 @@ def _source_rows(table: Table, source: Source, matrix: Matrix, observed: Any) ->
         yield source.header
     for cells, values, kept in zip(source.cells, matrix, observed, strict=True):
         row = cells.astype(object)
-        row[source.matrix_columns[~kept]] = _coded(table, values[~kept])
+        fills = _coded(table, values[~kept], np.flatnonzero(~kept))
+        row[source.matrix_columns[~kept]] = [*map(_without_point, fills)]
         yield row
 
 
-def _coded(table: Table, values: Vector) -> list[Any]:
-    """The values, with the file's own word for each that has one."""
+def _coded(table: Table, values: Vector, cols: Indices | None = None) -> list[Any]:
+    """The values, with the file's own word for each that has one. `cols` are their columns."""
     words = {number: word for word, number in reversed(table.options.codes.items())}
-    return [words.get(value, value) for value in values.tolist()] if words else values.tolist()
+    cells = [words.get(value, value) for value in values.tolist()] if words else values.tolist()
+    if table.words and cols is not None:
+        for k in np.flatnonzero(np.isin(cols, [*table.words]) & ~np.isnan(values)):
+            cells[k] = table.words[cols[k]][int(values[k])]
+    return cells
+
+
+def _without_point(cell: Any) -> Any:
+    """A count as it is written: 3, and not 3.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
 
 
 def _write(
