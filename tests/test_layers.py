@@ -21,6 +21,7 @@ LAYERS = [
     {"oracle", "testing", "theory"},
     {"completion"},
     {"files", "plots"},
+    {"course"},
     {"cli", "__main__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -93,8 +93,8 @@ def test_the_max_norm_at_a_weak_lam_descends_under_a_rank_cap():
     data = generated(6000, 300, 32_000)
     problem = cm.Penalized(data, cm.MaxNorm(), 0.05 * cm.lam_max(data, cm.MaxNorm()))
     ours, plain = (
-        cm.solve(problem, name, max_rank=10, max_iter=12, strict=False)
-        for name in ("factored", "sgd")
+        cm.solve(problem, name, max_rank=10, max_iter=steps, strict=False)
+        for name, steps in (("factored", 12), ("sgd", 48))
     )
     assert ours.objective < plain.objective
 

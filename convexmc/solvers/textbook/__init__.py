@@ -29,8 +29,8 @@ _BALL: _Need = "a NormBall", lambda p: p.largest_norm < math.inf
 _VALUES: _Need = "an exact fit of real values", lambda p: p.fit.exact and not p.loss.takes_labels
 _SMOOTH: _Need = "a loss with no kink", lambda p: p.fit.curvature < math.inf
 _ROW_PROX: _Need = (
-    "a Penalized problem or a NormBall of the max norm",
-    lambda p: _PENALTY[1](p) if p.norm.fixed else _MAX[1](p) and (_PENALTY[1](p) or _BALL[1](p)),
+    "a Penalized problem or a NormBall, with a trace norm or the max norm",
+    lambda p: (_PENALTY[1](p) or _BALL[1](p)) and (_TRACE[1](p) or _MAX[1](p)),
 )
 
 

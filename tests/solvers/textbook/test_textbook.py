@@ -57,7 +57,7 @@ CASES = [
     *cases("soft-impute", TRACE, "penalized", [*SMOOTH, "huber"], 1e-6, 1e-6),
     *cases("accelerated", TRACE, "penalized", [*SMOOTH, "huber"], 1e-6, 1e-6),
     *cases("sgd", [*TRACE, "max"], "penalized", ["squared", "hinge"], 3e-2, 3e-1),
-    *cases("sgd", ["max"], "ball", ["squared"], 3e-2, 3e-1),
+    *cases("sgd", [*TRACE, "max"], "ball", ["squared"], 3e-2, 3e-1),
     *cases("projected", ["max"], "ball", SMOOTH, 1e-4, 1e-2),
     *cases("squash", ["max"], "penalized", SMOOTH, 1e-4, 1e-2),
 ]
