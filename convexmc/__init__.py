@@ -17,7 +17,7 @@ from convexmc.problem.losses import (
     Quantile,
     Squared,
 )
-from convexmc.problem.norms import MaxNorm, Norm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.norms import LocalMaxNorm, MaxNorm, Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.norms.max_proof import MaxNormProof
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, Certificate, certify
@@ -52,6 +52,7 @@ __all__ = [
     "Hinge",
     "Huber",
     "InfeasibleError",
+    "LocalMaxNorm",
     "Logistic",
     "Loss",
     "MatrixCompleter",

@@ -11,7 +11,7 @@ import numpy as np
 from convexmc.linalg.arrays import Matrix, Shape, power_of_two
 from convexmc.problem.fit import Fit
 from convexmc.problem.forms import Lines, Problem
-from convexmc.problem.norms import Norm, WeightedTraceNorm
+from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells, renumbered
 from convexmc.proof.certificate import Candidate
@@ -44,10 +44,11 @@ class Standard:
         rescaled = (loss := given.fit.loss.subset(self._order)).rescaled(unit)
         (loss, loss_unit), unit = rescaled or (loss, 1.0), unit if rescaled else 1.0
         loss_unit *= weight_unit
-        norm: Norm = given.norm
-        side_units = [1.0, 1.0]
+        norm, side_units = given.norm.restricted(data.shape, *self._ids), [1.0, 1.0]
+        if self._transposed:
+            norm = norm.transposed(self._turned(*shape))
         if norm.fixed:
-            p, q = self._pick(*norm.weights(data.shape))
+            p, q = norm.weights(shape)
             side_units = [power_of_two(float(p.mean())), power_of_two(float(q.mean()))]
             norm = WeightedTraceNorm(p / side_units[0], q / side_units[1])
         tilt = math.sqrt(side_units[1]) / math.sqrt(side_units[0])  # keeps the factors balanced

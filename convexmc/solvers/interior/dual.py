@@ -87,7 +87,11 @@ class Dual:
         self._slopes = problem.fit.feasible_dual(-far), problem.fit.feasible_dual(far)
         below, above = (self._less_nu(end)[np.isfinite(end)] for end in self._slopes)
         positive = sp.eye_array(self.size, format="csr")[self.theta]
-        self.inequalities = sp.vstack([below, -above, positive], format="csr")
+        capped = np.append(sides[0].capped, n + sides[1].capped)  # μ ≤ λ·high
+        room = np.outer(high[capped], np.eye(len(free) + 2)[-1]) - self.weights[capped]
+        self.inequalities = sp.vstack(
+            [below, -above, positive, sp.csr_array(room) @ positive], format="csr"
+        )
         pinned = [term.low == term.high for term in (problem.loss_term, problem.norm_term)]
         self.equalities = np.eye(2, len(free) + 2, len(free))[pinned]
         if len(free):  # as a sum and a difference, in which a free λ cannot swamp the rest
@@ -96,6 +100,8 @@ class Dual:
                 for side, own in zip(sides, (free < n, free >= n), strict=True)
             )
             self.equalities = np.vstack([self.equalities, a + b, a - b])
+            if any(side.fixed for side in sides):  # then the two say the same
+                self.equalities = self.equalities[:-1]
 
     def start(self) -> tuple[Vector, float]:
         """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""

@@ -17,22 +17,22 @@ _SHIFT = 16 * EPS  # added to the diagonal, relatively: a degenerate problem's m
 class NewtonSystem:
     """M·dy + Eᵀη = b and E·dy = 0, with E the dual's equalities.
 
-    M is the sum of `hessian`, which couples each unknown only to ν, and of each clique's Newton
-    matrix for its scaling W. Each clique eliminates its private unknowns by Cholesky, and passes
-    the Schur complement on to the next.
+    M is the sum of `hessian`, which couples each unknown only to ν or λ, and of each clique's
+    Newton matrix for its scaling W. Each clique eliminates its private unknowns by Cholesky, and
+    passes the Schur complement on to the next.
     """
 
     def __init__(self, dual: Dual, scalings: list[Matrix], hessian: sp.csr_array) -> None:
         self._dual, self._fronts, e = dual, [], dual.equalities
-        diagonal, with_nu = hessian.diagonal(), hessian[[-2]].toarray()[0]
-        with_nu[-2], rest = 0.0, np.zeros(0, int)
+        diagonal, with_last = hessian.diagonal(), hessian[[-2, -1]].toarray()
+        with_last[:, -2:], rest = 0.0, np.zeros(0, int)
         last: Matrix = np.zeros((0, 0))  # the Schur complement on the unknowns `rest`
         for clique, w in zip(dual.cliques, scalings, strict=True):
             matrix, k = clique.newton_matrix(w), clique.private
             own, index = clique.unknowns[:k], np.arange(k)
             passed = np.flatnonzero(np.isin(clique.unknowns, rest))
             matrix[np.ix_(passed, passed)] += last
-            matrix[-2, :k] += with_nu[own]
+            matrix[-2:, :k] += with_last[:, own]
             matrix[index, index] = (matrix[index, index] + diagonal[own]) * (1 + _SHIFT)
             if k == len(matrix):  # M is singular along y itself, which only E rules out
                 theta = matrix[-e.shape[1] :, -e.shape[1] :]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -30,9 +29,10 @@ _IDLE = 10  # iterations that are stationary and gain nothing, before giving up
 
 
 def require_fixed_weights(problem: Problem) -> None:
-    """Refuse the max norm, whose prox is as hard as the whole problem."""
+    """Refuse a max norm, whose prox is as hard as the whole problem."""
     if not problem.norm.fixed:
-        raise OptionError('the max norm has no singular value prox; use {solver:"factored"}')
+        message = 'the {} norm has no singular value prox; use {solver:"factored"}'
+        raise OptionError(message, problem.norm.name)
 
 
 def proximal(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
@@ -103,7 +103,7 @@ def _iterate(
 
 
 def _levelled(point: Point) -> tuple[Matrix, Vector]:
-    """Factors whose active rows have one length, which no other row exceeds; and their entries.
+    """Factors whose active rows have one length, which only capped rows exceed; and their entries.
 
     Where the weights can move, the longest row sets the norm, so its excess would be an error of
     first order in the objective. The multipliers balance the fit's pull, so levelling leaves one
@@ -112,18 +112,15 @@ def _levelled(point: Point) -> tuple[Matrix, Vector]:
     own, a, p, n = point.lagrangian, point.a, point.p, point.lagrangian.pattern.shape[0]
     if own.norm.penalty is None:
         return point.factors, point.x
-    level = np.repeat([p[:n] @ a[:n], p[n:] @ a[n:]], [n, len(a) - n])
-    if own.norm_term.curvature(point.lam):  # the radius binds
-        level[:] = own.norm_term.limit / 2
-    moved = (a > level) | ((p > 0) & (a > 0))
-    factors = point.factors * np.sqrt(np.where(moved, level / a, 1)).astype(a.dtype)[:, None]
+    binds = own.norm_term.limit / 2 if own.norm_term.curvature(point.lam) else None
+    level = np.hstack([side.levelled(p[k], a[k], binds) for side, k in own.norm.parts])
+    factors = point.factors * np.sqrt(np.where(a > 0, level / a, 1)).astype(a.dtype)[:, None]
     return factors, own.pattern.sample(factors[:n], factors[n:])
 
 
 def _judged(problem: Problem, factors: Matrix, x: Vector, z: Vector, subspace: Subspace) -> Iterate:
     """The factors, whose entries are x, with the dual z that the subspace was found for."""
-    n, (rows, cols) = problem.data.shape[0], problem.weight_set
+    n = problem.data.shape[0]
     left, right, p, q = factors[:n], factors[n:], subspace.weights[:n], subspace.weights[n:]
-    d = subspace.top * math.sqrt(p.sum() / rows.total * q.sum() / cols.total)
-    estimate = estimate_gap(problem, x, problem.norm.of_factors(left, right), z, d)
+    estimate = estimate_gap(problem, x, problem.norm.of_factors(left, right), z, subspace.top)
     return Iterate(Candidate(left, right, z, (p, q)), estimate)

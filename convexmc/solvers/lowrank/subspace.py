@@ -70,9 +70,9 @@ def dual_weights(point: Point, totals: Vector, error: float) -> Vector:
     """The norm's weights that suit Z best, at an iterate of about this relative error.
 
     Where the weights can move, those of an optimum are in proportion to the fit's pull on each
-    row, and before it the pulls suit Z better than the multipliers do. A row of weight 0 magnifies
-    the least error in Z. So a cell between two such rows is added to both, as in Gershgorin's
-    theorem, and every weight is raised by about the error. `totals` are the entries of Z.
+    row, up to their caps, and before it the pulls suit Z better than the multipliers do. A row of
+    weight 0 magnifies the least error in Z. So a cell between two such rows is added to both, as in
+    Gershgorin's theorem, and every weight is raised by about the error. `totals` are Z's entries.
     """
     pattern, penalty = point.lagrangian.pattern, point.lagrangian.norm.penalty
     if penalty is None:
@@ -82,4 +82,5 @@ def dual_weights(point: Point, totals: Vector, error: float) -> Vector:
     stray = np.abs(totals) * (idle[ends[0]] & idle[ends[1]]) * math.sqrt(2 * point.a.max())
     pulls = pulls + sum(np.bincount(end, stray, len(pulls)) for end in ends)
     weights = pulls * (2 / pulls.sum()) if pulls.any() else point.p
-    return weights + min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
+    weights = weights + min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
+    return np.hstack([side.feasible(weights[k]) for side, k in point.lagrangian.norm.parts])

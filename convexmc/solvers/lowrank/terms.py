@@ -71,16 +71,16 @@ class Support:
     ) -> None:
         self.sides, self.multiplier, self.penalty = sides, multiplier, penalty
         n = len(sides[0].centre)
-        self._parts = (sides[0], slice(n)), (sides[1], slice(n, None))
+        self.parts = (sides[0], slice(n)), (sides[1], slice(n, None))
 
     def __call__(self, a: Vector) -> Smoothed[Vector]:
         if self.penalty is None:
             return Smoothed(float(self.multiplier @ a), self.multiplier, 0.0)
         p, value = np.empty(len(a)), 0.0
-        for side, own in self._parts:
+        for side, own in self.parts:
             # The weights have a fixed sum, so a common level in a would add only rounding.
             before, rho = self.multiplier[own], self.penalty[own]
-            excess = a[own] - (level := before @ a[own] / side.total)
+            excess = a[own] - (level := side.level(before, a[own]))
             p[own] = side.project(before + rho * excess, rho, before)
             value += float(level * side.total + p[own] @ excess)
         change = p - self.multiplier
@@ -90,7 +90,7 @@ class Support:
     def hessian(self, p: Vector, direction: Vector) -> Vector:
         """The change in the gradient p. The weights that are off their bounds keep their sum."""
         change = np.zeros_like(p)
-        for side, own in self._parts:
+        for side, own in self.parts:
             free = (side.low < p[own]) & (p[own] < side.high)
             if self.penalty is not None and free.any():
                 rho = self.penalty[own] * free

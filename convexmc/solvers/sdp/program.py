@@ -40,7 +40,7 @@ class Program:
         self.matrix = block[:n, n:] / np.outer(roots[:n], roots[n:])
         diagonal = cp.diag(block) / roots**2
         norm = sum(
-            side.centre @ a / 2 if side.fixed else side.total * cp.max(a) / 2
+            side.expression(cp, a) / 2
             for side, a in zip(sets, (diagonal[:n], diagonal[n:]), strict=True)
         )
 
@@ -93,7 +93,7 @@ class Program:
         if low == high or slack is None:
             return low or 1.0
         total = sum(side.total for side in self._problem.weight_set)
-        return float(2 * self._objective_unit * np.trace(slack) / total)
+        return float(2 * self._objective_unit * slack.diagonal() @ self._roots**2 / total)
 
     def _dual(self) -> tuple[Vector, Vector]:
         """z, and the weights [p; q], from the block's multiplier [[diag p, Z], [Zᵀ, diag q]]/2."""
