@@ -18,6 +18,7 @@ LAYERS = [
     {"problem"},
     {"proof"},
     {"solvers"},
+    {"truth"},
     {"oracle", "testing", "theory"},
     {"completion"},
     {"files", "plots"},

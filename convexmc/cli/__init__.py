@@ -19,7 +19,7 @@ from convexmc.version import __version__
 COMMANDS = {
     "solve": "solve the problem as stated, and prove how close to optimal the answer is",
     "complete": "fill in the missing cells, with the model chosen by held-out error",
-    "norm": "the trace, weighted trace or max norm of a whole matrix",
+    "norm": "a trace norm or a max norm of a whole matrix",
     "check": "judge another solver's answer; the exit status is 0 only if it is optimal",
     "suite": "write the conformance suite as plain files, for a solver in any language",
 }

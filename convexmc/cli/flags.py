@@ -10,11 +10,9 @@ from convexmc.completion.centering import CENTERS, Centering
 from convexmc.files.table import Table
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES, Loss
-from convexmc.problem.norms import NORMS, MaxNorm, Norm, named_norm, takes_alpha
+from convexmc.problem.norms import NORMS, Norm, named_norm
 from convexmc.problem.observations import Observations
 
-#: For each norm whose value has to be solved for, the function that proves bounds on it.
-NORM_PROOFS = {"max": MaxNorm().proof}
 # The options of `convexmc.read`.
 _READING: dict[str, dict[str, Any]] = {
     "layout": {"choices": ("long", "wide"), "help": "one observation per line, or the matrix"},
@@ -69,15 +67,13 @@ def add_norm(parser: ArgumentParser, default: str = "trace") -> None:
     """Add --norm and --alpha."""
     parser.add_argument("--norm", choices=NORMS, default=default, help="(default: %(default)s)")
     parser.add_argument(
-        "--alpha", type=float, metavar="A", help="the weighted norm's smoothing, from 0 to 1"
+        "--alpha", type=float, metavar="A", help="smooths weighted and local, from 0 to 1"
     )
 
 
 def make_norm(args: Namespace, data: Observations) -> Norm:
-    """The norm that the flags name. The weighted one has the data's empirical weights."""
-    if args.alpha is not None and not takes_alpha(args.norm):
-        raise ValueError("--alpha belongs to --norm weighted")
-    return named_norm(args.norm, data, args.alpha)
+    """The norm that the flags name. Its weights or caps are the data's empirical ones."""
+    return named_norm(args.norm, data, args.alpha, args.norm_tau)
 
 
 def add_loss(parser: ArgumentParser) -> None:
@@ -113,6 +109,12 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
     form.add_argument("--radius", type=float, metavar="R", help="minimise loss with norm <= R")
     form.add_argument("--budget", type=float, metavar="B", help="minimise norm with loss <= B")
     add_norm(parser)
+    parser.add_argument(
+        "--norm-tau",
+        type=float,
+        metavar="T",
+        help="of the local norm; or --tau, if the loss has none",
+    )
     add_loss(parser)
     parser.add_argument(
         "--center", choices=CENTERS, default="none", help="subtracted first (default: none)"
@@ -124,6 +126,10 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
 
 def make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering]:
     """The problem that the flags state, on the centred data, and that centring."""
+    if args.tau is not None and args.norm_tau is None and args.norm == "local":
+        if args.loss == LOSS_PARAMETERS["tau"]:
+            raise ValueError("both the norm and the loss have a tau; give the norm's as --norm-tau")
+        args.tau, args.norm_tau = None, args.tau
     norm, loss = make_norm(args, data), make_loss(args, data)
     centering = Centering.fit(data, args.center)
     name = next(name for name in PARAMETERS if getattr(args, name) is not None)

@@ -1,4 +1,4 @@
-"""`convexmc norm`: the trace, weighted trace or max norm of a whole matrix."""
+"""`convexmc norm`: a trace norm or a max norm of a whole matrix."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -10,13 +10,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Add this command's flags."""
     flags.add_file(parser)
     flags.add_norm(parser)
+    parser.add_argument("--tau", type=float, dest="norm_tau", metavar="T", help="of the local norm")
 
 
 def run(args: Namespace) -> int:
-    """Print the norm; for the max norm, with its proven bounds."""
+    """Print the norm; for a max norm, with its proven bounds."""
     table = flags.read_file(args)
     norm, matrix = flags.make_norm(args, table.data), table.to_dense()
-    if prove := flags.NORM_PROOFS.get(args.norm):
+    if prove := getattr(norm, "proof", None):
         proof = prove(matrix)
         value, bounds = proof.upper, {"lower": proof.lower, "upper": proof.upper, "gap": proof.gap}
     else:

@@ -100,7 +100,7 @@ def test_every_norm_loss_and_form_has_cases_and_no_name_repeats():
     cases = conformance_suite()
     assert len({case.name for case in cases}) == len(cases)
     kinds = {(type(c.problem), type(c.problem.norm), type(c.problem.loss)) for c in cases}
-    assert len(kinds) == 3 * 3 * len(cm.LOSSES)
+    assert len(kinds) == 4 * 3 * len(cm.LOSSES)
 
 
 def test_a_case_is_the_same_whichever_filter_chose_it():

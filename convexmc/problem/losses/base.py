@@ -30,6 +30,8 @@ class Loss(ABC):
     symmetric: bool = True
     #: Whether ℓ(x + c, y + c) = ℓ(x, y).
     shift_invariant: bool = False
+    #: Whether ℓ is linear on each side of one kink, which is at the finite end of its `zeros`.
+    piecewise_linear: bool = False
 
     @property
     def estimates(self) -> bool:
@@ -78,6 +80,10 @@ class Loss(ABC):
                 "at x = y and nowhere else"
             )
         return y, y
+
+    def curvatures(self, low: Vector, high: Vector, y: Vector) -> Interval:
+        """The least and the largest second derivative for x from `low` to `high`, to a few ε."""
+        return 0.0, self.curvature
 
     def rounding(self, y: Vector) -> Vector | float:
         """A move in x that changes ℓ, and zx − ℓ, by more than rounding changes the formulas.

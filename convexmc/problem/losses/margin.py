@@ -29,6 +29,8 @@ class MarginLoss(Loss):
 class Hinge(MarginLoss):
     """max(0, 1 − yx), for labels y = ±1."""
 
+    piecewise_linear = True
+
     def value(self, x: Vector, y: Vector) -> Vector:
         return np.maximum(1 - y * x, 0)
 
@@ -82,6 +84,10 @@ class Logistic(MarginLoss):
 
     def zeros(self, y: Vector) -> tuple[Vector, Vector]:
         return y * np.inf, y * np.inf
+
+    def curvatures(self, low: Vector, high: Vector, y: Vector) -> Interval:
+        far, near = np.maximum(-low, high), np.clip(0, low, high)
+        return _sigmoid(far) * _sigmoid(-far), _sigmoid(near) * _sigmoid(-near)
 
     def expression(self, cp: Any, x: Any, y: Vector) -> Any:
         return cp.logistic(-cp.multiply(y, x))

@@ -57,6 +57,10 @@ class Poisson(Loss):
         best = np.where(y > 0, _log(y), -np.inf)
         return best, best
 
+    @np.errstate(over="ignore")
+    def curvatures(self, low: Vector, high: Vector, y: Vector) -> Interval:
+        return np.exp(low), np.exp(high)
+
     def rounding(self, y: Vector) -> Vector:
         # r is off by about ε·|log y|, and expm1(r) − r by ε·r, as if r had moved by ε. The factor
         # is for the conjugate, whose slope is as steep as log ε within rounding of z = −y.

@@ -28,6 +28,8 @@ class _Residual(Loss):
 class _Pinball(_Residual):
     """A loss that is linear on each side of x = y."""
 
+    piecewise_linear = True
+
     def conjugate(self, z: Vector, y: Vector) -> Vector:
         return z * y
 
@@ -52,6 +54,9 @@ class Squared(_Residual):
 
     def slopes(self, y: Vector) -> Interval:
         return -math.inf, math.inf
+
+    def curvatures(self, low: Vector, high: Vector, y: Vector) -> Interval:
+        return 1.0, 1.0
 
     def conjugate(self, z: Vector, y: Vector) -> Vector:
         return z * (y + z / 2)
@@ -111,6 +116,10 @@ class Huber(_Residual):
 
     def slopes(self, y: Vector) -> Interval:
         return -self.delta, self.delta
+
+    def curvatures(self, low: Vector, high: Vector, y: Vector) -> Interval:
+        a, b, delta = low - y, high - y, self.delta  # rounding cannot carry a or b across ±delta
+        return 1.0 * ((a > -delta) & (b < delta)), 1.0 * ((b >= -delta) & (a <= delta))
 
     def conjugate(self, z: Vector, y: Vector) -> Vector:
         return z * (y + z / 2)

@@ -1,5 +1,6 @@
 """The trace norm, the weighted trace norm, the max norm and the local max norm."""
 
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.norms.base import Norm as Norm
 from convexmc.problem.norms.max_norm import LocalMaxNorm as LocalMaxNorm
 from convexmc.problem.norms.max_norm import MaxNorm as MaxNorm
@@ -7,18 +8,25 @@ from convexmc.problem.norms.trace_norm import TraceNorm as TraceNorm
 from convexmc.problem.norms.trace_norm import WeightedTraceNorm as WeightedTraceNorm
 from convexmc.problem.observations import Observations
 
-NORMS: dict[str, type[Norm]] = {"trace": TraceNorm, "weighted": WeightedTraceNorm, "max": MaxNorm}
+NORMS: dict[str, type[Norm]] = {
+    kind.name: kind for kind in (TraceNorm, WeightedTraceNorm, MaxNorm, LocalMaxNorm)
+}
 
 
 def takes_alpha(name: str) -> bool:
-    """Whether the norm of that name has empirical weights, which `alpha` smooths."""
+    """Whether the norm of that name has empirical weights or caps, which `alpha` smooths."""
     if name not in NORMS:
         raise ValueError(f"norm must be one of {', '.join(NORMS)}, got {name!r}")
-    return NORMS[name] is WeightedTraceNorm
+    return hasattr(NORMS[name], "empirical")
 
 
-def named_norm(name: str, data: Observations, alpha: float | None = None) -> Norm:
-    """The norm of that name. The weighted one has the empirical weights, smoothed by `alpha`."""
-    if takes_alpha(name):
-        return WeightedTraceNorm.empirical(data, *[] if alpha is None else [alpha])
-    return NORMS[name]()
+def named_norm(
+    name: str, data: Observations, alpha: float | None = None, tau: float | None = None
+) -> Norm:
+    """The norm of that name, with empirical weights or caps if it has any. None is the default."""
+    given = {key: value for key, value in (("alpha", alpha), ("tau", tau)) if value is not None}
+    if tau is not None and name != LocalMaxNorm.name:
+        raise OptionError('{tau} belongs to {norm:"local"} or to the quantile loss')
+    if alpha is not None and not takes_alpha(name):
+        raise OptionError('{alpha} belongs to {norm:"weighted"} or {norm:"local"}')
+    return NORMS[name].empirical(data, **given) if takes_alpha(name) else NORMS[name]()  # type: ignore[attr-defined]
