@@ -22,12 +22,7 @@ from convexmc.solvers.solution import Solution, Status
 FORMAT, VERSION = "convexmc solution", 1
 
 # The arrays that a norm is built from.
-<<<<<<< ours
-_NORM_ARRAYS = {"weighted": ("p", "q")}
-=======
 _NORM_ARRAYS = {"weighted": ("p", "q"), "local": ("row_caps", "col_caps")}
-_CENTRINGS = "centering", "fallback"
->>>>>>> theirs
 
 
 def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> None:
