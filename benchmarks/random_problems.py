@@ -9,6 +9,8 @@ from convexmc.problem.losses import MarginLoss
 
 #: Seeds below this have no band and no offset, so their figures compare across versions.
 FIRST_EXTENDED_SEED = 1000
+# Listed here, so that a new loss in the package changes no seed's problem.
+_LOSSES = cm.Squared, cm.Absolute, cm.Huber, cm.Quantile, cm.Hinge, cm.Logistic
 
 
 def random_problem(seed: int, largest: int = 60) -> cm.Problem:
@@ -25,24 +27,54 @@ def random_problem(seed: int, largest: int = 60) -> cm.Problem:
     """
     random = np.random.default_rng(seed)
     band, offset = _band_and_offset(seed)
-    loss_type = list(cm.LOSSES.values())[random.integers(len(cm.LOSSES))]
+    loss_type = _LOSSES[random.integers(len(_LOSSES))]
     labels = issubclass(loss_type, MarginLoss)
     scale = 1.0 if labels else 10 ** random.uniform(-6, 6)
     loss = cm.Huber(scale * 10 ** random.uniform(-1, 0)) if loss_type is cm.Huber else loss_type()
     offset = 0.0 if labels else scale * offset
     data = _observations(random, largest, band)
     values = np.where(data.values < 0, -1, 1) if labels else scale * data.values + offset
-    data = data.with_values(values)
-    norm = _norm(random, data)
+    return _posed(random, data.with_values(values), loss, offset)
+
+
+def count_problem(seed: int, largest: int = 60) -> cm.Problem:
+    """As `random_problem`, with the Poisson loss, on counts whose level is from 0.1 to 10,000."""
+    random = np.random.default_rng([seed, 2])
+    data = _observations(random, largest, _band_and_offset(seed)[0])
+    counts = random.poisson(10 ** random.uniform(-1, 4) * np.exp(data.values / 2))
+    return _posed(random, data.with_values(counts), cm.Poisson(), 0.0)
+
+
+def mixed_problem(seed: int, largest: int = 60) -> cm.Problem:
+    """As `random_problem`, with two to four losses shared out among the columns.
+
+    Labels then stand beside real values on a scale of 0.1 to 100, and counts at such a level.
+    """
+    random = np.random.default_rng([seed, 3])
+    data = _observations(random, largest, _band_and_offset(seed)[0])
+    kinds = random.choice([*_LOSSES, cm.Poisson], random.integers(2, 5), replace=False)
+    losses = [kind() for kind in random.choice(kinds, data.shape[1])]
+    real, labels = np.array([(loss.estimates, loss.takes_labels) for loss in losses])[data.cols].T
+    scale, y = 10 ** random.uniform(-1, 2), data.values
+    counts = random.poisson(scale * np.exp(y / 2))
+    values = np.select([real, labels], [scale * y, np.where(y < 0, -1, 1)], counts)
+    return _posed(random, data.with_values(values), cm.ByColumn(losses), 0.0)
+
+
+def _posed(
+    random: np.random.Generator, data: cm.Observations, loss: cm.Loss, offset: float
+) -> cm.Problem:
+    """The problem with a random norm, form and strength, measured from the constant `offset`."""
+    norm, each = _norm(random, data), loss.bound(data)
     strength = 10 ** random.uniform(-4, 0.2)
 
     constant = np.full(len(data), offset)
     slopes = np.zeros(data.shape)
-    np.add.at(slopes, (data.rows, data.cols), data.weights * loss.derivative(constant, data.values))
+    np.add.at(slopes, (data.rows, data.cols), data.weights * each.derivative(constant, data.values))
     # For the max norm this is an upper bound on lam_max, usually within a few per cent.
     measure = cm.WeightedTraceNorm.empirical(data, 1) if isinstance(norm, cm.MaxNorm) else norm
     lam_max = measure.dual(slopes) or 1.0
-    baseline = float(data.weights @ loss.value(constant, data.values))
+    baseline = float(data.weights @ each.value(constant, data.values))
     match random.choice(["penalized", "ball", "budget"]):
         case "penalized":
             return cm.Penalized(data, norm, strength * lam_max, loss)
