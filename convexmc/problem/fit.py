@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from convexmc.linalg.arrays import EPS, Vector, blocks
 from convexmc.linalg.errors import InfeasibleError
@@ -97,13 +97,27 @@ class Fit:
         return self._sum(terms, x, error) * (1 - SUM_ERROR)
 
     def most_loss(self, x: Vector, error: Vector) -> float:
-        """An upper bound on the loss of entries x ± error. It is convex, so largest at an end."""
+        """An upper bound on the loss of entries x ± error."""
+        if self.zero_is_perfect and not (x.any() or error.any()):
+            return 0.0
+        return self._sum(_most, x, error) * (1 + SUM_ERROR)
 
-        def terms(loss: Loss, y: Vector, w: Vector, u: Vector, e: Vector) -> Vector:
-            e = e + loss.rounding(y)
-            return w * np.maximum(loss.value(u + e, y), loss.value(u - e, y))
+    def perfected(self, x: Vector, error: Vector) -> tuple[Vector, float]:
+        """How far entries x ± error must move to have no loss, and the most loss that is left.
 
-        return self._sum(terms, x, error) * (1 + SUM_ERROR)
+        A cell stays where it is if no entry fits it perfectly.
+        """
+        best, cell = self.best, self.data.cells.groups.cell
+        stays = np.isin(cell, cell[np.append(best.unattained, best.conflicts)])
+        move = np.abs(best.nearest(x) - x) + error + self.loss.rounding(self.y)
+        left = self._sum(lambda *part: _most(*part[:-1])[part[-1]], x, error, stays)
+        return np.where(stays, 0.0, move), left * (1 + SUM_ERROR)
+
+    @cached_property
+    def zero_is_perfect(self) -> bool:
+        """Whether the loss of x = 0 is truly 0, and not by underflow."""
+        at_zero = self._sum(lambda loss, y, w: np.abs(loss.derivative(0 * y, y))[w > 0])
+        return not at_zero and not self.total_loss(np.zeros(len(self.data)))
 
     @cached_property
     def targets(self) -> Vector:
@@ -167,12 +181,12 @@ class Fit:
                 levels[t] = level(loss, self.targets[t], w / w.sum())
         return levels
 
-    def _blocks(self, *vectors: Vector) -> Iterator[tuple[Any, ...]]:
+    def _blocks(self, *vectors: NDArray[Any]) -> Iterator[tuple[Any, ...]]:
         """Each block's loss, followed by its piece of each vector."""
         for loss, pieces in zip(self._losses, blocks(*vectors, size=_BLOCK), strict=True):
             yield loss, *pieces
 
-    def _sum(self, terms: Callable[..., Vector], *vectors: Vector) -> float:
+    def _sum(self, terms: Callable[..., Vector], *vectors: NDArray[Any]) -> float:
         parts = self._blocks(self.y, self.w, *vectors)
         return float(np.add.reduce([terms(*part).sum() for part in parts]))
 
@@ -218,6 +232,12 @@ class ExactFit(Fit):
         vectors = dual, self.data.values, self.data.weights, self.best.low, self.best.high
         for loss, z, y, w, low, high in self._blocks(*vectors):
             yield z * np.where(z == 0, 0.0, np.where(z > 0, high, low)), loss, z, y, w
+
+
+def _most(loss: Loss, y: Vector, w: Vector, x: Vector, error: Vector) -> Vector:
+    """The terms of the loss within x ± error. Each is convex, so largest at an end."""
+    error = error + loss.rounding(y)
+    return w * np.maximum(loss.value(x + error, y), loss.value(x - error, y))
 
 
 def _centre(loss: Loss, y: Vector, shares: Vector) -> float:

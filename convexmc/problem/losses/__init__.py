@@ -3,6 +3,7 @@
 from convexmc.problem.losses.base import Loss
 from convexmc.problem.losses.margin import Hinge, Logistic, MarginLoss
 from convexmc.problem.losses.mixture import ByColumn, Mixture
+from convexmc.problem.losses.names import LOSSES
 from convexmc.problem.losses.poisson import Poisson
 from convexmc.problem.losses.residual import Absolute, Huber, Quantile, Squared
 
@@ -20,13 +21,3 @@ __all__ = [
     "Quantile",
     "Squared",
 ]
-
-#: Every loss by name. The command line and the contract tests read this table.
-LOSSES: dict[str, type[Loss]] = {
-    "squared": Squared,
-    "absolute": Absolute,
-    "huber": Huber,
-    "quantile": Quantile,
-    "hinge": Hinge,
-    "logistic": Logistic,
-}
