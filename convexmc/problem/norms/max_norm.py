@@ -55,7 +55,6 @@ class FactorNorm(Norm):
             raise ValueError(
                 f"tol={tol:g} is lost in rounding at this size; ask for over {least:.1e}"
             )
-        x = x * np.outer(sides[0].high > 0, sides[1].high > 0)
         proof = prove(*as_factors("matrix", x, (n, m)), sides, tol)
         if not proof.gap <= tol:
             raise unproven(f"the {self.name} norm", proof.lower, proof.upper, tol)

@@ -57,7 +57,7 @@ class Weights(ABC):
         return unit * math.sqrt(self.support(np.square(shares)))
 
     def below_cap(self, p: Vector) -> NDArray[np.bool_]:
-        """Where p could grow, by more than the margin that `feasible` leaves."""
+        """Where no cap holds p back, allowing for the margin that `feasible` leaves."""
         return p < self.high * (1 - 4 * SUM_ERROR)
 
     def level(self, p: Vector, a: Vector) -> float:
@@ -175,6 +175,9 @@ class Simplex(CappedSimplex):
 
     def root_mean_square(self, lengths: Vector) -> float:
         return float(lengths.max())
+
+    def below_cap(self, p: Vector) -> NDArray[np.bool_]:
+        return np.ones(len(p), dtype=bool)
 
     def level(self, p: Vector, a: Vector) -> float:
         return float(p @ a)
