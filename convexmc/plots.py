@@ -1,12 +1,15 @@
 """Pictures of solves, paths and completions.
 
 Each function returns a `matplotlib.figure.Figure`, which belongs to no pyplot window: save it with
-`figure.savefig(name)`, or show it as the value of a notebook cell after `%matplotlib inline`.
+`figure.savefig(name)`, as vectors if that ends in .svg or .pdf, or show it as the value of a
+notebook cell after `%matplotlib inline`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import cycle
+from typing import Literal, TypeAlias
 
 import numpy as np
 from matplotlib import colormaps
@@ -21,54 +24,77 @@ from convexmc.completion.result import Completion
 from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.lowrank import svd
+from convexmc.oracle.convergence import Convergence
 from convexmc.solvers.solution import Solution
+from convexmc.testing.comparison import Comparison
+
+Run: TypeAlias = Solution | Convergence
 
 _MAX_LINES = 200  # rows or columns in a picture of a matrix: more would be thinner than two pixels
 _MAX_TICKS = 20
 _MAX_LABEL = 24  # characters
 
 
-def gap_history(solutions: Solution | Sequence[Solution] | Mapping[str, Solution]) -> Figure:
-    """The proven gap against time, with the solver's unproven estimate dotted beside it.
+def gap_history(
+    solutions: Run | Sequence[Run] | Mapping[str, Run],
+    against: Literal["seconds", "iterations"] = "seconds",
+) -> Figure:
+    """The proven gap of each solve against time, with its unproven estimate dotted beside it.
 
-    Solutions are named by their keys in a mapping, and otherwise by their solvers. With several,
-    the time axis is logarithmic.
+    What `convergence` returns is drawn as the upper bound on its excess, or on its violation if
+    that is larger. Runs are named by their keys in a mapping, and otherwise by their solvers. With
+    several, the horizontal axis is logarithmic.
     """
-    if isinstance(solutions, Solution):
+    if against not in ("seconds", "iterations"):
+        raise ValueError(f'against must be "seconds" or "iterations", got {against!r}')
+    if isinstance(solutions, Solution | Convergence):
         solutions = [solutions]
     named = (
         list(solutions.items())
         if isinstance(solutions, Mapping)
-        else [(solution.solver, solution) for solution in solutions]
+        else [(run.solver if isinstance(run, Solution) else "iterates", run) for run in solutions]
     )
     if not named:
         raise ValueError("there is nothing to plot: give at least one solution")
-    if not all(solution.history for _, solution in named):
-        raise ValueError("a loaded solution has no history to plot; solve its problem again")
+    tols = {run.tol for _, run in named if isinstance(run, Solution)}
     figure, axes = _figure()
-    axes.set(xlabel="seconds", ylabel="relative gap", yscale="log")
-    floor = min(solution.tol for _, solution in named) / 1000  # where a gap of 0 is drawn
+    axes.set(xlabel=against, ylabel="relative gap" if tols else "relative excess", yscale="log")
+    floor = min(run.tol for _, run in named) / 1000  # where a gap of 0 is drawn
     lines = []
-    for name, solution in named:
-        seconds, gaps, estimates = np.array(
-            [(step.seconds, step.gap, step.estimate) for step in solution.history]
-        ).T
+    for name, run in named:
+        seconds, gaps, estimates = _history(run)
+        x = seconds if against == "seconds" else np.arange(1, len(seconds) + 1)
         (line,) = axes.step(
-            seconds, np.maximum(gaps, floor), "o-", where="post", markevery=[-1], label=name
+            x, np.maximum(gaps, floor), "o-", where="post", markevery=[-1], label=name
         )
-        axes.plot(seconds, np.maximum(estimates, floor), ":", color=line.get_color())
+        axes.plot(x, np.maximum(estimates, floor), ":", color=line.get_color())
         lines.append(line)
-    for tol in {solution.tol for _, solution in named}:
-        asked = axes.axhline(tol, color="grey", linewidth=0.8, linestyle="--", label="tol")
     if len(named) > 1:  # solvers differ in speed by orders of magnitude
         axes.set_xscale("log")
     else:
         axes.set_xlim(left=0)
+    asked = [axes.axhline(tol, color="grey", lw=0.8, linestyle="--", label="tol") for tol in tols]
     key = [
         Line2D([], [], color="black", label="proven"),
         Line2D([], [], color="black", linestyle=":", label="estimate, not proven"),
     ]
-    _legend(figure, [*lines, *key, asked])
+    _legend(figure, [*lines, *key, asked[0]] if asked else lines)
+    return figure
+
+
+def performance_profile(comparison: Comparison) -> Figure:
+    """For each solver, the share of the cases that it solves within τ times the best one's time."""
+    ratios = comparison.ratios()
+    every = np.concatenate(list(ratios.values()))
+    end = 2 * every[np.isfinite(every)].max(initial=1)
+    figure, axes = _figure()
+    for (name, own), style in zip(ratios.items(), cycle(("-", "--", "-.", ":"))):
+        taus = np.r_[1, np.sort(own[np.isfinite(own)]), end]
+        shares = (own <= taus[:, None]).mean(axis=1)
+        axes.step(taus, shares, style, where="post", label=name)
+    axes.set(xlabel="time, over the best solver's", xscale="log", xlim=(1, end), ylim=(-0.02, 1.02))
+    axes.set_ylabel(f"share of cases optimal to {comparison.tol:g}")
+    _legend(figure, list(axes.lines))
     return figure
 
 
@@ -145,7 +171,7 @@ def observed_and_completed(result: Solution | Completion) -> Figure:
     low, high = np.nanmin(tables), np.nanmax(tables)
     for axes, table, title in zip(panels, tables, ("observed", "completed"), strict=True):
         image = axes.imshow(
-            table, colours, aspect="auto", interpolation="nearest", vmin=low, vmax=high
+            table, colours, aspect="auto", interpolation="none", vmin=low, vmax=high
         )
         axes.set_title(title)
         _name_lines(axes.xaxis, "column", cols, data.shape[1], data.col_labels)
@@ -153,6 +179,15 @@ def observed_and_completed(result: Solution | Completion) -> Figure:
     _name_lines(panels[0].yaxis, "row", rows, data.shape[0], data.row_labels)
     figure.colorbar(image, ax=panels, label=unit)
     return figure
+
+
+def _history(run: Run) -> Vector:
+    """The seconds, the proven gaps and the estimates of a run, as three rows."""
+    if isinstance(run, Convergence):
+        return np.array([(point.seconds, point.error, np.nan) for point in run.points]).T
+    if not run.history:
+        raise ValueError("a loaded solution has no history to plot; solve its problem again")
+    return np.array([(step.seconds, step.gap, step.estimate) for step in run.history]).T
 
 
 def _figure() -> tuple[Figure, Axes]:

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
 from convexmc import plots
+from convexmc.oracle import convergence
+from convexmc.testing.comparison import Comparison, Outcome
 from tests.completion.samples import low_rank, noisy_data
 
 BAD_MATH = r"$\nonsense{$"
@@ -74,3 +76,32 @@ def test_a_race_has_a_logarithmic_time_axis_that_holds_every_step():
     left, right = axes.get_xlim()
     assert axes.get_xscale() == "log"
     assert all(left <= step.seconds <= right for run in runs for step in run.history)
+
+
+def test_another_solver_is_drawn_beside_ours_against_iterations():
+    problem = cm.Penalized(cm.Observations.from_dense(np.diag([5.0, 4, 3])), cm.TraceNorm(), 1)
+    theirs = convergence(problem, (np.diag([4 + error, 3, 2]) for error in (1, 0.1)))
+    figure = plots.gap_history({"theirs": theirs, "ours": cm.solve(problem)}, "iterations")
+    assert_allclose(
+        figure.axes[0].lines[0].get_xydata(), [[1, 0.5 / 11], [2, 0.005 / 10.505]], 1e-4
+    )
+    assert plots.gap_history(theirs).axes[0].get_ylabel() == "relative excess"
+
+
+def test_a_performance_profile_counts_the_cases_solved_within_each_factor():
+    outcomes = {
+        BAD_MATH: {"a": Outcome(0, 1), "b": Outcome(0, 6), "c": Outcome(1, 1)},
+        "new": {"a": Outcome(0, 2), "b": Outcome(0, 2), "c": Outcome(0, 9)},
+    }
+    figure = plots.performance_profile(Comparison(outcomes, 1e-6))
+    figure.savefig(io.BytesIO(), dpi=20)
+    old, new = (dict(line.get_xydata().tolist()) for line in figure.axes[0].lines)
+    assert old == pytest.approx({1: 1 / 3, 3: 2 / 3, 6: 2 / 3})
+    assert new == pytest.approx({1: 2 / 3, 2: 1, 6: 1})
+
+
+def test_a_figure_is_saved_as_vectors():
+    solution = cm.solve(cm.Penalized(noisy_data(), cm.TraceNorm(), 2.0))
+    plots.gap_history(solution).savefig(svg := io.StringIO(), format="svg")
+    assert "<path" in svg.getvalue()
+    assert "<image" not in svg.getvalue()

@@ -11,12 +11,15 @@ import numpy as np
 from convexmc.cli import flags
 from convexmc.cli.printing import explain, note, print_json
 from convexmc.completion.centering import Centering
+from convexmc.files.atomic import check_output
+from convexmc.files.baselines import entry_for, read_baseline, update_baseline
 from convexmc.files.options import Options
 from convexmc.files.storage import load, load_readout
 from convexmc.linalg.arrays import Matrix, finite_array
 from convexmc.oracle import Report, Verdict, check
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.solvers.solution import Solution
+from convexmc.testing.baseline import Level, Standing, sharpened
 
 #: The exit status for each verdict. Bad input is 2, as for every command.
 STATUS = {Verdict.OPTIMAL: 0, Verdict.SUBOPTIMAL: 1, Verdict.INFEASIBLE: 3, Verdict.UNDECIDED: 4}
@@ -31,7 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Add this command's flags."""
     flags.add_problem(parser, required=False)  # a .json or .npz states its own
     parser.add_argument(
-        "candidate", metavar="CANDIDATE", help="the whole matrix, its left factor, or an .npz"
+        "candidate",
+        metavar="CANDIDATE",
+        help="the whole matrix, its left factor, or an .npz or .mat",
     )
     parser.add_argument(
         "right", nargs="?", metavar="RIGHT", help="the right factor, with a row per column of FILE"
@@ -45,6 +50,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--time-limit", type=float, metavar="SECONDS", help="for each problem; then undecided"
     )
+    parser.add_argument(
+        "--baseline", metavar="JSON", help="also pass a problem that is no worse than it is there"
+    )
+    parser.add_argument("--update", action="store_true", help="write the results into --baseline")
     parser.epilog = (
         "FILE may also be a solution's .npz, an exported problem's .json, or the folder of an "
         "exported suite with a folder of answers as CANDIDATE. Exit status: 2 bad input, "
@@ -57,9 +66,10 @@ def run(args: Namespace) -> int:
     from convexmc.files.candidates import read_candidate
     from convexmc.files.suite import read_problem
 
+    judge = _Judge(args)
     if Path(args.file).is_dir():
         _refuse_problem_flags(args)
-        return _check_suite(args)
+        return _check_suite(args, judge)
     reference = centering = None
     match Path(args.file).suffix.lower():
         case ".json":
@@ -79,24 +89,80 @@ def run(args: Namespace) -> int:
         candidate = _centred(args, problem, centering, candidate)
     if args.reference is not None:
         reference = load(args.reference)
-    report = _judge(args, problem, candidate, reference)
+    name = Path(args.file).stem
+    judge.check(name, problem, candidate, reference)
     if args.json:
-        print_json(_fields(report))
+        print_json(judge.fields(name))
     else:
-        print(report)
-    return STATUS[report.verdict]
+        print(judge.text(name))
+    return judge.finish()
 
 
-def _judge(
-    args: Namespace, problem: Problem, candidate: Any, reference: Solution | None = None
-) -> Report:
-    """The report, with every solve behind it done: SCS prints its warnings to standard output."""
-    with redirect_stdout(sys.stderr):
-        report = check(
-            problem, candidate, args.tol, reference=reference, time_limit=args.time_limit
+class _Judge:
+    """The reports so far by name, and how each stands beside the baseline, if there is one."""
+
+    def __init__(self, args: Namespace) -> None:
+        self._args, self._baseline = args, {}
+        self.reports: dict[str, Report] = {}
+        self._standings: dict[str, Standing] = {}
+        if args.update and not args.baseline:
+            raise ValueError("--update needs --baseline FILE, which it writes")
+        if args.update:
+            check_output(args.baseline)
+        if args.baseline and Path(args.baseline).exists():
+            self._baseline = read_baseline(args.baseline)
+        elif args.baseline and not args.update:
+            raise ValueError(f"the baseline {args.baseline} does not exist; --update writes it")
+
+    def check(
+        self, name: str, problem: Problem, candidate: Any, reference: Solution | None = None
+    ) -> None:
+        """Judge a candidate, with every solve done: SCS prints its warnings to standard output."""
+        args, before = self._args, self._baseline.get(entry_for(self._baseline, name))
+        with redirect_stdout(sys.stderr):
+            report = check(
+                problem, candidate, args.tol, reference=reference, time_limit=args.time_limit
+            )
+            if args.baseline:
+                report = sharpened(report)
+                self._standings[name] = Standing(Level.of(report), before, args.tol)
+            _ = report.cause
+        self.reports[name] = report
+
+    def text(self, name: str, brief: bool = False) -> str:
+        """The report. If `brief`, one that passes is only its verdict."""
+        report, standing = self.reports[name], self._standings.get(name)
+        text = str(report.verdict if brief and self._passes(name) else report)
+        return f"{text}\n  {'baseline':14}{standing}" if standing else text
+
+    def fields(self, name: str) -> dict[str, Any]:
+        """The report, for --json."""
+        report, standing = self.reports[name], self._standings.get(name)
+        names = "verdict", "tol", "excess", "violation", "objective", "optimum"
+        cause, parts = report.cause, report.breakdown and vars(report.breakdown)
+        return {field: getattr(report, field) for field in names} | {
+            "cause": cause and {"name": cause.name, "explanation": cause.explanation},
+            "breakdown": parts and parts | {k: _by_text(parts[k]) for k in ("rows", "cols")},
+            "baseline": standing and standing.change,
+        }
+
+    def finish(self) -> int:
+        """Write the baseline if asked to. The status is the highest of the problems that fail."""
+        if self._args.update:
+            levels = {entry_for(self._baseline, k): s.now for k, s in self._standings.items()}
+            update_baseline(self._args.baseline, levels)
+            return 0
+        failed = (report for name, report in self.reports.items() if not self._passes(name))
+        return max((STATUS[report.verdict] for report in failed), default=0)
+
+    def _passes(self, name: str) -> bool:
+        return bool(self.reports[name]) or (
+            name in self._standings and self._standings[name].passes
         )
-        _ = report.cause
-    return report
+
+
+def _by_text(shares: dict[Any, float]) -> dict[str, float]:
+    return {str(label): share for label, share in shares.items()}
 
 
 def _refuse_problem_flags(args: Namespace) -> None:
@@ -122,7 +188,7 @@ def _centred(args: Namespace, problem: Problem, centering: Centering, matrix: Ma
     return centred
 
 
-def _check_suite(args: Namespace) -> int:
+def _check_suite(args: Namespace, judge: _Judge) -> int:
     """Check the answer to every problem in a folder. The status is the highest of theirs.
 
     An answer that is missing or faulty is named, and makes the status 2; the rest are still judged.
@@ -136,33 +202,28 @@ def _check_suite(args: Namespace) -> int:
     paths = sorted(Path(args.file).glob("*.json"))
     if not paths:
         raise ValueError(f"{args.file} holds no problems; `convexmc suite FOLDER` writes them")
-    reports, unjudged = {}, []
+    reports, unjudged = judge.reports, []
     for path in paths:
         problem = read_problem(path)
         try:
             files = find_answer(args.candidate, path.stem)
             candidate = read_candidate(problem.data, *files)
             with errors_from(files[0]):
-                reports[path.stem] = report = _judge(args, problem, candidate)
+                judge.check(path.stem, problem, candidate)
         except ValueError as error:
             explain(error, vars(args))
             unjudged.append(path.stem)
             continue
         if not args.json:
-            print(f"{path.stem}: {report.verdict if report else report}")
+            print(f"{path.stem}: {judge.text(path.stem, brief=True)}")
     passed = sum(map(bool, reports.values()))
     if args.json:
-        each = {name: _fields(report) for name, report in reports.items()}
+        each = {name: judge.fields(name) for name in reports}
         print_json(
             {"optimal": passed, "problems": len(paths), "reports": each, "unjudged": unjudged}
         )
     else:
         rest = f"; not judged: {', '.join(unjudged)}" if unjudged else ""
         print(f"{passed} of {len(paths)} optimal{rest}")
-    return 2 if unjudged else max(STATUS[report.verdict] for report in reports.values())
-
-
-def _fields(report: Report) -> dict[str, Any]:
-    names = "verdict", "tol", "excess", "violation", "objective", "optimum"
-    cause = report.cause and {"name": report.cause.name, "explanation": report.cause.explanation}
-    return {name: getattr(report, name) for name in names} | {"cause": cause}
+    status = judge.finish()
+    return 2 if unjudged else status

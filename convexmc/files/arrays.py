@@ -1,4 +1,4 @@
-"""The formats that hold a bare matrix: Matrix Market and NumPy's .npy."""
+"""The formats that hold a bare matrix: Matrix Market, NumPy's .npy and MATLAB's .mat."""
 
 import io
 import re
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.io import loadmat
 
 from convexmc.files.atomic import FilePath
 from convexmc.files.table import Table, require_dense
 from convexmc.files.values import Notation
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import TooLargeError
+from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.observations import MAX_SIDE, Observations
 
 _REAL, _WHOLE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan)", r"[-+]?\d+"
@@ -80,9 +81,7 @@ def read_matrix_market(text: str, notation: Notation) -> Table:
     matrix, kind = matrix_market(text, notation)
     if "array" in kind:
         return Table(Observations.from_dense(matrix.toarray()), "array", kind)
-    known = ~np.isnan(matrix.data)
-    data = Observations(matrix.row[known], matrix.col[known], matrix.data[known], matrix.shape)
-    return Table(data, "sparse", kind)
+    return _sparse_table(matrix, matrix.data, kind)
 
 
 def npy(path: FilePath) -> Matrix:
@@ -101,6 +100,51 @@ def npy(path: FilePath) -> Matrix:
 
 def read_npy(path: FilePath, notation: Notation) -> Table:
     """The cells of a 2-dimensional array that are not NaN."""
-    values = notation.parse(npy(path))
+    return _dense_table(npy(path), notation, "NumPy array")
+
+
+def matlab(path: FilePath) -> dict[str, Any]:
+    """The real matrices in a .mat file, dense or sparse, by name. A number is a 1 × 1 matrix."""
+    with open(path, "rb") as file:
+        try:
+            found = loadmat(file, spmatrix=False)
+            for sparse in filter(sp.issparse, found.values()):
+                sparse.tocsc().check_format()
+        except Exception as error:  # SciPy refuses version 7.3, and damage fails in any layer
+            raise ValueError(
+                f"this is no .mat file that SciPy reads ({error}); save it with the option -v7"
+            ) from None
+    return {
+        name: array
+        for name, array in found.items()
+        if not name.startswith("__") and array.ndim == 2 and array.dtype.kind in "biuf"
+    }
+
+
+def read_matlab(path: FilePath, notation: Notation, name: str | None) -> Table:
+    """The variable `name`, or the file's one matrix: its stored entries, or those not NaN."""
+    matrices = matlab(path)
+    names = [key for key, array in matrices.items() if array.shape != (1, 1)] or [*matrices]
+    if not names:
+        raise ValueError("it holds no real matrix outside a struct or cell; save the matrix itself")
+    if (name := names[0] if name is None and len(names) == 1 else name) not in matrices:
+        raise OptionError(
+            'it holds the matrices {}; name one, as in {sheet:"{}"}', ", ".join(names), names[0]
+        )
+    kind = f"MATLAB variable {name}"
+    if not sp.issparse(matrix := matrices[str(name)]):
+        return _dense_table(matrix, notation, kind)
+    matrix = matrix.tocoo()
+    return _sparse_table(matrix, notation.parse(matrix.data), f"{kind}, sparse")
+
+
+def _dense_table(array: Matrix, notation: Notation, kind: str) -> Table:
+    values = notation.parse(array)
     notation.refuse_stand_ins(values, np.arange(len(values)) + 1, "row")
-    return Table(Observations.from_dense(values), "array", "NumPy array")
+    return Table(Observations.from_dense(values), "array", kind)
+
+
+def _sparse_table(cells: Any, values: Matrix, kind: str) -> Table:
+    known = ~np.isnan(values)
+    data = Observations(cells.row[known], cells.col[known], values[known], cells.shape)
+    return Table(data, "sparse", kind)

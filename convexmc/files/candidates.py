@@ -1,8 +1,11 @@
 """Another solver's answer, read from files and put in the order of the data's rows and columns."""
 
 from pathlib import Path
+from typing import Any
 
-from convexmc.files.arrays import matrix_market, npy
+import scipy.sparse as sp
+
+from convexmc.files.arrays import matlab, matrix_market, npy
 from convexmc.files.atomic import FilePath
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source, read_file
@@ -14,7 +17,7 @@ from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.labels import Labels, in_order
 from convexmc.problem.observations import Observations
 
-_SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz")
+_SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz", ".mat")
 
 
 def read_candidate(
@@ -24,19 +27,18 @@ def read_candidate(
     *,
     read: Options | None = None,
 ) -> Matrix | tuple[Matrix, Matrix]:
-    """The whole matrix in `path`, or the factors in `path` and `right`, or both in one .npz.
+    """The whole matrix in `path`, or the factors in `path` and `right`, or both in one archive.
 
     Where the file and the data both have labels, they are matched; otherwise position counts.
     `read` is how the data file was read, for a table that kept its columns beside the matrix.
     """
     if right is not None:
         return _read(path, data.row_labels, None), _read(right, data.col_labels, None)
-    if Path(path).suffix.lower() != ".npz":
+    if Path(path).suffix.lower() not in (".npz", ".mat"):
         return _read(path, data.row_labels, data.col_labels, read)
-    if "header" not in (arrays := read_archive(path)):
-        if not {"left", "right"} <= arrays.keys():
-            raise ValueError(f'{path} is no archive of arrays "left" and "right"')
-        return arrays["left"], arrays["right"]
+    if "header" not in (arrays := _archive(path)):
+        factors = {"left", "right"} <= arrays.keys()
+        return (arrays["left"], arrays["right"]) if factors else _only(path, arrays)
     saved = load(path)
     with errors_from(path):
         return (
@@ -63,16 +65,40 @@ def find_answer(folder: FilePath, name: str) -> tuple[Path, ...]:
     return answers[0]
 
 
+def _archive(path: FilePath) -> dict[str, Any]:
+    """The arrays of an .npz or .mat file, by name."""
+    if Path(path).suffix.lower() == ".npz":
+        return read_archive(path)
+    with errors_from(path):
+        return {name: _dense(matrix) for name, matrix in matlab(path).items()}
+
+
+def _only(path: FilePath, arrays: dict[str, Any]) -> Matrix:
+    """An archive's array X, or its one matrix."""
+    names = ["X"] if "X" in arrays else [name for name in arrays if arrays[name].size != 1]
+    if len(names := names or [*arrays]) != 1:
+        raise ValueError(
+            f'{path} must hold the matrix as "X", or its factors as "left" and "right", but has '
+            f"{', '.join(names) or 'no real matrix'}"
+        )
+    return arrays[names[0]]
+
+
+def _dense(matrix: Any) -> Matrix:
+    require_dense(*matrix.shape)
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
 def _read(path: FilePath, rows: Labels, cols: Labels, read: Options | None = None) -> Matrix:
     file, options = Path(path), Options(layout="wide", missing="none", ignore="none")
+    if file.suffix.lower() == ".mat":
+        return _only(path, _archive(path))
     with errors_from(path):
         # An answer of zero in these two formats may hold no entry, which observations must.
         if file.suffix.lower() == ".npy":
             return npy(file)
         if file.suffix.lower() == ".mtx":
-            sparse = matrix_market(str(open_source(file, options)), Notation(options))[0]
-            require_dense(*sparse.shape)
-            return sparse.toarray()
+            return _dense(matrix_market(str(open_source(file, options)), Notation(options))[0])
         try:
             table = read_file(file, options)
             if read and cols and table.data.shape[1] > len(cols):

@@ -5,25 +5,20 @@ from __future__ import annotations
 import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from convexmc.linalg.arrays import nonnegative
+from convexmc.linalg.arrays import Matrix, nonnegative
+from convexmc.linalg.display import html_table
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
-from convexmc.linalg.operand import are_factors, as_factors
-from convexmc.oracle.causes import Cause, likely_cause
+from convexmc.oracle.answers import Given, read_answer
+from convexmc.oracle.breakdown import Breakdown, break_down
+from convexmc.oracle.causes import likely_cause
+from convexmc.oracle.inquiry import Cause, Inquiry
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem
-from convexmc.problem.labels import Labels, axis_labels, in_order
-from convexmc.problem.observations import Observations
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.driver import check_request
 from convexmc.solvers.solution import Solution
-
-_LARGEST = 1e135  # far above any problem's values, and sums of such squares do not yet overflow
 
 _HEADLINES = {
     Verdict.OPTIMAL: "proven to be within tol={tol:g} of the optimum",
@@ -38,8 +33,19 @@ class Report(Finding):
     """The verdict on a candidate, and the proven bounds that it rests on.
 
     `excess`, `violation`, `objective` and `optimum` are each a pair (lower, upper). A report is
-    true only if its verdict is "optimal". `cause` is worked out when it is first read or printed.
+    true only if its verdict is "optimal". `cause` and `breakdown` are worked out when one of them
+    is first read, or the report is printed.
     """
+
+    @property
+    def left(self) -> Matrix:
+        """The left factor of the candidate, as it was judged."""
+        return self.answer.left
+
+    @property
+    def right(self) -> Matrix:
+        """The right factor."""
+        return self.answer.right
 
     @property
     def objective(self) -> Bounds:
@@ -51,11 +57,22 @@ class Report(Finding):
         """Bounds on the optimum, no tighter than the verdict needed."""
         return Bounds(self.certificate.lower, self.certificate.upper)
 
-    @cached_property
+    @property
     def cause(self) -> Cause | None:
-        """Why the candidate is likely to be wrong, or None if the evidence shows no one cause."""
-        wrong = self.verdict in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE)
-        return likely_cause(self) if wrong else None
+        """What a wrong candidate is proven to solve instead, or None if nothing is."""
+        return self._diagnosis[1]
+
+    @property
+    def breakdown(self) -> Breakdown | None:
+        """Where a wrong candidate's excess lies, or None if the optimum is out of reach."""
+        return self._diagnosis[0]
+
+    @cached_property
+    def _diagnosis(self) -> tuple[Breakdown | None, Cause | None]:
+        if self.verdict not in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
+            return None, None
+        inquiry = Inquiry(self)
+        return break_down(inquiry), likely_cause(inquiry)
 
     def __bool__(self) -> bool:
         return self.verdict == Verdict.OPTIMAL
@@ -67,6 +84,18 @@ class Report(Finding):
         )
 
     def __str__(self) -> str:
+        lines = (f"  {name:14}{text}" for name, text in self._lines().items())
+        return "\n".join([self._headline(), *lines])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._headline(), self._lines())
+
+    def _headline(self) -> str:
+        out_of_time = self.verdict == Verdict.UNDECIDED and not self.seconds_left
+        reason = _OUT_OF_TIME if out_of_time else _HEADLINES[self.verdict]
+        return f"{self.verdict}: {reason.format(tol=self.tol)}"
+
+    def _lines(self) -> dict[str, str]:
         problem, own = self.problem, self.evaluation
         lines = {
             "objective": _span(self.objective, 10),
@@ -81,15 +110,12 @@ class Report(Finding):
             lines["proof"] = f"probabilistic: wrong with a chance below {FAILURE_PROBABILITY:g}"
         if self.cause is not None:
             lines["likely cause"] = str(self.cause)
-        out_of_time = self.verdict == Verdict.UNDECIDED and not self.seconds_left
-        reason = _OUT_OF_TIME if out_of_time else _HEADLINES[self.verdict]
-        headline = f"{self.verdict}: {reason.format(tol=self.tol)}"
-        return "\n".join([headline, *(f"  {name:14}{text}" for name, text in lines.items())])
+        return lines | (self.breakdown.lines() if self.breakdown else {})
 
 
 def check(
     problem: Problem,
-    candidate: Solution | ArrayLike | tuple[ArrayLike, ArrayLike],
+    candidate: Given,
     tol: float = 1e-6,
     *,
     reference: Solution | Candidate | None = None,
@@ -108,47 +134,34 @@ def check(
     `problem`, so a wrong one can cost time but cannot change a verdict.
 
     `time_limit` is in seconds. If it runs out first, the verdict is "undecided"; what is left of it
-    goes to the search for `Report.cause`. Only the work of one proof comes on top of it.
+    goes to `Report.breakdown` and `.cause`. Only the work of one proof comes on top of it.
     """
     check_request(problem, tol)
     effort = Effort(math.inf if time_limit is None else nonnegative("time_limit", time_limit))
-    if reference is not None:
-        _require_fit(problem, reference)
-    rows, cols = _labels(candidate, problem.data)
-    if isinstance(candidate, Solution):
-        if reference is None and len(candidate.dual) == len(problem.data):
-            reference = candidate
-        candidate = candidate.left, candidate.right
-    data = problem.data
-    left, right = as_factors("candidate", candidate, data.shape)
-    left, right = in_order(left, rows, data.row_labels), in_order(right, cols, data.col_labels)
-    a, b = (float(np.abs(factor).max(initial=0)) for factor in (left, right))
-    if (size := max(a, b, a * b)) > _LARGEST:
-        raise ValueError(
-            f"the candidate holds numbers of size {size:.0e}, too large for double precision to "
-            "hold its objective; the solver has probably diverged"
-        )
-    return Report(**vars(judge(problem, left, right, float(tol), effort, reference)))
+    require_reference(problem, reference)
+    if reference is None and isinstance(candidate, Solution) and fits(problem, candidate):
+        reference = candidate
+    answer = read_answer(problem, candidate)
+    return Report(**vars(judge(problem, answer, float(tol), effort, reference)))
 
 
-def _labels(candidate: Any, data: Observations) -> tuple[Labels, Labels]:
-    """The labels of the candidate's rows and of its columns."""
-    if isinstance(candidate, Solution):
-        return candidate.problem.data.row_labels, candidate.problem.data.col_labels
-    rows, cols = data.row_labels, data.col_labels
-    if are_factors(candidate):
-        return axis_labels(candidate[0], 0, rows), axis_labels(candidate[-1], 0, cols)
-    return axis_labels(candidate, 0, rows), axis_labels(candidate, 1, cols)
+def fits(problem: Problem, reference: Solution | Candidate) -> bool:
+    """Whether `reference` has the sizes of a solution of `problem`."""
+    sizes = len(reference.left), len(reference.right), len(reference.dual)
+    return sizes == (*problem.data.shape, len(problem.data))
 
 
-def _require_fit(problem: Problem, reference: Solution | Candidate) -> None:
+def require_reference(problem: Problem, reference: Solution | Candidate | None) -> None:
+    """Refuse a reference that cannot be one for `problem`."""
+    if reference is None:
+        return
     if not isinstance(reference, Solution | Candidate):
         raise ValueError(
             f"reference must be a Solution, as solve or load returns, or a Candidate, "
             f"got {type(reference).__name__}"
         )
-    n, m, count = len(reference.left), len(reference.right), len(reference.dual)
-    if (n, m, count) != (*problem.data.shape, len(problem.data)):
+    if not fits(problem, reference):
+        n, m, count = len(reference.left), len(reference.right), len(reference.dual)
         raise ValueError(
             f"the reference is for {count:,} observations in {n:,} x {m:,}, but the problem has "
             f"{problem.data}; pass a solution of this problem, or none"

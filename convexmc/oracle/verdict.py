@@ -13,6 +13,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.blas import one_blas_thread
+from convexmc.oracle.answers import Answer
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine
@@ -24,6 +25,7 @@ from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
+_SHARP = 0.01
 _SLOW_LINES = 1000  # rows and columns, beyond which optimising a norm's weights takes seconds
 _NOISE = 1e-6  # singular values below this share of the largest would only slow a warm start
 
@@ -48,9 +50,9 @@ class Effort:
         """0 once the time is up, and infinite if there is no limit."""
         return max(self._deadline - time.perf_counter(), 0.0)
 
-    def evaluate(self, problem: Problem, left: Matrix, right: Matrix, tol: float) -> Evaluation:
+    def evaluate(self, problem: Problem, answer: Answer, tol: float) -> Evaluation:
         """The tightest bounds on what a matrix achieves that are within reach."""
-        return evaluate(problem, left, right, tol, self._deadline)
+        return evaluate(problem, answer.left, answer.right, tol, self._deadline)
 
     def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
         """The best solution that is within reach, certified or not."""
@@ -61,14 +63,13 @@ class Effort:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding:
-    """What X = left @ right.T achieves, beside a certificate that encloses the optimum.
+    """What an answer achieves, beside a certificate that encloses the optimum.
 
     `seconds_left` is what remained of the time limit when the finding was made.
     """
 
     problem: Problem
-    left: Matrix
-    right: Matrix
+    answer: Answer
     tol: float
     evaluation: Evaluation
     certificate: Certificate
@@ -85,6 +86,11 @@ class Finding:
         return self.evaluation.violation
 
     @property
+    def error(self) -> Bounds:
+        """Bounds on the larger of the excess and the violation."""
+        return Bounds(*map(max, self.excess, self.violation))
+
+    @property
     def verdict(self) -> Verdict:
         """How the violation, and then the excess, compare with `tol`."""
         if self.violation.lower > self.tol:
@@ -99,31 +105,36 @@ class Finding:
 @one_blas_thread()
 def judge(
     problem: Problem,
-    left: Matrix,
-    right: Matrix,
+    answer: Answer,
     tol: float,
     effort: Effort,
     reference: Solution | Candidate | None = None,
+    sharp: bool = False,
 ) -> Finding:
-    """The first finding that settles the verdict, or else the tightest one that `effort` allows."""
-    # Factors that attain their norm need no more than a rough look at it to be proven optimal.
-    rough = not problem.norm.fixed and len(left) + len(right) > _SLOW_LINES
-    evaluation, best = effort.evaluate(problem, left, right, 0.9 if rough else _FINEST * tol), None
+    """The first finding that settles the verdict, or else the tightest one that `effort` allows.
 
-    for proof in _certificates(problem, left, right, tol, effort, reference):
+    If `sharp`, an excess above `tol` must also be known to a hundredth of itself.
+    """
+    # Factors that attain their norm need no more than a rough look at it to be proven optimal.
+    rough = not problem.norm.fixed and len(answer.left) + len(answer.right) > _SLOW_LINES
+    evaluation, best = effort.evaluate(problem, answer, 0.9 if rough else _FINEST * tol), None
+
+    for proof in _certificates(problem, answer, tol, effort, reference):
         best = proof if best is None else combine(best, proof)
-        finding = Finding(problem, left, right, tol, evaluation, best, effort.seconds_left)
+        finding = Finding(problem, answer, tol, evaluation, best, effort.seconds_left)
         if rough and finding.verdict != Verdict.OPTIMAL and finding.seconds_left:
-            evaluation, rough = effort.evaluate(problem, left, right, _FINEST * tol), False
+            evaluation, rough = effort.evaluate(problem, answer, _FINEST * tol), False
             finding = replace(finding, evaluation=evaluation, seconds_left=effort.seconds_left)
-        if finding.verdict != Verdict.UNDECIDED or not finding.seconds_left:
+        low, high = finding.excess
+        blurred = sharp and high > max(tol, low * (1 + _SHARP))
+        if not (finding.verdict == Verdict.UNDECIDED or blurred) or not finding.seconds_left:
             break
     return finding
 
 
-def leading_part(problem: Problem, left: Matrix, right: Matrix) -> Candidate:
+def leading_part(problem: Problem, answer: Answer) -> Candidate:
     """X in balanced factors, less what rounding to float32 adds, with the loss's slope as dual."""
-    whole = starting_candidate(problem, (left, right), None)
+    whole = starting_candidate(problem, (answer.left, answer.right), None)
     values = problem.compact[0].weight_set[0].centre @ np.square(whole.left)
     keep = values > _NOISE * values.max(initial=0)
     return expanded(problem, replace(whole, left=whole.left[:, keep], right=whole.right[:, keep]))
@@ -131,8 +142,7 @@ def leading_part(problem: Problem, left: Matrix, right: Matrix) -> Candidate:
 
 def _certificates(
     problem: Problem,
-    left: Matrix,
-    right: Matrix,
+    answer: Answer,
     tol: float,
     effort: Effort,
     reference: Solution | Candidate | None,
@@ -142,7 +152,7 @@ def _certificates(
         claim = reference.certificate.candidate if isinstance(reference, Solution) else reference
         for slack in (tol, 0.0):  # the quick proof, and then the tight one
             yield (known := certify(problem, claim, slack))
-    own = leading_part(problem, left, right)
+    own = leading_part(problem, answer)
     yield (proof := certify(problem, own, tol))
 
     start: Solution | tuple[Matrix, Matrix] | None = own.left, own.right

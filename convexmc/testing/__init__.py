@@ -1,7 +1,16 @@
 """Tools for testing a solver of your own, under any test runner."""
 
 from convexmc.testing.assertions import assert_optimal
+from convexmc.testing.comparison import Comparison, compare
 from convexmc.testing.conformance import Case, conformance_suite
 from convexmc.testing.planted import Planted, planted_problem
 
-__all__ = ["Case", "Planted", "assert_optimal", "conformance_suite", "planted_problem"]
+__all__ = [
+    "Case",
+    "Comparison",
+    "Planted",
+    "assert_optimal",
+    "compare",
+    "conformance_suite",
+    "planted_problem",
+]

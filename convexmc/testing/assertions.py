@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from numpy.typing import ArrayLike
-
+from convexmc.oracle.answers import Given
 from convexmc.oracle.report import Report, check
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
@@ -12,7 +11,7 @@ from convexmc.solvers.solution import Solution
 
 def assert_optimal(
     problem: Problem,
-    candidate: Solution | ArrayLike | tuple[ArrayLike, ArrayLike],
+    candidate: Given,
     tol: float = 1e-6,
     *,
     reference: Solution | Candidate | None = None,

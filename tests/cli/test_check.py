@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 
 import convexmc as cm
 from convexmc.cli import main
@@ -179,3 +180,54 @@ def test_what_a_solver_prints_stays_out_of_the_json(monkeypatch, capsys):
     printed = capsys.readouterr()
     assert json.loads(printed.out)["cause"]["name"] == "pasted"
     assert "WARNING" in printed.err
+
+
+def test_matlab_files_hold_the_matrix_or_its_factors():
+    best = np.diag([4.0, 3, 2])
+    scipy.io.savemat("sparse.mat", {"fit": scipy.sparse.csc_array(best), "lambda": 1})
+    scipy.io.savemat("both.mat", {"left": best, "right": np.eye(3), "note": "text"})
+    scipy.io.savemat("named.mat", {"X": best, "Y": 2 * best})
+    scipy.io.savemat("v.mat", {"V": np.eye(3)})
+    for files in "sparse.mat", "both.mat", "named.mat", "sparse.mat v.mat":
+        assert run(f"check data.csv {files} --lam 1") == 0
+        assert run(f"check data.csv {files} --lam 2") == 1
+
+
+def test_a_matlab_file_that_is_unclear_or_damaged_is_refused(capsys):
+    scipy.io.savemat("x.mat", {"U": np.eye(3), "V": np.eye(3)})
+    assert run("check data.csv x.mat --lam 1") == 2
+    assert 'as "left" and "right", but has U, V' in capsys.readouterr().err
+    Path("x.mat").write_bytes(Path("x.mat").read_bytes()[:-20])
+    assert run("check data.csv x.mat --lam 1") == 2
+    assert "x.mat: this is no .mat file" in capsys.readouterr().err
+
+
+def test_json_names_the_worst_row_by_its_label(capsys):
+    np.save("x.npy", np.diag([4, 3.5, 2]))
+    assert run("check data.csv x.npy --lam 1 --json") == 1
+    assert json.loads(capsys.readouterr().out)["breakdown"]["rows"] == {"=bo": pytest.approx(1)}
+
+
+def test_a_baseline_passes_what_is_no_worse_and_fails_what_is(capsys):
+    def status(error, flags=""):
+        np.save("x.npy", np.diag([4 + error, 3, 2]))
+        return run(f"check data.csv x.npy --lam 1 --baseline known.json {flags}")
+
+    assert status(0.5) == 2
+    assert "--update writes it" in capsys.readouterr().err
+    assert status(0.5, "--update") == 0
+    stored = json.loads(Path("known.json").read_text())["cases"]
+    assert stored["data"]["excess"] == pytest.approx(0.125 / 10.625, rel=0.02)
+    assert [status(error) for error in (0.5, 0.1, 0, 0.6)] == [0, 0, 0, 1]
+    assert "worse: excess 0.017, where the baseline has excess 0.012" in capsys.readouterr().out
+
+
+def test_a_baseline_from_pytest_serves_and_no_other_file_is_overwritten(capsys):
+    level = {"excess": 0.2, "violation": 0}
+    header = {"format": "convexmc baseline", "version": 1, "cases": {"t.py::test[data]": level}}
+    Path("known.json").write_text(json.dumps(header))
+    np.save("x.npy", np.diag([3, 2, 1]))
+    assert run("check data.csv x.npy --lam 1 --baseline known.json") == 0
+    assert run("check data.csv x.npy --lam 1 --baseline data.csv --update") == 2
+    assert "is no convexmc baseline" in capsys.readouterr().err
+    assert Path("data.csv").read_text() == LONG

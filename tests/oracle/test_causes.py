@@ -5,7 +5,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.oracle import report
-from tests.testing.solvers import proximal_gradient
+from tests.testing.solvers import douglas_rachford, proximal_gradient
 
 
 @pytest.fixture(scope="module")
@@ -80,13 +80,24 @@ def test_a_transpose_is_named(problem, optimum):
 
 
 @pytest.mark.parametrize("iterations", [2, 6, 20])
-def test_stopping_early_is_named(problem, iterations):
-    assert cm.check(problem, proximal_gradient(problem, iterations)).cause.name == "early"
+def test_stopping_early_cannot_be_proven_and_is_not_named(problem, iterations):
+    assert cm.check(problem, proximal_gradient(problem, iterations)).cause is None
+
+
+def test_junk_in_an_empty_row_is_not_blamed_on_weights_that_ignore_the_row():
+    table = np.vstack([np.diag([5.0, 4, 3]), np.full(3, np.nan)])
+    problem = cm.Penalized(cm.Observations.from_dense(table), cm.TraceNorm(), 1)
+    cause = cm.check(problem, np.vstack([np.diag([4, 3, 2]), [1, 2, 3]])).cause
+    assert (cause.name, str(cause)[-5:]) == ("empty", "row 3")
+
+
+def test_an_exact_fit_is_not_called_pasted(problem):
+    assert cm.check(problem, douglas_rachford(problem)).cause is None
 
 
 def test_no_cause_is_named_without_evidence(problem, optimum):
     noise = np.random.default_rng(1).normal(size=optimum.shape)
-    for wrong in noise, optimum + 0.01 * noise, 1.1 * optimum, -optimum, optimum + 0.1:
+    for wrong in noise, optimum + 0.01 * noise, 1.1 * optimum, -optimum:
         found = cm.check(problem, wrong)
         assert found.verdict == "suboptimal"
         assert found.cause is None

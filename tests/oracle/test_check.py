@@ -198,7 +198,7 @@ def test_a_candidate_that_proves_itself_needs_no_time(no_solver):
 @pytest.mark.parametrize("time_limit", [0, 0.2])
 def test_the_search_for_a_cause_keeps_to_the_time_limit(time_limit, slow_solver):
     optimum = cm.Candidate(np.diag([4.0, 3, 2]), np.eye(3), -np.eye(3).ravel())
-    report = cm.check(SHRINK, np.diag([5, 4, 3]), reference=optimum, time_limit=time_limit)
+    report = cm.check(SHRINK, np.diag([5, 4, 2.5]), reference=optimum, time_limit=time_limit)
     assert (report.verdict, report.cause) == ("suboptimal", None)
 
 

@@ -50,14 +50,14 @@ def problems(seed):
 
 def als(problem, *, lam=None, rows=slice(None), cols=slice(None), second=None, **changes):
     """Alternating ridge regressions over the given lines. `second` is the data of V's step."""
-    settings = {"sweeps": 150, "width": WIDTH, "start": None, "after": np.asarray} | changes
+    settings = {"sweeps": 150, "width": WIDTH, "after": np.asarray} | changes
     data, random, k = problem.data, np.random.default_rng(0), settings["width"]
     (weight, total), (weight_t, total_t) = cell_totals(data), cell_totals(second or data)
     lam_u, lam_v = lam or (problem.lam, problem.lam)
-    u, v = settings["start"] or (random.normal(0, 0.5, (side, k)) for side in data.shape)
+    u, v = (random.normal(0, 0.5, (side, k)) for side in data.shape)
     for _ in range(settings["sweeps"]):
-        u[rows] = settings["after"](ridge(v, weight, total, lam_u))[rows]
         v[cols] = settings["after"](ridge(u, weight_t.T, total_t.T, lam_v))[cols]
+        u[rows] = settings["after"](ridge(v, weight, total, lam_u))[rows]
     return u, v
 
 
@@ -282,7 +282,12 @@ def the_default_rank_is_two(problem):
 
 @fault("centred", "rank", "rank 1")
 def every_factor_starts_at_the_same_number(problem):
-    return als(problem, start=(np.full((N, WIDTH), 0.1), np.full((M, WIDTH), 0.1)), sweeps=12)
+    (weight, total), u, v = cell_totals(problem.data), np.full((N, 5), 0.1), np.full((M, 5), 0.1)
+    for _ in range(1500):
+        z = weight * (u @ v.T) - total
+        pull_u, pull_v = (z[..., None] * v).sum(1), (z[..., None] * u[:, None]).sum(0)
+        u, v = u - 0.05 * (pull_u + LAM * u), v - 0.05 * (pull_v + LAM * v)
+    return u, v
 
 
 @fault("centred", "rank", "3 largest")
@@ -293,7 +298,7 @@ def only_three_singular_values_are_returned(problem):
 # What is handed back.
 
 
-@fault("centred", "pasted", "behind it is optimal")
+@fault("centred", "pasted", "behind it, .* is optimal")
 def the_filled_table_is_returned(problem):
     return soft_impute(problem, lambda table: shrink(table, LAM))[1]
 

@@ -36,10 +36,6 @@ def mean_loss(problem):
     return proximal_gradient(replace(problem, lam=len(problem.data) * problem.lam))
 
 
-def stopped_early(problem):
-    return proximal_gradient(problem, iterations=10)
-
-
 def rank_capped(problem):
     return proximal_gradient(problem, rank=2)
 
@@ -64,7 +60,6 @@ def no_square_root(problem):
     [
         (lam_doubled, "plain-trace", "twice the given one"),
         (mean_loss, "plain-trace", "mean loss in place of the sum"),
-        (stopped_early, "weak-penalty-trace", "stopped early"),
         (rank_capped, "weak-penalty-trace", "rank capped too low"),
         (zeros_dropped, "stored-zeros-trace", "stored zeros dropped"),
         (repeats_summed, "repeated-cells-trace", "repeated cells summed"),

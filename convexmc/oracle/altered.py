@@ -1,0 +1,125 @@
+"""Causes of the kind "the candidate is an optimum that something was done to"."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from convexmc.linalg.arrays import Matrix
+from convexmc.oracle.answers import Answer
+from convexmc.oracle.breakdown import listed, named
+from convexmc.oracle.inquiry import Cause, Inquiry
+
+_SINGLE = 1e-6  # numbers this close may be one number, rounded to float32
+_REPRODUCED = 0.05  # the misfit of a pasted table's missing cells, beside that of its observed ones
+
+
+def transposed(case: Inquiry) -> Cause | None:
+    """The candidate's transpose is optimal."""
+    left, right = case.answer.left, case.answer.right
+    if len(left) == len(right) and case.solves(case.problem, Answer(right, left)):
+        return Cause("transposed", "the candidate is transposed: its transpose is optimal")
+    return None
+
+
+def empty_lines(case: Inquiry) -> Cause | None:
+    """The candidate is optimal once the lines that have no observation are 0."""
+    data, sides, names = case.problem.data, [], []
+    for kind, factor, totals, labels in (
+        ("row", case.answer.left, data.row_totals, data.row_labels),
+        ("column", case.answer.right, data.col_totals, data.col_labels),
+    ):
+        sides.append(factor * (totals > 0)[:, None])
+        junk = np.flatnonzero((totals == 0) & factor.any(axis=1))
+        names += [f"{kind} {named(line, labels)}" for line in junk]
+    if not names or not case.solves(case.problem, Answer(*sides)):
+        return None
+    fact = f"optimal once it is 0 in the lines that have no observation: {listed(names)}"
+    return Cause("empty", f"the candidate is {fact}")
+
+
+def shifted(case: Inquiry) -> Cause | None:
+    """The candidate is an optimum plus a constant."""
+    left, right = case.answer.left, case.answer.right
+    level = float(np.mean(case.x - case.best.entries(case.problem)))
+    lowered = case.answer.plus(np.full((len(left), 1), -level), np.ones((len(right), 1)))
+    if not case.solves(case.problem, lowered):
+        return None
+    fact = f"an optimum plus {level:.4g} in every cell: a mean added back to a fit of centred data?"
+    return Cause("mean", f"the candidate is {fact}")
+
+
+def clipped(case: Inquiry) -> Cause | None:
+    """The candidate is an optimum whose entries were cut off at its least or largest one."""
+    if (matrix := case.matrix) is None or (low := matrix.min()) == (high := matrix.max()):
+        return None
+    best = case.best.left @ case.best.right.T
+    limits, cut = [], np.zeros(matrix.shape, dtype=bool)
+    for words, end, beyond in ("at least", low, best < low), ("at most", high, best > high):
+        there = matrix == end
+        # Some entry is always the largest. A limit is shared by several, or is one of the values.
+        if (there & beyond).any() and (there.sum() > 1 or end in case.problem.data.values):
+            limits.append(f"{words} {end:.6g}")
+            cut |= there & beyond
+    if not 0 < cut.mean() < 0.5:
+        return None
+    if not case.solves(case.problem, case.answer.with_matrix(np.where(cut, best, matrix))):
+        return None
+    return Cause("clipped", f"the candidate is an optimum, clipped to {' and '.join(limits)}")
+
+
+def truncated(case: Inquiry) -> Cause | None:
+    """The candidate is an optimum without its smallest singular values."""
+    rank, (left, right) = case.rank, case.best[:2]
+    if not 0 < rank < left.shape[1]:
+        return None
+    if not case.solves(case.problem, case.answer.plus(left[:, rank:], right[:, rank:])):
+        return None
+    fact = f"an optimum of rank {left.shape[1]}, cut down to its {rank} largest singular values"
+    return Cause("rank", f"rank capped too low: the candidate is {fact}")
+
+
+def rank_capped(case: Inquiry) -> Cause | None:
+    """The optimum has a higher rank, and refitting at the candidate's does about as badly."""
+    if not 0 < case.rank < (rank := case.best.left.shape[1]):
+        return None
+    start, best = (case.part.left, case.part.right), case.optimum.upper
+    capped = case.effort.solve(case.problem, case.tol, start=start, max_rank=case.rank, max_iter=30)
+    if not 0 < 0.99 * (case.finding.evaluation.objective.lower - best) < capped.objective - best:
+        return None
+    ranks = f"the candidate has rank {case.rank}, the optimum found has rank {rank}"
+    return Cause("rank", f"rank capped too low: {ranks}, and refitting does not close the distance")
+
+
+def repeats_the_data(case: Inquiry) -> bool:
+    """Whether the candidate is an array that holds the data, where the optimum does not."""
+    data = case.problem.data
+    cell = data.cells.groups.cell
+    once = (np.bincount(cell)[cell] == 1) & (data.weights > 0)
+    y = data.values[once]
+
+    def holds(x: Matrix, share: float) -> bool:
+        return bool(np.abs(x[once] - y).max() <= share * np.abs(y).max())
+
+    if not y.any() or not holds(case.x, _SINGLE) or case.matrix is None:
+        return False
+    return not holds(case.best.entries(case.problem), 100 * _SINGLE + case.optimum.gap)
+
+
+def thresholded(table: Matrix, missing: Matrix) -> tuple[float, Matrix, Matrix] | None:
+    """The t, if any, for which lowering the table's singular values by t keeps its missing cells.
+
+    SoftImpute's filled table is a fixed point of that, so the factors returned are its last fit.
+    """
+    u, s, vt = np.linalg.svd(table, full_matrices=False)
+
+    def misfit(log_t: float) -> float:
+        change = np.square(u * np.minimum(s / np.exp(log_t), 1) @ vt)
+        return float(change[missing].mean() / change.mean())
+
+    grid = np.log(np.geomspace(max(s[-1], _SINGLE * s[0]), s[0], 16))
+    k = int(np.argmin([*map(misfit, grid)]))
+    around = grid[max(k - 1, 0)], grid[min(k + 1, len(grid) - 1)]
+    found = minimize_scalar(misfit, bounds=sorted(around), options={"xatol": 1e-9})
+    t = float(np.exp(found.x))
+    return (t, (u * (s - t))[:, s > t], vt[s > t].T) if found.fun < _REPRODUCED**2 else None

@@ -1,0 +1,191 @@
+"""Causes of the kind "the candidate is optimal, but for another problem"."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convexmc.oracle.inquiry import Cause, Inquiry
+from convexmc.oracle.verdict import Verdict, judge
+from convexmc.problem.forms import NormBall, Problem
+from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.observations import Observations
+from convexmc.proof.certificate import dual_norm_bound
+
+_SAME = 0.02  # an estimate of a parameter is this close to the value that it stands for
+_TIGHT = 1e-9  # a mean below this share of the values is what centring them leaves
+_MOST_CELLS = 4_000_000  # of a problem that observes every cell, posed only to test a guess
+
+
+def another_parameter(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem, but for the value of lam, the radius or the budget."""
+    problem = case.problem
+    name, given = problem.parameter
+    count = len(problem.data)
+    slips = {
+        float(count): f"{count:,} times the given one, the number of observations: "
+        "a mean loss in place of the sum?",
+        1 / count: f"the given one over {count:,}, the number of observations: "
+        "a mean confused with a sum?",
+        2.0: "twice the given one: a factor of 2 in the loss or the penalty?",
+        0.5: "half the given one: a factor of 2 in the loss or the penalty?",
+    }
+    if case.rank == 0:  # zero is optimal for a radius of 0 too, but that would explain nothing
+        return None if problem.bounded else _zero_fit(case, problem)
+    if (estimate := _best_parameter(case, problem)) is None:
+        return None
+    # With a kink in the loss, one matrix can be optimal for a whole range of lam.
+    vague = not problem.bounded and math.isinf(problem.loss.curvature)
+    guesses = [
+        (factor * given, f"which is {remark}")
+        for factor, remark in slips.items()
+        if given and (vague or math.isclose(factor * given, estimate, rel_tol=_SAME))
+    ]
+    for value, remark in [*guesses, (estimate, f"not {given:.6g}")]:
+        if (other := _changed(problem, **{name: value})) is not None and case.solves(other):
+            explanation = f"the candidate is optimal for {name} = {value:.6g}, {remark}"
+            return Cause(name, explanation, other)
+    return None
+
+
+def _zero_fit(case: Inquiry, problem: Problem) -> Cause:
+    """The zero matrix is optimal for every lam from the dual norm of the loss's slope upwards."""
+    data, lam = problem.data, problem.parameter.value
+    slope = replace(case.part, weights=(data.row_totals, data.col_totals))
+    enough = dual_norm_bound(problem, slope).value
+    explanation = f"the candidate is zero, which is optimal for lam = {enough:.6g} and above"
+    if enough <= 2 * lam:
+        explanation += ", as twice the given lam is"
+    if enough <= len(data) * lam:
+        explanation += (
+            f"; a mean loss in place of the sum would give this, as it multiplies lam by "
+            f"{len(data):,}, the number of observations"
+        )
+    return Cause("lam", explanation, _changed(problem, lam=enough))
+
+
+def misread_data(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem with the observations misread."""
+    for slip, data in _misreadings(case.problem.data):
+        if (other := _changed(case.problem, data=data)) is not None and case.solves(other):
+            return Cause("data", f"the candidate is optimal for the data with {slip}", other)
+    return None
+
+
+def _misreadings(data: Observations) -> Iterator[tuple[str, Observations]]:
+    if not data.values.all() and (data.values * data.weights).any():
+        yield "its stored zeros dropped", data.subset(data.values != 0)
+    first, cell = data.cells.groups
+    if len(first) < len(data):
+        rows, cols, sums = data.rows[first], data.cols[first], np.bincount(cell, data.values)
+        yield "its repeated cells summed", Observations(rows, cols, sums, data.shape)
+        means = sums / np.bincount(cell)
+        yield "each repeated cell counted once", Observations(rows, cols, means, data.shape)
+        yield "only the first observation of each cell", data.subset(first)
+        last = len(data) - 1 - np.unique(cell[::-1], return_index=True)[1]
+        yield "only the last observation of each cell", data.subset(last)
+    if (data.weights != 1).any():
+        unweighted = data.rows, data.cols, data.values, data.shape
+        yield "its weights ignored", Observations(*unweighted)
+        yield "its weights squared", Observations(*unweighted, data.weights**2)
+    if len(first) < math.prod(data.shape) <= _MOST_CELLS:
+        table = data.cells.adjoint(data.values).toarray()
+        yield "its missing cells taken for zeros", Observations.from_dense(table)
+
+
+def centred_data(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem for values less their means, which it may add back."""
+    problem, data = case.problem, case.problem.data
+    if problem.loss.takes_labels:
+        return None
+    (n, m), sums = data.shape, data.weights * data.values
+    ones = np.ones((n, 1)), np.ones((m, 1))
+    row_means, col_means = (
+        (np.bincount(lines, sums, len(totals)) / np.where(totals > 0, totals, 1))[:, None]
+        for lines, totals in ((data.rows, data.row_totals), (data.cols, data.col_totals))
+    )
+    means = {
+        "mean": (ones[0] * sums.sum() / data.weights.sum(), ones[1]),
+        "column means": (ones[0], col_means),
+        "row means": (row_means, ones[1]),
+    }
+    for name, (left, right) in means.items():
+        shift = data.cells.apply(left, right)
+        other = _changed(problem, data=data.with_values(data.values - shift))
+        if other is None or np.abs(shift).max() <= _TIGHT * np.abs(data.values).max():
+            continue
+        for back, answer in ("", case.answer.plus(-left, right)), ("not ", case.answer):
+            if case.solves(other, answer):
+                fact = f"optimal for the data less its {name}, with the {name} {back}added back"
+                return Cause("mean", f"the candidate is {fact}", other)
+    return None
+
+
+def per_observation(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem with each factor row penalised once per observation."""
+    problem, data = case.problem, case.problem.data
+    if problem.bounded:
+        return None
+    lam = problem.parameter.value * float(data.weights.sum())
+    other = _changed(problem, norm=WeightedTraceNorm.empirical(data, 1), lam=lam)
+    if other is None or not case.solves(other):
+        return None
+    explanation = (
+        "the candidate is optimal if each row and column pays the penalty once for each of its "
+        "observations, as in Surprise and Spark: that is the weighted trace norm with empirical "
+        f"weights and alpha = 1, at lam = {lam:.6g}"
+    )
+    return Cause("per-observation", explanation, other)
+
+
+def another_norm(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem for another norm, at some value of its parameter."""
+    problem = case.problem
+    norms: dict[str, Norm] = {}
+    p, q = problem.norm.weights(problem.data.shape)
+    if not (plain := problem.norm.fixed and (p == 1).all() and (q == 1).all()):
+        norms["the plain trace norm"] = TraceNorm()
+    if problem.norm.fixed and not plain:
+        squared = WeightedTraceNorm(p**2, q**2)
+        norms["the weighted trace norm without the square root of its weights"] = squared
+    for alpha in (0.5, 1):
+        described = f"the weighted trace norm with empirical weights and alpha = {alpha}"
+        norms[described] = WeightedTraceNorm.empirical(problem.data, alpha)
+    for described, norm in norms.items():
+        other = _changed(problem, norm=norm)
+        if other is not None and other.bounded != "loss":  # a budget ignores the norm's scale
+            other = _changed(other, **{other.parameter_name: _best_parameter(case, other)})
+        if other is not None and case.solves(other):
+            name, value = other.parameter
+            explanation = f"the candidate is optimal for {described}, at {name} = {value:.6g}"
+            return Cause("norm", explanation, other)
+    return None
+
+
+def _changed(problem: Problem, **changes: Any) -> Problem | None:
+    """`problem` with these changes, or None if that is no problem, as with a negative lam."""
+    try:
+        return replace(problem, **changes)
+    except ValueError:
+        return None
+
+
+def _best_parameter(case: Inquiry, problem: Problem) -> float | None:
+    """The lam, radius or budget for which the candidate could be optimal, if any."""
+    if problem.bounded == "loss":
+        return problem.total_loss(case.x)
+    size = case.effort.evaluate(problem, case.answer, case.tol).norm.upper
+    if problem.bounded or size == 0:
+        return size
+    slope = case.part.dual
+    if math.isinf(problem.loss.curvature):  # at a kink, only a solve can tell which slope applies
+        ball = NormBall(problem.data, problem.norm, size, problem.loss)
+        found = judge(ball, case.answer, case.tol, case.effort)
+        if found.verdict != Verdict.OPTIMAL:
+            return None
+        slope = found.certificate.candidate.dual
+    return float(-slope @ case.x) / size  # at an optimum, ⟨Z, X⟩ = −lam·‖X‖
