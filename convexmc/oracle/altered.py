@@ -31,7 +31,7 @@ def empty_lines(case: Inquiry) -> Cause | None:
     ):
         sides.append(factor * (totals > 0)[:, None])
         junk = np.flatnonzero((totals == 0) & factor.any(axis=1))
-        names += [f"{kind} {named(line, labels)}" for line in junk]
+        names += [f"{kind} {named(line, labels)}" for line in junk.tolist()]
     if not names or not case.solves(case.problem, Answer(*sides)):
         return None
     fact = f"optimal once it is 0 in the lines that have no observation: {listed(names)}"

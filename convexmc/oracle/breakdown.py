@@ -145,8 +145,8 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     shares, total = by_line(np.maximum(gains - tangent, 0)), float(gains.sum())
     lam = proof.dual_norm.value if problem.bounded else problem.norm_term.low
     if 0 < lam < math.inf:
-        weights = proof.candidate.weights or problem.norm.weights(data.shape)
-        weights = [side.feasible(w) for side, w in zip(problem.weight_set, weights, strict=True)]
+        given = proof.candidate.weights or problem.norm.weights(data.shape)
+        weights = [side.feasible(w) for side, w in zip(problem.weight_set, given, strict=True)]
         factors = WeightedTraceNorm(*weights).balance(case.answer.left, case.answer.right)
         residuals = _residuals(case, z, lam, weights, factors)
         for share, residual, side in zip(shares, residuals, weights, strict=True):
@@ -160,5 +160,5 @@ def _standing_out(shares: Vector, labels: Labels) -> dict[Hashable, float]:
     lines = np.flatnonzero(shares >= max(_LEAST_SHARE, min(_ABOVE_EVEN / len(shares), 0.75)))
     if len(shares) == 1 or shares[lines].sum() < max(_TOGETHER, shares.sum() / 2):
         return {}
-    lines = lines[np.argsort(-shares[lines])]
-    return {int(k) if labels is None else labels[k]: float(shares[k]) for k in lines}
+    order = lines[np.argsort(-shares[lines])].tolist()
+    return {k if labels is None else labels[k]: float(shares[k]) for k in order}
