@@ -8,17 +8,18 @@ import pytest
 import scipy.sparse as sp
 
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.norms import MaxNorm, TraceNorm, WeightedTraceNorm
+from convexmc.problem.norms import LocalMaxNorm, MaxNorm, TraceNorm, WeightedTraceNorm
 
 SHAPES = [(1, 1), (1, 6), (6, 1), (7, 5), (8, 13)]
 
 
-@pytest.fixture(params=["trace", "weighted", "max"])
+@pytest.fixture(params=["trace", "weighted", "max", "local"])
 def norm_for(request):
     return {
         "trace": lambda n, m: TraceNorm(),
         "weighted": lambda n, m: WeightedTraceNorm(np.geomspace(1e-3, 1, n), np.linspace(2, 1, m)),
         "max": lambda n, m: MaxNorm(),
+        "local": lambda n, m: LocalMaxNorm(np.linspace(1, 2, n) / n, np.linspace(3, 1, m) / m),
     }[request.param]
 
 
@@ -74,6 +75,7 @@ def test_repeats_in_a_sparse_matrix_add_up_and_the_input_is_left_alone(norm_for)
     assert z.data.tolist() == [100, 100, 5, -5]
 
 
+@pytest.mark.parametrize("norm_for", ["trace", "weighted", "max"], indirect=True)
 def test_the_dual_of_a_large_sparse_matrix_needs_no_dense_copy(norm_for):
     n, m = 30_000, 10_000
     norm, cols = norm_for(n, m), np.arange(n) % m
@@ -125,3 +127,11 @@ def test_the_weight_sets_give_the_norm_of_a_matrix_of_rank_one(norm_for):
         assert ((rows.low <= p) & (p <= rows.high)).all()
         assert p.sum() == pytest.approx(rows.total)
     assert sum(map(Fraction, rows.feasible(u))) <= 1 or rows.fixed
+
+
+def test_a_part_and_the_transpose_keep_their_norms(norm_for):
+    norm, rows, cols = norm_for(7, 5), np.array([6, 0, 2]), np.array([4, 1, 0, 3])
+    part, whole = gaussian((3, 4)), np.zeros((7, 5))
+    whole[np.ix_(rows, cols)] = part
+    assert norm.restricted((7, 5), rows, cols)(part) == pytest.approx(norm(whole), rel=2e-8)
+    assert norm.transposed((7, 5))(whole.T) == pytest.approx(norm(whole), rel=2e-8)
