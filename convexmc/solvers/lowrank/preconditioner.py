@@ -23,11 +23,11 @@ class Preconditioner:
 
     def __init__(self, point: Point, curvature: Vector, subspace: Subspace | None) -> None:
         factors, penalty, dtype = point.factors, point.lagrangian.norm.penalty, point.x.dtype
-        p = (
-            point.p
-            if penalty is None
-            else point.p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum()
-        )
+        p = point.p
+        if penalty is not None:  # the norm is linear in a row whose weight is at its cap
+            below = np.hstack([side.below_cap(p[k]) for side, k in point.lagrangian.norm.parts])
+            p = p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum() * below
+            penalty = penalty * below
         fit = point.lagrangian.pattern.products(point.nu * curvature, np.square(factors))
         self._scale = 1 / (tuning.OVERLAP * fit + (point.lam * p).astype(dtype)[:, None])
         self._normal = self._basis = None
