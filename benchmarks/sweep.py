@@ -55,7 +55,7 @@ def run(options: Options, solver: str = "auto") -> str:
 def holds_densely(solution: cm.Solution) -> bool:
     """Whether both bounds follow from the solution by dense SVDs, without the certificate."""
     problem, proof = solution.problem, solution.certificate.candidate
-    data, loss, norm = problem.data, problem.loss, problem.norm
+    data, loss, norm = problem.data, problem.fit.loss, problem.norm
     matrix, y, w = solution.to_dense(), data.values, data.weights
     if isinstance(norm, cm.MaxNorm):
         size = np.prod([np.linalg.norm(f, axis=1).max() for f in (proof.left, proof.right)])
@@ -66,7 +66,8 @@ def holds_densely(solution: cm.Solution) -> bool:
     slopes = np.zeros(data.shape, dtype=np.longdouble)  # repeated cells can all but cancel
     z = np.clip(proof.dual, *(w * end for end in loss.slopes(y)))
     if exact := isinstance(problem, cm.MinNorm) and problem.budget == 0:
-        z = proof.dual * (proof.dual * y <= 0 if isinstance(loss, cm.Hinge) else 1)
+        y = np.where(proof.dual > 0, *loss.zeros(y)[::-1])  # where z·x is largest with no loss
+        z, y = (np.where(np.isfinite(y), vector, 0) for vector in (proof.dual, y))
     np.add.at(slopes, (data.rows, data.cols), z)
     d = norm.dual(slopes.astype(float))
 

@@ -81,7 +81,7 @@ class Form(ABC):
         self.norm.validate(self.data.shape)
         for loss, t in self.fit.loss.parts:
             check_loss(loss, self.data.values[t])
-        check_sizes(self.data, self.loss_at_zero, *(side.centre for side in self.weight_set))
+        check_sizes(self.fit, self.loss_at_zero, *(side.centre for side in self.weight_set))
 
     # What the problem is.
 
@@ -160,7 +160,7 @@ class Form(ABC):
         return self.objective(Bounds(0.0, self.fit.most_loss(x, error)), Bounds(0.0, norm)).upper
 
     def upper_after_move(self, x: Vector, error: Vector, norm: float, upper: float) -> float:
-        """`upper`, or 0 if the matrix can be moved to an objective of 0."""
+        """`upper`, or less if the matrix can be moved to an objective of about 0."""
         return upper
 
     def gap_scale(self, optimum: float) -> float:
@@ -270,13 +270,11 @@ class NormBall(Form):
         return _overshoot(norm, self.radius)
 
     def upper_after_move(self, x: Vector, error: Vector, norm: float, upper: float) -> float:
-        """0 if the ball holds X plus a sparse move to entries that have no loss."""
+        """The loss left by a sparse move of X to entries that have none, if the ball holds it."""
         if norm < self.radius and upper < self.gap_scale(0.0):
-            best = self.fit.best
-            move = self.norm_of_move(np.abs(best.nearest(x) - x) + error).upper
-            fits = best.attained and not len(best.conflicts)
-            if fits and (norm + move) * (1 + 2 * EPS) <= self.radius:
-                return 0.0
+            move, left = self.fit.perfected(x, error)
+            if (norm + self.norm_of_move(move).upper) * (1 + 2 * EPS) <= self.radius:
+                return min(left, upper)
         return upper
 
     def gap_scale(self, optimum: float) -> float:

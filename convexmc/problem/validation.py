@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from convexmc.linalg.arrays import Vector
+from convexmc.problem.fit import Fit
 from convexmc.problem.losses import Loss
-from convexmc.problem.observations import Observations
 from convexmc.problem.rounding import SUM_ERROR
 
 # Squares and products of numbers in this range neither overflow nor vanish in double precision.
@@ -23,15 +24,15 @@ _DISTANCES = np.append(0, np.outer([-1, 1], np.geomspace(1e-3, 1e3, 13)))
 _TOL = 1e-9  # relative: far above the rounding of a sound formula, and far below a slip in one
 
 
-def check_sizes(data: Observations, at_zero: float, p: Vector, q: Vector) -> None:
+def check_sizes(fit: Fit, at_zero: float, p: Vector, q: Vector) -> None:
     """Refuse values, a loss(0) or norm weights that double precision cannot work with."""
-    largest = float(np.abs(data.values).max())
+    data, largest = fit.data, float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
         raise ValueError(
             f"the largest value has size {largest:g}, outside {_SMALLEST:g} to {_LARGEST:g}, "
             "where double precision can hold the loss; change the values' unit"
         )
-    if not _SMALLEST_LOSS <= at_zero <= _LARGEST_LOSS and data.values[data.weights > 0].any():
+    if not (_SMALLEST_LOSS <= at_zero <= _LARGEST_LOSS or fit.zero_is_perfect):
         raise ValueError(
             f"the loss of the zero matrix is {at_zero:g}, outside {_SMALLEST_LOSS:g} to "
             f"{_LARGEST_LOSS:g}, where double precision can hold it; rescale the observation "
@@ -72,6 +73,19 @@ def check_loss(loss: Loss, values: Vector) -> None:
                     f"{type(loss).__name__}.{method} {fault}, near x = {x[t]:g} for y = {y[t]:g}; "
                     "no bound can be proven for a loss whose methods disagree"
                 )
+
+
+def check_expression(cp: Any, fit: Fit) -> None:
+    """Raise ValueError if a loss's cvxpy expression, which no proof uses, is not its value."""
+    for loss, t in fit.loss.parts:
+        if not loss.shipped:
+            y, targets = fit.y[t], fit.targets[t]
+            x = targets + np.resize(_DISTANCES[np.abs(_DISTANCES) < 20][::-1], len(y))
+            found, value = loss.expression(cp, cp.Constant(x), y).value, loss.value(x, y)
+            if np.shape(found) != x.shape or not np.allclose(
+                found, value, 1e-4, 1e-6 * value.max()
+            ):
+                raise ValueError(f"{type(loss).__name__}.expression is not equal to its value")
 
 
 def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:

@@ -48,10 +48,13 @@ def starting_candidate(problem: Problem, start: Any, max_rank: int | None) -> Ca
 
 
 def _is_hopeless(problem: Problem, left: Matrix, right: Matrix) -> bool:
-    """Whether the factors are far too large for the values, or for the ball."""
+    """Whether the factors are far too large for the values, the loss or the ball."""
     with np.errstate(all="ignore"):
         largest = (np.abs(left).max(axis=0) * np.abs(right).max(axis=0)).max(initial=0)
         if largest > _HOPELESS * np.abs(problem.fit.targets).max():
+            return True
+        loss = problem.total_loss(problem.operator.apply(left, right))
+        if not loss <= _HOPELESS**2 * problem.loss_at_zero:  # it can grow exponentially
             return True
         return problem.norm.of_factors(left, right) > _HOPELESS * problem.largest_norm
 

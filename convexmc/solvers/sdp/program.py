@@ -16,6 +16,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Problem
+from convexmc.problem.validation import check_expression
 from convexmc.proof.certificate import Candidate
 
 _DOMINANCE = 1e-3  # an eigenvalue counts unless it is this far below its multiplier's, relatively
@@ -60,6 +61,7 @@ class Program:
                 if (t := t & np.isfinite(end)).any():
                     constraints.append(holds(residual[t], (end - targets)[t]))
         else:
+            check_expression(cp, problem.fit)
             total = data.weights @ loss.expression(cp, targets + residual, y)
             terms.append((total, self._loss_unit, problem.loss_term))
         objective = sum(t.low * size * value for value, size, t in terms if t.high < np.inf)
