@@ -26,7 +26,7 @@ _TRACE: _Need = "a trace norm", lambda p: p.norm.fixed
 _MAX: _Need = "the max norm", lambda p: all(not s.fixed and s.high.min() == 1 for s in p.weight_set)
 _PENALTY: _Need = "a Penalized problem", lambda p: not p.bounded
 _BALL: _Need = "a NormBall", lambda p: p.largest_norm < math.inf
-_VALUES: _Need = "an exact fit of real values", lambda p: p.fit.exact and not p.loss.takes_labels
+_VALUES: _Need = "an exact fit of real values", lambda p: p.fit.exact and p.loss.estimates
 _SMOOTH: _Need = "a loss with no kink", lambda p: p.fit.curvature < math.inf
 _ROW_PROX: _Need = (
     "a Penalized problem or a NormBall, with a trace norm or the max norm",

@@ -34,7 +34,8 @@ def gradients(
     """The gradient of the loss on `batch`: z in its entries, and [ZV; ZᵀU] in W."""
     data, whole, n = problem.data, problem.operator, problem.data.shape[0]
     cells = Cells(whole.rows[batch], whole.cols[batch], whole.shape)
-    z = data.weights[batch] * problem.loss.derivative(cells.apply(w[:n], w[n:]), data.values[batch])
+    loss = problem.fit.loss.subset(batch)
+    z = data.weights[batch] * loss.derivative(cells.apply(w[:n], w[n:]), data.values[batch])
     return z, _in_factors(cells, w, z)
 
 
