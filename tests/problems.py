@@ -39,6 +39,8 @@ def skewed_problem(norm="trace", loss="squared", form="penalized", seed=0, **sam
     """A problem whose answer is neither the zero matrix nor an exact fit."""
     loss = cm.LOSSES[loss]()
     data = skewed_data(seed, labels=isinstance(loss, MarginLoss), **sampling)
+    if isinstance(loss, cm.Poisson):
+        data = data.with_values(np.exp(data.values / 2).round())
     norm, zero = norm_named(norm, data), np.zeros(len(data))
     slopes, (p, q) = np.zeros(data.shape), norm.weights(data.shape)
     np.add.at(slopes, (data.rows, data.cols), data.weights * loss.derivative(zero, data.values))

@@ -90,14 +90,13 @@ def make_loss(args: Namespace, data: Observations, default: str = "squared") -> 
     for parameter in given.keys() - {field.name for field in fields(LOSSES[name])}:  # type: ignore[arg-type]
         raise ValueError(f"--{parameter} belongs to --loss {LOSS_PARAMETERS[parameter]}")
     loss = LOSSES[name](**given)
-    if loss.takes_labels:
-        if (wrong := np.flatnonzero(np.abs(data.values) != 1)).size:
-            raise ValueError(
-                f"--loss {name} needs the values -1 and +1, but {args.file} has "
-                f"{data.values[wrong[0]]:g}; for 0 and 1, pass --codes 0=-1,1=1"
-            )
-        if args.center not in (None, "none") or getattr(args, "scale", None):
-            raise ValueError(f"--loss {name} needs the values -1 and +1, so no --center or --scale")
+    if loss.takes_labels and (wrong := np.flatnonzero(np.abs(data.values) != 1)).size:
+        raise ValueError(
+            f"--loss {name} needs the values -1 and +1, but {args.file} has "
+            f"{data.values[wrong[0]]:g}; for 0 and 1, pass --codes 0=-1,1=1"
+        )
+    if not loss.estimates and (args.center not in (None, "none") or getattr(args, "scale", None)):
+        raise ValueError(f"--loss {name} needs the values as they are, so no --center or --scale")
     return loss
 
 

@@ -27,6 +27,11 @@ class Model:
             raise OptionError('{alpha} belongs to {norm:"weighted"}, and to no other norm')
         if not isinstance(self.loss, Loss):
             raise ValueError(f"loss must be an object such as Squared(), got {self.loss!r:.60}")
+        if not (self.loss.estimates or self.loss.takes_labels):
+            raise ValueError(
+                f"predictions under the {self.loss.name} loss are not on the scale of the values, "
+                "so they cannot be filled in; state a Penalized problem and solve it"
+            )
         if self.loss.takes_labels and (self.center != "none" or self.scale):
             raise ValueError(
                 f"the {self.loss.name} loss needs its labels to stay -1 and +1, "

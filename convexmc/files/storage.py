@@ -3,7 +3,6 @@
 import json
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.readouts import readout_arrays, stored_readout
 from convexmc.linalg.arrays import finite_array, nonnegative
 from convexmc.problem.forms import PARAMETERS, Problem
-from convexmc.problem.losses import LOSSES
+from convexmc.problem.losses.names import loss_fields, loss_from_fields
 from convexmc.problem.norms import NORMS, Norm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, certify, combine
@@ -137,11 +136,10 @@ def decoded(path: FilePath, text: bytes, kind: str, newest: int) -> Iterator[dic
 
 def describe(problem: Problem) -> dict[str, Any]:
     """The fields of a header that name the norm and the loss."""
-    norm, loss = problem.norm, problem.loss
-    for part, table in (norm, NORMS), (loss, LOSSES):
-        if type(part) not in table.values():
-            raise ValueError(f"cannot store a {type(part).__name__}, only {', '.join(table)}")
-    return {"norm": norm.name, "loss": loss.name, "loss_parameters": asdict(loss)}  # type: ignore[call-overload]
+    kind = type(problem.norm)
+    if kind not in NORMS.values():
+        raise ValueError(f"cannot store a {kind.__name__}, only {', '.join(NORMS)}")
+    return {"norm": problem.norm.name, **loss_fields(problem.loss)}
 
 
 def norm_arrays(norm: Norm) -> dict[str, Any]:
@@ -152,7 +150,7 @@ def norm_arrays(norm: Norm) -> dict[str, Any]:
 def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
     """The problem with the fields of `describe`, the `norm_arrays` and the form's parameter."""
     norm = NORMS[stored["norm"]](*(stored[name] for name in _NORM_ARRAYS.get(stored["norm"], ())))
-    loss = LOSSES[stored["loss"]](**stored["loss_parameters"])
+    loss = loss_from_fields(stored)
     if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
         raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")
     return PARAMETERS[stated[0]](data, norm, stored[stated[0]], loss)

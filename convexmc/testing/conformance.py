@@ -74,12 +74,14 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str) -> Problem | Non
     """The problem of that name, or None if the combination has no meaning."""
     situation, loss = SITUATIONS[name], LOSSES[loss_name]()
     limits = (norm_name, situation.norms), (loss_name, situation.losses), (form, situation.forms)
-    labels = loss.takes_labels
-    if any(only and one not in only for one, only in limits) or (labels and not situation.labels):
+    usable = loss.estimates or situation.labels
+    if not usable or any(only and one not in only for one, only in limits):
         return None
     data = situation.data(np.random.default_rng(zlib.crc32(name.encode())))
-    if labels:
+    if loss.takes_labels:
         data = data.with_values(np.where(data.values < 0, -1, 1))
+    elif not loss.estimates:  # counts
+        data = data.with_values(np.exp(1 + data.values / np.abs(data.values).mean()).round())
     elif rescaled := loss.rescaled(4 / float(np.abs(data.values).mean())):
         loss = rescaled[0]  # Huber's delta, such that residuals fall on both sides of it
     norm, fit = named_norm(norm_name, data), best_fit(data, loss)

@@ -18,7 +18,7 @@ class Situation:
     """Data, and how hard to regularise it, in units that suit every norm and loss.
 
     `lam` is a share of lam_max, `radius` of loss(0)/lam_max, and `budget` of the way from the
-    least loss to loss(0). `labels` is false if turning the values into signs would lose the point.
+    least loss to loss(0). `labels` is false if signs or counts as values would lose the point.
     `norms`, `losses` and `forms`, where given, are the only ones that it means anything for.
     """
 

@@ -26,7 +26,13 @@ PROBLEMS = [
     cm.NormBall(DATA, cm.WeightedTraceNorm.empirical(DATA), 0.4),
     cm.MinNorm(DATA, cm.MaxNorm(), 0.5),
     cm.Penalized(DATA, cm.TraceNorm(), 99),
-    *(cm.Penalized(DATA, cm.TraceNorm(), 0.3, loss()) for loss in cm.LOSSES.values()),
+    *(
+        cm.Penalized(DATA, cm.TraceNorm(), 0.3, loss())
+        for loss in cm.LOSSES.values()
+        if loss is not cm.Poisson
+    ),
+    cm.Penalized(DATA.with_values([0, 3, 1, 7, 2]), cm.TraceNorm(), 0.3, cm.Poisson()),
+    cm.Penalized(DATA, cm.TraceNorm(), 0.3, cm.ByColumn([cm.Huber(0.3), cm.Logistic()])),
 ]
 
 

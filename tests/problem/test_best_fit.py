@@ -19,6 +19,7 @@ from tests.problems import skewed_data
         (cm.Huber(1), [0, 5], [1, 1], (1, 4)),
         (cm.Hinge(), [1, 1], [1, 1], (1, np.inf)),
         (cm.Hinge(), [1, -1], [1, 1], (-1, 1)),
+        (cm.Poisson(), [0, 9], [2, 1], (np.log(3), np.log(3))),
         (cm.Logistic(), [1, -1], [3, 1], (np.log(3), np.log(3))),
     ],
 )
@@ -32,6 +33,8 @@ def test_a_repeated_cell_gets_the_whole_interval_of_least_loss(loss, values, wei
 def test_no_entry_fits_a_cell_better(name):
     loss = cm.LOSSES[name]()
     data = skewed_data(0, (3, 3), 25, labels=isinstance(loss, MarginLoss), noise=2)
+    if isinstance(loss, cm.Poisson):
+        data = data.with_values(data.values.round().clip(0))
     fit = best_fit(data, loss)
     assert len(fit.distinct) == len(set(zip(data.rows, data.cols, strict=True)))
     for t in fit.distinct:

@@ -2,6 +2,7 @@
 
 import math
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -21,6 +22,8 @@ def loss(request):
 @pytest.fixture
 def y(loss):
     values = np.random.default_rng(0).integers(1, 300, 24) * np.tile([STEP, -STEP], 12)
+    if isinstance(loss, cm.Poisson):
+        return values.clip(0)
     return np.sign(values) if isinstance(loss, MarginLoss) else values
 
 
@@ -87,8 +90,9 @@ def test_fenchel_young_is_tight_at_the_derivative(loss, x, y):
 
 def test_the_slopes_are_the_derivatives_far_out(loss, y):
     for end, far in zip(loss.slopes(y), (-1e100, 1e100), strict=True):
-        assert_allclose(loss.derivative(far + 0 * y, y), np.clip(end + 0 * y, -1e100, 1e100))
-        assert np.isfinite(loss.value(far + 0 * y, y)).all()
+        slope = loss.derivative(far + 0 * y, y)
+        assert_allclose(slope.clip(-1e100, 1e100), np.clip(end + 0 * y, -1e100, 1e100))
+        assert np.array_equal(np.isfinite(loss.value(far + 0 * y, y)), np.isfinite(slope))
 
 
 def test_the_zeros_are_where_the_loss_vanishes(loss, y):
@@ -98,11 +102,19 @@ def test_the_zeros_are_where_the_loss_vanishes(loss, y):
 
 @pytest.mark.parametrize("unit", [2.0**-40, 8.0])
 def test_rescaling_changes_only_the_unit(loss, x, y, unit):
-    if loss.takes_labels:
-        assert loss.rescaled(unit) is None  # labels have no other unit
+    if not loss.estimates:
+        assert loss.rescaled(unit) is None  # labels and counts have no other unit
         return
     scaled, factor = loss.rescaled(unit)
     assert_allclose(factor * scaled.value(x, y), loss.value(unit * x, unit * y), rtol=1e-14)
+
+
+def test_a_shift_changes_just_the_losses_that_say_so(loss, x, y):
+    assert np.allclose(loss.value(x + 2, y + 2), loss.value(x, y)) == loss.shift_invariant
+
+
+def test_the_cvxpy_expression_has_the_same_value(loss, x, y):
+    assert_allclose(loss.expression(cp, cp.Constant(x), y).value, loss.value(x, y), atol=1e-14)
 
 
 @pytest.mark.parametrize("delta", [0, 1e-300, -1, math.nan, math.inf, "1"])

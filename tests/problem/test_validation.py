@@ -97,6 +97,36 @@ def test_a_sound_loss_of_ones_own_is_solved(unit):
     )
 
 
+@pytest.mark.parametrize(
+    ("methods", "message"),
+    [
+        ({}, "has no SDP expression"),
+        ({"expression": lambda self, cp, x, y: cp.square(x - y) / 2}, r"Own\.expression is not"),
+        ({"expression": lambda self, cp, x, y: cp.sum_squares(x - y)}, r"Own\.expression is not"),
+    ],
+)
+def test_the_sdp_names_an_expression_that_is_missing_or_wrong(methods, message):
+    with pytest.raises(ValueError, match=message):
+        cm.solve(cm.Penalized(DIAGONAL, cm.TraceNorm(), 2, altered(Twice, **methods)), "sdp")
+
+
+@pytest.mark.parametrize("solver", ["factored", "interior", "sdp"])
+def test_an_exact_fit_may_lie_anywhere_in_a_finite_interval_of_zeros(solver):
+    def miss(x, y):
+        return x - np.clip(x, y - 1, y + 1)
+
+    tube = altered(
+        Twice,
+        value=lambda _, x, y: miss(x, y) ** 2,
+        derivative=lambda _, x, y: 2 * miss(x, y),
+        prox=lambda _, x, y, step: x - miss(x, y) * 2 * step / (1 + 2 * step),
+        conjugate=lambda _, z, y: z * y + np.abs(z) + z * z / 4,
+        zeros=lambda _, y: (y - 1, y + 1),
+    )
+    data = cm.Observations([0, 1], [0, 1], [5.0, -3])
+    assert cm.solve(cm.MinNorm(data, cm.TraceNorm(), 0, tube), solver).objective == pytest.approx(6)
+
+
 def test_a_loss_must_state_its_conjugate():
     methods = {name: vars(Twice)[name] for name in ("value", "derivative", "prox", "slopes")}
     with pytest.raises(TypeError, match="conjugate"):
@@ -132,6 +162,7 @@ def test_the_method_that_disagrees_is_named(base, method, wrong):
 def test_the_packages_own_losses_pass_the_check_that_they_are_spared(name, unit, offset):
     loss, values = altered(cm.LOSSES[name]), np.append(0, np.random.default_rng(0).normal(size=50))
     values = np.where(values > 0, 1.0, -1.0) if loss.takes_labels else unit * values + offset
+    values = np.abs(values) if name == "poisson" else values
     assert validation.check_loss(loss, values) is None
 
 

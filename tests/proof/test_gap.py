@@ -122,7 +122,9 @@ def test_an_offset_hides_no_violation_from_check_or_from_solve(norm, budget):
 @pytest.mark.parametrize("name", cm.LOSSES)
 def test_a_budget_that_the_zero_matrix_just_meets_is_solved_by_it(name):
     loss = cm.LOSSES[name]()
-    data = sampled(np.sign(table()) if loss.takes_labels else table())
+    data = sampled(
+        table() if loss.estimates else np.sign(table()) if loss.takes_labels else abs(table())
+    )
     problem = cm.MinNorm(data, TRACE, math.fsum(loss.value(0 * data.values, data.values)), loss)
     solution = cm.solve(problem)
     assert (solution.objective, solution.rank) == (0, 0)

@@ -9,6 +9,7 @@ from typing import Any
 from convexmc.problem.losses.base import Loss
 from convexmc.problem.losses.margin import Hinge, Logistic
 from convexmc.problem.losses.mixture import ByColumn
+from convexmc.problem.losses.poisson import Poisson
 from convexmc.problem.losses.residual import Absolute, Huber, Quantile, Squared
 
 #: Every loss by name. The command line and the contract tests read this table.
@@ -19,6 +20,7 @@ LOSSES: dict[str, type[Loss]] = {
     "quantile": Quantile,
     "hinge": Hinge,
     "logistic": Logistic,
+    "poisson": Poisson,
 }
 
 
