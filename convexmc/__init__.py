@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from convexmc.files import load, load_readout, read, save
     from convexmc.files.completing import complete
     from convexmc.linalg.svt import svt
-    from convexmc.oracle import Report, check
+    from convexmc.oracle import Convergence, Report, check, convergence
     from convexmc.solvers.paths import lam_max, path
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "Centering",
     "Certificate",
     "Completion",
+    "Convergence",
     "Hinge",
     "Huber",
     "InfeasibleError",
@@ -79,6 +80,7 @@ __all__ = [
     "certify",
     "check",
     "complete",
+    "convergence",
     "cross_validate",
     "lam_max",
     "load",
@@ -98,6 +100,8 @@ _LAZY = {
     "load_readout": "files",
     "check": "oracle",
     "Report": "oracle",
+    "convergence": "oracle",
+    "Convergence": "oracle",
     "svt": "linalg.svt",
     "lam_max": "solvers.paths",
     "path": "solvers.paths",

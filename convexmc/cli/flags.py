@@ -27,7 +27,7 @@ _READING: dict[str, dict[str, Any]] = {
     "sep": {"metavar": "CHARACTER", "help": "the separator; also tab, space or ::"},
     "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
     "skip": {"metavar": "N", "type": int, "help": "the number of lines above the table"},
-    "sheet": {"metavar": "NAME", "help": "the worksheet of an xlsx file"},
+    "sheet": {"metavar": "NAME", "help": "an xlsx file's worksheet, or a .mat file's variable"},
     "encoding": {"default": "utf-8-sig", "help": "of the text (default: UTF-8)"},
 }
 #: Each parameter of a loss is a flag of the same name.
@@ -40,7 +40,7 @@ LOSS_PARAMETERS = {
 
 def add_file(parser: ArgumentParser) -> None:
     """Add FILE, the flags that say how to read it, and --json."""
-    parser.add_argument("file", metavar="FILE", help="CSV, TSV, xlsx, Matrix Market or .npy")
+    parser.add_argument("file", metavar="FILE", help="CSV, TSV, xlsx, Matrix Market, .npy or .mat")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     group = parser.add_argument_group("reading FILE (needed only if a message asks)")
     for name, settings in _READING.items():

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from convexmc.files.arrays import read_matrix_market, read_npy
+from convexmc.files.arrays import read_matlab, read_matrix_market, read_npy
 from convexmc.files.atomic import FilePath
 from convexmc.files.cells import as_text, numbers
 from convexmc.files.grid import Grid, TextGrid
@@ -25,7 +25,7 @@ from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.observations import ROUTES, Observations
 
 _ANSWERS = (("y", "n"), ("yes", "no"), ("true", "false"))
-_UNREAD = {".xls", ".ods", ".numbers", ".parquet", ".json", ".mat", ".npz", ".pkl", ".zip"}
+_UNREAD = {".xls", ".ods", ".numbers", ".parquet", ".json", ".npz", ".pkl", ".zip"}
 _ENCODING = (
     "line {} ({!r}) is not {}; save the file as UTF-8, or name its encoding, as in "
     '{encoding:"cp1252"} or {encoding:"utf-16"}'
@@ -36,8 +36,8 @@ def read(source: Any, **options: Any) -> Observations:
     """The observations in a file or a pandas or polars DataFrame, with its row and column labels.
 
     A table is long (row label, column label and value on each line) or wide (the matrix itself).
-    Files may be delimited text, xlsx, Matrix Market or .npy, and text may be gzipped. Whatever the
-    file leaves in doubt raises a ValueError that names one of these options:
+    Files may be delimited text, xlsx, Matrix Market, .npy or .mat, and text may be gzipped.
+    Whatever the file leaves in doubt raises a ValueError that names one of these options:
 
         layout    "long" or "wide"
         header    whether the first line names the columns
@@ -51,7 +51,7 @@ def read(source: Any, **options: Any) -> Observations:
         sep       the separator
         decimal   "." or ","
         skip      the number of lines above the table
-        sheet     the name of a worksheet
+        sheet     the name of a worksheet, or of a variable in a .mat file
         encoding  of the text; "utf-8-sig" by default
 
     `convexmc.files.read_table` also says how the file was read.
@@ -78,6 +78,8 @@ def read_file(path: Path, options: Options, categories: bool = False) -> Table:
     notation = Notation(options)
     if path.suffix.lower() == ".npy":
         return read_npy(path, notation)
+    if path.suffix.lower() == ".mat":
+        return read_matlab(path, notation, options.sheet)
     if isinstance(grid := open_source(path, options), str):
         return read_matrix_market(grid, notation)
     if grid.kind.startswith("'::'"):
