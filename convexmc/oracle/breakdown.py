@@ -131,7 +131,7 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     """Each row's share of the error, and each column's: see the formula above."""
     problem, data, own = case.problem, case.problem.data, case.finding.evaluation
     proof, x, x_best = case.optimum, case.x, Answer.of(case.optimum.candidate).entries(problem)
-    z, losses = proof.candidate.dual, data.weights * problem.loss.value(x, data.values)
+    z, losses = proof.candidate.dual, data.weights * problem.fit.loss.value(x, data.values)
 
     def by_line(terms: Vector) -> list[Vector]:
         sides = zip((data.rows, data.cols), data.shape, strict=True)
@@ -140,7 +140,7 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     if problem.fit.exact and case.finding.verdict == Verdict.INFEASIBLE:
         return by_line(losses / losses.sum())
     tangent = z * (x - x_best)
-    gains = losses - data.weights * problem.loss.value(x_best, data.values)
+    gains = losses - data.weights * problem.fit.loss.value(x_best, data.values)
     gains = tangent if problem.fit.exact else gains
     shares, total = by_line(np.maximum(gains - tangent, 0)), float(gains.sum())
     lam = proof.dual_norm.value if problem.bounded else problem.norm_term.low

@@ -97,7 +97,7 @@ def test_check_tells_the_optimum_from_that_of_the_squared_loss():
     problem = cm.Penalized(DATA, TRACE, 0.7, LOSS)
     assert cm.check(problem, cm.solve(problem, tol=1e-8).to_dense())
     other = cm.solve(cm.Penalized(DATA, TRACE, 0.7)).to_dense()
-    assert cm.check(problem, other).verdict == "suboptimal"
+    assert str(cm.check(problem, other)).startswith("suboptimal")
 
 
 def test_each_block_of_a_long_fit_has_its_own_losses():
