@@ -61,7 +61,10 @@ class Inquiry:
     @property
     def rank(self) -> int:
         """The rank of the candidate, less what rounding adds."""
-        return int(self.part.left.shape[1])
+        if self.part.left.size or not self.x.any():
+            return int(self.part.left.shape[1])
+        # A candidate that is hopelessly large has no `part`, but it is not zero.
+        return int(min(map(np.linalg.matrix_rank, (self.answer.left, self.answer.right))))
 
     @cached_property
     def optimum(self) -> Certificate:

@@ -102,6 +102,7 @@ def test_the_counts_themselves_are_a_harmless_start_and_a_wrong_answer():
     problem = cm.Penalized(cm.Observations.from_dense(counts), TRACE, 1, POISSON)
     assert cm.solve(problem, start=counts).certified
     assert cm.check(problem, counts).verdict == "suboptimal"
+    assert "is zero" not in str(cm.check(problem, counts + 1))
 
 
 def test_a_negative_count_is_refused():
