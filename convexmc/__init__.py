@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from convexmc.linalg.errors import InfeasibleError, TooLargeError
+from convexmc.problem.effects import Effects
+from convexmc.problem.features import Features
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.losses import (
     LOSSES,
@@ -20,6 +22,7 @@ from convexmc.problem.losses import (
 from convexmc.problem.norms import LocalMaxNorm, MaxNorm, Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.norms.max_proof import MaxNormProof
 from convexmc.problem.observations import Observations
+from convexmc.problem.ordinal import ordinal
 from convexmc.proof.certificate import Candidate, Certificate, certify
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.driver import solve
@@ -50,6 +53,8 @@ __all__ = [
     "Certificate",
     "Completion",
     "Convergence",
+    "Effects",
+    "Features",
     "Hinge",
     "Huber",
     "InfeasibleError",
@@ -85,6 +90,7 @@ __all__ = [
     "lam_max",
     "load",
     "load_readout",
+    "ordinal",
     "path",
     "read",
     "save",

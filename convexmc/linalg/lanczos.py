@@ -71,6 +71,28 @@ def enclosures(
                 return
 
 
+class Product:
+    """The product of matrices, with `@` and `.T`, never formed."""
+
+    def __init__(self, *factors: Any) -> None:
+        self.factors = factors
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of the product."""
+        return self.factors[0].shape[0], self.factors[-1].shape[1]
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        for factor in reversed(self.factors):
+            block = factor @ block
+        return block
+
+    @property
+    def T(self) -> Product:
+        """The transpose."""
+        return Product(*(factor.T for factor in reversed(self.factors)))
+
+
 class Enclosure(NamedTuple):
     """lower ≤ λ ≤ upper. No more steps could bring `upper` below `limit`.
 
@@ -86,9 +108,9 @@ class Enclosure(NamedTuple):
 def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
     """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA.
 
-    A is in CSR or CSC form. Let Q be an orthonormal basis for the guide. In the basis [Q, Q⊥],
-    G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI for C, whose largest
-    eigenvalue depends only on H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a
+    A is in CSR or CSC form, or a `Product` of such. Let Q be an orthonormal basis for the guide. In the
+    basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI for C,
+    whose largest eigenvalue depends only on H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a
     loose β will do, however closely their eigenvalues crowd.
     """
     basis, wide = orthonormal(guide), tall.T
@@ -104,7 +126,8 @@ def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
         return float(np.linalg.eigvalsh(arrow).max(initial=beta)) * (1 + rounding)
 
     inside = float(np.linalg.eigvalsh(head).max(initial=0.0))
-    seed = digest(tall.format, tall.shape, tall.indptr, tall.indices, tall.data)
+    parts = tall.factors if isinstance(tall, Product) else [tall]
+    seed = digest(*(x for a in parts for x in (a.format, a.shape, a.indptr, a.indices, a.data)))
     for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
         yield Enclosure(max(inside, ritz), top(ritz), top(beta), rounding)
 

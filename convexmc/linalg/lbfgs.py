@@ -12,22 +12,30 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Vector
 from convexmc.linalg.threads import Threads
 
 _ARMIJO = 1e-4
 _CURVATURE = 0.9  # a step is long enough once the slope has fallen to this share
 _NOISE = 300  # roundings in the value of a function that sums many terms
 _TRIALS = 25
-_BATCH = 2**16  # numbers in a batch of rows
 
 
 class _Evaluated(Protocol):
-    factors: Matrix
+    variables: Vector
     value: float
 
     @property
-    def gradient(self) -> Matrix: ...
+    def gradient(self) -> Vector: ...
+
+
+class Metric(Protocol):
+    """A positive definite M near the inverse Hessian. `batches` cover the variables."""
+
+    batches: list[slice]
+
+    def __call__(self, gradient: Vector) -> Callable[[slice], Vector]:
+        """The function from a batch to that part of M·gradient."""
 
 
 _Point = TypeVar("_Point", bound=_Evaluated)
@@ -35,33 +43,26 @@ _Point = TypeVar("_Point", bound=_Evaluated)
 
 def rounding(point: _Evaluated) -> float:
     """By how much another value may differ from this point's and still count as equal."""
-    return _NOISE * float(np.finfo(point.factors.dtype).eps) * abs(point.value)
+    return _NOISE * float(np.finfo(point.variables.dtype).eps) * abs(point.value)
 
 
 class Lbfgs(Generic[_Point]):
     """Minimise a differentiable function from `point`, which is what the function returns.
 
-    `precondition(g)` returns the function from some rows to those rows of M·g, for a positive
-    definite M near the inverse Hessian. On large factors the time goes on moving them through
-    memory, so all that a step does to a batch of rows is done while they are in cache.
+    With many variables the time goes on moving them through memory, so all that a step does to one
+    of the metric's batches is done while that is in cache.
     """
 
-    def __init__(
-        self,
-        point: _Point,
-        memory: int,
-        precondition: Callable[[Matrix], Callable[[slice], Matrix]],
-    ) -> None:
-        self._precondition, (count, width) = precondition, point.factors.shape
+    def __init__(self, point: _Point, memory: int, metric: Metric) -> None:
+        self._metric, count = metric, len(point.variables)
         # Vector 0 is M·g. Vector 2i + 1 is a step s_i, and vector 2i + 2 is M·y_i, for the change
         # y_i that the step made to g.
-        self._vectors = np.empty((2 * memory + 1, count, width), dtype=point.factors.dtype)
+        self._vectors = np.empty((2 * memory + 1, count), dtype=point.variables.dtype)
         self._inverse = np.zeros((memory, memory))  # of R, with R_ij = s_i·y_j unless j is older
         self._yy = np.zeros((memory, memory))  # y_i·M·y_j
         self._sy = np.zeros(memory)
         self._count, self._scale = 0, 0.5
-        height, self._threads = _BATCH // (width + 1), Threads(point.factors.size // 4)
-        self._batches = [slice(top, top + height) for top in range(0, count, height)]
+        self._threads, self._batches = Threads(count // 4), metric.batches
         self.resume(point)
 
     @property
@@ -69,43 +70,42 @@ class Lbfgs(Generic[_Point]):
         """g·M·g: about twice the fall that is left."""
         return abs(float(self._products[0]))
 
-    def resume(self, point: _Point, change: Matrix | None = None) -> None:
+    def resume(self, point: _Point, change: Vector | None = None) -> None:
         """Go on from `point`, of a function with much the same curvature as the last one.
 
         If `change` is given, the change in M·g is written to it.
         """
         self.point, gradient, stored = point, point.gradient, self._vectors[: 2 * self._count + 1]
-        scaled = self._precondition(gradient)
+        scaled = self._metric(gradient)
 
-        def absorb(rows: slice) -> Vector:
-            new = scaled(rows)
+        def absorb(batch: slice) -> Vector:
+            new = scaled(batch)
             if change is not None:
-                np.subtract(new, stored[0, rows], out=change[rows])
-            stored[0, rows] = new
-            return stored[:, rows].reshape(len(stored), -1) @ gradient[rows].ravel()
+                np.subtract(new, stored[0, batch], out=change[batch])
+            stored[0, batch] = new
+            return stored[:, batch] @ gradient[batch]
 
         first, *others = self._threads.map(absorb, self._batches)
         self._products: Vector = sum(others, first)
 
-    def step(self, function: Callable[[Matrix], _Point]) -> bool:
+    def step(self, function: Callable[[Vector], _Point]) -> bool:
         """Move to a better point. False if there is none."""
         start, mix, slot = self.point, self._mix(), self._count % len(self._sy)
         stored, step = self._vectors[: len(mix)], self._vectors[2 * slot + 1]
-        factors = np.empty_like(start.factors)
+        moved = np.empty_like(start.variables)
 
-        def move(rows: slice) -> None:  # the step takes the place of the oldest one
-            own = step[rows]
-            own[:] = (mix @ stored[:, rows].reshape(len(mix), -1)).reshape(own.shape)
-            np.add(start.factors[rows], own, out=factors[rows])
+        def move(batch: slice) -> None:  # the step takes the place of the oldest one
+            step[batch] = mix @ stored[:, batch]
+            np.add(start.variables[batch], step[batch], out=moved[batch])
 
         self._threads.map(move, self._batches)
         slope, noise = float(mix @ self._products), rounding(start)
         length, short, long = 1.0, 0.0, np.inf
         for trial in range(_TRIALS if slope < 0 else 0):
-            point = function(start.factors + length * step if trial else factors)
+            point = function(start.variables + length * step if trial else moved)
             fall = point.value - start.value
             if fall <= noise:
-                end_slope = float(np.vdot(step, point.gradient))
+                end_slope = float(step @ point.gradient)
                 if fall >= -noise:  # rounding hides the fall, so the trapezoid rule measures it
                     fall = length * (slope + end_slope) / 2
             if not fall <= _ARMIJO * length * slope:
@@ -124,7 +124,7 @@ class Lbfgs(Generic[_Point]):
         return False
 
     def _mix(self) -> Vector:
-        """−H·g as a combination of the rows, by the compact form of Byrd, Nocedal and Schnabel."""
+        """−H·g as a combination of the vectors, by the compact form of Byrd, Nocedal and Schnabel."""
         products, scale = self._products, self._scale
         k, mix = len(products) // 2, np.empty_like(products)
         inverse = self._inverse[:k, :k]

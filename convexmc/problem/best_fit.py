@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
+from convexmc.problem.operator import Cells
 
 _FAR = 750.0  # a margin at which a loss that only tends to 0 has underflowed to it
 _BISECTIONS = 80  # enough to close an interval of 2·_FAR to rounding
@@ -41,9 +42,9 @@ class BestFit:
         return np.minimum(np.maximum(x, self.low), self.high)
 
 
-def best_fit(data: Observations, loss: Loss) -> BestFit:
+def best_fit(data: Observations, loss: Loss, cells: Cells | None = None) -> BestFit:
     """Intersect, for each cell, the intervals where its observations have no loss."""
-    (distinct, cell), loss = data.cells.groups, loss.bound(data)
+    (distinct, cell), loss = (cells or data.cells).groups, loss.bound(data)
     start, end = loss.zeros(data.values)
     counts = data.weights > 0
     start, end = np.where(counts, start, -np.inf), np.where(counts, end, np.inf)

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from convexmc.linalg.arrays import EPS, Vector, blocks
+from convexmc.linalg.arrays import EPS, Indices, Vector, blocks
 from convexmc.linalg.errors import InfeasibleError
 from convexmc.problem.best_fit import BestFit, best_fit
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
+from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, UNDERFLOW
 
 # Of one step between sorted values, the spread counts no more than this many times the range that
@@ -30,13 +31,20 @@ class Fit:
     #: Whether f is the indicator of the loss's zeros, and not the loss.
     exact = False
 
-    def __init__(self, data: Observations, loss: Loss) -> None:
+    def __init__(self, data: Observations, loss: Loss, cells: Cells | None = None) -> None:
+        #: Observations of one of these cells have the same entry.
+        self.cells = cells or data.cells
         self.data, self.y, self.w = data, data.values, data.weights
         #: The loss, bound to the observations. Take its `subset` to use it on only some of them.
         self.loss = loss = loss.bound(data)
         self._losses = [loss.subset(slice(t, t + _BLOCK)) for t in range(0, len(data), _BLOCK)]
         #: The largest second derivative, before the observation weights: infinite for a kink.
         self.curvature = math.inf if self.exact else loss.curvature
+
+    @property
+    def unbounded(self) -> Fit:
+        """This fit without any bounds on the entries."""
+        return self
 
     def astype(self, dtype: DTypeLike) -> Fit:
         """The same f, whose `value`, `gradient` and `prox` work in another precision."""
@@ -107,8 +115,8 @@ class Fit:
 
         A cell stays where it is if no entry fits it perfectly.
         """
-        best, cell = self.best, self.data.cells.groups.cell
-        stays = np.isin(cell, cell[np.append(best.unattained, best.conflicts)])
+        best, cell = self.best, self.cells.groups.cell
+        stays = np.isin(cell, cell[self.imperfect])
         move = np.abs(best.nearest(x) - x) + error + self.loss.rounding(self.y)
         left = self._sum(lambda *part: _most(*part[:-1])[part[-1]], x, error, stays)
         return np.where(stays, 0.0, move), left * (1 + SUM_ERROR)
@@ -137,7 +145,12 @@ class Fit:
     @cached_property
     def best(self) -> BestFit:
         """The entries that make the loss least, which a repair moves towards."""
-        return best_fit(self.data, self.loss)
+        return best_fit(self.data, self.loss, self.cells)
+
+    @property
+    def imperfect(self) -> Indices:
+        """Observations of the cells where even the best entry has a loss."""
+        return np.append(self.best.unattained, self.best.conflicts)
 
     def require(self, budget: float) -> None:
         """Raise InfeasibleError if no entries meet the budget."""

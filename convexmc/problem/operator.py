@@ -45,17 +45,9 @@ class Cells:
         return x
 
     def rounding(self, left: Matrix, right: Matrix) -> Vector:
-        """A bound on the error of `apply`: k·ε·|u|·|v| for an inner product of k non-zero terms.
-
-        That holds however each column is scaled between the factors, so they are balanced first.
-        """
-        a, b = (np.abs(side).max(axis=0) for side in (left, right))
-        roots = np.sqrt(a) * np.sqrt(b)
-        u, u_unit = magnitudes(left / np.where(a > 0, a, 1) * roots)
-        v, v_unit = magnitudes(right / np.where(b > 0, b, 1) * roots)
-        terms = (min(right, left, key=len) != 0).sum(axis=1).max()
-        share = (terms + 2) * EPS * (u_unit * v_unit)
-        return (share * row_lengths(u)).take(self.rows) * row_lengths(v).take(self.cols)
+        """A bound on the error of `apply`."""
+        u, v = product_error(left, right)
+        return u.take(self.rows) * v.take(self.cols)
 
     def adjoint(self, z: Vector) -> sp.coo_array:
         """Z = A*(z) = Σ_t z_t·e_i e_jᵀ, with the terms of a repeated cell not yet summed."""
@@ -64,6 +56,20 @@ class Cells:
     def diagonal(self, h: Vector) -> sp.csr_array:
         """The diagonal of A*·diag(h)·A, in the shape of X: the total of h in each cell."""
         return self.adjoint(h).tocsr()
+
+    def loads(self, h: Vector) -> tuple[Vector, Vector]:
+        """The row and column totals of that diagonal."""
+        n, m = self.shape
+        return np.bincount(self.rows, h, n).astype(float), np.bincount(self.cols, h, m).astype(float)
+
+    def absolute_sums(self, sizes: Vector, a: Vector, b: Vector) -> tuple[Vector, Vector]:
+        """M·b and Mᵀ·a, for the M = |A|*(sizes) that bounds the adjoint of any z of those sizes."""
+        matrix = self.adjoint(sizes).tocsr()
+        return matrix @ b, a @ matrix
+
+    def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The factors of the matrix whose cells are seen, which is X itself."""
+        return left, right
 
     @property
     def ends(self) -> Indices:
@@ -84,6 +90,20 @@ class Cells:
     def groups(self) -> Groups:
         """The observations, grouped by cell."""
         return Groups(*np.unique(self.flat, return_index=True, return_inverse=True)[1:])
+
+
+def product_error(left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
+    """u and v, such that u_i·v_j bounds the rounding in entry (i, j) of left @ right.T.
+
+    An inner product of k non-zero terms is off by k·ε times the lengths of its vectors. That holds
+    however each column is scaled between the factors, so they are balanced first.
+    """
+    a, b = (np.abs(side).max(axis=0) for side in (left, right))
+    roots = np.sqrt(a) * np.sqrt(b)
+    u, u_unit = magnitudes(left / np.where(a > 0, a, 1) * roots)
+    v, v_unit = magnitudes(right / np.where(b > 0, b, 1) * roots)
+    terms = (min(right, left, key=len) != 0).sum(axis=1).max()
+    return (terms + 2) * EPS * (u_unit * v_unit) * row_lengths(u), row_lengths(v)
 
 
 def renumbered(index: Indices) -> tuple[Indices, Indices]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +23,9 @@ _DISTANCES = np.append(0, np.outer([-1, 1], np.geomspace(1e-3, 1e3, 13)))
 _TOL = 1e-9  # relative: far above the rounding of a sound formula, and far below a slip in one
 
 
-def check_sizes(fit: Fit, at_zero: float, p: Vector, q: Vector) -> None:
+def check_sizes(
+    fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[NDArray[np.bool_]]
+) -> None:
     """Refuse values, a loss(0) or norm weights that double precision cannot work with."""
     data, largest = fit.data, float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
@@ -38,14 +39,14 @@ def check_sizes(fit: Fit, at_zero: float, p: Vector, q: Vector) -> None:
             f"{_LARGEST_LOSS:g}, where double precision can hold it; rescale the observation "
             "weights or the values"
         )
-    for line, weights, totals in (("row", p, data.row_totals), ("column", q, data.col_totals)):
-        if (free := np.flatnonzero((weights == 0) & (totals > 0))).size:
+    for line, weights, counts in zip(("row", "column"), sides, in_use, strict=True):
+        if (free := np.flatnonzero((weights == 0) & counts)).size:
             raise ValueError(
-                f"{line} {free[0]} has observations but norm weight 0, so nothing would hold "
-                "it back; give it a positive weight, for example by smoothing with alpha < 1"
+                f"{line} {free[0]} has observations or bounds but norm weight 0, so nothing would "
+                "hold it back; give it a positive weight, for example by smoothing with alpha < 1"
             )
-        used = weights[totals > 0]
-        if not _SMALLEST <= used.min() <= used.max() <= _LARGEST:
+        used = weights[counts]
+        if used.size and not _SMALLEST <= used.min() <= used.max() <= _LARGEST:
             raise ValueError(
                 f"the norm's {line} weights run from {used.min():g} to {used.max():g}, outside "
                 f"{_SMALLEST:g} to {_LARGEST:g}, where double precision can hold the norm; "

@@ -6,7 +6,8 @@ and let c(z) = Σ_t (w_t ℓ)*(z_t). Fenchel's inequality and ⟨Z, X⟩ ≥ −
     loss(X) + d·‖X‖ ≥ −c(z).
 
 Each form's lower bound is that one inequality. Its upper bound is the objective of the candidate,
-once made feasible. Nothing here trusts a solver: a wrong candidate only gives a wide gap. Every
+once made feasible. With features, d bounds the dual norm of AᵀZB. A ridge adds its conjugate to c,
+and so does a bound, in the cells where it binds; free effects restrict z. Nothing here trusts a solver: a wrong candidate only gives a wide gap. Every
 step allows for rounding in the direction that widens the gap.
 """
 
@@ -16,10 +17,14 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.problem.forms import Lines, Problem
-from convexmc.problem.rounding import UNDERFLOW, magnitudes
+from convexmc.problem.forms import Measured, Problem
+from convexmc.problem.operator import Cells
+from convexmc.problem.rounding import UNDERFLOW
+from convexmc.proof.answer import clipped, measure
+from convexmc.proof.effects import Dual, conjugate_bound, feasible_dual
 from convexmc.proof.spectral import SpectralBound, spectral_bound
 
 _AIM = 0.9  # a proof that need only show `tol` aims at this share of it; the rest is for rounding
@@ -32,13 +37,16 @@ class Candidate:
 
     At an optimum z_t is the derivative of w_t·ℓ at X. `weights` are for a norm whose weights are
     not fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right
-    ones do so tightly.
+    ones do so tightly. `effects` are μ, a, b and β in one vector. `binding` is a sparse matrix like
+    Z, with the multipliers of the bounds in cells that were not observed.
     """
 
     left: Matrix
     right: Matrix
     dual: Vector
     weights: tuple[Vector, Vector] | None = None
+    effects: Vector | None = None
+    binding: sp.coo_array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +54,7 @@ class Certificate:
     """lower ≤ optimum ≤ upper, with the candidate that proves it.
 
     `dual_norm` is the d of the lower bound. `scale` is 0 unless the candidate proves that the
-    optimum of a ball is 0. It is then the problem's `gap_scale`, which the gap is relative to.
+    optimum is 0. It is then the problem's `gap_scale`, which the gap is relative to.
     """
 
     candidate: Candidate
@@ -88,21 +96,19 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
     A positive `tol` allows a quicker proof that is only tight enough to show a gap of `tol`.
     """
     _check_shapes(problem, candidate)
-    x, error, norm = measure(problem, candidate.left, candidate.right)
-    if not norm <= problem.largest_norm:
-        candidate = _shrunk(candidate, math.sqrt(problem.largest_norm) / math.sqrt(norm))
-        x, error, norm = *_entries(problem, candidate.left, candidate.right), problem.largest_norm
-    upper = min(math.inf, problem.upper_bound(x, error, norm))  # NaN is not less
-    scale = problem.gap_scale(problem.upper_after_move(x, error, norm, upper))
+    candidate, answer = _repaired(problem, candidate)
+    upper = min(math.inf, problem.upper_bound(answer))  # NaN is not less
+    scale = problem.gap_scale(problem.upper_after_move(answer, upper))
     target = upper - _AIM * tol * max(upper, scale)
-    if target <= 0 or not candidate.dual.any():
+    problem, claim = relaxed(problem, candidate)
+    if target <= 0 or not claim.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
-    z = problem.fit.feasible_dual(candidate.dual)
-    quick = target < upper and min(problem.data.shape) > _TIGHT_SIDE
+    z, doubt = dual = feasible_dual(problem, claim)
+    quick = target < upper and min(problem.shape) > _TIGHT_SIDE
     enough = max(0.0, problem.sufficient_dual_norm(z, target)) if quick else 0.0
-    d = dual_norm_bound(problem, replace(candidate, dual=z), enough)
-    lower = problem.lower_bound(problem.fit.conjugate_bound, z, d.value + UNDERFLOW)
+    d = dual_norm_bound(problem, candidate, enough, dual)
+    lower = problem.lower_bound(lambda z: conjugate_bound(problem, z, doubt), z, d.value + UNDERFLOW)
     lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
     return Certificate(candidate, lower, upper, d, scale)
 
@@ -115,42 +121,47 @@ def combine(old: Certificate, new: Certificate) -> Certificate:
 
 def joined(primal: Certificate, dual: Certificate) -> Certificate:
     """The factors and upper bound of one certificate, with the lower bound of another."""
-    candidate = replace(dual.candidate, left=primal.candidate.left, right=primal.candidate.right)
+    own = primal.candidate
+    candidate = replace(dual.candidate, left=own.left, right=own.right, effects=own.effects)
     return Certificate(candidate, dual.lower, primal.upper, dual.dual_norm, primal.scale)
 
 
-def measure(problem: Problem, left: Matrix, right: Matrix) -> tuple[Vector, Vector, float]:
-    """The entries of X = left @ right.T, a bound on their errors, and an upper bound on ‖X‖."""
-    x, error = _entries(problem, left, right)
-    compact, rows, cols = problem.compact
-    if compact is not problem and _holds_all(left, rows) and _holds_all(right, cols):
-        problem, left, right = compact, left[rows], right[cols]
-    (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
-    sums = (max(len(u), len(v)) + u.shape[1] + 8) * EPS  # down a column, and across the columns
-    return x, error, u_unit * v_unit * problem.norm.of_factors(u, v) * (1 + sums)
+def relaxed(problem: Problem, candidate: Candidate) -> tuple[Problem, Vector]:
+    """The problem with its bounds only where the candidate has multipliers, and those multipliers."""
+    binding = candidate.binding
+    if binding is None or not binding.nnz:
+        return problem, candidate.dual
+    unseen = Cells(binding.row, binding.col, problem.shape)
+    return problem.relaxed(unseen), np.append(candidate.dual, binding.data)
 
 
-def dual_norm_bound(problem: Problem, candidate: Candidate, enough: float = 0.0) -> SpectralBound:
+def dual_norm_bound(
+    problem: Problem, candidate: Candidate, enough: float = 0.0, dual: Dual | None = None
+) -> SpectralBound:
     """A number d that is at least the dual norm of Z: the spectral norm of p^−½ Z q^−½.
 
-    The norm is at least the weighted trace norm for any p and q in its sets, so any will do.
+    The norm is at least the weighted trace norm for any p and q in its sets, so any will do. `dual`
+    takes the place of the candidate's own.
     """
     compact, rows, cols = problem.compact
     (row_set, col_set), given = compact.weight_set, candidate.weights
     p, q = (given[0][rows], given[1][cols]) if given else (row_set.centre, col_set.centre)
     a, b = np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
-    subspace = candidate.left[rows], candidate.right[cols]
-    return spectral_bound(compact.operator, candidate.dual, (a, b), subspace, enough)
+    subspace, (z, doubt) = (candidate.left[rows], candidate.right[cols]), dual or Dual(candidate.dual)
+    return spectral_bound(compact.operator, z, (a, b), subspace, enough, doubt)
 
 
-def _entries(problem: Problem, left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
-    compact, rows, cols = problem.compact
-    left, right = left[rows], right[cols]
-    return compact.operator.apply(left, right), compact.operator.rounding(left, right)
-
-
-def _holds_all(factor: Matrix, lines: Lines) -> bool:
-    return np.count_nonzero(factor[lines]) == np.count_nonzero(factor)
+def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured]:
+    """The candidate, scaled into any ball; and what it comes to once it is within any bounds."""
+    answer = measure(problem, candidate.left, candidate.right, candidate.effects)
+    if not answer.norm <= (radius := problem.largest_norm):
+        candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))
+        answer = measure(problem, candidate.left, candidate.right, candidate.effects)
+        answer = answer._replace(norm=radius)
+    if problem.bounds:
+        predicted = problem.predicted(candidate.left, candidate.right, candidate.effects)
+        answer = clipped(problem, answer, predicted)
+    return candidate, answer
 
 
 def _shrunk(candidate: Candidate, root: float) -> Candidate:
@@ -162,7 +173,7 @@ def _shrunk(candidate: Candidate, root: float) -> Candidate:
 
 
 def _check_shapes(problem: Problem, candidate: Candidate) -> None:
-    (n, m), rank = problem.data.shape, np.atleast_1d(candidate.left).shape[-1]
+    (n, m), rank = problem.shape, np.atleast_1d(candidate.left).shape[-1]
     parts = [
         ("left", candidate.left, (n, rank)),
         ("right", candidate.right, (m, rank)),
@@ -173,6 +184,12 @@ def _check_shapes(problem: Problem, candidate: Candidate) -> None:
             ("weights[0]", candidate.weights[0], (n,)),
             ("weights[1]", candidate.weights[1], (m,)),
         ]
+    if candidate.effects is not None:
+        parts.append(("effects", candidate.effects, problem.design.ridge.shape))
+    if (binding := candidate.binding) is not None:
+        if not (problem.bounds and isinstance(binding, sp.coo_array) and binding.shape == (n, m)):
+            raise ValueError("the candidate's binding must be a coo_array like X, for its bounds")
+        parts.append(("binding", binding.data, (binding.nnz,)))
     for name, array, shape in parts:
         if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != np.float64:
             raise ValueError(

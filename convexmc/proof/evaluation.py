@@ -12,10 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import SUM_ERROR, Bounds
-from convexmc.proof.certificate import Certificate, gap, measure
+from convexmc.proof.answer import measure
+from convexmc.proof.certificate import Certificate, gap
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,39 @@ class Evaluation:
 
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
 def evaluate(
-    problem: Problem, left: Matrix, right: Matrix, accuracy: float, deadline: float = math.inf
+    problem: Problem,
+    left: Matrix,
+    right: Matrix,
+    accuracy: float,
+    deadline: float = math.inf,
+    effects: Vector | None = None,
 ) -> Evaluation:
-    """Bound what X = left @ right.T achieves.
+    """Bound what X = left @ right.T achieves, with these effects.
 
     `accuracy` is the relative width to aim for, until `time.perf_counter` reaches `deadline`.
     """
-    x, error, as_given = measure(problem, left, right)
+    answer = measure(problem, left, right, effects)
     norm = Bounds(0.0, 0.0)
     if left.any() and right.any():
         lower, upper = problem.norm.enclose(left, right, accuracy, deadline)
-        norm = Bounds(lower, min(upper, as_given))
-    least, most = problem.fit.least_loss(x, error), problem.fit.most_loss(x, error)
-    loss = Bounds(max(0.0, least), min(math.inf, most))
-    violation = problem.violation(x, error, loss, norm)
+        norm = Bounds(lower, min(upper, answer.norm))
+    ridge = 0.0 if effects is None else problem.design.penalty(effects).lower
+    least = problem.fit.least_loss(answer.x, answer.error) + ridge
+    loss = Bounds(max(0.0, least), min(math.inf, problem.most_loss(answer)))
+    violation = problem.violation(answer, loss, norm)
+    if problem.bounds:
+        beyond = _beyond(problem, problem.predicted(left, right, effects))
+        violation = Bounds(*map(max, violation, beyond))
     return Evaluation(norm, loss, problem.objective(loss, norm), violation)
+
+
+def _beyond(problem: Problem, predicted: tuple[Matrix, Matrix]) -> Bounds:
+    """The furthest that a cell is outside its bounds, over the typical distance from the offset."""
+    fit, counted = problem.fit, problem.data.weights > 0
+    spread = np.abs(fit.targets - fit.offsets)[counted].mean() or 1.0
+    both = (problem.bounds.overshoots(*predicted, rounding=sign) for sign in (-1, 1))
+    least, most = (np.hstack([side.data for side in sides]).max(initial=0) for sides in both)
+    return Bounds(max(0.0, least / spread), min(math.inf, most / spread)).widened(SUM_ERROR)
 
 
 def excess(problem: Problem, objective: Bounds, optimum: Certificate) -> Bounds:

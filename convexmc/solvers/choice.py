@@ -40,7 +40,7 @@ def choose(problem: Problem, name: str, max_rank: int | None) -> str:
 
 
 def stages(
-    name: str, auto: bool, problem: Problem
+    name: str, auto: bool, problem: Callable[[], Problem]
 ) -> Iterator[tuple[str, Callable[[float], bool]]]:
     """The solvers to run, each only if the one before it falls short, and from that one's best.
 
@@ -49,7 +49,11 @@ def stages(
     rounding stops that early, as on data with a vast offset, the first solver finishes its work.
     """
     if auto:
-        newton_work = cache(lambda: chain(problem).work)
+        work_of = cache(lambda standard: chain(standard).work)
+
+        def newton_work() -> float:
+            return work_of(problem())
+
         most = interior.MAX_WORK
         yield (
             name,

@@ -17,11 +17,13 @@ from convexmc.linalg.lowrank import trim
 from convexmc.problem.forms import Form, Problem
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
 from convexmc.solvers.choice import SOLVERS, choose, stages
+from convexmc.solvers.effects import at_no_cost
 from convexmc.solvers.estimate import rounding_floor
 from convexmc.solvers.protocol import Iterate, Settings
 from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
 from convexmc.solvers.standard import Standard, expanded
 from convexmc.solvers.start import starting_candidate
+from convexmc.solvers.working_set import WorkingSet
 
 #: Below this, the allowance for rounding alone is wider than the gap asked for.
 MIN_TOL = 1e-13
@@ -67,14 +69,16 @@ def solve(
     credited = choose(problem, solver, max_rank)
     first = starting_candidate(problem, start, max_rank)
     compact = problem.compact[0]
-    standard = Standard(compact)
+    standard = WorkingSet(compact, first) if problem.bounds else Standard(compact, first.effects)
 
-    run = _Run(compact, standard, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
-    for name, may_go_on in stages(credited, solver == "auto" and not max_rank, standard.problem):
+    run = _Run(compact, standard.lift, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
+    run.consider(replace(run.best.candidate, effects=first.effects))
+    auto = solver == "auto" and not max_rank
+    for name, may_go_on in stages(credited, auto, lambda: standard.problem):
         before = run.best.gap
         # A trial point that overflows is rejected by the solver, or else by the certificate.
         with np.errstate(all="ignore"):
-            iterates = SOLVERS[name].iterate(standard.problem, standard.lower(first), settings)
+            iterates = standard.iterates(SOLVERS[name], first, settings)
             status = run.follow(iterates, may_go_on)
         credited = name if run.best.gap < before else credited
         best = replace(run.best, candidate=expanded(problem, run.best.candidate))
@@ -132,15 +136,15 @@ class _Run:
     def __init__(
         self,
         problem: Problem,
-        standard: Standard,
+        lift: Callable[[Candidate], Candidate],
         settings: Settings,
         began: float,
         max_iter: int,
         progress: Callable[[Step], object] | None,
     ) -> None:
-        self._problem, self._standard, self._settings = problem, standard, settings
+        self._problem, self._lift, self._settings = problem, lift, settings
         self._began, self._max_iter, self._progress = began, max_iter, progress
-        n, m = problem.data.shape
+        n, m = problem.shape
         zero = Candidate(np.zeros((n, 0)), np.zeros((m, 0)), np.zeros(len(problem.data)))
         self.best: Certificate = certify(problem, zero)
         #: The latest solver's own best. Its factors and its dual suit each other, as a start needs.
@@ -149,6 +153,12 @@ class _Run:
         #: The part of the narrowest gap proven for one iterate that only allows for rounding.
         self.floor, self._narrowest = 0.0, math.inf
 
+    def consider(self, candidate: Candidate) -> None:
+        """Keep the effects, and any X beside them, if they prove an optimum of 0."""
+        for simple in (candidate, *at_no_cost(self._problem, candidate)) * bool(self._problem.effects):
+            proof = certify(self._problem, replace(simple, dual=0 * simple.dual, binding=None))
+            self.best = combine(self.best, proof)
+
     def follow(self, iterates: Iterator[Iterate], may_go_on: Callable[[float], bool]) -> Status:
         """Take iterates until there is a reason to stop, and return it."""
         tol, self.own = self._settings.tol, self._zero
@@ -156,6 +166,7 @@ class _Run:
             self._record(math.nan, 0)
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
+        least = tol / 16 if self._problem.plain else tol / 2  # a margin may hold the gap above tol/4
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
         for latest in iterates:
             candidate, estimate, work = latest
@@ -164,7 +175,7 @@ class _Run:
             if limit or hopeful or progress.paused or progress.stalled:
                 self._prove(unproven)
                 if hopeful and estimate > 0:  # if we go on, ask more of the next one
-                    worth_proving = max(min(estimate / 2, max(tol, self.floor)), tol / 16)
+                    worth_proving = max(min(estimate / 2, max(tol, self.floor)), least)
             self._record(estimate, candidate.left.shape[1])
             at_floor = self.floor > max(tol, self.best.gap / 2)
             if self.best.gap <= tol or limit or progress.stalled or at_floor or not may_go_on(work):
@@ -189,9 +200,11 @@ class _Run:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
         problem, tol = self._problem, self._settings.tol
         while unproven and self.best.gap > tol:
-            candidate = self._standard.lift(unproven.pop().candidate)
+            candidate = self._lift(unproven.pop().candidate)
             proof = certify(problem, candidate, tol)
             self.best, self.own = combine(self.best, proof), combine(self.own, proof)
+            if self.best.gap > tol and not self.best.lower:
+                self.consider(candidate)
             if self.best.gap > tol and proof.gap <= self._narrowest:
                 self.floor, self._narrowest = rounding_floor(problem, candidate, proof), proof.gap
         unproven.clear()
@@ -209,7 +222,8 @@ class _Run:
             factors = trim(left, right, cut)
             if factors[0].shape == left.shape:
                 return
-            primal = certify(self._problem, Candidate(*factors, np.zeros(len(self._problem.data))))
+            zero, effects = np.zeros(len(self._problem.data)), self.best.candidate.effects
+            primal = certify(self._problem, Candidate(*factors, zero, effects=effects))
             proof = joined(primal, self.best)
             if proof.gap <= self._settings.tol:
                 self.best = proof

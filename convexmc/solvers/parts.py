@@ -22,7 +22,7 @@ def separated(problem: Problem, iterate: Iterate) -> Iterate:
     """
     from scipy.sparse.csgraph import connected_components  # slow to import
 
-    count, part = connected_components(problem.operator.graph(), directed=False)
+    count, part = connected_components(problem.data.cells.graph(), directed=False)
     if count == 1:
         return iterate
     old, pieces = iterate.candidate, []

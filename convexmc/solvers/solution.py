@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,8 @@ from numpy.typing import ArrayLike
 from convexmc.linalg.arrays import Indices, Matrix, Vector, index_vector, require_room
 from convexmc.linalg.display import html_table
 from convexmc.linalg.errors import OptionError
+from convexmc.linalg.operand import checked_matrix
+from convexmc.problem.design import FittedEffects
 from convexmc.problem.forms import Problem
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Certificate
@@ -63,13 +67,18 @@ class Solution:
 
     @property
     def left(self) -> Matrix:
-        """The n × rank factor. With `right`, it attains the norm of X."""
+        """The left factor, with `rank` columns. With `right`, it attains the norm of X."""
         return self.certificate.candidate.left
 
     @property
     def right(self) -> Matrix:
-        """The m × rank factor."""
+        """The right factor."""
         return self.certificate.candidate.right
+
+    @property
+    def effects(self) -> FittedEffects:
+        """`mean`, `rows`, `cols` and the covariates' `coefficients`: 0 where there are none."""
+        return self.problem.named(self.certificate.candidate.effects)
 
     @property
     def dual(self) -> Vector:
@@ -93,7 +102,7 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """(objective − lower_bound)/objective; over the spread, if a ball's optimum is 0."""
+        """(objective − lower_bound)/objective; over the spread, if the optimum is 0."""
         return self.certificate.gap
 
     @property
@@ -117,12 +126,17 @@ class Solution:
         return self.problem.data.empty_cols
 
     def to_dense(self) -> Matrix:
-        """X as an n × m array."""
+        """The prediction for every cell, without covariates. In a plain problem that is X."""
         require_room(*self.problem.data.shape, "use predict(rows, cols), or the factors")
-        return self.left @ self.right.T
+        left, right = self._predicted
+        matrix, bounds = left @ right.T, self.problem.bounds
+        return matrix.clip(*bounds, out=matrix) if bounds else matrix
 
-    def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
-        """The entries X[rows, cols]. The indices broadcast against each other, as in NumPy."""
+    def predict(self, rows: ArrayLike, cols: ArrayLike, covariates: Any = None) -> Any:
+        """The entries [rows, cols] of `to_dense`. The indices broadcast, as in NumPy.
+
+        `covariates`, with one row for each of those cells, add their part.
+        """
         n, m = self.problem.data.shape
         try:
             i, j = np.broadcast_arrays(rows, cols)
@@ -132,7 +146,18 @@ class Solution:
                 f"but have shapes {np.shape(rows)} and {np.shape(cols)}"
             ) from None
         flat = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
-        return Cells(*flat, (n, m)).apply(self.left, self.right).reshape(i.shape)[()]
+        cells, bounds = Cells(*flat, (n, m)), self.problem.bounds
+        x = cells.apply(*self._predicted)
+        if covariates is not None:
+            given, beta = checked_matrix(covariates, "covariates"), self.effects.coefficients
+            if given.shape != (wanted := (len(x), len(beta))):
+                raise ValueError(f"covariates must have shape {wanted}, got {given.shape}")
+            x += given @ beta
+        return (x.clip(*bounds.at(cells)) if bounds else x).reshape(i.shape)[()]
+
+    @cached_property
+    def _predicted(self) -> tuple[Matrix, Matrix]:
+        return self.problem.predicted(self.left, self.right, self.certificate.candidate.effects)
 
     def __repr__(self) -> str:
         return (
@@ -162,6 +187,7 @@ _ADVICE = {
     "values that have a large offset, ask for an exact fit in place of a tiny lam or budget",
     Status.STALLED: "try another solver",
 }
+_INFEASIBLE = "it found no answer within the {}, which may be too small for this model, so raise it"
 
 
 class NotCertifiedError(RuntimeError):
@@ -177,6 +203,8 @@ class NotCertifiedError(RuntimeError):
         found = self.solution
         cause = "the {} solver stopped ({}) with a proven gap of {:.1e}, above {tol:{:g}}; "
         facts = found.solver, found.status, found.gap, found.tol, found.floor
+        if found.objective == math.inf and found.problem.bounded and not found.problem.plain:
+            return OptionError(cause + _INFEASIBLE, *facts[:-1], found.problem.parameter_name)
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ from convexmc.linalg.operand import as_factors
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.proof.certificate import Candidate
+from convexmc.solvers.effects import least_squares
 from convexmc.solvers.solution import Solution
 
 _NEGLIGIBLE = 1e-12  # a singular value below this share of the largest is rounding
@@ -25,32 +26,38 @@ def starting_candidate(problem: Problem, start: Any, max_rank: int | None) -> Ca
     It is balanced, and has a guess at its dual. A start that is hopelessly large gives way to zero.
     """
     (compact, rows, cols), dual, weights = problem.compact, None, None
-    zero: list[Matrix] = [np.zeros((size, 0)) for size in compact.data.shape]
-    left, right = zero
+    zero: list[Matrix] = [np.zeros((size, 0)) for size in compact.shape]
+    (left, right), theta, binding = zero, None, None
     if start is not None:
         given = (start.left, start.right) if isinstance(start, Solution) else start
-        fits = isinstance(start, Solution) and start.problem.data.shape == problem.data.shape
-        left, right = given if fits else as_factors("start", given, problem.data.shape)
+        fits = isinstance(start, Solution) and start.problem.shape == problem.shape
+        left, right = given if fits else as_factors("start", given, problem.shape)
         left, right = left[rows], right[cols]
     if _is_hopeless(compact, left, right):
         left, right = zero
     elif isinstance(start, Solution):
         dual, weights = _dual_for(problem, start), _weights_for(problem, start)
+        same = start.problem.design.sizes == problem.design.sizes
+        theta = start.certificate.candidate.effects if same else None
+        binding = start.certificate.candidate.binding if problem.bounds else None
     if left.size and weights is None:
-        norm = WeightedTraceNorm(*compact.norm.weights(compact.data.shape))
+        norm = WeightedTraceNorm(*compact.norm.weights(compact.shape))
         left, right = norm.balance(left, right)
     sizes = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
     keep = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
+    if problem.effects and theta is None:
+        theta = least_squares(compact, compact.operator.apply(left, right))
     if dual is None:
-        dual = compact.fit.gradient(compact.operator.apply(left, right))
-    return Candidate(left, right, dual, weights)
+        dual, binding = compact.fit.gradient(compact.entries(left, right, theta)), None
+    return Candidate(left, right, dual, weights, theta, binding)
 
 
 def _is_hopeless(problem: Problem, left: Matrix, right: Matrix) -> bool:
     """Whether the factors are far too large for the values, the loss or the ball."""
     with np.errstate(all="ignore"):
-        largest = (np.abs(left).max(axis=0) * np.abs(right).max(axis=0)).max(initial=0)
+        u, v = problem.operator.lifted(left, right)
+        largest = (np.abs(u).max(axis=0) * np.abs(v).max(axis=0)).max(initial=0)
         if largest > _HOPELESS * np.abs(problem.fit.targets).max():
             return True
         loss = problem.total_loss(problem.operator.apply(left, right))
@@ -73,5 +80,7 @@ def _weights_for(problem: Problem, start: Solution) -> tuple[Vector, Vector] | N
     (compact, rows, cols), weights = problem.compact, start.certificate.candidate.weights
     if weights is None or problem.norm.fixed:
         return None
-    p, q, data = weights[0][rows], weights[1][cols], compact.data
-    return (p, q) if p[data.row_totals > 0].all() and q[data.col_totals > 0].all() else None
+    p, q, loads = weights[0][rows], weights[1][cols], compact.operator.loads(compact.data.weights)
+    if problem.bounds:  # which may come to bind in any row
+        p, q = (own + np.where(own > 0, 0, own.mean()) for own in (p, q))
+    return (p, q) if p[loads[0] > 0].all() and q[loads[1] > 0].all() else None

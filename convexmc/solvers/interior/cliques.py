@@ -8,16 +8,18 @@ others have one.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from convexmc.linalg.arrays import Indices
 from convexmc.problem.forms import Problem
+from convexmc.solvers.interior.multipliers import Multipliers
 
 # The costs of a step, in multiplications of the first-order solvers: of the calls for one clique,
 # of a pair of its unknowns, of a triple, and of a triple of its nodes.
 _CALLS, _PAIR, _TRIPLE, _NODE_TRIPLE = 5e6, 15.0, 0.02, 5.0
+_PRODUCT = 0.3  # and of a pair of unknowns with one feature
 
 
 class Chain(NamedTuple):
@@ -35,7 +37,14 @@ def chain(problem: Problem) -> Chain:
     """The level sets of the Cuthill–McKee order, or one clique if that is cheaper."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
 
-    graph, ends = problem.operator.graph(), problem.operator.ends
+    if not problem.plain:  # effects, and features, join every part of the data to the others
+        nodes, own = sum(problem.shape), Multipliers(problem)
+        unknowns = len(own) + len(own.columns) + nodes * (not problem.norm.fixed)
+        work = _work(unknowns, nodes) + unknowns**2 * nodes * _PRODUCT * bool(problem.features)
+        order, cuts = np.arange(nodes), np.array([0, 0, nodes])
+        return Chain(order, cuts, 0 * own.entry, work, max(unknowns, nodes))
+
+    graph, ends = problem.data.cells.graph(), problem.data.cells.ends
     size, order = graph.shape[0], reverse_cuthill_mckee(graph, symmetric_mode=True)[::-1]
     first, last = np.sort(np.argsort(order)[ends], axis=0)
     reach = np.arange(1, size + 1)
@@ -51,7 +60,12 @@ def chain(problem: Problem) -> Chain:
         unknowns = np.bincount(owner, minlength=len(cuts) - 2) + shared[:-1] + shared[1:]
         unknowns += size * (not problem.norm.fixed)
         nodes = widths[:-1] + widths[1:]
-        work = _CALLS + unknowns**2 * (_PAIR + _TRIPLE * unknowns) + _NODE_TRIPLE * nodes**3
-        return Chain(order, cuts, owner, float(work.sum()), int(max(*unknowns, *nodes)))
+        return Chain(order, cuts, owner, _work(unknowns, nodes), int(max(*unknowns, *nodes)))
 
     return min(costed(np.array([0, 0, size])), costed(np.array(levels)), key=lambda one: one.work)
+
+
+def _work(unknowns: Any, nodes: Any) -> float:
+    """The cost of a step, for cliques of these sizes."""
+    pairs = np.square(unknowns, dtype=float) * (_PAIR + _TRIPLE * unknowns)
+    return float(np.sum(_CALLS + pairs + _NODE_TRIPLE * np.power(nodes, 3.0)))

@@ -3,20 +3,22 @@
     minimise ν·c(z/ν) + ν·budget + λ·radius   subject to   S = ½·[[diag μ, Z], [Zᵀ, diag μ]] ⪰ 0,
 
 with z/ν among the loss's slopes, μ/λ in the norm's weight sets, and ν and λ in their intervals.
+Bounds and effects add to z's unknowns and to their constraints: see `multipliers`.
 The multiplier of S is the block P = [[A, X], [Xᵀ, B]] of the semidefinite program.
 """
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.problem.features import FeatureCells
 from convexmc.problem.forms import Problem
 from convexmc.solvers.interior.cliques import Chain
+from convexmc.solvers.interior.multipliers import Multipliers
 
 _DIFFERENCE = 2.0**-8  # the step of a difference quotient, over the distance to the slopes' end
 _BLOCK = 64  # rows of the Newton matrix that are gathered at a time, so that they stay in cache
@@ -26,14 +28,15 @@ class Clique(NamedTuple):
     """One term S_k of S, which is linear in y[unknowns].
 
     The first of those unknowns, times their `signs`, are twice its entries (i, j). The rest, times
-    `weights`, add to twice its diagonal. The first `private` are in no later clique.
+    `weights`, add to twice its diagonal. The first `private` are in no later clique. With features,
+    i and j are matrices, and each of those unknowns multiplies the outer product of two rows.
     """
 
     nodes: Indices
     unknowns: Indices
     private: int
-    i: Indices
-    j: Indices
+    i: Any
+    j: Any
     signs: Vector
     weights: Matrix
 
@@ -41,37 +44,50 @@ class Clique(NamedTuple):
         """S_k."""
         entries, rest = np.split(y[self.unknowns], [len(self.i)])
         half = np.diag(self.weights @ rest / 4)
-        np.add.at(half, (self.i, self.j), self.signs * entries / 2)
+        if self.i.ndim == 1:
+            np.add.at(half, (self.i, self.j), self.signs * entries / 2)
+        else:
+            half += self.i.T * (self.signs * entries / 2) @ self.j
         return half + half.T
 
     def adjoint(self, block: Matrix) -> Vector:
         """The gradient of ⟨block, S_k⟩ in its unknowns."""
-        return np.append(self.signs * block[self.i, self.j], block.diagonal() @ self.weights / 2)
+        i, j = self.i, self.j
+        entries = block[i, j] if i.ndim == 1 else np.vecdot(i @ block, j)
+        return np.append(self.signs * entries, block.diagonal() @ self.weights / 2)
 
     def newton_matrix(self, w: Matrix) -> Matrix:
         """The lower triangle of the matrix of dy ↦ adjoint(W·slack(dy)·W)."""
         count, matrix = len(self.i), np.zeros((len(self.unknowns),) * 2)
         for start in range(0, count, _BLOCK):
             own, upto = (slice(k, min(start + _BLOCK, count)) for k in (start, 0))
-            a, b = w[self.i[own]] * (self.signs[own, None] / 2), w[self.j[own]]
+            a, b = _at(w, self.i[own]).T * (self.signs[own, None] / 2), _at(w, self.j[own]).T
+            a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
             i, j = self.i[upto], self.j[upto]
-            products = a.take(i, 1) * b.take(j, 1) + a.take(j, 1) * b.take(i, 1)
+            products = _at(a, i) * _at(b, j) + _at(a, j) * _at(b, i)
             np.multiply(products, self.signs[upto], out=matrix[own, upto])
             matrix[count:, own] = (a * b @ self.weights).T
         matrix[count:, count:] = self.weights.T @ (w * w) @ self.weights / 4
         return matrix
 
 
+def _at(matrix: Matrix, ends: Any) -> Matrix:
+    """The columns of the matrix at these nodes, or its products with these rows of features."""
+    return matrix.take(ends, 1) if ends.ndim == 1 else matrix @ ends.T
+
+
 class Dual:
     """The problem in y = (z, the entries that neighbouring cliques trade, θ).
 
     θ is the part of μ above λ·low, where the weights are not fixed, and then ν and λ. The linear
-    constraints are `inequalities` @ y ≥ 0, and that `equalities` @ θ stays as it starts.
+    constraints are `inequalities` @ y ≥ 0, `balance` @ y = 0, and that `equalities` @ θ stays as it
+    starts.
     """
 
     def __init__(self, problem: Problem, chain: Chain) -> None:
-        self.problem, self.count, sides = problem, len(problem.data), problem.weight_set
-        self._ends, n = problem.operator.ends, problem.data.shape[0]
+        self.problem, self.multipliers, sides = problem, Multipliers(problem), problem.weight_set
+        self.count, n = len(self.multipliers), problem.shape[0]
+        self._ends = problem.data.cells.ends[:, self.multipliers.entry]
         self._low, high, self.centre = (
             np.concatenate([getattr(side, name) for side in sides])
             for name in ("low", "high", "centre")
@@ -83,8 +99,9 @@ class Dual:
         self.size = int(self.cliques[-1].unknowns[-1]) + 1
         self.theta = slice(self.size - len(free) - 2, None)
 
-        far = np.full(self.count, math.inf)
-        self._slopes = problem.fit.feasible_dual(-far), problem.fit.feasible_dual(far)
+        self.balance = self.multipliers.balance.copy()
+        self.balance.resize(self.balance.shape[0], self.size)
+        self._slopes = self.multipliers.low, self.multipliers.high
         below, above = (self._less_nu(end)[np.isfinite(end)] for end in self._slopes)
         positive = sp.eye_array(self.size, format="csr")[self.theta]
         capped = np.append(sides[0].capped, n + sides[1].capped)  # μ ≤ λ·high
@@ -107,16 +124,20 @@ class Dual:
         """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
         problem, fit, y = self.problem, self.problem.fit, np.zeros(self.size)
         size = (
-            min(problem.norm_of_move(np.abs(problem.fit.targets)).upper, problem.largest_norm)
+            min(problem.size_of_move(np.abs(fit.targets)).upper, problem.largest_norm)
             or 1.0
         )
-        price = problem.loss_at_zero / size
+        price = (problem.loss_at_zero or 1.0) / size
         lam = problem.norm_term.low or price
         nu = problem.loss_term.low or lam / price
         # Entries below √(μ_i μ_j/(count_i·count_j))/2 leave every S_k positive definite.
-        room = np.sqrt(lam * self.centre / np.bincount(self._ends.ravel()))[self._ends].prod(axis=0)
-        y[: self.count] = nu * sum(fit.feasible_dual(end / nu) for end in (room, -room)) / 4
         y[self.theta] = np.append(lam * (self.centre - self._low)[self._free], [nu, lam])
+        room = np.full(self.count, lam * self.centre.mean())
+        if not problem.features:
+            room = np.sqrt(lam * self.centre / np.bincount(self._ends.ravel()))[self._ends].prod(0)
+        y[: self.count] = nu * sum(np.clip(end / nu, *self._slopes) for end in (room, -room)) / 4
+        while problem.features and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
+            y[: self.count] /= 4
         return y, lam * size
 
     def derivatives(self, y: Vector) -> tuple[Vector, sp.csr_array]:
@@ -126,9 +147,9 @@ class Dual:
         it. They are exact where c is quadratic. Near the end of the slopes they are noisy, but the
         barrier's are larger there by as much.
         """
-        problem, nu, c = self.problem, y[-2], self.problem.fit.conjugates
+        problem, nu, c = self.problem, y[-2], self.multipliers.conjugates
         z, (low, high) = y[: self.count] / nu, self._slopes
-        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), problem.data.weights + abs(z))
+        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), self.multipliers.sizes + abs(z))
         before, at, after = c(z - h), c(z), c(z + h)
         h = np.maximum(((z + h) - (z - h)) / 2, 1e-150)
         x, curvature = (after - before) / (2 * h), np.maximum(after - 2 * at + before, 0) / h / h
@@ -146,12 +167,20 @@ class Dual:
 
     def _split(self, chain: Chain) -> list[Clique]:
         """The cliques. Neighbours take half of μ each where they overlap, and trade any entries."""
+        signs, theta = self.multipliers.signs, np.arange(self.weights.shape[1])
+        if len(chain.cuts) == 3:
+            (i, j), nodes = self._ends, np.arange(len(self.weights))
+            if isinstance(operator := self.problem.operator, FeatureCells):
+                both = sp.block_diag([operator.a, operator.b], "csr")
+                i, j = (sp.csr_array(both)[ends].toarray() for ends in self._ends)
+            unknowns = np.arange(self.count + len(theta))
+            return [Clique(nodes, unknowns, len(unknowns), i, j, signs, self.weights)]
         cuts, places = chain.cuts, np.argsort(chain.order)[self._ends]
         widths = [0, *np.diff(cuts)[1:-1], 0]
         pairs = [np.array(np.triu_indices(width)) for width in widths]
         starts = self.count + np.cumsum([0, *(pair.shape[1] for pair in pairs)])
         traded = [np.arange(*starts[k : k + 2]) for k in range(len(pairs))]
-        theta, cliques = starts[-1] + np.arange(self.weights.shape[1]), []
+        theta, cliques = starts[-1] + theta, []
         for k in range(len(cuts) - 2):
             nodes, own = chain.order[cuts[k] : cuts[k + 2]], np.flatnonzero(chain.owner == k)
             later = len(nodes) - widths[k + 1]

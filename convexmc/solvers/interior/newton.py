@@ -15,7 +15,7 @@ _SHIFT = 16 * EPS  # added to the diagonal, relatively: a degenerate problem's m
 
 
 class NewtonSystem:
-    """M·dy + Eᵀη = b and E·dy = 0, with E the dual's equalities.
+    """M·dy + Eᵀη = b and E·dy = (r, 0), with E the dual's balance and then its equalities.
 
     M is the sum of `hessian`, which couples each unknown only to ν or λ, and of each clique's
     Newton matrix for its scaling W. Each clique eliminates its private unknowns by Cholesky, and
@@ -44,14 +44,15 @@ class NewtonSystem:
                 if len(rest):
                     last = last - dsyrk(1.0, coupling, trans=1, lower=1)
             self._fronts.append((own, rest, root, coupling))
-        self._e = np.pad(e, ((0, 0), (dual.theta.start, 0)))
+        self._e = np.vstack([dual.balance.toarray(), np.pad(e, ((0, 0), (dual.theta.start, 0)))])
         self._pulled = self._divide(self._e.T.copy())
+        self._schur = self._e @ self._pulled
 
-    def solve(self, b: Vector) -> tuple[Vector, Vector]:
-        """dy, and Eᵀη."""
+    def solve(self, b: Vector, r: Vector) -> tuple[Vector, Vector, Vector]:
+        """dy, Eᵀη, and the part of η for the balance."""
         dy = self._divide(b.copy())
-        eta = np.linalg.solve(self._e @ self._pulled, self._e @ dy)
-        return dy - self._pulled @ eta, eta @ self._e
+        eta = np.linalg.solve(self._schur, self._e @ dy - np.pad(r, (0, len(self._e) - len(r))))
+        return dy - self._pulled @ eta, eta @ self._e, eta[: len(r)]
 
     def _divide(self, b: Matrix) -> Matrix:
         """M⁻¹b, in place."""

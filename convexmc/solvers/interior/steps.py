@@ -29,7 +29,7 @@ def follow(problem: Problem, tol: float) -> Iterator[Iterate]:
     dual = Dual(problem, chain(problem))
     y, barrier = dual.start()
     blocks = [barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques]
-    point = _Point(y, blocks, barrier / (dual.inequalities @ y))
+    point = _Point(y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0]))
     try:
         for _ in range(_MAX_STEPS):
             point = _step(dual, point)
@@ -39,11 +39,12 @@ def follow(problem: Problem, tol: float) -> Iterator[Iterate]:
 
 
 class _Point(NamedTuple):
-    """y, the multiplier P_k of each S_k ⪰ 0, and the multipliers ξ of the inequalities."""
+    """y, and the multipliers: P_k of each S_k ⪰ 0, ξ of the inequalities, and the effects."""
 
     y: Vector
     blocks: list[Matrix]
     xi: Vector
+    effects: Vector
 
 
 class _Scaling:
@@ -60,7 +61,7 @@ class _Scaling:
 
 
 def _step(dual: Dual, point: _Point) -> _Point:
-    (y, blocks, xi), g = point, dual.inequalities
+    (y, blocks, xi, effects), g = point, dual.inequalities
     scalings = [_Scaling(*pair, y) for pair in zip(dual.cliques, blocks, strict=True)]
     slack, (gradient, hessian) = g @ y, dual.derivatives(y)
     hessian = (hessian + g.T @ (g * (xi / slack)[:, None])).tocsr()
@@ -69,19 +70,20 @@ def _step(dual: Dual, point: _Point) -> _Point:
     def direction(aims: list[Matrix], aim: Vector) -> tuple[_Point, list[Matrix], float]:
         """The scaled direction towards P + S = aims and ξ·slack = aim; its dS; its length."""
         b, dy, ds = g.T @ (aim / slack) - gradient, np.zeros_like(y), [0 * one for one in aims]
+        change = -effects
         for _ in range(2):  # the second round is iterative refinement
             residual = b - hessian @ dy
             for s, own, done in zip(scalings, aims, ds, strict=True):
                 residual[s.clique.unknowns] += s.clique.adjoint(s.r @ (own - done) @ s.r.T)
-            more, held = system.solve(residual)
+            more, held, eta = system.solve(residual, -dual.balance @ (y + dy))
             for s, done in zip(scalings, ds, strict=True):
                 done += s.r.T @ s.clique.slack(more) @ s.r
-            dy, b = dy + more, b - held
+            dy, b, change = dy + more, b - held, change - eta
         dp = [own - np.diag(s.d) - done for s, own, done in zip(scalings, aims, ds, strict=True)]
         dxi = (aim - xi * (g @ dy)) / slack - xi
         falls = [s.fall(one) for part in (dp, ds) for s, one in zip(scalings, part, strict=True)]
         fall = max(*falls, -(dxi / xi).min(), -(g @ dy / slack).min(), EPS)
-        return _Point(dy, dp, dxi), ds, min(_TO_BOUNDARY / fall, 1.0)
+        return _Point(dy, dp, dxi, change), ds, min(_TO_BOUNDARY / fall, 1.0)
 
     products = np.concatenate([xi * slack, *(s.d**2 for s in scalings)])
     change, ds, length = direction([0 * block for block in blocks], 0 * xi)
@@ -93,7 +95,8 @@ def _step(dual: Dual, point: _Point) -> _Point:
     change, _, length = direction(aims, barrier - change.xi * (g @ change.y))
     pairs = zip(scalings, change.blocks, strict=True)
     blocks = [s.r @ (np.diag(s.d) + length * dp) @ s.r.T for s, dp in pairs]
-    return _Point(y + length * change.y, blocks, xi + length * change.xi)
+    xi, effects = xi + length * change.xi, effects + length * change.effects
+    return _Point(y + length * change.y, blocks, xi, effects)
 
 
 def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
@@ -112,15 +115,16 @@ def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
 
 def _candidate(dual: Dual, point: _Point, tol: float) -> Iterate:
     """The point as a candidate. Near the end it has no more columns than a gap of `tol` needs."""
-    problem, n, (nu, lam) = dual.problem, dual.problem.data.shape[0], point.y[-2:]
-    z, mu = point.y[: dual.count] / nu, dual.weights @ point.y[dual.theta]
-    factors = _factors(dual, point.blocks)
+    problem, n, (nu, lam) = dual.problem, dual.problem.shape[0], point.y[-2:]
+    z, mu = dual.multipliers.dual(point.y[: dual.count]) / nu, dual.weights @ point.y[dual.theta]
+    factors, theta = _factors(dual, point.blocks), np.zeros(len(problem.design.ridge))
+    theta[dual.multipliers.columns] = point.effects
 
     def with_rank(rank: int) -> Iterate:
         left, right = factors[:n, :rank], factors[n:, :rank]
-        x, norm = problem.operator.apply(left, right), problem.norm.of_factors(left, right)
-        estimate = estimate_gap(problem, x, norm, z, lam / nu)
-        return Iterate(Candidate(left, right, z, (mu[:n], mu[n:])), estimate)
+        x, norm = problem.entries(left, right, theta), problem.norm.of_factors(left, right)
+        estimate = estimate_gap(problem, x, norm, z, lam / nu, theta, tol)
+        return Iterate(Candidate(left, right, z, (mu[:n], mu[n:]), theta), estimate)
 
     whole, ranks = with_rank(factors.shape[1]), range(factors.shape[1])
     if not whole.estimate * _SPARE <= tol:

@@ -50,11 +50,11 @@ def descend(
     start: Point, metric: Preconditioner, steps: int, target: float, hold: bool, deadline: float
 ) -> Descent:
     """Take up to `steps` steps, or until the residual is `target`. `hold` keeps the multipliers."""
-    pairs = 1 + int(step_work(start) / (tuning.PAIR_COST * start.factors.size + 1))
+    pairs = 1 + int(step_work(start) / (tuning.PAIR_COST * start.variables.size + 1))
     search, step = Lbfgs(start, min(pairs, tuning.MOST_PAIRS), metric), 0
     updates: list[float] = []
     while True:
-        step, stuck = step + 1, not search.step(search.point.lagrangian)
+        step, stuck = step + 1, not search.step(search.point.lagrangian.at)
         movement, slope = 0.0 if hold else sum(search.point.movements), search.residual
         due = movement > 0 and (stuck or slope <= tuning.DUE * movement)
         if (

@@ -49,35 +49,38 @@ def _iterate(
     problem: Problem, start: Candidate, settings: Settings, rank_step: rank.RankStep
 ) -> Iterator[Iterate]:
     """Yield the start, and then the iterate after each descent."""
-    tol, cap, (n, m) = settings.tol, settings.max_rank, problem.data.shape
-    penalties, random = Penalties(problem, cap is not None), np.random.default_rng(0)
-    pattern, plan = penalties.pattern, Plan(min(tuning.GUARD, m))
-    guesses = start.weights or (problem.data.row_totals, problem.data.col_totals)
+    tol, cap, (_, m) = settings.tol, settings.max_rank, problem.shape
+    penalties, random = Penalties(problem, cap is not None, tol), np.random.default_rng(0)
+    operator, plan = penalties.operator, Plan(min(tuning.GUARD, m))
+    guesses = start.weights or problem.operator.loads(problem.data.weights + bool(problem.bounds))
     p = np.hstack([s.feasible(own) for s, own in zip(problem.weight_set, guesses, strict=True)])
     single = len(problem.data) >= tuning.SINGLE_FROM and p.min() > _SINGLE_WEIGHT
     factors: Matrix = np.vstack(
         [start.left, start.right], dtype=np.float32 if single else np.float64
     )
-    x = pattern.sample(factors[:n], factors[n:])
-    subspace = search(pattern, factors, start.dual, p, random.standard_normal((m, plan.width)))
-    yield _judged(problem, factors, x, start.dual, subspace)
+    effects = np.zeros(len(operator.ridge)) if start.effects is None else start.effects
+    x = operator.entries(factors, effects := effects.astype(factors.dtype))
+    judged = partial(_judged, problem, tol)
+    subspace = search(operator, factors, start.dual, p, random.standard_normal((m, plan.width)))
+    yield judged(factors, effects, x, start.dual, subspace)
 
     multipliers = Multipliers(start.dual, p, first_lam(problem, penalties, subspace))
-    point, curvature = penalties.point(factors, x, multipliers, plan.gains)
+    point, curvature = penalties.point(factors, effects, x, multipliers, plan.gains)
     moved, work = rank_step(point, subspace, curvature, cap), 0.0
     shared = False  # whether parts of the data may have come to share columns
     while plan.idle < _IDLE:
-        if plan.trusted and moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD):
+        grew = moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD)
+        if plan.trusted and grew and not (problem.features or problem.bounds):
             whole, moved = moved, rank.packed(moved, curvature)
             shared |= moved is not whole
         plan = plan.for_rank(point.factors.shape[1], moved.factors.shape[1], min(m, cap or m))
         if work:
             multipliers = next_multipliers(problem, point, plan, tol)
-        factors, x = moved.factors, moved.x
+        factors, effects, x = moved.factors, moved.effects, moved.x
         if plan.rounded and factors.dtype == np.float32:
-            factors = factors.astype(np.float64)
-            x = pattern.sample(factors[:n], factors[n:])
-        point, curvature = penalties.point(factors, x, multipliers, plan.gains)
+            factors, effects = factors.astype(np.float64), effects.astype(np.float64)
+            x = operator.entries(factors, effects)
+        point, curvature = penalties.point(factors, effects, x, multipliers, plan.gains)
 
         metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
         noise = (_ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(curvature @ np.square(x))
@@ -91,36 +94,45 @@ def _iterate(
         point, work = descent.point, work + descent.steps * step_work(point)
         weights = dual_weights(point, penalties.repeats.totals(point.z), descent.error)
         block = subspace.block(min(plan.width, m), random)
-        subspace = search(pattern, point.factors, point.z, weights, block)
-        result = _judged(problem, *_levelled(point), point.z, subspace)
+        subspace = search(operator, point.factors, point.z, weights, block)
+        result = judged(*_levelled(point), point.z, subspace)
         moved = rank_step(point, subspace, curvature, cap)
         if result.estimate <= tol:  # this may be the answer, and the rank step has tidied it
-            tidy = _judged(problem, *_levelled(moved), point.z, subspace)
+            tidy = judged(*_levelled(moved), point.z, subspace)
             result = tidy if tidy.estimate <= tol else result
             result = separated(problem, result) if shared and cap is None else result
         yield result._replace(work=work)
         plan = plan.after(problem, descent, noise, result.estimate, settings)
 
 
-def _levelled(point: Point) -> tuple[Matrix, Vector]:
-    """Factors whose active rows have one length, which only capped rows exceed; and their entries.
+def _levelled(point: Point) -> tuple[Matrix, Vector, Vector]:
+    """Factors whose active rows have one length, which only capped rows exceed; θ; and the entries.
 
     Where the weights can move, the longest row sets the norm, so its excess would be an error of
     first order in the objective. The multipliers balance the fit's pull, so levelling leaves one
     of second order.
     """
-    own, a, p, n = point.lagrangian, point.a, point.p, point.lagrangian.pattern.shape[0]
+    own, a, p = point.lagrangian, point.a, point.p
     if own.norm.penalty is None:
-        return point.factors, point.x
+        return point.factors, point.effects, point.x
     binds = own.norm_term.limit / 2 if own.norm_term.curvature(point.lam) else None
     level = np.hstack([side.levelled(p[k], a[k], binds) for side, k in own.norm.parts])
     factors = point.factors * np.sqrt(np.where(a > 0, level / a, 1)).astype(a.dtype)[:, None]
-    return factors, own.pattern.sample(factors[:n], factors[n:])
+    return factors, point.effects, own.operator.entries(factors, point.effects)
 
 
-def _judged(problem: Problem, factors: Matrix, x: Vector, z: Vector, subspace: Subspace) -> Iterate:
-    """The factors, whose entries are x, with the dual z that the subspace was found for."""
-    n = problem.data.shape[0]
+def _judged(
+    problem: Problem,
+    tol: float,
+    factors: Matrix,
+    effects: Vector,
+    x: Vector,
+    z: Vector,
+    subspace: Subspace,
+) -> Iterate:
+    """The variables, whose entries are x, with the dual z that the subspace was found for."""
+    n = problem.shape[0]
     left, right, p, q = factors[:n], factors[n:], subspace.weights[:n], subspace.weights[n:]
-    estimate = estimate_gap(problem, x, problem.norm.of_factors(left, right), z, subspace.top)
-    return Iterate(Candidate(left, right, z, (p, q)), estimate)
+    norm = problem.norm.of_factors(left, right)
+    estimate = estimate_gap(problem, x, norm, z, subspace.top, effects, tol)
+    return Iterate(Candidate(left, right, z, (p, q), effects), estimate)

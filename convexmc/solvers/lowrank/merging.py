@@ -29,7 +29,7 @@ def merged(
     """The solver's iterates for a trace-norm problem in standard form, where such rows are last."""
     data, (n, m) = problem.data, problem.data.shape
     singles = int(np.count_nonzero(np.bincount(data.rows) == 1))
-    if singles < _WORTHWHILE or not problem.loss.quadratic:
+    if singles < _WORTHWHILE or not problem.loss.quadratic or not problem.plain:
         return solver(problem, start)
     row, cell, (p, q) = n - singles, len(data) - singles, problem.norm.weights(data.shape)
     alike = np.column_stack([data.cols[cell:], data.weights[cell:], p[row:]])
@@ -51,7 +51,7 @@ def merged(
     def turned(candidate: Candidate, by: sp.sparray) -> Candidate:
         left, dual = candidate.left, candidate.dual
         left = np.concatenate([left[:row], by.astype(left.dtype) @ left[row:]])
-        return Candidate(left, candidate.right, np.append(dual[:cell], by @ dual[cell:]))
+        return replace(candidate, left=left, dual=np.append(dual[:cell], by @ dual[cell:]), weights=None)
 
     norm = WeightedTraceNorm(np.append(p[:row], groups[:, 2]), q)
     iterates = solver(replace(problem, data=fewer, norm=norm), turned(start, turn.T))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.pattern import Pattern
 from convexmc.problem.forms import Problem, Term
+from convexmc.solvers.estimate import aimed_terms
 from convexmc.solvers.lowrank import tuning
 from convexmc.solvers.lowrank.lagrangian import Lagrangian, Point
+from convexmc.solvers.lowrank.operator import FeatureOperator, Operator
 from convexmc.solvers.lowrank.repeats import Repeats
 from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
 
@@ -31,65 +32,68 @@ class Penalties:
     smooth loss then gets none.
     """
 
-    def __init__(self, problem: Problem, capped: bool) -> None:
-        cells, fit = problem.operator, problem.fit
-        self.pattern = Pattern(cells.rows, cells.cols, cells.shape)
+    def __init__(self, problem: Problem, capped: bool, tol: float = 0.0) -> None:
+        fit, self._tol = problem.fit, tol
+        self.operator = (FeatureOperator if problem.features else Operator)(problem)
         self._problem, self.repeats = problem, Repeats(problem)
         self._fits = {np.dtype(dtype): fit.astype(dtype) for dtype in (np.float32, np.float64)}
-        self._spread = math.sqrt(np.mean(np.square(fit.targets - fit.centre))) or 1.0
+        self._spread = math.sqrt(np.mean(np.square(fit.targets - fit.centre)[fit.w > 0])) or 1.0
         self._curvature = 0.0 if capped and fit.curvature < math.inf else fit.curvature
 
     def shares(self, p: Vector) -> Vector:
-        """√(p_i q_j) for each observation. Near an optimum, Z is in proportion to it."""
+        """The operator's `shares`, with room for a row whose weight is 0 to gain one."""
         if not self._problem.norm.fixed:
             p = p + tuning.INACTIVE_ROW * p.mean()
-        rows, cols = np.split(np.sqrt(p), [self.pattern.shape[0]])
-        return rows.take(self.pattern.rows) * cols.take(self.pattern.cols)
+        return self.operator.shares(p)
 
     def point(
-        self, factors: Matrix, x: Vector, multipliers: Multipliers, gains: Vector
+        self, factors: Matrix, effects: Vector, x: Vector, multipliers: Multipliers, gains: Vector
     ) -> tuple[Point, Vector]:
-        """The Lagrangian at these factors, whose entries are x; and the fit's curvature there.
+        """The Lagrangian at these variables, whose entries are x; and the fit's curvature there.
 
         `gains` scale the penalty parameters of the fit, of the weights, and of the constraint.
         """
-        problem, pattern, (z, p, lam) = self._problem, self.pattern, multipliers
+        problem, operator, (z, p, lam) = self._problem, self.operator, multipliers
         fit, shares = self._fits[x.dtype], self.shares(p)
         # Near an optimum Z has dual norm lam, which bounds its typical entry from both sides.
         share, typical = (math.sqrt(v @ v / len(x)) for v in (shares, self.repeats.totals(z)))
         least = lam * share / math.sqrt(len(x))
-        slope = min(max(typical, least / 10), least * math.sqrt(pattern.shape[1]))
+        largest = math.inf if problem.features else least * math.sqrt(operator.shape[1])
+        slope = min(max(typical, least / 10), largest)
         rho = tuning.FIT_PENALTY * float(gains[0]) * slope / self._spread
 
         penalty, most = None, fit.w * fit.curvature
         if self._curvature > rho:  # else the loss is no worse conditioned than its envelope
             penalty = (shares * (rho / share)).astype(x.dtype)
-            most = np.minimum(most, penalty)
-            if rho < 1 and not fit.exact:  # such small steps would take too long to do this
+            most = np.fmin(most, penalty)
+            if rho < 1 and not fit.exact and not problem.bounds:  # such small steps would take too long to do this
                 z = self.repeats.shared(z)
         envelope = Envelope(fit, z.astype(x.dtype, copy=False), penalty)
         h = np.maximum(envelope.curvature(x, slope / rho), tuning.LEAST_CURVATURE * most)
 
         row_penalty = None
         if not problem.norm.fixed:
-            load = np.hstack([np.bincount(pattern.rows, h), np.bincount(pattern.cols, h)])
+            load = np.hstack(problem.operator.loads(h))
             load += tuning.INACTIVE_ROW * load.mean()
             row_penalty = tuning.ROW_PENALTY * gains[1] / lam * load
 
         # lam falls by `pull` as X grows by its own size, and the loss by `give` as ν grows by 1.
         size, gain = float(p @ np.vecdot(factors, factors)) / 2, tuning.SCALAR_PENALTY * gains[2]
-        pull = lam + (float(h @ np.square(x)) / size if size else 0.0)
+        own = x - operator.of_effects(effects) if effects.size else x
+        pull = lam + (float(h @ np.square(own)) / size if size else 0.0)
         give = max(typical, slope) ** 2 * len(x) / float(h.mean())
+        loss = fit.value(x) if problem.bounds else 0.0
+        loss_term, norm_term = aimed_terms(problem, lam, loss, size, self._tol)
         lagrangian = Lagrangian(
-            pattern,
+            operator,
             envelope,
             Support(problem.weight_set, p, row_penalty),
-            _around(problem.loss_term, 1.0, gain / give),
+            _around(loss_term, 1.0, gain / give),
             _around(
-                problem.norm_term, lam, gain * pull / (max(size, problem.norm_term.limit) or 1)
+                norm_term, lam, gain * pull / (max(size, norm_term.limit) or 1)
             ),
         )
-        return lagrangian(factors, x), h
+        return lagrangian(factors, effects, x), h
 
 
 def _around(term: Term, multiplier: float, penalty: float) -> Constraint:

@@ -13,7 +13,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Problem
-from convexmc.solvers.estimate import estimate_gap
+from convexmc.solvers.estimate import estimate_gap, plain_answer
 from convexmc.solvers.lowrank import tuning
 from convexmc.solvers.lowrank.descent import Descent, step_work
 from convexmc.solvers.lowrank.lagrangian import Point
@@ -83,10 +83,9 @@ class Plan(NamedTuple):
         arrived = math.isclose(point.price, _next_lam(problem, point, tol)) and not _held(point)
         idle = (rounded or capped) and arrived and estimate > self.best / 2
         # If the gap would close with Z's dual norm at lam, only the descent has work left.
-        size = problem.norm.of_factors(*np.split(point.factors, [problem.data.shape[0]]))
-        settled = (
-            movement > 0 and estimate_gap(problem, point.x, size, point.z, point.price) < tol / 2
-        )
+        size = problem.norm.of_factors(*np.split(point.factors, [problem.shape[0]]))
+        state = point.x, size, point.z, point.price, point.effects, tol
+        settled = movement > 0 and estimate_gap(problem, *state) < tol / 2
 
         if idle:  # the rounding in z is in proportion to the penalty parameters
             gains = np.sqrt(self.gains)
@@ -94,8 +93,9 @@ class Plan(NamedTuple):
             gains = np.maximum(self.gains / tuning.PENALTY_GROWTH ** (estimate > 10 * tol), 1)
         else:
             # In a ball that holds a perfect fit lam falls without end, and ρ must not follow it.
-            lagging, loss = descent.lagging, abs(point.fit.value)
-            lagging[0] |= not problem.upper_after_move(point.x, 0 * point.x, size, loss)
+            lagging, loss = descent.lagging, abs(point.loss)
+            answer = plain_answer(problem, point.x, size, point.effects)
+            lagging[0] |= not problem.upper_after_move(answer, loss)
             gains = self.gains * tuning.PENALTY_GROWTH**lagging
         return self._replace(
             steps=steps,
@@ -141,7 +141,7 @@ def _next_lam(problem: Problem, point: Point, tol: float) -> float:
     if asked := _asked(problem):
         return max(point.price / tuning.LAM_STRIDE, asked)
     # In a ball, lam costs the lower bound at most lam·radius. Below tol, it need fall no further.
-    enough = tol * abs(point.fit.value) / (2 * problem.norm_term.limit or math.inf)
+    enough = tol * abs(point.loss) / (2 * problem.norm_term.limit or math.inf)
     return max(point.price, enough)
 
 

@@ -9,6 +9,7 @@ Those few directions are known from the rank step, and are deflated.
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,12 +18,21 @@ from convexmc.solvers.lowrank import tuning
 from convexmc.solvers.lowrank.lagrangian import Point
 from convexmc.solvers.lowrank.subspace import Subspace
 
+_BATCH = 2**16  # numbers in a batch of rows
+
 
 class Preconditioner:
     """M, at a point. It deflates only if it is given a subspace that nearly holds the factors."""
 
     def __init__(self, point: Point, curvature: Vector, subspace: Subspace | None) -> None:
         factors, penalty, dtype = point.factors, point.lagrangian.norm.penalty, point.x.dtype
+        operator, self._parts = point.lagrangian.operator, point.lagrangian.parts
+        size = (_BATCH // (factors.shape[1] + 1) or 1) * (factors.shape[1] or 1)
+        cuts = {*range(0, factors.size, size), factors.size, len(point.variables)}
+        self.batches = [slice(*ends) for ends in pairwise(sorted(cuts))] or [slice(0, 0)]
+        if point.effects.size:
+            own = point.nu * (tuning.OVERLAP * operator.sums(curvature, 2) + operator.ridge)
+            self._effects = (1 / np.where(own > 0, own, np.inf)).astype(dtype)
         p = point.p
         if penalty is not None:  # the norm is linear in a row whose weight is at its cap
             below = np.hstack([side.below_cap(p[k]) for side, k in point.lagrangian.norm.parts])
@@ -38,18 +48,22 @@ class Preconditioner:
         if subspace is not None and factors.size:
             self._basis, self._gain = _deflation(point, fit, subspace)
 
-    def __call__(self, gradient: Matrix) -> Callable[[slice], Matrix]:
-        """The function from some rows to those rows of M·gradient."""
+    def __call__(self, whole: Vector) -> Callable[[slice], Vector]:
+        """The function from one of the `batches` to that part of M times a gradient."""
+        gradient, in_effects = self._parts(whole)
         short, normal, basis = slice(-tuning.DEFLATED, None), self._normal, self._basis
         along = None if basis is None else self._gain * (basis.T @ gradient[:, short])
 
-        def scaled(rows: slice) -> Matrix:
+        def scaled(batch: slice) -> Vector:
+            if batch.start == gradient.size:
+                return in_effects * self._effects if in_effects.size else in_effects
+            rows = slice(batch.start // gradient.shape[1], batch.stop // gradient.shape[1])
             out = gradient[rows] * self._scale[rows]
             if normal is not None:
                 out -= np.vecdot(normal[rows], gradient[rows])[:, None] * normal[rows]
             if basis is not None and along is not None:
                 out[:, short] += basis[rows] @ along
-            return out
+            return out.ravel()
 
         return scaled
 

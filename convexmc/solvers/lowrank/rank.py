@@ -31,7 +31,7 @@ def threshold(point: Point, subspace: Subspace, curvature: Vector, cap: int | No
     The SVD is partial: it is taken between the spans of X̃ and the guard vectors. They hold X̃, so
     this is an exact proximal step within them.
     """
-    n, roots, right = point.lagrangian.pattern.shape[0], subspace.roots, subspace.right
+    n, roots, right = point.lagrangian.operator.shape[0], subspace.roots, subspace.right
     scaled, rank = roots * point.factors, point.factors.shape[1]
     left, triangle = qr(np.hstack([scaled[:n], roots[:n] * subspace.guard[:n]]))
     core = triangle[:, :rank].astype(float), (right.T @ scaled[n:]).astype(float)
@@ -53,14 +53,14 @@ def project(point: Point, subspace: Subspace, curvature: Vector, cap: int | None
 
     WWᵀ is the block [[A, X], [Xᵀ, B]] of the semidefinite program, and S/2 is the gradient in it.
     """
-    pattern, penalty = point.lagrangian.pattern, point.lagrangian.norm.penalty
-    n, rank, dtype = pattern.shape[0], point.factors.shape[1], point.factors.dtype
+    operator, penalty = point.lagrangian.operator, point.lagrangian.norm.penalty
+    n, rank, dtype = operator.shape[0], point.factors.shape[1], point.factors.dtype
     # Project in the metric that makes the curvature about the same in every direction.
     roots = subspace.roots if penalty is None else np.sqrt(penalty).astype(dtype)[:, None]
     basis, triangle = qr(roots * np.hstack([point.factors, subspace.guard, subspace.steepest()]))
     basis /= roots
     block = triangle[:, :rank].astype(float) @ triangle[:, :rank].T
-    cross = basis[:n].T @ (pattern.matrix(point.z) @ basis[n:])
+    cross = basis[:n].T @ (operator.matrix(point.z) @ basis[n:])
     diagonal = (point.price * point.p).astype(dtype)[:, None]
     gradient = (basis.T @ (diagonal * basis) + cross + cross.T).astype(float) / 2
 
@@ -83,9 +83,9 @@ def _near(rank: int, size: int) -> slice:
 
 def _along(point: Point, curvature: Vector, directions: Matrix) -> Vector:
     """The second derivative of the fit along uvᵀ, for each column [u; v]."""
-    pattern = point.lagrangian.pattern
-    u, v = np.split(np.square(directions), [pattern.shape[0]])
-    return np.einsum("ik,ik->k", u, pattern.matrix(curvature) @ v)
+    operator = point.lagrangian.operator
+    u, v = map(np.square, operator.lifted(directions))
+    return np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
 
 
 def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) -> Point:
@@ -96,7 +96,7 @@ def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) 
     """
     step = 1 / float(along.mean())
     for _ in range(_TRIALS):
-        if (moved := point.lagrangian(attempt(step))).value <= point.value + rounding(point):
+        if (moved := point.lagrangian(attempt(step), point.effects)).value <= point.value + rounding(point):
             break
         step /= _SHRINK
     return moved
@@ -108,7 +108,7 @@ def packed(point: Point, curvature: Vector) -> Point:
     Parts of the data that are hardly connected can share columns. The singular vectors give each
     part its own, which would make the rank as large as the number of parts.
     """
-    pattern, squares = point.lagrangian.pattern, np.square(point.factors)
+    pattern, squares = point.lagrangian.operator.cells, np.square(point.factors)
     n, factors, kept = pattern.shape[0], point.factors.copy(), np.ones(squares.shape[1], bool)
     cross = squares[:n].T @ (pattern.matrix(curvature) @ squares[n:])
     cross = cross + cross.T
@@ -117,4 +117,4 @@ def packed(point: Point, curvature: Vector) -> Point:
             factors[:, k], kept[j] = factors[:, k] + factors[:, j], False
             cross[k] += cross[j]
             cross[:, k] += cross[:, j]
-    return point if kept.all() else point.lagrangian(np.ascontiguousarray(factors[:, kept]))
+    return point if kept.all() else point.lagrangian(factors[:, kept], point.effects)

@@ -20,10 +20,11 @@ class Repeats:
     """
 
     def __init__(self, problem: Problem) -> None:
-        follows, fit = np.diff(problem.operator.flat) == 0, problem.fit
+        follows, fit = np.diff(problem.data.cells.flat) == 0, problem.fit
         self._index = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
         self._cell = np.cumsum(np.append(True, ~follows)[self._index]) - 1
         self._loss = fit.loss.subset(self._index)
+        self._alike = problem.shares_cells
         self._y, self._w = fit.y[self._index], fit.w[self._index]
 
     def totals(self, z: Vector) -> Vector:
@@ -35,7 +36,7 @@ class Repeats:
 
     def shared(self, z: Vector) -> Vector:
         """The z with the same totals and the best lower bound: each cell's slopes at one point."""
-        if not len(self._index):
+        if not len(self._index) or not self._alike:
             return z
         loss, y, w, cell = self._loss, self._y, self._w, self._cell
         totals = np.bincount(cell, z[self._index])

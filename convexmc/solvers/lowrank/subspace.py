@@ -10,9 +10,9 @@ import numpy as np
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.lowrank import qr, row_lengths
 from convexmc.linalg.partial_svd import leading_vectors
-from convexmc.linalg.pattern import Pattern
 from convexmc.solvers.lowrank import tuning
 from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers.lowrank.operator import Operator
 
 
 class Subspace(NamedTuple):
@@ -50,14 +50,12 @@ class Subspace(NamedTuple):
 
 
 def search(
-    pattern: Pattern, factors: Matrix, z: Vector, weights: Vector, block: Matrix
+    operator: Operator, factors: Matrix, z: Vector, weights: Vector, block: Matrix
 ) -> Subspace:
     """The subspace with as many guard vectors as `block`, from which their search starts."""
-    n, dtype = pattern.shape[0], factors.dtype
+    n, dtype = operator.shape[0], factors.dtype
     roots = np.sqrt(weights).astype(dtype)
-    if (roots != 1).any():
-        z = z / (roots[:n].take(pattern.rows) * roots[n:].take(pattern.cols))
-    matrix, roots = pattern.matrix(z.astype(dtype, copy=False)), roots[:, None]
+    matrix, roots = operator.matrix(z.astype(dtype, copy=False), roots), roots[:, None]
     known = qr(roots[n:] * factors[n:])[0]
     values, v = leading_vectors(matrix, known, block.astype(dtype), block.shape[1], tuning.DEPTH)
     image = matrix @ (right := np.hstack([known, v]))
@@ -74,13 +72,13 @@ def dual_weights(point: Point, totals: Vector, error: float) -> Vector:
     weight 0 magnifies the least error in Z. So a cell between two such rows is added to both, as in
     Gershgorin's theorem, and every weight is raised by about the error. `totals` are Z's entries.
     """
-    pattern, penalty = point.lagrangian.pattern, point.lagrangian.norm.penalty
+    operator, penalty = point.lagrangian.operator, point.lagrangian.norm.penalty
     if penalty is None:
         return point.p
-    pulls = row_lengths(pattern.products(point.z, point.factors))
-    ends, idle = (pattern.rows, pattern.shape[0] + pattern.cols), point.p == 0
-    stray = np.abs(totals) * (idle[ends[0]] & idle[ends[1]]) * math.sqrt(2 * point.a.max())
-    pulls = pulls + sum(np.bincount(end, stray, len(pulls)) for end in ends)
+    pulls, idle = row_lengths(operator.products(point.z, point.factors)), point.p == 0
+    if idle.any():
+        strays = idle * operator.among(totals, idle)
+        pulls = pulls + strays * math.sqrt(2 * point.a.max())
     weights = pulls * (2 / pulls.sum()) if pulls.any() else point.p
     weights = weights + min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
     return np.hstack([side.feasible(weights[k]) for side, k in point.lagrangian.norm.parts])

@@ -16,8 +16,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.problem.operator import Cells
-
 # SCS iterations between two looks at the certificate. SCS looks for Ctrl-C in its first iteration
 # and every 25th after it, and forgets one that comes later, so a batch must end on such a look.
 _BATCH = 251
@@ -68,13 +66,13 @@ def scs_batches(program: Any, dual_size: float, deadline: float) -> Iterator[boo
         yield found
 
 
-def factor_entries(cells: Cells) -> int:
+def factor_entries(cells: sp.coo_array) -> int:
     """About how many entries Clarabel's factorisation has: Σ (k(k + 1)/2)², over cliques of size k.
 
     They are the cliques of the graph of observed cells, made chordal by minimum degree elimination.
     """
     graph = np.eye(sum(cells.shape), dtype=bool)
-    graph[cells.rows, cells.shape[0] + cells.cols] = True
+    graph[cells.row, cells.shape[0] + cells.col] = True
     graph, entries = graph | graph.T, 0
     while len(graph):
         clique = graph[graph.sum(axis=1).argmin()].copy()

@@ -22,6 +22,7 @@ from convexmc.solvers.textbook import (
 MAX_CELLS = 10_000_000
 
 _Need = tuple[str, Callable[[Problem], bool]]  # in words, and as a test of the problem
+_PLAIN: _Need = "no effects, features or bounds", lambda p: p.plain
 _TRACE: _Need = "a trace norm", lambda p: p.norm.fixed
 _MAX: _Need = "the max norm", lambda p: all(not s.fixed and s.high.min() == 1 for s in p.weight_set)
 _PENALTY: _Need = "a Penalized problem", lambda p: not p.bounded
@@ -39,7 +40,7 @@ def _needs(*needs: _Need, dense: bool = False) -> Callable[[Problem], None]:
 
     def require(problem: Problem) -> None:
         other = OptionError('{solver:"proximal"}' if problem.norm.fixed else '{solver:"factored"}')
-        if unmet := [words for words, holds in needs if not holds(problem)]:
+        if unmet := [words for words, holds in (_PLAIN, *needs) if not holds(problem)]:
             raise OptionError("this method needs {}; use {}", " and ".join(unmet), other)
         n, m = problem.compact[0].data.shape
         if dense and n * m > MAX_CELLS:

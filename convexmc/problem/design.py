@@ -1,0 +1,181 @@
+"""The effects as a matrix: the entries are x = A(X) + Cθ, and the loss gains Σ ridge_j·θ_j²/2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, finite_array
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.features import longest_row
+from convexmc.problem.forest import Forest
+from convexmc.problem.operator import Cells
+from convexmc.problem.rounding import SUM_ERROR, Bounds
+
+#: A covariate that the other free effects give to this relative accuracy is read as exactly that
+#: combination of them. One that is a little further from them is refused.
+ALIASED, COLLINEAR = 1e-12, 1e-8
+#: The most covariates, and the most numbers in them, unless they only mark disjoint groups.
+MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 50_000_000
+
+
+class FittedEffects(NamedTuple):
+    """μ, a, b and β. Those that the problem does not have are 0, or empty."""
+
+    mean: float
+    rows: Vector
+    cols: Vector
+    coefficients: Vector
+
+    def beside(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The factors of left @ right.T + μ + a_i + b_j."""
+        n, m = np.ones(len(left)), np.ones(len(right))
+        return (
+            np.column_stack([left, self.mean * n, self.rows, n]),
+            np.column_stack([right, m, m, self.cols]),
+        )
+
+
+class Free(NamedTuple):
+    """The columns of C that have no ridge, in two kinds.
+
+    Those of `incidence` mark groups, of which observation t is in the two ends[:, t], or in fewer.
+    The rows of `others` are the rest, less any that are aliased. `basis` spans what they add.
+    """
+
+    incidence: sp.csr_array
+    ends: Indices
+    others: Matrix
+    basis: Matrix
+    #: For each column of C, how far an entry may be from the combination that it is read as.
+    doubt: Vector
+    #: Which columns of C those of `incidence` are, and which the `others`.
+    marking: Indices
+    kept: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """C, and the ridge on each of its columns. `sizes` are the lengths of μ, a, b and β."""
+
+    matrix: sp.csr_array
+    ridge: Vector
+    sizes: tuple[int, int, int, int]
+
+    def design(self, cells: Cells) -> Design:
+        """Itself, so that it can stand for the `Effects` of a problem that was rearranged."""
+        return self
+
+    def split(self, theta: Vector | None, shape: Shape) -> FittedEffects:
+        """θ, by name. None is 0."""
+        whole = np.zeros(len(self.ridge)) if theta is None else theta
+        mean, *lines, coefficients = np.split(whole, np.cumsum(self.sizes)[:-1])
+        a, b = (own if own.size else np.zeros(k) for own, k in zip(lines, shape, strict=True))
+        return FittedEffects(float(mean.sum()), a, b, coefficients)
+
+    def joined(self, named: Mapping[str, Any] | FittedEffects) -> Vector:
+        """θ, from a user's effects by name. Those that are left out are 0."""
+        given = named._asdict() if isinstance(named, FittedEffects) else named
+        names, parts = FittedEffects._fields, []
+        if not isinstance(given, Mapping) or not set(given) <= set(names):
+            raise ValueError(f"effects must be a dict with keys among {', '.join(names)}")
+        for name, size in zip(names, self.sizes, strict=True):
+            own = finite_array(f"effects[{name!r}]", np.ravel(given.get(name, np.zeros(size))), 1)
+            if len(own) != size and (size or own.any()):
+                raise ValueError(
+                    f"effects[{name!r}] has {len(own):,} values, but the problem has {size:,}; "
+                    "state the problem with the same effects as the answer"
+                )
+            parts.append(own[:size])
+        return np.concatenate(parts)
+
+    @property
+    def independent(self) -> Indices:
+        """Columns of C that are enough for an optimum, and leave it only one choice of θ."""
+        held = np.flatnonzero((self.ridge > 0) & (abs(self.matrix).sum(axis=0) > 0))
+        if self.ridge.all():
+            return held
+        free = self.free
+        nodes = Forest(free.incidence, free.ends, np.arange(len(free.ends.T))).nodes
+        return np.concatenate([free.marking[nodes], free.kept, held])
+
+    def rounding(self, theta: Vector) -> Vector:
+        """A bound on the error of C @ θ, and of its share in a sum with another number."""
+        share = (longest_row(self.matrix) + 2) * EPS
+        return share * (abs(self.matrix) @ np.abs(theta)) + self.free.doubt @ np.abs(theta)
+
+    def penalty(self, theta: Vector) -> Bounds:
+        """Σ ridge_j·θ_j²/2."""
+        total = float((self.ridge * theta * theta).sum()) / 2
+        return Bounds(total, total).widened(SUM_ERROR)
+
+    def conjugate(self, sums: Vector) -> float:
+        """The conjugate of the ridge at Cᵀz = `sums`, whose free part is taken to be 0."""
+        held = self.ridge > 0
+        return float((sums[held] / self.ridge[held] * sums[held]).sum()) / 2
+
+    @cached_property
+    def free(self) -> Free:
+        """The free columns. Raises ValueError if no proof could tell some of them apart."""
+        count, is_free = self.matrix.shape[0], self.ridge == 0
+        cuts = pairwise(np.cumsum([0, *self.sizes]))
+        mean, *rest = (start + np.flatnonzero(is_free[start:end]) for start, end in cuts)
+        implied = any(0 < len(rest[side]) == self.sizes[side + 1] for side in (0, 1))
+        ends, marking, others = np.full((2, count), -1), mean[:0], mean[:0]
+        slots = list(ends)
+        for columns in filter(len, [*rest, *[mean] * (not implied)]):
+            if slots and (group := _groups(self.matrix[:, columns])) is not None:
+                slots.pop()[:] = np.where(group < 0, -1, len(marking) + group)
+                marking = np.append(marking, columns)
+            else:
+                others = np.append(others, columns)
+        ends[ends < 0] = size = len(marking)
+        marks = np.ones(ends.size), ends.T.ravel(), np.arange(0, ends.size + 1, 2)
+        incidence = sp.csr_array(marks, (count, size + 1))[:, :size]
+        kept, basis, doubt = self._unaliased(others, incidence, ends)
+        dense = np.ascontiguousarray(self.matrix[:, kept].toarray().T)
+        return Free(incidence, ends, dense, basis, doubt, marking, kept)
+
+    def _unaliased(
+        self, columns: Indices, incidence: sp.csr_array, ends: Indices
+    ) -> tuple[Indices, Matrix, Vector]:
+        count, doubt = len(ends.T), np.zeros(len(self.ridge))
+        if not len(columns):
+            return columns, np.zeros((0, count)), doubt
+        if len(columns) > min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
+            raise TooLargeError(
+                f"{len(columns):,} covariates for {count:,} observations are past the limit of "
+                f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
+                "those that describe rows or columns as Features"
+            )
+        from scipy.linalg import qr  # slow to import
+
+        dense = self.matrix[:, columns].toarray()
+        lengths = np.hypot.reduce(dense, axis=0, initial=0.0)
+        left = Forest(incidence, ends, np.arange(count)).residual(dense / (lengths + (lengths == 0)))
+        basis, triangle, order = qr(left, mode="economic", pivoting=True)
+        rank = np.count_nonzero((distances := np.abs(triangle.diagonal())) > ALIASED)
+        if rank and distances[rank - 1] < COLLINEAR:
+            raise ValueError(
+                f"covariate {columns[order[rank - 1]] - sum(self.sizes[:3])} is within "
+                f"{distances[rank - 1]:.0e} of a combination of the other effects, too near for "
+                "a proof to tell them apart; drop it, or subtract that combination"
+            )
+        doubt[columns[order[rank:]]] = 2 * ALIASED * lengths[order[rank:]]
+        return columns[order[:rank]], basis.T[:rank], doubt
+
+
+def _groups(block: sp.csr_array) -> Indices | None:
+    """Each observation's column, or −1, if the columns only mark groups that are disjoint."""
+    marks = block.tocoo()
+    marks.eliminate_zeros()
+    group, value = np.full(block.shape[0], -1), np.zeros(block.shape[1])
+    group[marks.row], value[marks.col] = marks.col, marks.data
+    disjoint = np.count_nonzero(group >= 0) == marks.nnz
+    return group if disjoint and (value[marks.col] == marks.data).all() else None

@@ -1,0 +1,97 @@
+"""Bounds on every cell, of which a solver sees only those that have come near to binding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import Indices
+from convexmc.problem.box import Limits
+from convexmc.problem.forms import Problem
+from convexmc.problem.operator import Cells
+from convexmc.proof.certificate import Candidate, dual_norm_bound
+from convexmc.solvers.estimate import estimate_gap
+from convexmc.solvers.protocol import Iterate, Settings, Solver
+from convexmc.solvers.standard import Standard
+
+_NEAR = 0.25  # of the values' spread: a bound that is this near joins with those that are broken
+_ROUGH = 3e-2  # the gap from which an iterate shows which bounds the optimum would break
+
+
+class WorkingSet:
+    """Acts as `Standard` does. `problem` is the standard form of the present relaxation.
+
+    When an iterate breaks other bounds, they join the working set, and the solver starts again from
+    there. The set only grows, so that ends.
+    """
+
+    def __init__(self, given: Problem, start: Candidate) -> None:
+        self._given, fit = given, given.fit
+        self._near = _NEAR * (np.abs(fit.targets - fit.offsets).mean() or np.abs(fit.targets).max())
+        #: The cells whose lower bound is kept, and those whose upper bound is, in X.ravel().
+        self._kept: list[Indices] = [np.zeros(0, int)] * 2
+        self._widen(start, self._near if start.left.size else 0.0)
+
+    def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+        """The solver's iterates, as candidates for the given problem."""
+        work, broken = 0.0, True
+        while broken:
+            standard, before, broken = self._standard, work, False
+            for inner in standard.iterates(solver, self._joined(start), settings):
+                start, work = self._parted(standard.lift(inner.candidate)), before + inner.work
+                broken = any(map(len, self._others(start, 0.0)))
+                yield Iterate(start, math.inf if broken else inner.estimate, work)
+                if broken and self._gap(inner) <= _ROUGH:
+                    break
+            if broken:
+                self._widen(start, self._near)
+
+    def lift(self, candidate: Candidate) -> Candidate:
+        """An iterate's candidate, which is for the given problem already."""
+        return candidate
+
+    def _gap(self, inner: Iterate) -> float:
+        if not math.isnan(inner.estimate):
+            return inner.estimate
+        problem, own = self.problem, inner.candidate
+        x, d = problem.entries(own.left, own.right, own.effects), dual_norm_bound(problem, own).value
+        norm, z = problem.norm.of_factors(own.left, own.right), problem.fit.feasible_dual(own.dual)
+        return estimate_gap(problem, x, norm, z, d, own.effects)
+
+    def _others(self, candidate: Candidate, margin: float) -> list[Indices]:
+        """The cells outside the working set that are within `margin` of each of their bounds."""
+        given = self._given
+        predicted = given.predicted(candidate.left, candidate.right, candidate.effects)
+        found = given.bounds.overshoots(*predicted, margin, rounding=0)
+        flat = (Cells(own.row, own.col, given.shape).flat for own in found)
+        return [np.setdiff1d(own, kept, True) for own, kept in zip(flat, self._kept, strict=True)]
+
+    def _widen(self, candidate: Candidate, margin: float) -> None:
+        given, more = self._given, self._others(candidate, margin)
+        self._kept = [np.append(*pair) for pair in zip(self._kept, more, strict=True)]
+        unseen = np.setdiff1d(np.concatenate(self._kept), given.data.cells.flat)
+        self._unseen = Cells(*np.divmod(unseen, given.shape[1]), given.shape)
+        relaxed = given.relaxed(self._unseen)
+        ends = zip(self._kept, relaxed.bounds, (-np.inf, np.inf), strict=True)
+        flat = relaxed.data.cells.flat
+        limits = Limits(*(np.where(np.isin(flat, kept), end, none) for kept, end, none in ends))
+        relaxed = replace(relaxed, bounds=limits if any(map(len, self._kept)) else None)
+        self._standard = Standard(relaxed, candidate.effects)
+        self.problem = self._standard.problem
+
+    def _joined(self, candidate: Candidate) -> Candidate:
+        """The candidate for the relaxation, with one dual number for each of its unseen cells."""
+        unseen, more = self._unseen, np.zeros(len(self._unseen.rows))
+        if candidate.binding is not None and len(more):
+            more = candidate.binding.tocsr()[unseen.rows, unseen.cols]
+        return replace(candidate, dual=np.append(candidate.dual, more))
+
+    def _parted(self, candidate: Candidate) -> Candidate:
+        dual, more = np.split(candidate.dual, [len(self._given.data)])
+        binding: sp.coo_array = self._unseen.adjoint(more)
+        binding.eliminate_zeros()
+        return replace(candidate, dual=dual, binding=binding)
