@@ -39,7 +39,9 @@ def general_problem(seed: int, largest: int = 60) -> cm.Problem:
         low, high = np.quantile(data.values, random.uniform([0, 0.7], [0.3, 1]))
         if loss.takes_labels:
             low, high = np.array([-1, 1]) * random.uniform(0.5, 3)
-        options["bounds"] = [(low, high), (low, high), (low, None), (None, high)][random.integers(4)]
+        options["bounds"] = [(low, high), (low, high), (low, None), (None, high)][
+            random.integers(4)
+        ]
         if isinstance(norm, cm.WeightedTraceNorm) and not (norm.p.all() and norm.q.all()):
             norm = cm.WeightedTraceNorm.empirical(data)
 
@@ -60,7 +62,9 @@ def general_problem(seed: int, largest: int = 60) -> cm.Problem:
     if plain.name == "ball":
         size = (rough.objective - _loss(rough)) / problem.lam
         return cm.NormBall(data, norm, max(size, 0) * slack, loss, **options)
-    return cm.MinNorm(data, norm, _loss(rough) * slack or 1e-3 * plain.loss_at_zero, loss, **options)
+    return cm.MinNorm(
+        data, norm, _loss(rough) * slack or 1e-3 * plain.loss_at_zero, loss, **options
+    )
 
 
 def _loss(solution: cm.Solution) -> float:

@@ -171,11 +171,11 @@ def test_imports_have_no_cycle():
 
 def test_only_the_sdp_imports_cvxpy():
     users = [m for m in TREES if any(name.split(".")[0] == "cvxpy" for name in imports(m))]
-    assert users == ["convexmc.solvers.sdp.program"]
+    assert users == ["convexmc.problem.sdp"]
 
 
 def test_the_sdp_shares_no_kernel_with_the_first_order_solvers():
-    used = {name for module in within("solvers.sdp") for name in imports(module)}
+    used = {name for module in within("solvers.sdp") + within("problem.sdp") for name in imports(module)}
     from_linalg = {name for name in used if "convexmc.linalg" in name}
     assert from_linalg <= {"convexmc.linalg.arrays", "convexmc.linalg.errors"}
 

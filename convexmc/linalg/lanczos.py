@@ -108,10 +108,10 @@ class Enclosure(NamedTuple):
 def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
     """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA.
 
-    A is in CSR or CSC form, or a `Product` of such. Let Q be an orthonormal basis for the guide. In the
-    basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI for C,
-    whose largest eigenvalue depends only on H, RᵀR and β. When Q holds the leading eigenvectors R is small, so a
-    loose β will do, however closely their eigenvalues crowd.
+    A is in CSR or CSC form, or a `Product` of such. Let Q be an orthonormal basis for the guide. In
+    the basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI
+    for C, whose largest eigenvalue depends only on H, RᵀR and β. When Q holds the leading
+    eigenvectors R is small, so a loose β will do, however closely their eigenvalues crowd.
     """
     basis, wide = orthonormal(guide), tall.T
     image = wide @ (tall @ basis)

@@ -34,7 +34,7 @@ class Metric(Protocol):
 
     batches: list[slice]
 
-    def __call__(self, gradient: Vector) -> Callable[[slice], Vector]:
+    def __call__(self, gradient: Vector, /) -> Callable[[slice], Vector]:
         """The function from a batch to that part of M·gradient."""
 
 
@@ -124,7 +124,7 @@ class Lbfgs(Generic[_Point]):
         return False
 
     def _mix(self) -> Vector:
-        """−H·g as a combination of the vectors, by the compact form of Byrd, Nocedal and Schnabel."""
+        """−H·g as a mix of the vectors, by the compact form of Byrd, Nocedal and Schnabel."""
         products, scale = self._products, self._scale
         k, mix = len(products) // 2, np.empty_like(products)
         inverse = self._inverse[:k, :k]

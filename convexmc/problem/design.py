@@ -158,7 +158,9 @@ class Design:
 
         dense = self.matrix[:, columns].toarray()
         lengths = np.hypot.reduce(dense, axis=0, initial=0.0)
-        left = Forest(incidence, ends, np.arange(count)).residual(dense / (lengths + (lengths == 0)))
+        left = Forest(incidence, ends, np.arange(count)).residual(
+            dense / (lengths + (lengths == 0))
+        )
         basis, triangle, order = qr(left, mode="economic", pivoting=True)
         rank = np.count_nonzero((distances := np.abs(triangle.diagonal())) > ALIASED)
         if rank and distances[rank - 1] < COLLINEAR:

@@ -36,7 +36,7 @@ class Effects:
                 raise ValueError(f"effects.{name} must be True or False, got {given!r:.60}")
         if self.covariates is not None:
             object.__setattr__(self, "covariates", checked_matrix(self.covariates, "covariates"))
-        pair = self.ridge if np.iterable(self.ridge) else (self.ridge,) * 2
+        pair = tuple(self.ridge) if np.iterable(self.ridge) else (self.ridge,) * 2
         if len(pair) != 2:
             raise OptionError("{ridge} must be a number, or a pair for the rows and the columns")
         object.__setattr__(self, "ridge", tuple(map(_checked_ridge, pair)))
@@ -54,7 +54,11 @@ class Effects:
                 raise OptionError("{ridge} has {} values for {} {}", len(ridge), size, name)
         sizes, starts = self._sizes((n, m)), np.arange(count + 1)
         blocks = [sp.csr_array((count, 0) if self.covariates is None else self.covariates)]
-        for line, size in (cells.cols, sizes[2]), (cells.rows, sizes[1]), (0 * cells.rows, sizes[0]):
+        for line, size in (
+            (cells.cols, sizes[2]),
+            (cells.rows, sizes[1]),
+            (0 * cells.rows, sizes[0]),
+        ):
             if size:
                 blocks.insert(0, sp.csr_array((np.ones(count), line, starts), (count, size)))
         ridge = [np.full(k, own) for k, own in zip(sizes, (0, *self.ridge, 0), strict=True) if k]

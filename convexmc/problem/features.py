@@ -97,7 +97,7 @@ class FeatureCells:
 
     def loads(self, h: Vector) -> tuple[Vector, Vector]:
         """The row and column totals of the diagonal of A*·diag(h)·A, in the shape of X."""
-        a, b, matrix = self.a * self.a, self.b * self.b, self.cells.adjoint(h)
+        a, b, matrix = self.a * self.a, self.b * self.b, self.cells.diagonal(h)
         return a.T @ (matrix @ b.sum(axis=1)), b.T @ (matrix.T @ a.sum(axis=1))
 
     def absolute_sums(self, sizes: Vector, a: Vector, b: Vector) -> tuple[Vector, Vector]:

@@ -179,7 +179,7 @@ class Model(_Options, ABC):
         """The norm that it takes to scale the entries until they have no loss, or inf."""
         best, t = self.fit.best, self.fit.best.distinct
         low, high, x, error = best.low[t], best.high[t], x[t], error[t]
-        sign = (low > 0) * np.isposinf(high) - 1.0 * (high < 0) * np.isneginf(low)
+        sign: Vector = (low > 0) * np.isposinf(high) - 1.0 * (high < 0) * np.isneginf(low)
         if self.plain or self.bounds or not ((margins := sign * x - error) > 0).all():
             return math.inf
         scale = (np.where(sign > 0, low, -high) / margins).max(initial=0) * (1 + 4 * EPS)

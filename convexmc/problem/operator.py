@@ -60,7 +60,9 @@ class Cells:
     def loads(self, h: Vector) -> tuple[Vector, Vector]:
         """The row and column totals of that diagonal."""
         n, m = self.shape
-        return np.bincount(self.rows, h, n).astype(float), np.bincount(self.cols, h, m).astype(float)
+        return np.bincount(self.rows, h, n).astype(float), np.bincount(self.cols, h, m).astype(
+            float
+        )
 
     def absolute_sums(self, sizes: Vector, a: Vector, b: Vector) -> tuple[Vector, Vector]:
         """M·b and Mᵀ·a, for the M = |A|*(sizes) that bounds the adjoint of any z of those sizes."""

@@ -31,7 +31,7 @@ def ordinal(
     levels, (n, _) = np.unique(data.values[data.weights > 0]), data.shape
     if len(levels) > MAX_LEVELS:
         raise TooLargeError(
-            f"the data have {len(levels):,} distinct values, past the limit of {MAX_LEVELS} levels; "
+            f"the data have {len(levels):,} distinct values, past the limit of {MAX_LEVELS}; "
             "round them to fewer, or use Penalized"
         )
     if not (count := len(levels) - 1):

@@ -66,12 +66,14 @@ class Formulation:
         (loss, self.loss_unit), unit = rescaled or (loss, 1.0), unit if rescaled else 1.0
         residual, y, targets = cp.Variable(len(data)), data.values / unit, model.fit.targets / unit
         self.entries, seen, ridge = model.fit.targets + unit * residual, self._seen(), 0.0
-        self.effects = cp.Constant(np.zeros(len(design.ridge))) if len(design.ridge) else None
+        self.effects: Any = cp.Constant(np.zeros(len(design.ridge))) if len(design.ridge) else None
         if (used := design.independent).size:
             columns = design.matrix[:, used]
             sizes = unit / abs(columns).max(axis=0).toarray().ravel()
             scaled = cp.Variable(len(used))
-            spread = sp.csr_array((sizes, (used, np.arange(len(used)))), (len(design.ridge), len(used)))
+            spread = sp.csr_array(
+                (sizes, (used, np.arange(len(used)))), (len(design.ridge), len(used))
+            )
             self.effects = spread @ scaled
             seen = seen + design.matrix @ self.effects
             if (held := np.flatnonzero(design.ridge[used])).size:

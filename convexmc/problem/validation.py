@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,7 @@ def check_sizes(
     fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[NDArray[np.bool_]]
 ) -> None:
     """Refuse values, a loss(0) or norm weights that double precision cannot work with."""
-    data, largest = fit.data, float(np.abs(fit.y).max())
+    largest = float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
         raise ValueError(
             f"the largest value has size {largest:g}, outside {_SMALLEST:g} to {_LARGEST:g}, "

@@ -13,7 +13,9 @@ from convexmc.problem.rounding import SUM_ERROR, magnitudes
 def measure(problem: Problem, left: Matrix, right: Matrix, theta: Vector | None = None) -> Measured:
     """The entries for X = left @ right.T and the effects θ, and bounds on their error and norm."""
     compact, rows, cols = problem.compact
-    x, error = (f(left[rows], right[cols]) for f in (compact.operator.apply, compact.operator.rounding))
+    x, error = (
+        f(left[rows], right[cols]) for f in (compact.operator.apply, compact.operator.rounding)
+    )
     ridge, design = 0.0, problem.design
     if theta is not None and theta.any():
         error = error + EPS * np.abs(x) + design.rounding(theta)

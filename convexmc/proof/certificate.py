@@ -5,10 +5,11 @@ and let c(z) = Σ_t (w_t ℓ)*(z_t). Fenchel's inequality and ⟨Z, X⟩ ≥ −
 
     loss(X) + d·‖X‖ ≥ −c(z).
 
-Each form's lower bound is that one inequality. Its upper bound is the objective of the candidate,
-once made feasible. With features, d bounds the dual norm of AᵀZB. A ridge adds its conjugate to c,
-and so does a bound, in the cells where it binds; free effects restrict z. Nothing here trusts a solver: a wrong candidate only gives a wide gap. Every
-step allows for rounding in the direction that widens the gap.
+Each form's lower bound is that one inequality. With features, d bounds the dual norm of AᵀZB. A
+ridge adds its conjugate to c, and so does a bound in the cells where it binds. Free effects limit
+z. The upper bound is the objective of the candidate, once made feasible. Nothing here trusts a
+solver: a wrong candidate only gives a wide gap. Every step allows for rounding in the direction
+that widens the gap.
 """
 
 from __future__ import annotations
@@ -108,7 +109,9 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
     quick = target < upper and min(problem.shape) > _TIGHT_SIDE
     enough = max(0.0, problem.sufficient_dual_norm(z, target)) if quick else 0.0
     d = dual_norm_bound(problem, candidate, enough, dual)
-    lower = problem.lower_bound(lambda z: conjugate_bound(problem, z, doubt), z, d.value + UNDERFLOW)
+    lower = problem.lower_bound(
+        lambda z: conjugate_bound(problem, z, doubt), z, d.value + UNDERFLOW
+    )
     lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
     return Certificate(candidate, lower, upper, d, scale)
 
@@ -127,7 +130,7 @@ def joined(primal: Certificate, dual: Certificate) -> Certificate:
 
 
 def relaxed(problem: Problem, candidate: Candidate) -> tuple[Problem, Vector]:
-    """The problem with its bounds only where the candidate has multipliers, and those multipliers."""
+    """The problem with bounds only where the candidate has multipliers; and those multipliers."""
     binding = candidate.binding
     if binding is None or not binding.nnz:
         return problem, candidate.dual
@@ -147,7 +150,10 @@ def dual_norm_bound(
     (row_set, col_set), given = compact.weight_set, candidate.weights
     p, q = (given[0][rows], given[1][cols]) if given else (row_set.centre, col_set.centre)
     a, b = np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
-    subspace, (z, doubt) = (candidate.left[rows], candidate.right[cols]), dual or Dual(candidate.dual)
+    subspace, (z, doubt) = (
+        (candidate.left[rows], candidate.right[cols]),
+        dual or Dual(candidate.dual),
+    )
     return spectral_bound(compact.operator, z, (a, b), subspace, enough, doubt)
 
 

@@ -72,7 +72,7 @@ def conjugate_bound(problem: Problem, z: Vector, doubt: Vector | None) -> float:
 
 
 def _projected(free: Free, z: Vector, room: Vector) -> tuple[Vector, Vector]:
-    """z, changed in proportion to `room` so that Cᵀz = 0; and its doubt, which is inf on failure."""
+    """z, changed in proportion to `room` so that Cᵀz = 0; and its doubt: inf on failure."""
     order = np.argsort(-room)[: np.count_nonzero(room)]
     forest = Forest(free.incidence, free.ends, order)
     z = _on_grid(free, forest, _spread(free, z, room))

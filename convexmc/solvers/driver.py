@@ -155,7 +155,9 @@ class _Run:
 
     def consider(self, candidate: Candidate) -> None:
         """Keep the effects, and any X beside them, if they prove an optimum of 0."""
-        for simple in (candidate, *at_no_cost(self._problem, candidate)) * bool(self._problem.effects):
+        for simple in (candidate, *at_no_cost(self._problem, candidate)) * bool(
+            self._problem.effects
+        ):
             proof = certify(self._problem, replace(simple, dual=0 * simple.dual, binding=None))
             self.best = combine(self.best, proof)
 
@@ -166,7 +168,9 @@ class _Run:
             self._record(math.nan, 0)
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
-        least = tol / 16 if self._problem.plain else tol / 2  # a margin may hold the gap above tol/4
+        least = (
+            tol / 16 if self._problem.plain else tol / 2
+        )  # a margin may hold the gap above tol/4
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
         for latest in iterates:
             candidate, estimate, work = latest

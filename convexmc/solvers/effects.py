@@ -29,7 +29,10 @@ def least_squares(problem: Problem, x: Vector) -> Vector:
 
     operator = LinearOperator((len(ridge),) * 2, normal, dtype=float)
     for _ in range(_ROUNDS):
-        before, slope = w @ np.square(residual), roots * (transposed @ (w * residual) - ridge * theta)
+        before, slope = (
+            w @ np.square(residual),
+            roots * (transposed @ (w * residual) - ridge * theta),
+        )
         if not (unit := np.abs(slope).max()):
             break
         step = unit * roots * cg(operator, slope / unit, rtol=_CG_TOL, maxiter=_CG_STEPS)[0]

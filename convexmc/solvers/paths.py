@@ -56,16 +56,15 @@ def lam_max(
         problem = replace(problem, lam=(lam := _RISE * (lam or 1.0)))
         solution = solve(problem, tol=max(tol**2, _FINEST), start=solution, strict=False)
         if not solution.rank:
-            problem, z = relaxed(problem, solution.certificate.candidate)
-            return _dual_norm(problem, z, tol)
+            return _dual_norm(*relaxed(problem, solution.certificate.candidate), tol)
     return math.inf
 
 
 def _dual_norm(problem: Problem, z: Vector, tol: float) -> float:
     if problem.features and problem.norm.fixed:  # AᵀZB may be too large to form
-        zero = (np.zeros((size, 0)) for size in problem.shape)
+        left, right = (np.zeros((size, 0)) for size in problem.shape)
         with np.errstate(all="ignore"):
-            return dual_norm_bound(problem, Candidate(*zero, z)).value
+            return dual_norm_bound(problem, Candidate(left, right, z)).value
     return problem.norm.dual(problem.operator.adjoint(z), tol=tol)
 
 

@@ -82,9 +82,13 @@ class Standard:
         if given.features:
             parts["features"] = Features(rows.features, cols.features)
         if given.bounds:
-            parts["bounds"] = Limits(*((end[t] - shift) / unit for end in given.bounds.at(data.cells)))
+            parts["bounds"] = Limits(
+                *((end[t] - shift) / unit for end in given.bounds.at(data.cells))
+            )
         values, weights = values / unit, weights / weight_unit
-        data = Observations(cells.rows[order], cells.cols[order], values, cells.shape, weights, copy=False)
+        data = Observations(
+            cells.rows[order], cells.cols[order], values, cells.shape, weights, copy=False
+        )
         self.problem = given.rescaled(Fit(data, loss), loss_unit, norm_unit, **parts)
 
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
@@ -145,8 +149,12 @@ class _Side:
             features = features[:, self.ids]
         self.weights: Any = None if weights is None else weights[self.ids]
         if features is not None:
-            if weights is not None and not sp.issparse(features) and min(features.shape) <= _MOST_AXES:
-                roots, counts = np.sqrt(self.weights), np.bincount(self.index)[:, None]
+            if (
+                weights is not None
+                and not sp.issparse(features)
+                and min(features.shape) <= _MOST_AXES
+            ):
+                roots, counts = np.sqrt(weights[self.ids]), np.bincount(self.index)[:, None]
                 _, s, vt = np.linalg.svd(np.sqrt(counts) * features / roots, full_matrices=False)
                 axes = vt[s > len(s) * EPS * s[0]]
                 self._axes, self.weights = ((axes / roots).T, axes * roots), np.ones(len(axes))

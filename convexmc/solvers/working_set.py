@@ -58,7 +58,10 @@ class WorkingSet:
         if not math.isnan(inner.estimate):
             return inner.estimate
         problem, own = self.problem, inner.candidate
-        x, d = problem.entries(own.left, own.right, own.effects), dual_norm_bound(problem, own).value
+        x, d = (
+            problem.entries(own.left, own.right, own.effects),
+            dual_norm_bound(problem, own).value,
+        )
         norm, z = problem.norm.of_factors(own.left, own.right), problem.fit.feasible_dual(own.dual)
         return estimate_gap(problem, x, norm, z, d, own.effects)
 

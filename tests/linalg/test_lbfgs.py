@@ -9,7 +9,7 @@ from scipy.optimize import rosen, rosen_der
 
 from convexmc.linalg.lbfgs import Lbfgs
 
-Point = namedtuple("Point", "factors value gradient")
+Point = namedtuple("Point", "variables value gradient")
 CURVATURES = np.geomspace(1, 100, 12)
 
 
@@ -18,32 +18,37 @@ def bowl(x):
 
 
 def points(function):
-    """The function on a column of numbers, as one that returns points."""
-    return lambda x: Point(x, (found := function(x.ravel()))[0], found[1][:, None])
+    """The function, as one that returns points."""
+    return lambda x: Point(x, *function(x))
 
 
-def plain(gradient):
-    return gradient.__getitem__
+class Metric:
+    """A dense matrix, applied in three batches."""
+
+    def __init__(self, matrix):
+        self.matrix, self.batches = matrix, [slice(0, 5), slice(5, 10), slice(10, None)]
+
+    def __call__(self, gradient):
+        return (self.matrix @ gradient).__getitem__
 
 
 def minimise(function, start):
-    search = Lbfgs(points(function)(start[:, None]), 5, plain)
+    search = Lbfgs(points(function)(start), 5, Metric(np.eye(len(start))))
     for _ in range(400):
         if not search.step(points(function)):
             break
-    return search.point.factors.ravel()
+    return search.point.variables
 
 
 @pytest.mark.parametrize("metric", [np.eye(12), np.diag(CURVATURES**-0.3) + 0.02])
 @pytest.mark.parametrize("memory", [1, 3, 20])
-def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, metric, monkeypatch):
-    monkeypatch.setattr("convexmc.linalg.lbfgs._BATCH", 10)  # three batches of rows
-    search = Lbfgs(points(bowl)(np.ones((12, 1))), memory, lambda g: plain(metric @ g))
+def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, metric):
+    search = Lbfgs(points(bowl)(np.ones(12)), memory, Metric(metric))
     steps = []
     for _ in range(10):
-        point, gradient = search.point.factors.ravel(), search.point.gradient.ravel()
+        point, gradient = search.point.variables, search.point.gradient
         assert search.step(points(bowl))
-        assert search.residual == pytest.approx((g := search.point.gradient[:, 0]) @ metric @ g)
+        assert search.residual == pytest.approx((g := search.point.gradient) @ metric @ g)
         inverse = metric
         if steps:
             y = CURVATURES * steps[-1]
@@ -52,7 +57,7 @@ def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, met
             y = CURVATURES * s
             project = np.eye(12) - np.outer(s, y) / (s @ y)
             inverse = project @ inverse @ project.T + np.outer(s, s) / (s @ y)
-        steps.append(search.point.factors.ravel() - point)
+        steps.append(search.point.variables - point)
         direction = -inverse @ gradient
         unit = direction / np.linalg.norm(direction)
         assert_allclose(steps[-1] / np.linalg.norm(steps[-1]), unit, atol=1e-9)
@@ -75,4 +80,4 @@ def test_it_backs_away_from_where_the_function_is_not_a_number():
 
 
 def test_there_is_no_step_from_a_minimum():
-    assert not Lbfgs(points(bowl)(np.zeros((12, 1))), 5, plain).step(points(bowl))
+    assert not Lbfgs(points(bowl)(np.zeros(12)), 5, Metric(np.eye(12))).step(points(bowl))

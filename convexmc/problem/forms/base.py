@@ -23,7 +23,6 @@ import numpy as np
 from convexmc.linalg.arrays import EPS, Indices, Vector, nonnegative
 from convexmc.problem.box import Box
 from convexmc.problem.fit import Fit
-from convexmc.problem.losses import Loss, Mixture, Squared
 from convexmc.problem.model import Model
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells, renumbered
@@ -186,11 +185,10 @@ class Form(Model):
         assert isinstance(self.bounds, Box)
         data, count = self.data, len(unseen.rows)
         rows, cols = np.append(data.rows, unseen.rows), np.append(data.cols, unseen.cols)
-        values, weights = (np.pad(own, (0, count)) for own in (data.values, data.weights))
-        kinds: list[Loss] = [self.fit.loss, Squared()]  # which takes any value
-        loss = Mixture(kinds, np.repeat([0, 1], [len(data), count])).subset(slice(None))
-        more = Observations(rows, cols, values, data.shape, weights, copy=False)
-        return replace(self, data=more, loss=loss, bounds=self.bounds.at(more.cells))
+        like, weights = np.pad(np.arange(len(data)), (0, count)), np.pad(data.weights, (0, count))
+        more = Observations(rows, cols, data.values[like], data.shape, weights, copy=False)
+        parts: dict[str, Any] = {"data": more, "loss": self.fit.loss.subset(like)}
+        return replace(self, bounds=self.bounds.at(more.cells), **parts)
 
     @property
     def compact(self) -> tuple[Self, Lines, Lines]:
@@ -208,8 +206,9 @@ class Form(Model):
             return None
         (rows, i), (cols, j) = renumbered(data.rows), renumbered(data.cols)
         fewer = Observations(i, j, data.values, (len(rows), len(cols)), data.weights, copy=False)
-        norm, effects = self.norm.restricted(data.shape, rows, cols), self.effects and self.design
-        return replace(self, data=fewer, norm=norm, loss=self.fit.loss, effects=effects), rows, cols
+        parts: dict[str, Any] = {"data": fewer, "loss": self.fit.loss}
+        parts["norm"] = self.norm.restricted(data.shape, rows, cols)
+        return replace(self, effects=self.effects and self.design, **parts), rows, cols
 
 
 def overshoot(value: Bounds, limit: float) -> Bounds:

@@ -123,10 +123,7 @@ class Dual:
     def start(self) -> tuple[Vector, float]:
         """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
         problem, fit, y = self.problem, self.problem.fit, np.zeros(self.size)
-        size = (
-            min(problem.size_of_move(np.abs(fit.targets)).upper, problem.largest_norm)
-            or 1.0
-        )
+        size = min(problem.size_of_move(np.abs(fit.targets)).upper, problem.largest_norm) or 1.0
         price = (problem.loss_at_zero or 1.0) / size
         lam = problem.norm_term.low or price
         nu = problem.loss_term.low or lam / price
@@ -169,7 +166,8 @@ class Dual:
         """The cliques. Neighbours take half of μ each where they overlap, and trade any entries."""
         signs, theta = self.multipliers.signs, np.arange(self.weights.shape[1])
         if len(chain.cuts) == 3:
-            (i, j), nodes = self._ends, np.arange(len(self.weights))
+            nodes: Indices = np.arange(len(self.weights))
+            i, j = self._ends
             if isinstance(operator := self.problem.operator, FeatureCells):
                 both = sp.block_diag([operator.a, operator.b], "csr")
                 i, j = (sp.csr_array(both)[ends].toarray() for ends in self._ends)

@@ -14,7 +14,7 @@ from convexmc.problem.forms import Problem
 class Multipliers:
     """The slopes of the loss, the multipliers of the bounds, and the slopes of the ridge, in turn.
 
-    Unknown s adds `signs[s]` times itself to z[`entry[s]`], and lies between `low[s]` and `high[s]`.
+    Unknown s adds `signs[s]` times itself to z[`entry[s]`], and lies from `low[s]` to `high[s]`.
     Optimal effects need `balance` @ unknowns = 0, and are the multipliers of those equations, for
     the `columns` of C.
     """
@@ -28,10 +28,16 @@ class Multipliers:
             below, above = below & (self._fit.best.low < low), above & (self._fit.best.high > high)
         self.columns: Indices = design.independent
         held = np.flatnonzero(design.ridge[self.columns])
-        self._ridge, self._ends = design.ridge[self.columns[held]], np.append(low[below], high[above])
+        self._ridge, self._ends = (
+            design.ridge[self.columns[held]],
+            np.append(low[below], high[above]),
+        )
 
         seen = np.concatenate([self._own, np.flatnonzero(below), np.flatnonzero(above)])
-        self.entry, self.signs = np.pad(seen, (0, len(held))), np.pad(1.0 + 0 * seen, (0, len(held)))
+        self.entry, self.signs = (
+            np.pad(seen, (0, len(held))),
+            np.pad(1.0 + 0 * seen, (0, len(held))),
+        )
         sizes = below.sum(), above.sum(), len(held)
         self.low, self.high = (
             np.append(self._fit.feasible_dual(end)[self._own], np.repeat(others, sizes))

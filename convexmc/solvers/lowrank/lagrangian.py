@@ -74,7 +74,7 @@ class Point:
 
     @property
     def gradient(self) -> Vector:
-        """S·W, and then the part for θ. It is half the cost of a point, so it is found on demand."""
+        """S·W, and then the part for θ. It is half the cost of a point, so is found on demand."""
         if self._gradient is None:
             z = self.z if self.nu == 1 else self.nu * self.z
             in_factors = self._times(z, self.lam * self.p, self.factors)

@@ -51,7 +51,9 @@ def merged(
     def turned(candidate: Candidate, by: sp.sparray) -> Candidate:
         left, dual = candidate.left, candidate.dual
         left = np.concatenate([left[:row], by.astype(left.dtype) @ left[row:]])
-        return replace(candidate, left=left, dual=np.append(dual[:cell], by @ dual[cell:]), weights=None)
+        return replace(
+            candidate, left=left, dual=np.append(dual[:cell], by @ dual[cell:]), weights=None
+        )
 
     norm = WeightedTraceNorm(np.append(p[:row], groups[:, 2]), q)
     iterates = solver(replace(problem, data=fewer, norm=norm), turned(start, turn.T))

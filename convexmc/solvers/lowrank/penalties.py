@@ -66,7 +66,9 @@ class Penalties:
         if self._curvature > rho:  # else the loss is no worse conditioned than its envelope
             penalty = (shares * (rho / share)).astype(x.dtype)
             most = np.fmin(most, penalty)
-            if rho < 1 and not fit.exact and not problem.bounds:  # such small steps would take too long to do this
+            if (
+                rho < 1 and not fit.exact and not problem.bounds
+            ):  # such small steps would take too long to do this
                 z = self.repeats.shared(z)
         envelope = Envelope(fit, z.astype(x.dtype, copy=False), penalty)
         h = np.maximum(envelope.curvature(x, slope / rho), tuning.LEAST_CURVATURE * most)
@@ -89,9 +91,7 @@ class Penalties:
             envelope,
             Support(problem.weight_set, p, row_penalty),
             _around(loss_term, 1.0, gain / give),
-            _around(
-                norm_term, lam, gain * pull / (max(size, norm_term.limit) or 1)
-            ),
+            _around(norm_term, lam, gain * pull / (max(size, norm_term.limit) or 1)),
         )
         return lagrangian(factors, effects, x), h
 

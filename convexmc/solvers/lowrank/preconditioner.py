@@ -38,7 +38,7 @@ class Preconditioner:
             below = np.hstack([side.below_cap(p[k]) for side, k in point.lagrangian.norm.parts])
             p = p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum() * below
             penalty = penalty * below
-        fit = point.lagrangian.pattern.products(point.nu * curvature, np.square(factors))
+        fit = operator.diagonal(point.nu * curvature, factors)
         self._scale = 1 / (tuning.OVERLAP * fit + (point.lam * p).astype(dtype)[:, None])
         self._normal = self._basis = None
         if penalty is not None:  # row i's penalty adds λρ_i·W_i W_iᵀ: Sherman and Morrison undo it
@@ -48,7 +48,7 @@ class Preconditioner:
         if subspace is not None and factors.size:
             self._basis, self._gain = _deflation(point, fit, subspace)
 
-    def __call__(self, whole: Vector) -> Callable[[slice], Vector]:
+    def __call__(self, whole: Vector, /) -> Callable[[slice], Vector]:
         """The function from one of the `batches` to that part of M times a gradient."""
         gradient, in_effects = self._parts(whole)
         short, normal, basis = slice(-tuning.DEFLATED, None), self._normal, self._basis

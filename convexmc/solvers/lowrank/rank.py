@@ -96,7 +96,9 @@ def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) 
     """
     step = 1 / float(along.mean())
     for _ in range(_TRIALS):
-        if (moved := point.lagrangian(attempt(step), point.effects)).value <= point.value + rounding(point):
+        if (
+            moved := point.lagrangian(attempt(step), point.effects)
+        ).value <= point.value + rounding(point):
             break
         step /= _SHRINK
     return moved

@@ -18,9 +18,9 @@ class Scaled:
     """The problem in the variable W = diag(p)^½ X diag(q)^½, whose plain trace norm is ‖X‖."""
 
     def __init__(self, problem: Problem) -> None:
-        self._operator = problem.operator
+        self._operator = problem.data.cells
         self._a, self._b = (np.sqrt(side.centre)[:, None] for side in problem.weight_set)
-        self._scale = problem.operator.apply(self._a, self._b)  # of each observed cell
+        self._scale = problem.data.cells.apply(self._a, self._b)  # of each observed cell
 
     def factors(self, candidate: Candidate) -> tuple[Matrix, Matrix]:
         """The factors of W, from those of X."""

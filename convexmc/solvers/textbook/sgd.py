@@ -48,7 +48,7 @@ def _curvatures(problem: Problem, w: Matrix) -> Vector:
     Observation t adds w_t·|V_j|² for U_i, and likewise for V_j; and its slope |z_t| for both,
     since they move together. A batch holds its share of the terms, and by luck the largest.
     """
-    cells = problem.operator
+    cells = problem.data.cells
     ends = np.array([cells.rows, cells.shape[0] + cells.cols])
     terms = problem.data.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
     terms += np.abs(stacked.gradients(problem, w)[0])

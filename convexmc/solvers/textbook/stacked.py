@@ -32,7 +32,7 @@ def gradients(
     problem: Problem, w: Matrix, batch: Indices | slice = slice(None)
 ) -> tuple[Vector, Matrix]:
     """The gradient of the loss on `batch`: z in its entries, and [ZV; ZᵀU] in W."""
-    data, whole, n = problem.data, problem.operator, problem.data.shape[0]
+    data, whole, n = problem.data, problem.data.cells, problem.data.shape[0]
     cells = Cells(whole.rows[batch], whole.cols[batch], whole.shape)
     loss = problem.fit.loss.subset(batch)
     z = data.weights[batch] * loss.derivative(cells.apply(w[:n], w[n:]), data.values[batch])
@@ -84,7 +84,7 @@ def candidate(problem: Problem, w: Matrix, z: Vector) -> Candidate:
     Weights that are not fixed are the multipliers of the row lengths. At an optimum each is in
     proportion to the length of the loss's gradient in its row.
     """
-    n, weights = problem.data.shape[0], row_lengths(_in_factors(problem.operator, w, z))
+    n, weights = problem.data.shape[0], row_lengths(_in_factors(problem.data.cells, w, z))
     weights += 1e-12 * weights.mean()  # a weight of 0 would prove nothing
     return Candidate(w[:n], w[n:], z, (weights[:n], weights[n:]))
 

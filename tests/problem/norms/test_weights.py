@@ -66,7 +66,9 @@ def test_the_projection_is_that_of_bisection_from_any_guess(caps):
 
         best = caps
         if not side.fixed:
-            best = clipped(bisect(lambda tau: clipped(tau).sum() - 1, -1e12, 1e12, xtol=1e-18, maxiter=200))
+            best = clipped(
+                bisect(lambda tau: clipped(tau).sum() - 1, -1e12, 1e12, xtol=1e-18, maxiter=200)
+            )
         near = side.project(point, scale, near)
         assert near == pytest.approx(best, abs=1e-9)
 

@@ -22,14 +22,15 @@ def at_the_optimum(norm, share):
         [side.feasible(own) for side, own in zip(problem.weight_set, guesses, strict=True)]
     )
     x = solution.predict(problem.data.rows, problem.data.cols)
-    point, h = penalties.point(factors, x, Multipliers(solution.dual, p, problem.lam), np.ones(3))
+    multipliers = Multipliers(solution.dual, p, problem.lam)
+    point, h = penalties.point(factors, np.zeros(0), x, multipliers, np.ones(3))
     block = np.random.default_rng(0).normal(size=(len(solution.right), 16))
-    found = search(penalties.pattern, factors, point.z, dual_weights(point, point.z, 1e-6), block)
+    found = search(penalties.operator, factors, point.z, dual_weights(point, point.z, 1e-6), block)
     matrices = []
     for subspace in (None, found):
         apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
         for unit, row in zip(np.eye(factors.size), rows, strict=True):
-            row[:] = apply(unit.reshape(factors.shape))(slice(None)).ravel()
+            row[:] = np.concatenate([*map(apply(unit), apply.batches)])
         matrices.append(rows)
     return problem, solution, matrices
 
