@@ -24,7 +24,7 @@ from benchmarks.timing import Trial, once
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.operand import as_factors
 from convexmc.proof.certificate import combine
-from convexmc.solvers.sdp.program import EXPRESSIONS, Program
+from convexmc.solvers.sdp.program import Program
 
 # Max-norm weights that should be 0 come back as noise, which spoils the bound unless they are
 # lifted a little. The peer gets the best of these lifts.
@@ -172,7 +172,7 @@ class _NuclearProgram:
         self._observed = x == self._matrix[data.rows, data.cols]  # its multiplier is −z
         roots = np.sqrt(np.outer(*problem.norm.weights(data.shape)))
         norm = cp.normNuc(cp.multiply(roots, self._matrix))
-        loss = data.weights @ EXPRESSIONS[type(problem.loss)](cp, problem.loss, x, y)
+        loss = data.weights @ problem.fit.loss.expression(cp, x, y)
         self._budget, constraints = None, [self._observed]
         match problem:
             case cm.Penalized():

@@ -175,7 +175,9 @@ def test_only_the_sdp_imports_cvxpy():
 
 
 def test_the_sdp_shares_no_kernel_with_the_first_order_solvers():
-    used = {name for module in within("solvers.sdp") + within("problem.sdp") for name in imports(module)}
+    used = {
+        name for module in within("solvers.sdp") + within("problem.sdp") for name in imports(module)
+    }
     from_linalg = {name for name in used if "convexmc.linalg" in name}
     assert from_linalg <= {"convexmc.linalg.arrays", "convexmc.linalg.errors"}
 

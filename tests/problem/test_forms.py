@@ -35,7 +35,10 @@ def test_lam_zero_points_to_min_norm():
         ({"loss": cm.Hinge()}, r"labels -1 or \+1 for the hinge loss, but values\[1\] is 2"),
         ({"loss": cm.Logistic(), "data": DATA.with_values([0, 1])}, r"logistic.*values\[0\] is 0"),
         ({"norm": cm.WeightedTraceNorm([1], [1, 1])}, r"lengths 1 and 2.*shape \(2, 2\)"),
-        ({"norm": cm.WeightedTraceNorm([1, 1], [1, 0])}, "column 1 has observations but norm w"),
+        (
+            {"norm": cm.WeightedTraceNorm([1, 1], [1, 0])},
+            "column 1 has observations or bounds but norm w",
+        ),
         ({"norm": cm.WeightedTraceNorm([1, 1e-200], [1, 1])}, "row weights run from 1e-200"),
         ({"data": DATA.with_values([1, 1e200])}, "change the values' unit"),
         ({"data": DATA.with_values([0, 1e-200])}, "change the values' unit"),
