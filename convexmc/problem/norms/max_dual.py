@@ -24,6 +24,7 @@ from convexmc.problem.rounding import normalized
 
 _FIRST_RANK = 12  # enough for most matrices with a side of a few hundred
 _PROBE, _STRIDE = 1e-5, 0.5  # in radians: the step that measures curvature, and the longest step
+_SHORTEST = 1e-4  # the least share of _PROBE that rounding leaves a use for
 _STEPS = 500  # steps of ascent between tries of the proof, at most
 _MAX_ROUNDS = 60  # tries of the proof; 2 to 5 are usual
 _FIRST_TARGET = 1e-3  # a gradient small enough to show whether the rank will do
@@ -105,9 +106,12 @@ def _ascend(z: Any, u: Matrix, sides: Sides, target: float) -> tuple[Matrix, flo
             break
         direction = scaled + share * direction
         way = direction / math.sqrt(p @ np.vecdot(direction, direction))
-        ahead, weights = slope(u + _PROBE * way)
+        # Rows below their caps can be far shorter than the rest, and the probe must be short too.
+        shortest = math.sqrt(row_set.level(p, np.vecdot(u, u))) if not row_set.fixed else 1.0
+        probe = _PROBE * max(shortest, _SHORTEST)
+        ahead, weights = slope(u + probe * way)
         rise = np.vdot(gradient, way)
-        bend = (rise - weights @ np.vecdot(ahead, way)) / _PROBE
+        bend = (rise - weights @ np.vecdot(ahead, way)) / probe
         u = _sized(u + rise / max(bend, abs(rise) / _STRIDE) * way, row_set, p)
     return u, size
 

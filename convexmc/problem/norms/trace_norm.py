@@ -36,6 +36,7 @@ from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
 from convexmc.problem.rounding import UNDERFLOW, Bounds, normalized
 
+_SMALL_SIDE = 64  # up to here, a dense Gram matrix is as quick as Lanczos, and needs no guide
 _LAPACK_SIDE = 3200  # up to here, a dense Gram matrix settles a cluster too tight for Lanczos
 
 
@@ -194,14 +195,14 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
 
     The upper one is within `tol` of the best that the guide allows, if Lanczos or LAPACK can tell.
     """
-    for found in gram_enclosures(tall, guide):
-        if found.upper <= found.limit * (1 + tol):
-            break
-    else:
-        if tall.shape[1] <= _LAPACK_SIDE:
-            top = math.sqrt(np.linalg.eigvalsh((tall.T @ tall).toarray())[-1])
-            return Bounds(top, top).widened(sum(tall.shape) * EPS)
-    return Bounds(math.sqrt(found.lower), math.sqrt(found.upper))
+    if (side := tall.shape[1]) > _SMALL_SIDE:
+        for found in gram_enclosures(tall, guide):
+            if settled := found.upper <= found.limit * (1 + tol):
+                break
+        if settled or side > _LAPACK_SIDE:
+            return Bounds(math.sqrt(found.lower), math.sqrt(found.upper))
+    top = math.sqrt(np.linalg.eigvalsh((tall.T @ tall).toarray())[-1])
+    return Bounds(top, top).widened(sum(tall.shape) * EPS)
 
 
 def _shares(p: ArrayLike, q: ArrayLike, alpha: float) -> list[Vector]:

@@ -213,3 +213,12 @@ def test_the_command_line_gives_tau_to_the_norm_or_to_the_loss(tmp_path, capsys)
     assert main([*solve, "--loss", "quantile", "--norm-tau", "0.5"]) == 0
     problem = cm.load(tmp_path / "x.npz").problem
     assert (problem.loss.tau, *problem.norm.col_caps) == pytest.approx([0.25] + [0.5] * 4)
+
+
+def test_the_dual_closes_when_only_rows_of_tiny_entries_are_below_their_caps():
+    random = np.random.default_rng(1)
+    z = random.normal(size=(20, 30)) * (random.random((20, 30)) < 0.3)
+    z[:, 0], z[8:] = z[:, 0] + 1, 1e-6 * z[8:]
+    norm = cm.LocalMaxNorm(np.full(20, 0.1), np.full(30, 1 / 30))
+    # The eight large rows have their caps, and the rest add only their squares, of about 1e-12.
+    assert norm.dual(z) == pytest.approx(np.linalg.norm(z[:8], 2) * np.sqrt(10 * 30), rel=2e-8)
