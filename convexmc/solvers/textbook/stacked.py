@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
@@ -18,6 +17,7 @@ from convexmc.solvers.protocol import Settings
 DEFAULT_RANK = 100
 
 _SPREAD = 0.1  # the length of a random first row: not 0, which is a saddle point
+_SLACK = 1e-10  # a projection may end this share outside the ball, which is well above rounding
 
 
 def first_factors(start: Candidate, settings: Settings) -> Matrix:
@@ -51,19 +51,15 @@ def prox(problem: Problem, w: Matrix, steps: Vector) -> Matrix:
 def project(w: Matrix, p: Vector, steps: Vector, radius: float) -> Matrix:
     """argmin over A of Σ_i |A_i − W_i|²/steps_i, subject to ½·Σ_i p_i·|A_i|² ≤ radius.
 
-    That is weight decay, with the least lam that brings W into the ball.
+    That is weight decay, with the least lam that brings W into the ball. As in a trust-region step,
+    1/√size is concave and nearly linear in lam, so Newton's method climbs to that lam from 0.
     """
-    sizes, rates = p * row_lengths(w) ** 2 / 2, steps * p
-    if sizes.sum() <= radius:
-        return w
     if radius == 0:
         return 0 * w
-
-    def room(lam: float) -> float:  # as a power that makes it nearly linear in lam
-        return float(sizes @ (1 + lam * rates) ** -2) ** -0.5 - radius**-0.5
-
-    ample = 2 * math.sqrt(sizes @ rates**-2 / radius)
-    return _decay(w, rates * (brentq(room, 0, ample) if room(0) < 0 else 0))
+    sizes, rates, lam = p * row_lengths(w) ** 2 / 2, steps * p, 0.0
+    while (size := sizes @ (1 + lam * rates) ** -2) > radius * (1 + _SLACK):
+        lam += (math.sqrt(size / radius) - 1) * size / (sizes * rates @ (1 + lam * rates) ** -3)
+    return _decay(w, lam * rates)
 
 
 def squash(w: Matrix, beta: Vector) -> Matrix:
