@@ -158,7 +158,7 @@ def test_the_search_for_type_tests_finds_each_kind(code, asks):
 def test_only_a_form_a_norm_or_a_loss_asks_which_one_it_is():
     own = {*within("problem.forms"), *within("problem.norms"), *within("problem.losses")}
     asked = [(m, *found) for m in sorted(TREES.keys() - own) for found in questions(TREES[m])]
-    for place in "solvers.sdp", "files.storage", "cli.flags":  # each may have one table
+    for place in "solvers.sdp", "files.fields", "cli.flags":  # each may have one table
         first = next((table for m, _, table in asked if m in within(place) and table), "")
         asked = [entry for entry in asked if entry[0] not in within(place) or entry[2] != first]
     assert asked == []

@@ -26,7 +26,7 @@ STATUS = {Verdict.OPTIMAL: 0, Verdict.SUBOPTIMAL: 1, Verdict.INFEASIBLE: 3, Verd
 
 # The flags that state a problem, at their defaults.
 _UNSTATED = {"norm": "trace", "center": "none"} | dict.fromkeys(
-    (*PARAMETERS, "alpha", "norm_tau", "loss", *flags.LOSS_PARAMETERS)
+    (*PARAMETERS, "alpha", "norm_tau", "loss", *flags.LOSS_PARAMETERS, *flags.MODEL)
 )
 
 

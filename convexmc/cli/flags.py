@@ -8,9 +8,12 @@ import numpy as np
 
 from convexmc.completion.centering import CENTERS, Centering
 from convexmc.files.table import Table
+from convexmc.problem.box import Box
+from convexmc.problem.effects import Effects
+from convexmc.problem.features import Features
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import LOSSES, Loss
-from convexmc.problem.norms import NORMS, Norm, named_norm
+from convexmc.problem.norms import NORMS, Norm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
 
 # The options of `convexmc.read`.
@@ -29,6 +32,23 @@ _READING: dict[str, dict[str, Any]] = {
     "skip": {"metavar": "N", "type": int, "help": "the number of lines above the table"},
     "sheet": {"metavar": "NAME", "help": "an xlsx file's worksheet, or a .mat file's variable"},
     "encoding": {"default": "utf-8-sig", "help": "of the text (default: UTF-8)"},
+}
+#: The flags for effects, features and bounds.
+MODEL: dict[str, dict[str, Any]] = {
+    "effects": {
+        "nargs": "?",
+        "const": "mean,rows,cols",
+        "metavar": "WHICH",
+        "help": "fit effects jointly: any of mean,rows,cols (default: all three)",
+    },
+    "ridge": {"type": float, "metavar": "R", "help": "the ridge on the row and column effects"},
+    "bounds": {
+        "nargs": "+",
+        "metavar": "END",
+        "help": "LOW HIGH for every cell; none for no bound",
+    },
+    "row_features": {"metavar": "FILE", "help": "a line of features for each row, label first"},
+    "col_features": {"metavar": "FILE", "help": "the same for each column"},
 }
 #: Each parameter of a loss is a flag of the same name.
 LOSS_PARAMETERS = {
@@ -115,6 +135,9 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
         help="of the local norm; or --tau, if the loss has none",
     )
     add_loss(parser)
+    model = parser.add_argument_group("effects, features and bounds")
+    for name, settings in MODEL.items():
+        model.add_argument("--" + name.replace("_", "-"), **settings)
     parser.add_argument(
         "--center", choices=CENTERS, default="none", help="subtracted first (default: none)"
     )
@@ -132,4 +155,51 @@ def make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centerin
     norm, loss = make_norm(args, data), make_loss(args, data)
     centering = Centering.fit(data, args.center)
     name = next(name for name in PARAMETERS if getattr(args, name) is not None)
-    return PARAMETERS[name](centering.apply(data), norm, getattr(args, name), loss), centering
+    options: dict[str, Any] = {
+        "effects": _effects(args),
+        "features": _features(args, data),
+        "bounds": _bounds(args, data, centering),
+    }
+    form = PARAMETERS[name]
+    return form(centering.apply(data), norm, getattr(args, name), loss, **options), centering
+
+
+def _effects(args: Namespace) -> Effects | None:
+    names, known = (args.effects or "").replace(",", " ").split(), ("mean", "rows", "cols")
+    if not set(names) <= set(known):
+        raise ValueError(f"--effects takes any of {','.join(known)}, got {args.effects!r}")
+    if args.ridge is not None and not set(names) - {"mean"}:
+        raise ValueError("--ridge is for the row and column effects; add --effects")
+    on = {name: name in names for name in known}
+    return Effects(**on, ridge=args.ridge or 0.0) if names else None
+
+
+def _features(args: Namespace, data: Observations) -> Features | None:
+    if not (args.row_features or args.col_features):
+        return None
+    from convexmc.files.features import read_features
+
+    if takes_alpha(args.norm):
+        raise ValueError(
+            f"--norm {args.norm} weighs the data's rows and columns, but with features those of X "
+            "are the features; use --norm trace or max, and scale the features to weigh them"
+        )
+    pairs = (args.row_features, data.row_labels), (args.col_features, data.col_labels)
+    return Features(*(name and read_features(name, own, args.encoding) for name, own in pairs))
+
+
+def _bounds(args: Namespace, data: Observations, centering: Centering) -> tuple[Any, Any] | None:
+    """The bounds of --bounds, which are in the file's units, on the centred data."""
+    if args.bounds is None:
+        return None
+    try:
+        ends = [end.strip().lower() for end in ",".join(args.bounds).split(",")]
+        low, high = (None if end in ("", "none") else float(end) for end in ends)
+    except ValueError:
+        raise ValueError(
+            "--bounds takes two numbers, as in --bounds 1 5, or none for one"
+        ) from None
+    box = Box.checked((low, high), data.shape)
+    n, m = data.shape if args.center == "offsets" else (1, 1)
+    offsets = centering.restore(np.arange(n)[:, None], np.arange(m), np.zeros((n, m)))
+    return box.low - offsets, box.high - offsets

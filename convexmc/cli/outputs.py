@@ -66,8 +66,9 @@ class Outputs:
         from convexmc.files import pairs, writer
 
         self._table, self._path, self._picture = table, args.output, args.plot
+        features = [vars(args).get(name) for name in ("row_features", "col_features")]
         for name in filter(None, (args.output, args.plot)):
-            check_output(name, [*filter(None, (args.file, args.predict))])
+            check_output(name, [*filter(None, (args.file, args.predict, *features))])
         if args.plot and Path(args.plot).suffix.lower() not in _PICTURES:
             raise ValueError(f"--plot needs a name that ends in one of {', '.join(_PICTURES)}")
         self._kind = args.plot_kind
@@ -124,8 +125,10 @@ class Outputs:
             figure = plots.validation_curve(completion)
         elif self._kind == "path":
             data, norm, loss = problem.data, problem.norm, problem.loss
-            lams = np.geomspace(top_lam(data, norm, loss), problem.parameter.value, _PATH_POINTS)
-            figure = plots.singular_value_path(path(data, norm, lams, loss, tol=_PATH_TOL))
+            top = top_lam(data, norm, loss, **problem.options)
+            lams = np.geomspace(top, problem.parameter.value, _PATH_POINTS)
+            solutions = path(data, norm, lams, loss, tol=_PATH_TOL, **problem.options)
+            figure = plots.singular_value_path(solutions)
         elif self._kind == "matrix":
             figure = plots.observed_and_completed(completion or solution)
         else:

@@ -71,6 +71,8 @@ def solution_fields(solution: Solution) -> dict[str, Any]:
     """A solution's attributes, and the size of its problem, for --json."""
     data = solution.problem.data
     found = {name: getattr(solution, name) for name in _ATTRIBUTES}
+    if solution.problem.effects:
+        found["effects"] = solution.effects._asdict()
     return found | {"shape": data.shape, "observations": len(data)}
 
 

@@ -1,7 +1,7 @@
 """A solution on disk: an .npz archive of plain arrays and one JSON header, with no pickle."""
 
 import json
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,19 +9,14 @@ import numpy as np
 
 from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
+from convexmc.files.fields import describe, matrix_arrays, problem_arrays, rebuild, stored_matrix
 from convexmc.files.readouts import readout_arrays, stored_readout
 from convexmc.linalg.arrays import finite_array, nonnegative
-from convexmc.problem.forms import PARAMETERS, Problem
-from convexmc.problem.losses.names import loss_fields, loss_from_fields
-from convexmc.problem.norms import NORMS, Norm
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, certify, combine
 from convexmc.solvers.solution import Solution, Status
 
-FORMAT, VERSION = "convexmc solution", 1
-
-# The arrays that a norm is built from.
-_NORM_ARRAYS = {"weighted": ("p", "q"), "local": ("row_caps", "col_caps")}
+FORMAT, VERSION = "convexmc solution", 2
 
 
 def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> None:
@@ -52,7 +47,9 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
     arrays: dict[str, Any] = {"header": np.bytes_(json.dumps(header).encode())}
     arrays |= {name: getattr(data, name) for name in ("rows", "cols", "values", "weights")}
     arrays |= {name: getattr(candidate, name) for name in ("left", "right", "dual")}
-    arrays |= norm_arrays(problem.norm)
+    arrays |= problem_arrays(problem) | matrix_arrays("binding", candidate.binding)
+    if candidate.effects is not None:
+        arrays["theta"] = candidate.effects
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
     if readout is not None:
@@ -71,7 +68,8 @@ def load(path: FilePath) -> Solution:
         problem = rebuild(data, stored)
         left, right = (finite_array(name, stored[name], 2) for name in ("left", "right"))
         weights = (stored["dual_p"], stored["dual_q"]) if "dual_p" in stored else None
-        candidate = Candidate(left, right, stored["dual"], weights)
+        theta, binding = stored.get("theta"), stored_matrix("binding", stored)
+        candidate = Candidate(left, right, stored["dual"], weights, theta, binding)
         tol, status = nonnegative("tol", stored["tol"]), Status(stored["status"])
         certificate = certify(problem, candidate)
         if certificate.probabilistic and certificate.gap > tol:  # with a target, it tries harder
@@ -132,28 +130,6 @@ def decoded(path: FilePath, text: bytes, kind: str, newest: int) -> Iterator[dic
         f"{path} has format version {header['version']}, and this release reads up to {newest}; "
         "upgrade convexmc"
     )
-
-
-def describe(problem: Problem) -> dict[str, Any]:
-    """The fields of a header that name the norm and the loss."""
-    kind = type(problem.norm)
-    if kind not in NORMS.values():
-        raise ValueError(f"cannot store a {kind.__name__}, only {', '.join(NORMS)}")
-    return {"norm": problem.norm.name, **loss_fields(problem.loss)}
-
-
-def norm_arrays(norm: Norm) -> dict[str, Any]:
-    """The arrays that are stored with the norm's name."""
-    return {name: getattr(norm, name) for name in _NORM_ARRAYS.get(norm.name, ())}
-
-
-def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
-    """The problem with the fields of `describe`, the `norm_arrays` and the form's parameter."""
-    norm = NORMS[stored["norm"]](*(stored[name] for name in _NORM_ARRAYS.get(stored["norm"], ())))
-    loss = loss_from_fields(stored)
-    if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
-        raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")
-    return PARAMETERS[stated[0]](data, norm, stored[stated[0]], loss)
 
 
 def _plain(labels: Sequence[Hashable] | None) -> list[str | int | float] | None:

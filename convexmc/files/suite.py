@@ -3,15 +3,19 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from convexmc.files.atomic import FilePath, atomic_write
+from convexmc.files.fields import describe, problem_arrays, rebuild
 from convexmc.files.reader import read
-from convexmc.files.storage import decoded, describe, norm_arrays, rebuild
+from convexmc.files.storage import decoded
 from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
 from convexmc.testing.conformance import Case
 
-FORMAT, VERSION = "convexmc problem", 1
+FORMAT, VERSION = "convexmc problem", 2
 
 
 def export_suite(cases: Iterable[Case], folder: FilePath) -> None:
@@ -26,13 +30,13 @@ def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
     data, entries = problem.data, Path(path).with_suffix(".data.mtx")
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if problem.plain else VERSION,  # which a reader of version 1 would misread
         "about": about,
         "data": entries.name,
         **describe(problem),
         **dict([problem.parameter]),
         "weights": data.weights.tolist(),
-        **{name: array.tolist() for name, array in norm_arrays(problem.norm).items()},
+        **{name: _listed(array) for name, array in problem_arrays(problem).items()},
     }
     # Written here because SciPy's writer may sum repeats, drop zeros or store half of a symmetry.
     with atomic_write(entries) as file:
@@ -50,3 +54,8 @@ def read_problem(path: FilePath) -> Problem:
         cells = read(Path(path).parent / header["data"], missing="none")
         stored = cells.rows, cells.cols, cells.values, cells.shape, header["weights"]
         return rebuild(Observations(*stored), header)
+
+
+def _listed(array: Any) -> Any:
+    """An array as JSON can hold it, with null for an infinite bound."""
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()

@@ -169,7 +169,8 @@ class Design:
                 f"{distances[rank - 1]:.0e} of a combination of the other effects, too near for "
                 "a proof to tell them apart; drop it, or subtract that combination"
             )
-        doubt[columns[order[rank:]]] = 2 * ALIASED * lengths[order[rank:]]
+        left = np.linalg.norm(triangle[rank:, rank:], axis=0) + SUM_ERROR
+        doubt[columns[order[rank:]]] = 2 * left * lengths[order[rank:]]
         return columns[order[:rank]], basis.T[:rank], doubt
 
 

@@ -15,6 +15,7 @@ _ROUNDS, _CG_TOL, _CG_STEPS = 5, 1e-4, 500  # five rounds of this accuracy reach
 _MARGINS = 1 + 1e-9, 50.0  # at which the hinge loss is 0, and the logistic loss is lost to rounding
 
 
+@np.errstate(all="ignore")  # a step that is not finite is not taken
 def least_squares(problem: Problem, x: Vector) -> Vector:
     """Effects that roughly fit what the entries x leave of the targets, and exactly if any can."""
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import

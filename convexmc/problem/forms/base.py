@@ -165,7 +165,12 @@ class Form(Model):
         far = np.isinf(perfect)  # where the loss only tends to 0
         near = np.where(far, np.sign(perfect) * _FAR, perfect + NEGLIGIBLE * (offsets - perfect))
         rounding = self.total_loss(near) + far.any() * EPS / 2 * spread
-        return spread, min(NEGLIGIBLE * spread, rounding)
+        negligible = min(NEGLIGIBLE * spread, rounding)
+        if self.effects:  # which take up any offset, but for its rounding
+            error = SUM_ERROR * np.abs(near) * ~far
+            norm = Bounds(0.0, self.size_of_move(error).upper)
+            negligible += self.objective(Bounds(0.0, self.fit.most_loss(near, error)), norm).upper
+        return spread, negligible
 
     # The same problem in other terms.
 

@@ -124,9 +124,9 @@ class MinNorm(Form):
 
     @cached_property
     def _spread(self) -> tuple[float, float]:
-        size = self.size_of_move(np.abs(self.fit.targets)).lower
-        spread = min(self._spread_norm, size) if self.exact else 0.0
-        return spread, NEGLIGIBLE * spread
+        targets = self.fit.targets
+        size, spread = (self.size_of_move(np.abs(targets - x)).lower for x in (0, self.fit.offsets))
+        return spread, NEGLIGIBLE * spread + SUM_ERROR * size
 
     def rescaled(self, fit: Fit, loss_unit: float, norm_unit: float, **parts: Any) -> Self:
         budget = min(self.budget, 2 * self.loss_at_zero) if self.plain else self.budget

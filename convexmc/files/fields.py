@@ -1,0 +1,82 @@
+"""A problem as named fields, which both a saved solution and an exported problem hold."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.problem.effects import Effects
+from convexmc.problem.features import Features
+from convexmc.problem.forms import PARAMETERS, Problem
+from convexmc.problem.losses.names import loss_fields, loss_from_fields
+from convexmc.problem.norms import NORMS
+from convexmc.problem.observations import Observations
+
+# The arrays that a norm is built from.
+_NORM_ARRAYS = {"weighted": ("p", "q"), "local": ("row_caps", "col_caps")}
+_EFFECTS = "mean", "rows", "cols"
+_RIDGES, _FEATURES = ("row_ridge", "col_ridge"), ("row_features", "col_features")
+_BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
+
+
+def describe(problem: Problem) -> dict[str, Any]:
+    """The fields of a header that name the norm, the loss and any effects."""
+    kind = type(problem.norm)
+    if kind not in NORMS.values():
+        raise ValueError(f"cannot store a {kind.__name__}, only {', '.join(NORMS)}")
+    fields = {"norm": problem.norm.name, **loss_fields(problem.loss)}
+    if problem.effects:
+        fields["effects"] = [name for name in _EFFECTS if getattr(problem.effects, name)]
+    return fields
+
+
+def problem_arrays(problem: Problem) -> dict[str, Any]:
+    """The arrays of the norm, the effects, the features and the bounds."""
+    norm = problem.norm
+    found = {name: getattr(norm, name) for name in _NORM_ARRAYS.get(norm.name, ())}
+    if isinstance(effects := problem.effects, Effects):
+        found |= zip(_RIDGES, map(np.asarray, effects.ridge), strict=True)
+        found |= matrix_arrays("covariates", effects.covariates)
+    if problem.features:
+        for name, side in zip(_FEATURES, problem.features.sides, strict=True):
+            found |= matrix_arrays(name, side)
+    return found | dict(zip(_BOUNDS, problem.bounds or (), strict=False))
+
+
+def matrix_arrays(name: str, matrix: Any) -> dict[str, Any]:
+    """A dense matrix under its name, a sparse one as its shape and its entries, or nothing."""
+    if not sp.issparse(matrix):
+        return {} if matrix is None else {name: matrix}
+    cells = matrix.tocoo()
+    parts = {"shape": np.array(cells.shape), "rows": cells.row, "cols": cells.col}
+    return {f"{name}_{part}": array for part, array in (parts | {"values": cells.data}).items()}
+
+
+def stored_matrix(name: str, stored: Mapping[str, Any]) -> Any:
+    """The matrix that `matrix_arrays` was given."""
+    if f"{name}_shape" not in stored:
+        return stored.get(name)
+    shape, rows, cols, values = (stored[f"{name}_{x}"] for x in ("shape", "rows", "cols", "values"))
+    return sp.coo_array((values, (rows, cols)), tuple(shape))
+
+
+def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
+    """The problem with the fields of `describe` and `problem_arrays`, and the form's parameter."""
+    norm = NORMS[stored["norm"]](*(stored[name] for name in _NORM_ARRAYS.get(stored["norm"], ())))
+    loss, options = loss_from_fields(stored), dict[str, Any]()
+    if "effects" in stored:
+        on = {name: name in stored["effects"] for name in _EFFECTS}
+        ridge = [np.asarray(stored[name])[()] for name in _RIDGES]
+        options["effects"] = Effects(
+            **on, covariates=stored_matrix("covariates", stored), ridge=ridge
+        )
+    sides = [stored_matrix(name, stored) for name in _FEATURES]
+    if any(side is not None for side in sides):
+        options["features"] = Features(*sides)
+    if _BOUNDS.keys() & stored.keys():  # JSON has null for no bound
+        ends = ((np.array(stored[name], dtype=float), none) for name, none in _BOUNDS.items())
+        options["bounds"] = [np.where(np.isnan(end), none, end) for end, none in ends]
+    if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
+        raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")
+    return PARAMETERS[stated[0]](data, norm, stored[stated[0]], loss, **options)

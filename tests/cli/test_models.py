@@ -1,0 +1,72 @@
+"""`solve` with effects, features and bounds, against values from a separate SDP."""
+
+import json
+
+import numpy as np
+import pytest
+
+from convexmc.cli import main
+
+T = "user,a,b,c,d\nann,5,3,,1\nbo,4,,1,1\ncy,1,1,,5\ndi,,1,5,4\n"
+FEATURES = "user,x,y\ncy,0,2\nann,1,0\nnew,7,7\ndi,1,2\nbo,1,1\n"
+
+
+@pytest.fixture
+def solve(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(T)
+    (tmp_path / "a.csv").write_text(FEATURES)
+    (tmp_path / "few.csv").write_text(FEATURES.replace("bo,1,1\n", ""))
+    np.save(tmp_path / "a.npy", [[1, 0], [1, 1], [0, 2], [1, 2]])
+
+    def run(flags):
+        status = main(["solve", "t.csv", "--lam", "1", "--json", *flags.split()])
+        out, err = capsys.readouterr()
+        return json.loads(out) if status == 0 else err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("flags", "optimum"),
+    [
+        ("--effects", 5.653820),
+        ("--effects rows,cols", 5.653820),
+        ("--effects --ridge 1", 6.323726),
+        ("--bounds 1.5 4", 16.782430),
+        ("--bounds 1.5,4", 16.782430),
+        ("--bounds -9 none", 15.895446),
+        ("--row-features a.csv", 11.793058),
+        ("--row-features a.npy", 11.793058),
+    ],
+)
+def test_each_flag_states_its_problem(solve, flags, optimum):
+    assert solve(flags)["objective"] == pytest.approx(optimum, rel=2e-6)
+
+
+@pytest.mark.parametrize("center", ["none", "mean", "offsets"])
+def test_bounds_are_in_the_units_of_the_file(solve, center):
+    solve(f"--bounds 2 3.5 --center {center} -o fit.npy")
+    fit = np.load("fit.npy")
+    assert (fit.min(), fit.max()) == pytest.approx((2, 3.5), abs=1e-5)
+
+
+def test_the_json_has_the_effects(solve):
+    assert len(solve("--effects")["effects"]["rows"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--ridge 1", "add --effects"),
+        ("--effects row", "any of mean,rows,cols"),
+        ("--bounds 1", "two numbers"),
+        ("--bounds 4 1", "--bounds must have low <= high"),
+        ("--row-features few.csv", "no line for 'bo'"),
+        ("--row-features a.csv --bounds 1 5", "--bounds are not supported together with features"),
+        ("--row-features a.csv --norm weighted", "use --norm trace or max"),
+        ("--row-features a.csv -o a.csv", "a.csv"),
+    ],
+)
+def test_a_wrong_flag_is_named(solve, flags, message):
+    assert message in solve(flags)
