@@ -76,9 +76,11 @@ def dual_norm(matrix: Any, sides: Sides, tol: float) -> float:
             return upper * unit
         if target < _LAST_TARGET:
             break
-        if gap > _SADDLE * gradient and rank == u.shape[1] <= n:
+        # A saddle has too few columns, or under caps has let a part of Z fade that should grow.
+        full, faded = rank == u.shape[1], gap > _SADDLE * math.sqrt(gradient)
+        if gap > _SADDLE * gradient and (full or faded) and rank <= n:
             new = rng.standard_normal((n, min(rank, n + 1 - rank)))
-            u = _sized(np.hstack([u, new * math.sqrt(gap / new.shape[1])]), row_set, p)
+            u = _sized(np.hstack([u @ live, new * math.sqrt(gap / new.shape[1])]), row_set, p)
             target = min(target, gap / _SADDLE)
         else:  # the gap is in proportion to the gradient
             target = gradient * max(tol / gap / 4, 1 / _SADDLE)
