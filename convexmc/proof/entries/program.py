@@ -1,0 +1,131 @@
+"""The program: minimise Σ_t f_t(x_t) over G ⪰ 0 and θ, where x_t = ⟨A_t, G⟩ + (Cθ)_t.
+
+Each term f_t is convex, and either smooth or linear on each side of one kink. With S = Σ z_t·A_t,
+the optima are the points at which S ⪰ 0, SG = 0, Cᵀz = 0, and each z_t is a slope of f_t at x_t.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector
+from convexmc.problem.losses import Loss
+from convexmc.problem.rounding import UNDERFLOW
+
+#: Residuals are summed in the widest type that the platform has, whose own ε is allowed for.
+WIDE = np.longdouble
+WIDE_EPS = float(np.finfo(WIDE).eps)
+
+
+class Point(NamedTuple):
+    """G = WWᵀ, θ and z."""
+
+    w: Matrix
+    theta: Vector
+    z: Vector
+
+
+class Units(NamedTuple):
+    """What 1 stands for in the problem's own units: in x, z, each row of W, and θ."""
+
+    x: Vector
+    z: Vector
+    w: Vector
+    theta: Vector
+
+
+class Smooth(NamedTuple):
+    """The terms that are weights·loss(x, y), in the problem's own units."""
+
+    terms: Indices
+    loss: Loss
+    y: Vector
+    weights: Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The terms, one entry of each vector for each, and the units that they are measured in."""
+
+    #: Row t is A_t, which is symmetric, flattened. X is G[:split, split:].
+    maps: sp.csr_array
+    effects: sp.csr_array
+    split: int
+    #: The first this many of θ are the effects, and the rest belong to the norm.
+    effect_count: int
+    #: The columns of C that span the others, and the changes in θ, in the problem's units, that
+    #: show it. The rest of θ may be held at any value.
+    moving: Indices
+    null: Matrix
+    #: A term that is not smooth has the slope `low` below its `kink`, and `high` above it.
+    kink: Vector
+    low: Vector
+    high: Vector
+    smooth: list[Smooth]
+    #: Where a term has a second kink, which is left out, so that x must be shown to stay clear.
+    wall: Vector
+    #: How far x may be from what the term is evaluated at, besides the rounding of its sum.
+    doubt: Vector
+    #: Terms with the same number have the same x. It is negative for a ridge or the norm.
+    cell: Indices
+    units: Units
+
+    @cached_property
+    def matrix(self) -> sp.csr_array:
+        """B, the linear map from G and the moving part of θ to x, in double precision."""
+        return sp.hstack([self.maps, self.effects[:, self.moving]], "csr", float)
+
+    @cached_property
+    def longest_sum(self) -> int:
+        """At least the number of terms in an entry of Bv or Bᵀz, and of other roundings in it."""
+        whole = sp.hstack([self.maps, self.effects], "csr")
+        return int(np.diff(whole.indptr).max() + np.bincount(whole.indices).max()) + 8
+
+    def entries(self, point: Point) -> tuple[Vector, Vector]:
+        """x, in the wide type, and a bound on its error."""
+        w, theta = point.w.astype(WIDE), point.theta
+        sizes = abs(self.maps) @ (abs(point.w) @ abs(point.w.T)).ravel() + abs(self.effects) @ abs(
+            theta
+        )
+        error = (self.longest_sum + w.shape[1]) * WIDE_EPS * sizes.astype(float) + self.doubt
+        return self.maps @ (w @ w.T).ravel() + self.effects @ theta, error + UNDERFLOW
+
+    def slack(self, z: Vector) -> Matrix:
+        """S, in the wide type."""
+        return np.reshape(z @ self.maps, (len(self.units.w), -1))
+
+    def jacobian(self, w: Matrix, terms: Any = slice(None)) -> sp.csr_array:
+        """Row t is A_t·W, flattened, and then the moving part of row t of C."""
+        (size, rank), rows = w.shape, self.matrix[terms]
+        a = rows[:, : size**2].tocoo()
+        columns = (a.col // size * rank)[:, None] + np.arange(rank)
+        entries = (a.data[:, None] * w[a.col % size]).ravel(), (a.row.repeat(rank), columns.ravel())
+        return sp.hstack([sp.csr_array(entries, (a.shape[0], w.size)), rows[:, size**2 :]], "csr")
+
+    def at_kink(self, x: Vector, z: Vector, reach: Vector | float) -> Any:
+        """Where x is within `reach` of a kink, or nearer to it than z is to the slope beside it."""
+        pushed = z + (x - self.kink)
+        return (abs(x - self.kink) <= reach) | ((self.low < pushed) & (pushed < self.high))
+
+    def slopes(self, x: Vector) -> Vector:
+        """f′(x), off the kinks."""
+        z = np.where(x > self.kink, self.high, self.low)
+        for t, loss, y, weights in self.smooth:
+            z[t] = (
+                weights * loss.derivative(x[t].astype(float) * self.units.x[t], y) / self.units.z[t]
+            )
+        return z
+
+    def curvatures(self, x: Vector, reach: Vector | float) -> tuple[Vector, Vector]:
+        """The least and the largest f″ within `reach` of x. At a kink the largest is infinite."""
+        least, most = np.zeros(len(x)), np.where(abs(x - self.kink) <= reach, np.inf, 0.0)
+        ends = [(x + sign * (reach + 2 * EPS * abs(x))).astype(float) for sign in (-1, 1)]
+        for t, loss, y, weights in self.smooth:
+            found = loss.curvatures(ends[0][t] * self.units.x[t], ends[1][t] * self.units.x[t], y)
+            least[t], most[t] = (weights * h * (self.units.x[t] / self.units.z[t]) for h in found)
+        return least, most

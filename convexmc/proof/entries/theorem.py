@@ -1,0 +1,282 @@
+"""How far every optimum is from a candidate, whether there is only one, and its rank.
+
+Take any point (G, θ, z) of a `Program`, with G = WWᵀ, and any optimum (G*, θ*, z*). Let Q span W
+and any other null vectors of S, and let Π project off Q. Split S = ΠSΠ + E, with ΠSΠ ⪰ σΠ. Move
+each (x_t, z_t) by (ξ_t, ζ_t), to an (x̂_t, ẑ_t) on the graph of the slopes of f_t. Expanding
+⟨S* − S, G* − G⟩ in two ways, and writing Δ for the step to the optimum, gives
+
+    σ·tr(ΠG*) + ⟨S*, G⟩ + Σ (z* − ẑ)(x* − x̂) ≤ −⟨E, ΔG⟩ − ⟨Cᵀz, Δθ⟩ − ζ·Δx − ξ·(z* − ẑ).
+
+Call the left side R² = a² + b² + c². Each of its terms is a square because the problem is convex.
+The right side is residuals times steps, and the steps are at most multiples of R (`_primal`,
+`_dual`). So R, and with it every step, is at most a multiple of the residuals.
+
+Those multiples hold for optima within some radius. If the bound comes out below that radius, it
+holds for all of them, and there is one: as the residuals grow from 0 to their size, the optimum
+leaves the point along a path that cannot reach the radius, and the set of optima is convex.
+
+Each bound is a short formula in positive numbers, so `_SAFE` covers its own rounding.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.linalg import norm
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector
+from convexmc.problem.forms import Problem
+from convexmc.problem.rounding import UNDERFLOW
+from convexmc.proof.certificate import Candidate, certify
+from convexmc.proof.entries.lifting import lift
+from convexmc.proof.entries.program import WIDE_EPS, Point, Program
+from convexmc.proof.entries.verified import (
+    UnprovenError,
+    least_eigenvalue,
+    least_singular_value,
+    norm_bound,
+    require_size,
+)
+
+_SAFE = (
+    1 + 1e-6
+)  # above the relative error of a sum of `MAX_NUMBERS` positive terms, many times over
+_FLOOR = 1e-30  # added to residuals, it is above whatever their squares lose to underflow
+# These only choose among valid arguments: what counts as a null vector of S, as being at a kink, as
+# a margin there, and as curved; and the first radius to try.
+_NULL, _AT_KINK, _CORNER, _FLAT, _RADIUS = 1e-11, 1e-12, 1e-8, 1e-6, 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What is proven about every optimum. `reason` says why no more is, and is empty if all is."""
+
+    #: Every optimal X is within this of the candidate's, in the Frobenius norm.
+    distance: float
+    #: Whether all optima have the same X, and the same prediction for each observation.
+    unique: bool
+    #: The least and the most that the rank of an optimal X can be.
+    rank: tuple[int, int]
+    reason: str = ""
+    #: Every optimal θ is within `drift` of the candidate's, plus a combination of `null`'s columns.
+    drift: Vector | None = field(default=None, repr=False)
+    null: Matrix | None = field(default=None, repr=False)
+
+
+class _Face(NamedTuple):
+    """Q, with ‖QᵀQ − I‖ ≤ `skew`; σ; and bounds on ‖W‖₂, ‖S‖₂, ‖SQ‖ and ‖E‖."""
+
+    q: Matrix
+    skew: float
+    margin: float
+    w: float
+    s: float
+    sq: float
+    e: float
+    #: A bound on the rounding of any matrix that is made of products of rows of B with Q or W.
+    rounding: float
+
+
+class _Terms(NamedTuple):
+    """Bounds on |ξ| and |ζ|, on how far ẑ is inside a kink's slopes, and on the growth of a slope:
+    least·(x* − x̂)² ≤ (z* − ẑ)(x* − x̂), and off the kinks, |z* − ẑ| ≤ most·|x* − x̂|."""
+
+    kinks: Indices
+    xi: Vector
+    zeta: Vector
+    margin: Vector
+    least: Vector
+    most: Vector
+
+
+@np.errstate(all="ignore")  # overflow and NaN fail the checks
+def locate(problem: Problem, candidate: Candidate) -> Findings:
+    """Prove what can be proven about every optimum of `problem`, without trusting `candidate`."""
+    upper = certify(problem, candidate).upper
+    largest = upper if problem.bounded == "loss" else problem.largest_norm
+    if largest == 0 and not candidate.left.any() and all(s.high.all() for s in problem.weight_set):
+        why = "the effects are not proven unique" * bool(problem.effects)
+        return Findings(0.0, not why, (0, 0), why)
+    try:
+        require_size(8 * sum(problem.shape) ** 2)
+        program, point = lift(problem, candidate)
+        face, radius = _face(program, point), _RADIUS
+        while (found := _within(program, point, face, radius))[0] >= radius:
+            if not (radius := 4 * found[0]) < 1:
+                raise UnprovenError("the candidate is too far from an optimum, for its margins")
+    except UnprovenError as failure:
+        return Findings(math.inf, False, (0, min(problem.shape)), str(failure))
+    _, step, drift, most, reason = found
+    left, right, n = candidate.left, candidate.right, program.split
+    distance = _SAFE * step * program.units.w[:n].max() * program.units.w[n:].max()
+    if most == 0:
+        distance = 0.0
+    # The product and LAPACK's SVD are exact for a matrix that is off by this much. Then use Weyl.
+    error = 2 * (len(point.w) + left.shape[1] + 8) * EPS * norm(abs(left) @ abs(right.T))
+    least = np.count_nonzero(np.linalg.svd(left @ right.T, compute_uv=False) > distance + error)
+    rank, k = (int(least), min(most, *problem.shape)), len(problem.design.ridge)
+    unique = not reason
+    if unique and rank[0] < rank[1]:
+        reason = "no margin in the dual: a singular value is at its threshold, so the rank is open"
+    drifts = _SAFE * drift * program.units.theta[:k]
+    return Findings(float(distance), unique, rank, reason, drifts, program.null[:k])
+
+
+def _face(program: Program, point: Point) -> _Face:
+    """On vectors that are orthogonal to Q, S is S + QQᵀ. And ‖E‖ ≤ √2·‖S(I − Π)‖."""
+    wide, lengths = program.slack(point.z), norm(point.w, axis=0)
+    q, s = point.w / lengths.astype(wide.dtype), wide.astype(float)
+    if not np.isfinite(shifted := s + (near := q.astype(float)) @ near.T).all():
+        raise UnprovenError("the candidate is not finite")
+    values, vectors = np.linalg.eigh(shifted)
+    q = np.hstack([q, vectors[:, np.abs(values) < _NULL]])
+    near, (size, rank) = q.astype(float), q.shape
+    skew = float(norm(near.T @ near - np.eye(rank))) + (size + 4) * rank * EPS
+    if not skew < 0.5:
+        raise UnprovenError("the columns of the candidate's factors are far from orthogonal")
+    sizes, terms = (abs(point.z) @ abs(program.maps)).astype(float), program.longest_sum + size
+    error = terms * WIDE_EPS * norm(sizes.reshape(size, size) @ abs(near))
+    sq = float(norm((wide @ q).astype(float)) + error) + _FLOOR
+    margin = least_eigenvalue(s + near @ near.T) - terms * EPS * float(norm(sizes) + 2 * rank)
+    if not margin > 0:
+        raise UnprovenError("no margin in the dual, as when there are several optima")
+    w, e = math.sqrt(1 + skew) * lengths.max(initial=0.0), math.sqrt(2 / (1 - skew)) * sq
+    rounding = terms * EPS * norm(program.matrix.data) * 2 * (1 + rank) * max(w, 1)
+    return _Face(near, skew, margin, w, norm_bound(sizes.reshape(size, size)), sq, e, rounding)
+
+
+def _terms(program: Program, point: Point, radius: float) -> _Terms:
+    """At a kink x̂ is the kink, and ẑ is the nearest slope to z. Elsewhere x̂ is x."""
+    (x, error), z, low, high = program.entries(point), point.z, program.low, program.high
+    at = program.at_kink(x, z, error + _AT_KINK)
+    xi = np.where(at, abs(x - program.kink) + error, 0).astype(float)
+    reach = _SAFE * (radius * np.sqrt((program.matrix**2).sum(axis=1)) + xi + error)
+    if not (abs(x - program.wall) > reach).all():
+        raise UnprovenError("an entry is too near to both ends of its interval")
+    least, most = program.curvatures(x, reach)
+    slopes = program.slopes(x)
+    moved = np.where(most < np.inf, most, 0) * (error + EPS * abs(x).astype(float))
+    zeta = abs(slopes - z) + 8 * EPS * abs(slopes) + moved + UNDERFLOW / program.units.z
+    # A slope is a product that was rounded. Since (z* − ẑ)(x* − x̂) ≥ margin·|x* − x̂|, a kink with
+    # a margin acts as a great curvature.
+    inside = np.minimum(
+        z - low * (1 + 2 * EPS * np.sign(low)), high * (1 - 2 * EPS * np.sign(high)) - z
+    )
+    zeta, margin = (
+        np.where(at, np.maximum(-inside, 0), zeta),
+        np.where(at & (inside > _CORNER), inside, 0),
+    )
+    least = np.where(at, margin / reach, np.where(least > _FLAT, least, 0))
+    return _Terms(np.flatnonzero(at), xi, zeta, margin, least, np.where(at, 0, most))
+
+
+def _primal(program: Program, face: _Face, weights: Vector) -> tuple[float, float]:
+    """α and β, with α·‖(ΔG, Δθ)‖ ≤ |D·Δx| + (α + β)·‖the part of ΔG that is not QMQᵀ‖.
+
+    D holds the `weights`. α is the least singular value of DB on the face, and β is its largest.
+    """
+    held, (size, rank) = np.flatnonzero(weights), face.q.shape
+    require_size(len(held) * (rank * (rank + 1) // 2 + len(program.moving)))
+    rows = sp.diags_array(weights[held]) @ program.jacobian(face.q, held)
+    columns = [rows[:, size * rank :].toarray()]
+    for k in range(rank):  # M has the orthonormal basis e_k·e_kᵀ, (e_k·e_lᵀ + e_l·e_kᵀ)/√2
+        columns.append(rows[:, k : size * rank : rank] @ face.q[:, k:])
+        columns[-1][:, 1:] *= math.sqrt(2)
+    alpha = least_singular_value(np.hstack(columns), face.rounding) / (1 + face.skew)
+    if not alpha > 0:
+        raise UnprovenError(
+            "the loss does not hold every direction, as when there are several optima"
+        )
+    return alpha, norm_bound(sp.diags_array(weights) @ program.matrix[:, : size**2])
+
+
+def _dual(program: Program, w: Matrix, face: _Face, kinks: Indices) -> tuple[float, float]:
+    """The least singular value of z ↦ (SW, Cᵀz) on the kinks, and the largest of z ↦ (S, Cᵀz).
+
+    Terms with the same x and the same kink are one term, whose z is the sum of theirs.
+    """
+    cell = np.where(program.cell < 0, -1 - np.arange(len(program.cell)), program.cell)
+    first = np.unique([cell[kinks], program.kink[kinks]], axis=1, return_index=True)[1]
+    rows = program.jacobian(w, kinks[first])
+    return least_singular_value(rows.T, face.rounding), norm_bound(program.matrix[kinks[first]])
+
+
+def _within(
+    program: Program, point: Point, face: _Face, radius: float
+) -> tuple[float, float, float, int, str]:
+    """For optima with ‖(ΔG, Δθ)‖ ≤ radius: bounds on that, on ‖ΔX‖, on |Δθ| and on the rank, and
+    why there may be several."""
+    terms, matrix, size = _terms(program, point, radius), program.matrix, len(point.w)
+    kinks, xi, zeta, curved = terms.kinks, terms.xi, terms.zeta, terms.least > 0
+    effects, z = program.effects[:, program.moving], point.z
+    error = program.longest_sum * WIDE_EPS * (abs(z) @ abs(effects))
+    sums = float(norm((abs(z @ effects) + error).astype(float))) + _FLOOR
+
+    # The part of ΔG off the face has a square of at most 2·‖G*‖₂·tr(ΠG*), and |D(x* − x̂)| ≤ c.
+    weights = np.sqrt(np.minimum(terms.least, 1))
+    alpha, beta = _primal(program, face, weights)
+    gain = 1 + beta / alpha
+    per_r = math.hypot(1 / alpha, gain * math.sqrt(2 * (face.w**2 + radius) / face.margin))
+    base = float(norm(weights * xi)) / alpha  # ‖(ΔG, Δθ)‖ ≤ per_r·R + base
+    residual = face.e + sums + float(norm(np.where(curved, 0, zeta) @ abs(matrix)))
+    linear = residual * per_r + float(norm(zeta[curved] / np.sqrt(terms.least[curved])))
+
+    # R² ≤ linear·R + residual·base + ξ·|z* − ẑ|, and at worst z* is anywhere among its slopes.
+    worst = float(xi[kinks] @ (program.high - program.low)[kinks])
+    r, shift, pull = _SAFE * (linear + math.sqrt(residual * base + worst)), math.inf, math.inf
+    # While ‖ΔS‖ ≤ 1, ‖S*W‖ ≤ √‖S*‖₂·b. The other terms move S, and the entries of Cᵀz that the
+    # kinks have a part in, by at most stiff·c + loose.
+    least, largest = _dual(program, point.w, face, kinks)
+    used = (np.arange(matrix.shape[1]) < size**2) | (abs(matrix[kinks]).sum(axis=0) > 0)
+    stiff = norm_bound(sp.diags_array(np.sqrt(terms.most)) @ matrix[:, used])
+    loose, scale = float(norm(zeta @ abs(matrix))), max(face.w, 1)
+    if least > 0 and stiff < math.inf:  # then, on the kinks, |z* − ẑ| ≤ slope·R + start
+        slope = math.hypot(math.sqrt(face.s + face.e + 1), scale * stiff) / least
+        start, moved = scale * (face.sq + sums + loose) / least, float(norm(xi))
+        near = _SAFE * (linear + moved * slope + math.sqrt(residual * base + moved * start))
+        if (change := _SAFE * (largest * (slope * near + start) + stiff * near + loose)) < 1:
+            r, shift, pull = min(r, near), change, _SAFE * (slope * near + start)
+    step = _SAFE * (per_r * r + base)
+    if not step < math.inf:
+        raise UnprovenError("the dual is not proven unique, and its multipliers have no bound")
+
+    # A null vector of S* is within this angle of Q, and so is the difference of two optima. That
+    # has D·Δx = 0, unless z* is at the end of a kink's slopes.
+    angle = _SAFE * (face.e + shift) / face.margin
+    most = face.q.shape[1] if angle < 1 else size
+    unique = math.sqrt(2) * angle * gain < 1 and (terms.margin[terms.margin > 0] > pull).all()
+    reason = "" if unique else "the dual is not proven unique with a margin, so X may not be either"
+    found = step / math.sqrt(2), step
+    if step < radius and shift == math.inf:
+        with suppress(UnprovenError):
+            found = min(found, _sharp(program, face, terms, r**2))
+    return step, *found, most, reason
+
+
+def _sharp(program: Program, face: _Face, terms: _Terms, square: float) -> tuple[float, float]:
+    """Bounds on ‖ΔX‖ and |Δθ| that go as R², if the kinks alone hold the tangent space T.
+
+    With Q = [U; V], T holds the AVᵀ + UBᵀ with UᵀA = 0. The part of X* off T has a norm of at most
+    tr(ΠG*)/2 ≤ R²/2σ, and Σ margin·|x* − x̂| ≤ R².
+    """
+    held, (size, rank) = np.flatnonzero((terms.margin > 0) & (program.cell >= 0)), face.q.shape
+    if not held.size:
+        return math.inf, math.inf
+    level = min(float(np.median(terms.margin[held])), 1.0)
+    weights = sp.diags_array(np.minimum(terms.margin[held] / level, 1))
+    rows = program.jacobian(2 * face.q, held)
+    gauge = sp.kron(face.q.T * (np.arange(size) < program.split), sp.eye_array(rank), "csr")
+    gauge.resize(rank**2, rows.shape[1])
+    shown = np.append(np.ones(size * rank, bool), program.moving < program.effect_count)
+    tangent = sp.vstack([weights @ rows, gauge], "csr")[:, shown]
+    alpha, off = least_singular_value(tangent, 2 * face.rounding), square / face.margin
+    beta = norm_bound(weights @ program.matrix[held][:, : size**2])
+    step = (
+        (square / level + float(norm(terms.xi[held])) + beta * off) / alpha if alpha else math.inf
+    )
+    return math.sqrt(1 + face.skew) * step + off / 2, step

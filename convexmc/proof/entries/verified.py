@@ -1,0 +1,88 @@
+"""Proven bounds on eigenvalues, singular values and dependencies, with their rounding."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix
+
+#: The most numbers in one array (200 MB).
+MAX_NUMBERS = 25_000_000
+
+_DENOMINATOR = 5040  # dependencies are sought with coefficients that are whole multiples of 1/this
+
+
+class UnprovenError(Exception):
+    """An assumption of the theorem could not be verified. The message says which."""
+
+
+def require_size(numbers: int) -> None:
+    """Give up on an array that is too large."""
+    if numbers > MAX_NUMBERS:
+        raise UnprovenError(f"too large: it needs an array of over {MAX_NUMBERS:,} numbers")
+
+
+def norm_bound(matrix: Any) -> float:
+    """At least ‖A‖₂, whose square is at most the largest row sum of |A|ᵀ|A|."""
+    size = abs(matrix)
+    return math.sqrt((size.T @ (size @ np.ones(size.shape[1]))).max(initial=0.0))
+
+
+def least_eigenvalue(matrix: Matrix) -> float:
+    """At most λ_min of a symmetric matrix M, which is overwritten; or 0, if none above is proven.
+
+    Inverse iteration guesses t. If floating-point Cholesky of M − tI runs to completion, then
+    λ_min ≥ t − (n + 2)·ε·trace(M) (Demmel's bound; Rump, BIT 46, 2006).
+    """
+    n, diagonal = len(matrix), matrix.diagonal().copy()
+    x = np.random.default_rng(0).standard_normal(n)
+    try:
+        factor = la.cho_factor(matrix)
+        for _ in range(12):
+            x = la.cho_solve(factor, x / np.linalg.norm(x))
+        del factor
+        np.fill_diagonal(matrix, diagonal - (t := 0.5 / float(np.linalg.norm(x))))
+        la.cho_factor(matrix)
+    except ValueError:  # not positive definite, or not finite
+        return 0.0
+    return max(t - (n + 2) * EPS * float(diagonal.sum()), 0.0)
+
+
+def least_singular_value(tall: Any, error: float) -> float:
+    """At most min |Bv|/|v|, for every B within `error` of A = `tall` in the spectral norm."""
+    if not tall.shape[1]:
+        return math.inf
+    if tall.shape[0] < tall.shape[1]:
+        return 0.0
+    require_size(tall.shape[1] ** 2)
+    gram = (tall.T @ tall).toarray() if sp.issparse(tall) else tall.T @ tall
+    rounding = tall.shape[0] * EPS * float(gram.trace())  # that trace is at least ‖|A|ᵀ|A|‖
+    return max(math.sqrt(max(least_eigenvalue(gram) - rounding, 0.0)) - error, 0.0)
+
+
+def spanning_columns(matrix: sp.csr_array, aliased: NDArray[np.bool_]) -> tuple[Indices, Matrix]:
+    """Columns of C that span all the rest exactly, and the null vectors that show it.
+
+    The first columns may be marked as `aliased`: the problem reads them as combinations of the
+    others, and their null vectors are NaN. Otherwise, columns that depend on each other only to
+    rounding span one more direction. So each null vector is checked, in whole numbers.
+    """
+    require_size((k := matrix.shape[1]) ** 2)
+    columns, tried = matrix.astype(float), np.delete(np.arange(k), np.flatnonzero(aliased))
+    gram = (columns.T @ columns).toarray()
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    r, order = la.qr((gram / np.outer(lengths, lengths))[tried][:, tried], mode="r", pivoting=True)
+    kept, rest = np.split(tried[order], [np.count_nonzero(np.abs(r.diagonal()) > 1e-11)])
+    null = np.eye(k)[:, rest] * _DENOMINATOR
+    null[kept] = -np.rint(np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ null))
+    used = columns[:, null.any(axis=1)].data
+    exact = (used == np.rint(used)).all() and (abs(columns) @ np.abs(null) < 2**53).all()
+    if not exact or (columns @ null).any():
+        raise UnprovenError("some covariates are too nearly dependent on the other effects")
+    return np.sort(kept), np.hstack([null, np.full((k, np.count_nonzero(aliased)), np.nan)])

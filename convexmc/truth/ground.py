@@ -1,0 +1,133 @@
+"""A solution whose entries, and not only whose objective, are proven."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+
+import numpy as np
+
+from convexmc.linalg.arrays import EPS, Matrix
+from convexmc.linalg.blas import one_blas_thread
+from convexmc.linalg.errors import TooLargeError
+from convexmc.problem.forms import Problem
+from convexmc.problem.rounding import Bounds
+from convexmc.proof.certificate import certify
+from convexmc.proof.entries.theorem import Findings, locate
+from convexmc.proof.entries.verified import UnprovenError
+from convexmc.solvers.driver import check_request, solve
+from convexmc.solvers.solution import NotCertifiedError, Solution, Status
+from convexmc.truth.polish import polished, widened
+
+#: The most rows plus columns, and the most observations, whose entries are proven.
+MAX_SIDES, MAX_OBSERVATIONS = 1000, 100_000
+
+# The gap to solve to, and the share of the largest singular value below which one is taken for an
+# artefact. The second pair is for an optimum whose rank or kinks the first does not show.
+_ATTEMPTS = (1e-9, 1e-6), (1e-11, 1e-9)
+_TIGHT = 1e-9  # a relative distance that is not worth another attempt
+_CERTIFIED = 1e-6  # the gap that a result needs, as for `solve`
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroundTruth(Solution):
+    """A `Solution`, with what is proven about the entries of every optimum."""
+
+    findings: Findings = field(kw_only=True)
+
+    @property
+    def distance(self) -> float:
+        """Every optimal X is within this of the solution's, in the Frobenius norm; or inf."""
+        return self.findings.distance
+
+    @property
+    def unique(self) -> bool:
+        """Whether all optima are proven to share X, and the prediction for each observation."""
+        return self.findings.unique
+
+    @property
+    def optimal_rank(self) -> tuple[int, int]:
+        """The least and the most that the rank of an optimal X can be."""
+        return self.findings.rank
+
+    @property
+    def reason(self) -> str:
+        """Why no more is proven. It is empty if the optimum is unique and its rank is known."""
+        return self.findings.reason
+
+    def distance_from(self, left: Matrix, right: Matrix) -> Bounds:
+        """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
+        sizes = np.abs(left) @ np.abs(right.T) + np.abs(self.left) @ np.abs(self.right.T)
+        error = (left.shape[1] + self.rank + 2) * EPS * np.hypot.reduce(sizes.ravel())
+        apart = np.hypot.reduce((left @ right.T - self.left @ self.right.T).ravel(), initial=0.0)
+        doubt = self.distance + error + (sizes.size + 2) * EPS * apart
+        return Bounds(max(float(apart - doubt), 0.0), float(apart + doubt)).widened(2 * EPS)
+
+    def __repr__(self) -> str:
+        found = (
+            f"distance={self.distance:.1e}, unique={self.unique}, optimal_rank={self.optimal_rank}"
+        )
+        why = f", reason={self.reason!r}" * bool(self.reason)
+        return f"GroundTruth(objective={self.objective:.10g}, gap={self.gap:.1e}, {found}{why})"
+
+
+def proven(solution: Solution, problem: Problem | None = None) -> GroundTruth:
+    """The solution as it is, with whatever can be proven about its entries.
+
+    Given a `problem`, it is judged as a solution of that one, and nothing is taken on trust.
+    """
+    if problem is not None:
+        certificate = certify(problem, solution.certificate.candidate)
+        solution = replace(solution, problem=problem, certificate=certificate)
+    parts = {part.name: getattr(solution, part.name) for part in fields(Solution)}
+    return GroundTruth(**parts, findings=locate(solution.problem, solution.certificate.candidate))
+
+
+@one_blas_thread()
+def ground_truth(problem: Problem) -> GroundTruth:
+    """Solve `problem` to full precision, and prove how far X is from every optimum.
+
+    What cannot be proven is reported so, with a `reason`. Raises `TooLargeError` past 1,000 rows
+    plus columns or 100,000 observations, and `NotCertifiedError` if not even the objective is
+    proven to 1e-6.
+    """
+    began = time.perf_counter()
+    _require_small(problem)
+    found: list[GroundTruth] = []
+    for solution in _solutions(problem):
+        found.append(truth := proven(solution))
+        if truth.unique or truth.distance <= _TIGHT * np.linalg.norm(truth.left @ truth.right.T):
+            break
+    best = min(found, key=lambda t: (not t.certified, not t.unique, t.distance, t.gap))
+    if not best.certified:
+        raise NotCertifiedError(best)
+    if best.distance == np.inf:  # the first attempt has the most telling reason
+        best = replace(best, findings=replace(best.findings, reason=found[0].reason or best.reason))
+    return replace(best, status=Status.CERTIFIED, seconds=time.perf_counter() - began)
+
+
+def _require_small(problem: Problem) -> None:
+    """Refuse a problem that is past the size limit."""
+    check_request(problem, _CERTIFIED)
+    if sum(problem.shape) > MAX_SIDES or len(problem.data) > MAX_OBSERVATIONS:
+        raise TooLargeError(
+            "entries are proven for up to {:,} rows plus columns and {:,} observations, and this "
+            "problem has {:,} and {:,}; a plain solve proves the objective at any size",
+            *(MAX_SIDES, MAX_OBSERVATIONS, sum(problem.shape), len(problem.data)),
+        )
+
+
+def _solutions(problem: Problem) -> Iterator[Solution]:
+    """Ever more costly attempts, and last the solver's own answer."""
+    start = None
+    for tol, cut in _ATTEMPTS:
+        start = solve(problem, tol=tol, start=start, strict=False)
+        solution = replace(start, tol=_CERTIFIED, floor=0.0)
+        with suppress(UnprovenError, np.linalg.LinAlgError):
+            candidate = polished(problem, solution.certificate.candidate, cut)
+            yield replace(solution, certificate=certify(problem, candidate))
+            if (wider := widened(problem, candidate)) is not candidate:
+                yield replace(solution, certificate=certify(problem, wider))
+    yield solution
