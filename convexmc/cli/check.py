@@ -46,6 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="the whole matrix fits the centred data, as factors always do, and not FILE's values",
     )
+    parser.add_argument(
+        "--fitted", metavar="JSON", help="the candidate's effects: mean, rows, cols, coefficients"
+    )
     parser.add_argument("--reference", metavar="SOLUTION", help="an .npz from solve -o, to reuse")
     parser.add_argument(
         "--time-limit", type=float, metavar="SECONDS", help="for each problem; then undecided"
@@ -63,7 +66,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Print the report, or one for each problem of a suite."""
-    from convexmc.files.candidates import read_candidate
+    from convexmc.files.candidates import read_candidate, read_effects
     from convexmc.files.suite import read_problem
 
     judge = _Judge(args)
@@ -84,13 +87,15 @@ def run(args: Namespace) -> int:
                 raise ValueError("state the problem with one of --lam, --radius and --budget")
             problem, centering = flags.make_problem(args, flags.read_file(args).data)
     kept = Options(labels=args.labels, ignore=args.ignore and ",".join(args.ignore))
-    candidate = read_candidate(problem.data, args.candidate, args.right, read=kept)
-    if centering and not args.centered and not isinstance(candidate, tuple):
+    candidate, effects = read_candidate(problem, args.candidate, args.right, read=kept)
+    effects |= read_effects(args.fitted) if args.fitted else {}
+    whole = not (problem.features or effects)
+    if centering and whole and not args.centered and isinstance(candidate, np.ndarray):
         candidate = _centred(args, problem, centering, candidate)
     if args.reference is not None:
         reference = load(args.reference)
     name = Path(args.file).stem
-    judge.check(name, problem, candidate, reference)
+    judge.check(name, problem, (candidate, effects) if effects else candidate, reference)
     if args.json:
         print_json(judge.fields(name))
     else:
@@ -193,12 +198,14 @@ def _check_suite(args: Namespace, judge: _Judge) -> int:
 
     An answer that is missing or faulty is named, and makes the status 2; the rest are still judged.
     """
-    from convexmc.files.candidates import find_answer, read_candidate
+    from convexmc.files.candidates import find_answer, read_candidate, read_effects
     from convexmc.files.reader import errors_from
     from convexmc.files.suite import read_problem
 
-    if args.right or args.reference or not Path(args.candidate).is_dir():
-        raise ValueError("a folder of problems takes one folder of answers, and no --reference")
+    if args.right or args.reference or args.fitted or not Path(args.candidate).is_dir():
+        raise ValueError(
+            "a folder of problems takes one folder of answers, and no --reference or --fitted"
+        )
     paths = sorted(Path(args.file).glob("*.json"))
     if not paths:
         raise ValueError(f"{args.file} holds no problems; `convexmc suite FOLDER` writes them")
@@ -207,9 +214,11 @@ def _check_suite(args: Namespace, judge: _Judge) -> int:
         problem = read_problem(path)
         try:
             files = find_answer(args.candidate, path.stem)
-            candidate = read_candidate(problem.data, *files)
+            candidate, effects = read_candidate(problem, *files)
+            if (fitted := Path(args.candidate, f"{path.stem}.effects.json")).is_file():
+                effects |= read_effects(fitted)
             with errors_from(files[0]):
-                judge.check(path.stem, problem, candidate)
+                judge.check(path.stem, problem, (candidate, effects) if effects else candidate)
         except ValueError as error:
             explain(error, vars(args))
             unjudged.append(path.stem)

@@ -1,5 +1,6 @@
 """Another solver's answer, read from files and put in the order of the data's rows and columns."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +15,49 @@ from convexmc.files.table import require_dense
 from convexmc.files.values import Notation
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.oracle.answers import line_labels
+from convexmc.problem.design import FittedEffects
+from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels, in_order
-from convexmc.problem.observations import Observations
+from convexmc.solvers.solution import Solution
 
 _SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz", ".mat")
 
 
 def read_candidate(
-    data: Observations,
+    problem: Problem,
     path: FilePath,
     right: FilePath | None = None,
     *,
     read: Options | None = None,
-) -> Matrix | tuple[Matrix, Matrix]:
-    """The whole matrix in `path`, or the factors in `path` and `right`, or both in one archive.
+) -> tuple[Solution | Matrix | tuple[Matrix, Matrix], dict[str, Any]]:
+    """The whole matrix in `path`, or the factors in `path` and `right`, or either in one archive;
+    and the effects that such an archive holds.
 
     Where the file and the data both have labels, they are matched; otherwise position counts.
     `read` is how the data file was read, for a table that kept its columns beside the matrix.
     """
+    rows, cols = line_labels(problem)
     if right is not None:
-        return _read(path, data.row_labels, None), _read(right, data.col_labels, None)
+        return (_read(path, rows, None), _read(right, cols, None)), {}
     if Path(path).suffix.lower() not in (".npz", ".mat"):
-        return _read(path, data.row_labels, data.col_labels, read)
-    if "header" not in (arrays := _archive(path)):
-        factors = {"left", "right"} <= arrays.keys()
-        return (arrays["left"], arrays["right"]) if factors else _only(path, arrays)
-    saved = load(path)
+        return _read(path, rows, cols, read), {}
+    if Path(path).suffix.lower() == ".npz" and "header" in read_archive(path):
+        return load(path), {}
+    arrays = _archive(path)
+    names = FittedEffects._fields if problem.effects else ()
+    effects = {name: arrays.pop(name) for name in names if name in arrays}
+    factors = {"left", "right"} <= arrays.keys()
+    return (arrays["left"], arrays["right"]) if factors else _only(path, arrays), effects
+
+
+def read_effects(path: FilePath) -> dict[str, Any]:
+    """The effects in a JSON object, by name."""
     with errors_from(path):
-        return (
-            in_order(saved.left, saved.problem.data.row_labels, data.row_labels),
-            in_order(saved.right, saved.problem.data.col_labels, data.col_labels),
-        )
+        effects = json.loads(Path(path).read_bytes())
+        if not isinstance(effects, dict):
+            raise ValueError('it must be an object such as {"mean": 3.5, "rows": [0.1, -0.2]}')
+        return effects
 
 
 def find_answer(folder: FilePath, name: str) -> tuple[Path, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
@@ -17,22 +19,26 @@ _REPRODUCED = 0.05  # the misfit of a pasted table's missing cells, beside that 
 def transposed(case: Inquiry) -> Cause | None:
     """The candidate's transpose is optimal."""
     left, right = case.answer.left, case.answer.right
-    if len(left) == len(right) and case.solves(case.problem, Answer(right, left)):
+    if len(left) == len(right) and case.solves(case.problem, case.answer.with_factors(right, left)):
         return Cause("transposed", "the candidate is transposed: its transpose is optimal")
     return None
 
 
 def empty_lines(case: Inquiry) -> Cause | None:
     """The candidate is optimal once the lines that have no observation are 0."""
-    data, sides, names = case.problem.data, [], []
-    for kind, factor, totals, labels in (
-        ("row", case.answer.left, data.row_totals, data.row_labels),
-        ("column", case.answer.right, data.col_totals, data.col_labels),
+    problem, data, (left, right, theta) = case.problem, case.problem.data, case.answer
+    if problem.features or problem.bounds:
+        return None
+    effects, sides, names = problem.named(theta), [], []
+    for kind, factor, effect, totals, labels in (
+        ("row", left, effects.rows, data.row_totals, data.row_labels),
+        ("column", right, effects.cols, data.col_totals, data.col_labels),
     ):
         sides.append(factor * (totals > 0)[:, None])
-        junk = np.flatnonzero((totals == 0) & factor.any(axis=1))
+        junk = np.flatnonzero((totals == 0) & (factor.any(axis=1) | (effect != 0)))
         names += [f"{kind} {named(line, labels)}" for line in junk.tolist()]
-    if not names or not case.solves(case.problem, Answer(*sides)):
+    used = data.weights @ abs(problem.design.matrix) > 0
+    if not names or not case.solves(problem, Answer(sides[0], sides[1], theta * used)):
         return None
     fact = f"optimal once it is 0 in the lines that have no observation: {listed(names)}"
     return Cause("empty", f"the candidate is {fact}")
@@ -40,6 +46,8 @@ def empty_lines(case: Inquiry) -> Cause | None:
 
 def shifted(case: Inquiry) -> Cause | None:
     """The candidate is an optimum plus a constant."""
+    if case.problem.features:
+        return None
     left, right = case.answer.left, case.answer.right
     level = float(np.mean(case.x - case.best.entries(case.problem)))
     lowered = case.answer.plus(np.full((len(left), 1), -level), np.ones((len(right), 1)))
@@ -53,19 +61,23 @@ def clipped(case: Inquiry) -> Cause | None:
     """The candidate is an optimum whose entries were cut off at its least or largest one."""
     if (matrix := case.matrix) is None or (low := matrix.min()) == (high := matrix.max()):
         return None
-    best = case.best.left @ case.best.right.T
+    other = replace(case.problem, bounds=None) if case.problem.bounds else case.problem
+    left, right, _ = case.best if other is case.problem else case.best_of(other)
+    best = left @ right.T
     limits, cut = [], np.zeros(matrix.shape, dtype=bool)
     for words, end, beyond in ("at least", low, best < low), ("at most", high, best > high):
         there = matrix == end
         # Some entry is always the largest. A limit is shared by several, or is one of the values.
-        if (there & beyond).any() and (there.sum() > 1 or end in case.problem.data.values):
+        if (there & beyond).any() and (there.sum() > 1 or end in other.data.values):
             limits.append(f"{words} {end:.6g}")
             cut |= there & beyond
     if not 0 < cut.mean() < 0.5:
         return None
-    if not case.solves(case.problem, case.answer.with_matrix(np.where(cut, best, matrix))):
+    if not case.solves(other, case.answer.with_matrix(np.where(cut, best, matrix))):
         return None
-    return Cause("clipped", f"the candidate is an optimum, clipped to {' and '.join(limits)}")
+    whose = "an optimum" if other is case.problem else "the optimum without bounds"
+    fact = f"the candidate is {whose}, clipped to {' and '.join(limits)}"
+    return Cause("clipped", fact, None if other is case.problem else other)
 
 
 def truncated(case: Inquiry) -> Cause | None:
@@ -77,18 +89,6 @@ def truncated(case: Inquiry) -> Cause | None:
         return None
     fact = f"an optimum of rank {left.shape[1]}, cut down to its {rank} largest singular values"
     return Cause("rank", f"rank capped too low: the candidate is {fact}")
-
-
-def rank_capped(case: Inquiry) -> Cause | None:
-    """The optimum has a higher rank, and refitting at the candidate's does about as badly."""
-    if not 0 < case.rank < (rank := case.best.left.shape[1]):
-        return None
-    start, best = (case.part.left, case.part.right), case.optimum.upper
-    capped = case.effort.solve(case.problem, case.tol, start=start, max_rank=case.rank, max_iter=30)
-    if not 0 < 0.99 * (case.finding.evaluation.objective.lower - best) < capped.objective - best:
-        return None
-    ranks = f"the candidate has rank {case.rank}, the optimum found has rank {rank}"
-    return Cause("rank", f"rank capped too low: {ranks}, and refitting does not close the distance")
 
 
 def repeats_the_data(case: Inquiry) -> bool:

@@ -11,62 +11,102 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.operand import are_factors, as_factors
+from convexmc.problem.design import FittedEffects
+from convexmc.problem.features import Features
 from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels, axis_labels, in_order, is_frame
-from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.solution import Solution
 
-#: What a solver may hand in: X, a pair of factors with X = left @ right.T, or a solution.
-Given: TypeAlias = Solution | ArrayLike | tuple[ArrayLike, ArrayLike]
+#: A candidate's effects by name: any of "mean", "rows", "cols" and "coefficients".
+Named: TypeAlias = Mapping[str, Any] | FittedEffects
+#: X, or a pair of factors with X = left @ right.T.
+Whole: TypeAlias = ArrayLike | tuple[ArrayLike, ArrayLike]
+#: What a solver may hand in.
+Given: TypeAlias = Solution | Whole | tuple[Whole, Named]
 
 _LARGEST = 1e135  # far above any problem's values, and sums of such squares do not yet overflow
 
 
 class Answer(NamedTuple):
-    """X = left @ right.T."""
+    """X = left @ right.T, and the effects θ as one vector, which is empty if there are none."""
 
     left: Matrix
     right: Matrix
+    effects: Vector
 
     @classmethod
-    def of(cls, candidate: Candidate) -> Answer:
+    def of(cls, problem: Problem, candidate: Candidate) -> Answer:
         """The candidate without its dual."""
-        return cls(candidate.left, candidate.right)
+        theta = (
+            np.zeros_like(problem.design.ridge) if candidate.effects is None else candidate.effects
+        )
+        return cls(candidate.left, candidate.right, theta)
 
     def entries(self, problem: Problem) -> Vector:
         """The prediction for each observation."""
-        return problem.operator.apply(self.left, self.right)
+        return problem.entries(*self)
+
+    def with_factors(self, left: Matrix, right: Matrix) -> Answer:
+        """This answer with another X."""
+        return Answer(left, right, self.effects)
 
     def plus(self, left: Matrix, right: Matrix) -> Answer:
         """This answer with left @ right.T added to X."""
-        wider = np.hstack([self.left, left]), np.hstack([self.right, right])
-        return self._replace(left=wider[0], right=wider[1])
+        return self.with_factors(np.hstack([self.left, left]), np.hstack([self.right, right]))
 
     def with_matrix(self, matrix: Matrix) -> Answer:
-        """This answer with another X."""
-        left, right = as_factors("matrix", matrix, (len(self.left), len(self.right)))
-        return self._replace(left=left, right=right)
+        """This answer with another X, given whole."""
+        return self.with_factors(*as_factors("matrix", matrix, (len(self.left), len(self.right))))
 
 
-def read_answer(problem: Problem, candidate: Any) -> Answer:
+def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) -> Answer:
     """The candidate in double precision and in the data's order, or ValueError if it is none."""
-    data, candidate = problem.data, on_host(candidate)
-    rows, cols = _labels(candidate, data)
+    candidate, own = _apart(on_host(candidate))
+    if isinstance(candidate, Solution) and candidate.problem.effects:
+        own = candidate.effects
+    if own is not None and effects is not None:
+        raise ValueError("the candidate brings its own effects, so leave out the argument effects")
+    data, found = problem.data, _labels(candidate, problem)
     if isinstance(candidate, Solution):
         candidate = candidate.left, candidate.right
-    left, right = as_factors("candidate", candidate, data.shape)
-    left, right = in_order(left, rows, data.row_labels), in_order(right, cols, data.col_labels)
-    if diverged((left, right)):
+    try:
+        factors = as_factors("candidate", candidate, problem.shape)
+    except ValueError as error:
+        if not problem.features:
+            raise
+        raise ValueError(f"{error}; with features it is X, and not the prediction") from None
+    labels = data.row_labels, data.col_labels
+    left, right = map(in_order, factors, found, line_labels(problem))
+    named = on_host({} if (given := own if effects is None else effects) is None else given)
+    if isinstance(named, dict):
+        for name, order, wanted in zip(("rows", "cols"), found, labels, strict=True):
+            if name in named:
+                named[name] = _effect_in_order(named[name], order, wanted)
+    answer = Answer(left, right, problem.design.joined(named))
+    if diverged([answer[:2], {"effects": answer.effects}]):
         raise ValueError(
             f"the candidate holds numbers above {_LARGEST:.0e}, too large for double precision to "
             "hold its objective; the solver has probably diverged"
         )
-    return Answer(left, right)
+    return answer
+
+
+def own_lines(problem: Problem) -> list[bool]:
+    """Whether X has the data's rows, and whether it has its columns. Features take their place."""
+    return [side is None for side in (problem.features or Features()).sides]
+
+
+def line_labels(problem: Problem) -> list[Labels]:
+    """The labels of the rows and of the columns of X."""
+    labels = problem.data.row_labels, problem.data.col_labels
+    return [names if own else None for names, own in zip(labels, own_lines(problem), strict=True)]
 
 
 def on_host(given: Any) -> Any:
     """`given` with each torch or JAX array in it as NumPy's, which waits until it is computed."""
+    if isinstance(given, FittedEffects):
+        return given._asdict()
     if isinstance(given, Mapping):
         return {name: on_host(part) for name, part in given.items()}
     if isinstance(given, tuple | list):
@@ -78,20 +118,41 @@ def on_host(given: Any) -> Any:
     return np.asanyarray(given) if foreign else given
 
 
-def diverged(candidate: Any) -> bool:
-    """Whether a matrix or its factors hold a NaN, or numbers too large to be judged."""
+def diverged(given: Any) -> bool:
+    """Whether an answer from `on_host` holds a NaN, or numbers too large to be judged."""
+    candidate, effects = _apart(given)
     if isinstance(candidate, Solution):
         return False
     parts = candidate if are_factors(candidate) else [candidate]
-    sizes = [float(np.abs(np.asarray(part)).max(initial=0)) for part in parts]
-    return not all(size <= _LARGEST for size in (*sizes, math.prod(sizes)))
+    sizes = [
+        float(np.abs(np.asarray(part, dtype=float)).max(initial=0))
+        for part in (*parts, *(effects or {}).values())
+    ]
+    return not all(size <= _LARGEST for size in (*sizes, math.prod(sizes[: len(parts)])))
 
 
-def _labels(candidate: Any, data: Observations) -> tuple[Labels, Labels]:
-    """The labels of the candidate's rows and of its columns."""
+def _apart(given: Any) -> tuple[Any, Any]:
+    """The matrix, and the effects if it came in a pair with them."""
+    paired = isinstance(given, list) and len(given) == 2 and isinstance(given[1], dict)
+    return (given[0], given[1]) if paired else (given, None)
+
+
+def _labels(candidate: Any, problem: Problem) -> tuple[Labels, Labels]:
+    """The labels of the data's rows and of its columns, in the candidate's order."""
     if isinstance(candidate, Solution):
         return candidate.problem.data.row_labels, candidate.problem.data.col_labels
-    rows, cols = data.row_labels, data.col_labels
-    if are_factors(candidate):
-        return axis_labels(candidate[0], 0, rows), axis_labels(candidate[-1], 0, cols)
-    return axis_labels(candidate, 0, rows), axis_labels(candidate, 1, cols)
+    axes = [(candidate[0], 0), (candidate[-1], 0)] if are_factors(candidate) else None
+    rows, cols = (
+        wanted and axis_labels(*axis, wanted)
+        for axis, wanted in zip(
+            axes or [(candidate, 0), (candidate, 1)], line_labels(problem), strict=True
+        )
+    )
+    return rows, cols
+
+
+def _effect_in_order(effect: Any, order: Labels, wanted: Labels) -> Any:
+    """The effects of the rows or columns, by their own labels or else by the candidate's."""
+    frame = effect.to_frame() if hasattr(effect, "to_frame") else effect
+    found, values = axis_labels(frame, 0, wanted) or order, np.ravel(effect)
+    return in_order(values, found, wanted) if len(values) == len(found or ()) else values

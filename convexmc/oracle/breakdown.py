@@ -5,7 +5,8 @@ balanced factors L and R of X, the excess of loss + λ·‖X‖ over its value a
 
     Σ_t [w_t·ℓ(x_t) − w_t·ℓ(x*_t) − z_t·(x_t − x*_t)] + Σ_i ‖λ·p_i·L_i + (ZR)_i‖²/(2λ·p_i) + rest.
 
-No term is negative, and each but the rest belongs to one row. The same holds for the columns.
+No term is negative, and each but the rest belongs to one row. The same holds for the columns. A
+ridge on the row's effect a_i adds (ridge·a_i + Σ_j Z_ij)²/(2·ridge).
 """
 
 from __future__ import annotations
@@ -18,11 +19,13 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.blas import one_blas_thread
-from convexmc.oracle.answers import Answer
-from convexmc.oracle.inquiry import Inquiry, pulls
+from convexmc.oracle.answers import Answer, own_lines
+from convexmc.oracle.inquiry import Inquiry, pulls, smooth
 from convexmc.oracle.verdict import Verdict
+from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels
 from convexmc.problem.norms import WeightedTraceNorm
+from convexmc.proof.certificate import relaxed
 from convexmc.proof.evaluation import Evaluation
 
 _LISTED = 5  # lines in one sentence
@@ -36,8 +39,8 @@ class Breakdown:
     """A candidate, measured against the optimum found. None of these figures is a proven bound.
 
     `loss` and `penalty` add up to the excess, and either may be negative. `gradient` has the
-    Frobenius norm of the objective's gradient in "left" and in "right"; it is empty where the
-    objective has none. `rows` and `cols` give the share of the error that each line holds, by
+    Frobenius norm of the objective's gradient in "left", in "right" and in each kind of effect,
+    where it has one. `rows` and `cols` give the share of the error that each line holds, by
     label, for the few that stand out.
     """
 
@@ -73,7 +76,7 @@ def break_down(case: Inquiry) -> Breakdown | None:
     if not case.open or case.optimum.gap > case.finding.error.lower / 10:
         return None
     problem, own = case.problem, case.finding.evaluation
-    best = case.effort.evaluate(problem, Answer.of(case.optimum.candidate), case.tol)
+    best = case.effort.evaluate(problem, Answer.of(problem, case.optimum.candidate), case.tol)
     unit = max(own.objective.upper, case.optimum.scale) or 1.0
     penalty = problem.norm_term.low * (own.norm.upper - best.norm.upper) / unit
     loss = 0.0 if problem.bounded == "loss" else (own.loss.upper - best.loss.upper) / unit
@@ -99,10 +102,10 @@ def _shown(label: Hashable) -> str:
 
 
 def _residuals(
-    case: Inquiry, z: Vector, lam: float, weights: Sequence[Vector], factors: Sequence[Matrix]
+    problem: Problem, z: Vector, lam: float, weights: Sequence[Vector], factors: Sequence[Matrix]
 ) -> list[Matrix]:
     """The gradients in L and R of ⟨Z, LRᵀ⟩ + λ/2·(Σ p_i·‖L_i‖² + Σ q_j·‖R_j‖²)."""
-    sides = zip(pulls(case.problem, z, *factors), weights, factors, strict=True)
+    sides = zip(pulls(problem, z, *factors), weights, factors, strict=True)
     return [pull + lam * side[:, None] * factor for pull, side, factor in sides]
 
 
@@ -113,44 +116,68 @@ def _gradient(case: Inquiry) -> dict[str, float]:
     matrix in unbalanced factors shows as one only once they are balanced.
     """
     problem, given = case.problem, (case.answer.left, case.answer.right)
-    if not problem.norm.fixed or math.isinf(problem.fit.curvature):
+    if not problem.norm.fixed or not smooth(problem):
         return {}
-    z, weights = problem.fit.gradient(case.x), problem.norm.weights(problem.data.shape)
+    z, weights = problem.fit.gradient(case.x), problem.norm.weights(problem.shape)
     lam, size = problem.norm_term.low, case.finding.evaluation.norm.upper
     if problem.bounded:  # at an optimum, ⟨Z, X⟩ = −λ·‖X‖
         lam = max(float(-z @ problem.operator.apply(*given)) / size, 0.0) if size else 0.0
     balanced, own = (
-        [float(np.linalg.norm(side)) for side in _residuals(case, z, lam, weights, factors)]
+        [float(np.linalg.norm(side)) for side in _residuals(problem, z, lam, weights, factors)]
         for factors in (WeightedTraceNorm(*weights).balance(*given), given)
     )
     sizes = own if _CLEARLY * min(own) < min(balanced) else balanced
-    return dict(zip(("left", "right"), sizes, strict=True))
+    named = problem.named(_effect_residuals(case, z))._asdict().items()
+    effects = zip(named, problem.design.sizes, strict=True)
+    return dict(zip(("left", "right"), sizes, strict=True)) | {
+        name: float(np.linalg.norm(part)) for (name, part), size in effects if size
+    }
+
+
+def _effect_residuals(case: Inquiry, z: Vector) -> Vector:
+    """Cᵀz + ridge·θ: the gradient in the effects."""
+    return z @ case.problem.design.matrix + case.problem.design.ridge * case.answer.effects
 
 
 def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     """Each row's share of the error, and each column's: see the formula above."""
     problem, data, own = case.problem, case.problem.data, case.finding.evaluation
-    proof, x, x_best = case.optimum, case.x, Answer.of(case.optimum.candidate).entries(problem)
+    proof, x, x_best = (
+        case.optimum,
+        case.x,
+        Answer.of(problem, case.optimum.candidate).entries(problem),
+    )
     z, losses = proof.candidate.dual, data.weights * problem.fit.loss.value(x, data.values)
 
     def by_line(terms: Vector) -> list[Vector]:
         sides = zip((data.rows, data.cols), data.shape, strict=True)
         return [np.asarray(np.bincount(lines, terms, size), dtype=float) for lines, size in sides]
 
-    if problem.fit.exact and case.finding.verdict == Verdict.INFEASIBLE:
-        return by_line(losses / losses.sum())
+    if case.finding.verdict == Verdict.INFEASIBLE:
+        if problem.bounds:
+            margin = -case.finding.tol * float(np.abs(x).mean())
+            beyond = sum(problem.bounds.overshoots(*problem.predicted(*case.answer), margin))
+            if beyond.nnz:
+                return [beyond.sum(axis=axis) / beyond.sum() for axis in (1, 0)]
+        if problem.fit.exact:
+            return by_line(losses / losses.sum())
     tangent = z * (x - x_best)
     gains = losses - data.weights * problem.fit.loss.value(x_best, data.values)
     gains = tangent if problem.fit.exact else gains
-    shares, total = by_line(np.maximum(gains - tangent, 0)), float(gains.sum())
+    total = float(tangent.sum()) if problem.fit.exact else own.loss.upper - best.loss.upper
+    ridge = np.where(problem.design.ridge > 0, problem.design.ridge, np.inf)
+    effects = problem.named(np.square(_effect_residuals(case, z)) / (2 * ridge))
+    shares = by_line(np.maximum(gains - tangent, 0))
+    shares = [shares[0] + effects.rows, shares[1] + effects.cols]
     lam = proof.dual_norm.value if problem.bounded else problem.norm_term.low
     if 0 < lam < math.inf:
-        given = proof.candidate.weights or problem.norm.weights(data.shape)
+        given = proof.candidate.weights or problem.norm.weights(problem.shape)
         weights = [side.feasible(w) for side, w in zip(problem.weight_set, given, strict=True)]
         factors = WeightedTraceNorm(*weights).balance(case.answer.left, case.answer.right)
-        residuals = _residuals(case, z, lam, weights, factors)
-        for share, residual, side in zip(shares, residuals, weights, strict=True):
-            share += np.square(residual).sum(axis=1) / np.where(side > 0, 2 * lam * side, np.inf)
+        residuals = _residuals(*relaxed(problem, proof.candidate), lam, weights, factors)
+        for k in np.flatnonzero(own_lines(problem)):
+            scale = np.where(weights[k] > 0, 2 * lam * weights[k], np.inf)
+            shares[k] += np.square(residuals[k]).sum(axis=1) / scale
         total += lam * (own.norm.upper - best.norm.upper)
     return [share / max(total, share.sum()) for share in shares]
 

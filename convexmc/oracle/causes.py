@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from convexmc.linalg.blas import one_blas_thread
-from convexmc.oracle import altered, misstated
+from convexmc.oracle import altered, effects, misstated
 from convexmc.oracle.inquiry import Cause, Inquiry
 from convexmc.oracle.verdict import Verdict, judge
 
@@ -19,15 +19,20 @@ from convexmc.oracle.verdict import Verdict, judge
 _TESTS = (
     altered.transposed,
     altered.empty_lines,
+    misstated.ignored_bounds,
     misstated.another_parameter,
+    effects.another_ridge,
     altered.clipped,
     altered.shifted,
     misstated.misread_data,
     misstated.centred_data,
     misstated.per_observation,
     misstated.another_norm,
+    effects.wrong_effects,
+    effects.unstated_effects,
+    effects.held_effects,
     altered.truncated,
-    altered.rank_capped,
+    misstated.rank_capped,
 )
 
 
@@ -55,7 +60,7 @@ def _pasted(case: Inquiry) -> Cause | None:
     behind = case.answer.with_matrix(np.where(missing, table, case.best.left @ case.best.right.T))
     how = "the optimum's values in the observed cells"
     if lowered := altered.thresholded(table, missing):
-        behind = case.answer._replace(left=lowered[1], right=lowered[2])
+        behind = case.answer.with_factors(*lowered[1:])
         how = f"singular values lower by {lowered[0]:.4g}"
     elif not case.solves(problem, behind):
         return None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from convexmc.proof.certificate import Candidate, Certificate
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,
 _LOOSEST, _TIGHTEST = 1e-4, 1e-10  # and an excess in this range, where a proof is within reach
+_FINER = 30  # than that, an optimum must be if parts of it are to complete the candidate
 _ALIGNED = 0.95  # the cosine below which a candidate is too far from stationary to be worth a solve
 _ITERATIONS = 500  # of any one solve: a hint is not worth a long wait
 
@@ -69,7 +70,7 @@ class Inquiry:
     @cached_property
     def optimum(self) -> Certificate:
         """The optimum, well within `tol` if that is within reach."""
-        known, aim = self.finding.certificate, self.tol / 30
+        known, aim = self.finding.certificate, self.tol / _FINER
         if known.gap <= aim:
             return known
         start = known.candidate.left, known.candidate.right
@@ -78,23 +79,47 @@ class Inquiry:
     @cached_property
     def best(self) -> Answer:
         """The optimum found, in balanced factors that are as wide as its rank."""
-        return Answer.of(leading_part(self.problem, Answer.of(self.optimum.candidate)))
+        found = Answer.of(self.problem, self.optimum.candidate)
+        return Answer.of(self.problem, leading_part(self.problem, found))
 
     @cached_property
     def matrix(self) -> Matrix | None:
-        """X as an array, if it came as one or in factors that are no smaller."""
-        left, right = self.answer.left, self.answer.right
-        return left @ right.T if left.shape[1] >= min(len(left), len(right)) else None
+        """X as an array, if it is the whole prediction, and came in no smaller a shape."""
+        problem, (left, right, _) = self.problem, self.answer
+        whole = not (problem.effects or problem.features) and left.shape[1] >= min(problem.shape)
+        return left @ right.T if whole else None
 
-    def solves(self, other: Problem, answer: Answer | None = None) -> bool:
+    def best_of(self, other: Problem) -> Answer:
+        """The optimum of another problem of this shape, as close as `optimum` is to this one's."""
+        found = self.effort.solve(other, self.tol / _FINER, start=self.best[:2])
+        return Answer.of(other, found.certificate.candidate)
+
+    def solves(self, other: Problem | None, answer: Answer | None = None) -> bool:
         """Whether the candidate, or `answer` in its place, is proven optimal for `other`."""
         answer = answer or self.answer
-        if not self.open:
+        if other is None or not self.open:
             return False
         known = self.optimum.candidate if other is self.problem else None
         if known is None and not _may_be_stationary(other, answer):
             return False
         return judge(other, answer, self.tol, self.effort, known).verdict == Verdict.OPTIMAL
+
+
+def changed(problem: Problem, **changes: Any) -> Problem | None:
+    """`problem` with these changes, or None if that is no problem, as with a negative lam."""
+    try:
+        return replace(problem, **changes)
+    except ValueError:
+        return None
+
+
+def smooth(problem: Problem) -> bool:
+    """Whether the loss has a gradient, which no exact fit or bound adds a multiplier to."""
+    if problem.fit.exact or problem.bounds:
+        return False
+    x, y = np.zeros(1), problem.data.values
+    parts = problem.fit.loss.parts
+    return all(np.isfinite(loss.curvatures(x, x, y[t][:1])[1]).all() for loss, t in parts)
 
 
 def pulls(problem: Problem, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
@@ -108,11 +133,11 @@ def _may_be_stationary(problem: Problem, answer: Answer) -> bool:
 
     At an optimum with balanced factors L and R, (ZR, ZᵀL) is opposite to (diag(p)·L, diag(q)·R).
     """
-    if not problem.norm.fixed or math.isinf(problem.fit.curvature):
+    if not problem.norm.fixed or not smooth(problem):
         return True
     if not (part := leading_part(problem, answer)).left.size:
         return True
-    p, q = problem.norm.weights(problem.data.shape)
+    p, q = problem.norm.weights(problem.shape)
     left, right = WeightedTraceNorm(p, q).balance(part.left, part.right)
     z = problem.fit.gradient(answer.entries(problem))
     roots: Vector = np.sqrt(np.concatenate([p, q]))[:, None]

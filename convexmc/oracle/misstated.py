@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from convexmc.oracle.inquiry import Cause, Inquiry
+from convexmc.oracle.inquiry import Cause, Inquiry, changed, smooth
 from convexmc.oracle.verdict import Verdict, judge
+from convexmc.problem.effects import Effects
+from convexmc.problem.features import Features
 from convexmc.problem.forms import NormBall, Problem
 from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -36,27 +37,29 @@ def another_parameter(case: Inquiry) -> Cause | None:
     }
     if case.rank == 0:  # zero is optimal for a radius of 0 too, but that would explain nothing
         return None if problem.bounded else _zero_fit(case, problem)
-    if (estimate := _best_parameter(case, problem)) is None:
+    if (estimate := best_parameter(case, problem)) is None:
         return None
     # With a kink in the loss, one matrix can be optimal for a whole range of lam.
-    vague = not problem.bounded and math.isinf(problem.loss.curvature)
+    vague = not problem.bounded and not smooth(problem)
     guesses = [
         (factor * given, f"which is {remark}")
         for factor, remark in slips.items()
         if given and (vague or math.isclose(factor * given, estimate, rel_tol=_SAME))
     ]
     for value, remark in [*guesses, (estimate, f"not {given:.6g}")]:
-        if (other := _changed(problem, **{name: value})) is not None and case.solves(other):
+        if case.solves(other := changed(problem, **{name: value})):
             explanation = f"the candidate is optimal for {name} = {value:.6g}, {remark}"
             return Cause(name, explanation, other)
     return None
 
 
-def _zero_fit(case: Inquiry, problem: Problem) -> Cause:
+def _zero_fit(case: Inquiry, problem: Problem) -> Cause | None:
     """The zero matrix is optimal for every lam from the dual norm of the loss's slope upwards."""
     data, lam = problem.data, problem.parameter.value
-    slope = replace(case.part, weights=(data.row_totals, data.col_totals))
+    slope = replace(case.part, weights=problem.operator.loads(data.weights))
     enough = dual_norm_bound(problem, slope).value
+    if not case.solves(other := changed(problem, lam=enough)):
+        return None
     explanation = f"the candidate is zero, which is optimal for lam = {enough:.6g} and above"
     if enough <= 2 * lam:
         explanation += ", as twice the given lam is"
@@ -65,13 +68,13 @@ def _zero_fit(case: Inquiry, problem: Problem) -> Cause:
             f"; a mean loss in place of the sum would give this, as it multiplies lam by "
             f"{len(data):,}, the number of observations"
         )
-    return Cause("lam", explanation, _changed(problem, lam=enough))
+    return Cause("lam", explanation, other)
 
 
 def misread_data(case: Inquiry) -> Cause | None:
     """The candidate solves this problem with the observations misread."""
     for slip, data in _misreadings(case.problem.data):
-        if (other := _changed(case.problem, data=data)) is not None and case.solves(other):
+        if case.solves(other := changed(case.problem, data=data)):
             return Cause("data", f"the candidate is optimal for the data with {slip}", other)
     return None
 
@@ -100,7 +103,7 @@ def _misreadings(data: Observations) -> Iterator[tuple[str, Observations]]:
 def centred_data(case: Inquiry) -> Cause | None:
     """The candidate solves this problem for values less their means, which it may add back."""
     problem, data = case.problem, case.problem.data
-    if problem.loss.takes_labels:
+    if not problem.fit.loss.shift_invariant or problem.features or problem.bounds:
         return None
     (n, m), sums = data.shape, data.weights * data.values
     ones = np.ones((n, 1)), np.ones((m, 1))
@@ -115,7 +118,7 @@ def centred_data(case: Inquiry) -> Cause | None:
     }
     for name, (left, right) in means.items():
         shift = data.cells.apply(left, right)
-        other = _changed(problem, data=data.with_values(data.values - shift))
+        other = changed(problem, data=data.with_values(data.values - shift))
         if other is None or np.abs(shift).max() <= _TIGHT * np.abs(data.values).max():
             continue
         for back, answer in ("", case.answer.plus(-left, right)), ("not ", case.answer):
@@ -127,26 +130,65 @@ def centred_data(case: Inquiry) -> Cause | None:
 
 def per_observation(case: Inquiry) -> Cause | None:
     """The candidate solves this problem with each factor row penalised once per observation."""
-    problem, data = case.problem, case.problem.data
-    if problem.bounded:
+    if case.problem.bounded or not case.solves(other := per_observation_problem(case.problem)):
         return None
-    lam = problem.parameter.value * float(data.weights.sum())
-    other = _changed(problem, norm=WeightedTraceNorm.empirical(data, 1), lam=lam)
-    if other is None or not case.solves(other):
-        return None
+    assert other is not None
     explanation = (
         "the candidate is optimal if each row and column pays the penalty once for each of its "
         "observations, as in Surprise and Spark: that is the weighted trace norm with empirical "
-        f"weights and alpha = 1, at lam = {lam:.6g}"
+        f"weights and alpha = 1, at lam = {other.parameter.value:.6g}"
     )
     return Cause("per-observation", explanation, other)
+
+
+def per_observation_problem(problem: Problem) -> Problem | None:
+    """A penalised problem whose lines pay lam, and any ridge, once for each observation."""
+    data, effects = problem.data, problem.effects
+    if isinstance(effects, Effects):
+        rows, cols = effects.ridge
+        effects = replace(effects, ridge=(rows * data.row_totals, cols * data.col_totals))
+    lam = problem.parameter.value * float(data.weights.sum())
+    return changed(problem, norm=WeightedTraceNorm.empirical(data, 1), lam=lam, effects=effects)
+
+
+def ignored_bounds(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem without its bounds."""
+    if case.problem.bounds and case.solves(other := replace(case.problem, bounds=None)):
+        return Cause("bounds", "the candidate is optimal for the problem without bounds", other)
+    return None
+
+
+def rank_capped(case: Inquiry) -> Cause | None:
+    """The candidate has too low a rank, and is the best in its column space and in its row space.
+
+    With X = UΣVᵀ in the norm's weights, the matrices U·W have the norm of W. So the first of those
+    problems has U as its row features, and the second has V as its column features.
+    """
+    problem, rank, best = case.problem, case.rank, case.best.left.shape[1]
+    if not (0 < rank < best and problem.norm.fixed) or problem.features:
+        return None
+    (p, q), ones = problem.norm.weights(problem.shape), np.ones(rank)
+    left, right = (side[:, :rank] for side in WeightedTraceNorm(p, q).balance(*case.answer[:2]))
+    roots = np.sqrt(p @ np.square(left))
+    for features, weights, factors in (
+        (Features(rows=left / roots), (ones, q), (np.diag(roots), right)),
+        (Features(cols=right / roots), (p, ones), (left, np.diag(roots))),
+    ):
+        other = changed(problem, features=features, norm=WeightedTraceNorm(*weights))
+        if not case.solves(other, case.answer.with_factors(*factors)):
+            return None
+    return Cause(
+        "rank",
+        f"rank capped too low: the candidate has rank {rank}, where the optimum found has {best}, "
+        "and is optimal among the matrices with its column space, and among those with its row space",
+    )
 
 
 def another_norm(case: Inquiry) -> Cause | None:
     """The candidate solves this problem for another norm, at some value of its parameter."""
     problem = case.problem
     norms: dict[str, Norm] = {}
-    p, q = problem.norm.weights(problem.data.shape)
+    p, q = problem.norm.weights(problem.shape)
     if not (plain := problem.norm.fixed and (p == 1).all() and (q == 1).all()):
         norms["the plain trace norm"] = TraceNorm()
     if problem.norm.fixed and not plain:
@@ -156,9 +198,9 @@ def another_norm(case: Inquiry) -> Cause | None:
         described = f"the weighted trace norm with empirical weights and alpha = {alpha}"
         norms[described] = WeightedTraceNorm.empirical(problem.data, alpha)
     for described, norm in norms.items():
-        other = _changed(problem, norm=norm)
+        other = changed(problem, norm=norm)
         if other is not None and other.bounded != "loss":  # a budget ignores the norm's scale
-            other = _changed(other, **{other.parameter_name: _best_parameter(case, other)})
+            other = changed(other, **{other.parameter_name: best_parameter(case, other)})
         if other is not None and case.solves(other):
             name, value = other.parameter
             explanation = f"the candidate is optimal for {described}, at {name} = {value:.6g}"
@@ -166,26 +208,18 @@ def another_norm(case: Inquiry) -> Cause | None:
     return None
 
 
-def _changed(problem: Problem, **changes: Any) -> Problem | None:
-    """`problem` with these changes, or None if that is no problem, as with a negative lam."""
-    try:
-        return replace(problem, **changes)
-    except ValueError:
-        return None
-
-
-def _best_parameter(case: Inquiry, problem: Problem) -> float | None:
+def best_parameter(case: Inquiry, problem: Problem) -> float | None:
     """The lam, radius or budget for which the candidate could be optimal, if any."""
+    own = case.effort.evaluate(problem, case.answer, case.tol)
     if problem.bounded == "loss":
-        return problem.total_loss(case.x)
-    size = case.effort.evaluate(problem, case.answer, case.tol).norm.upper
-    if problem.bounded or size == 0:
-        return size
+        return own.loss.upper
+    if problem.bounded or (size := own.norm.upper) == 0:
+        return own.norm.upper
     slope = case.part.dual
-    if math.isinf(problem.loss.curvature):  # at a kink, only a solve can tell which slope applies
-        ball = NormBall(problem.data, problem.norm, size, problem.loss)
+    if not smooth(problem):  # at a kink, only a solve can tell which slope applies
+        ball = NormBall(problem.data, problem.norm, size, problem.loss, **problem.options)
         found = judge(ball, case.answer, case.tol, case.effort)
         if found.verdict != Verdict.OPTIMAL:
             return None
         slope = found.certificate.candidate.dual
-    return float(-slope @ case.x) / size  # at an optimum, ⟨Z, X⟩ = −lam·‖X‖
+    return float(-slope @ problem.operator.apply(*case.answer[:2])) / size  # as ⟨Z, X⟩ = −lam·‖X‖

@@ -9,7 +9,7 @@ from functools import cached_property
 from convexmc.linalg.arrays import Matrix, nonnegative
 from convexmc.linalg.display import html_table
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
-from convexmc.oracle.answers import Given, read_answer
+from convexmc.oracle.answers import Given, Named, read_answer
 from convexmc.oracle.breakdown import Breakdown, break_down
 from convexmc.oracle.causes import likely_cause
 from convexmc.oracle.inquiry import Cause, Inquiry
@@ -105,6 +105,7 @@ class Report(Finding):
         if problem.bounded:
             (name, limit), reached = problem.parameter, getattr(own, problem.bounded)
             lines[problem.bounded] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
+        if problem.bounded or problem.bounds:
             lines["violation"] = f"{_span(self.violation, 3)}, relative"
         if self.certificate.probabilistic:
             lines["proof"] = f"probabilistic: wrong with a chance below {FAILURE_PROBABILITY:g}"
@@ -118,10 +119,15 @@ def check(
     candidate: Given,
     tol: float = 1e-6,
     *,
+    effects: Named | None = None,
     reference: Solution | Candidate | None = None,
     time_limit: float | None = None,
 ) -> Report:
-    """Judge `candidate`: an n × m array, a pair of factors with X = left @ right.T, or a solution.
+    """Judge `candidate`: an array, a pair of factors with X = left @ right.T, or a solution.
+
+    The candidate is X, the matrix whose norm is taken, and not the whole prediction. Its `effects`
+    are a dict with any of "mean", "rows", "cols" and "coefficients"; those left out are 0. They may
+    also come with it, as the pair (candidate, effects).
 
     The verdict is "optimal" if the excess (objective − optimum)/objective and the relative
     violation of the constraint are both proven to be at most `tol`, "infeasible" or "suboptimal"
@@ -141,14 +147,19 @@ def check(
     require_reference(problem, reference)
     if reference is None and isinstance(candidate, Solution) and fits(problem, candidate):
         reference = candidate
-    answer = read_answer(problem, candidate)
+    answer = read_answer(problem, candidate, effects)
     return Report(**vars(judge(problem, answer, float(tol), effort, reference)))
 
 
 def fits(problem: Problem, reference: Solution | Candidate) -> bool:
     """Whether `reference` has the sizes of a solution of `problem`."""
-    sizes = len(reference.left), len(reference.right), len(reference.dual)
-    return sizes == (*problem.data.shape, len(problem.data))
+    claim = reference.certificate.candidate if isinstance(reference, Solution) else reference
+    sizes = len(claim.left), len(claim.right), len(claim.dual)
+    return (
+        sizes == (*problem.shape, len(problem.data))
+        and (claim.effects is None or len(claim.effects) == len(problem.design.ridge))
+        and (claim.binding is None or problem.bounds is not None)
+    )
 
 
 def require_reference(problem: Problem, reference: Solution | Candidate | None) -> None:
@@ -163,8 +174,9 @@ def require_reference(problem: Problem, reference: Solution | Candidate | None) 
     if not fits(problem, reference):
         n, m, count = len(reference.left), len(reference.right), len(reference.dual)
         raise ValueError(
-            f"the reference is for {count:,} observations in {n:,} x {m:,}, but the problem has "
-            f"{problem.data}; pass a solution of this problem, or none"
+            f"the reference is for {count:,} observations and a {n:,} x {m:,} matrix, or has other "
+            f"effects or bounds than this problem of {problem.data}; pass a solution of this "
+            "problem, or none"
         )
 
 

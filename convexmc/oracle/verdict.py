@@ -52,7 +52,7 @@ class Effort:
 
     def evaluate(self, problem: Problem, answer: Answer, tol: float) -> Evaluation:
         """The tightest bounds on what a matrix achieves that are within reach."""
-        return evaluate(problem, answer.left, answer.right, tol, self._deadline)
+        return evaluate(problem, answer.left, answer.right, tol, self._deadline, answer.effects)
 
     def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
         """The best solution that is within reach, certified or not."""
@@ -137,7 +137,9 @@ def leading_part(problem: Problem, answer: Answer) -> Candidate:
     whole = starting_candidate(problem, (answer.left, answer.right), None)
     values = problem.compact[0].weight_set[0].centre @ np.square(whole.left)
     keep = values > _NOISE * values.max(initial=0)
-    return expanded(problem, replace(whole, left=whole.left[:, keep], right=whole.right[:, keep]))
+    whole = expanded(problem, whole)
+    slope = problem.fit.gradient(problem.entries(whole.left, whole.right, answer.effects))
+    return Candidate(whole.left[:, keep], whole.right[:, keep], slope, effects=answer.effects)
 
 
 def _certificates(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from convexmc.oracle.answers import Given
 from convexmc.oracle.report import Report, check, fits
@@ -65,6 +66,8 @@ def _packed(candidate: Candidate) -> str:
     arrays = {name: array for name, array in vars(candidate).items() if array is not None}
     if weights := arrays.pop("weights", None):
         arrays["p"], arrays["q"] = weights
+    if (binding := arrays.pop("binding", None)) is not None:
+        arrays["binding"], arrays["cells"] = binding.data, binding.coords
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
     return base64.b64encode(file.getvalue()).decode()
 
@@ -74,6 +77,9 @@ def _unpacked(text: Any) -> Candidate | None:
     try:
         arrays = dict(np.load(io.BytesIO(base64.b64decode(text))))
         weights = (arrays.pop("p"), arrays.pop("q")) if "p" in arrays else None
+        if "binding" in arrays:
+            shape = len(arrays["left"]), len(arrays["right"])
+            arrays["binding"] = sp.coo_array((arrays["binding"], tuple(arrays.pop("cells"))), shape)
         return Candidate(**arrays, weights=weights)
     except Exception:  # damage fails in the text, zip or array layer
         return None

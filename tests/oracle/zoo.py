@@ -44,6 +44,10 @@ def problems(seed):
         "square": replace(plain, data=square),
         "small lam": replace(plain, lam=0.15),
         "ball": cm.NormBall(plain.data, plain.norm, 25),
+        "biases": replace(plain, effects=cm.Effects(mean=False, ridge=LAM)),
+        "mean and biases": replace(posed(stars), effects=cm.Effects(ridge=LAM)),
+        "panel": replace(posed(stars), effects=cm.Effects()),
+        "bounds": replace(posed(stars), lam=0.7, bounds=(1, 5)),
         "exact": cm.MinNorm(plain.data, plain.norm),
     }
 
@@ -67,13 +71,13 @@ def ridge(other, weight, total, penalty):
     return np.linalg.solve(gram, (total @ other)[..., None])[..., 0]
 
 
-def biased_als(problem, penalty, *, lam=None, mean=0.0, cols=True, sweeps=200):
+def biased_als(problem, penalty, *, lam=None, mean=0.0, cols=True, width=WIDTH):
     """Factors, and the effects of rows and columns under this ridge penalty."""
     (weight, total), random = cell_totals(problem.data), np.random.default_rng(0)
-    total, v, b = total - mean * weight, random.normal(0, 0.5, (M, WIDTH)), np.zeros(M)
+    total, v, b = total - mean * weight, random.normal(0, 0.5, (M, width)), np.zeros(M)
     (lam_u, lam_v), (on_a, on_b) = lam or (problem.lam, problem.lam), penalty
     a = np.zeros(N)
-    for _ in range(sweeps):
+    for _ in range(200):
         rest = total - weight * (a[:, None] + b)
         u = ridge(v, weight, rest, lam_u)
         v = ridge(u, weight.T, rest.T, lam_v)
@@ -352,7 +356,76 @@ def the_singular_values_are_left_out_of_the_factors(problem):
     return u[:, s > 1e-6], vt[s > 1e-6].T
 
 
+# Biases.
+
+
+@fault("centred", "effects", "whole prediction .* under a ridge of lam")
+def biases_are_on_by_default(problem):
+    return whole(*biased_als(problem, (LAM, LAM)))
+
+
+@fault("stars", "effects", "whole prediction .* as in cmfrec")
+def biases_and_centring_are_on_by_default(problem):
+    mean = problem.data.values.mean()
+    return whole(*biased_als(problem, [problem.lam] * 2, mean=mean, width=14)) + mean
+
+
+@fault("centred", "effects", "the X of the optimum with free")
+def biases_are_fitted_and_only_the_factors_returned(problem):
+    return biased_als(problem, (0, 0))[0]
+
+
+@fault("biases", "ridge", "10 times the given one on rows and 10 times")
+def the_bias_penalty_is_ten_times_too_high(problem):
+    return biased_als(problem, (10 * LAM, 10 * LAM))
+
+
+@fault("biases", "ridge", "1 times the given one on rows and 0 times")
+def item_biases_are_not_regularised(problem):
+    return biased_als(problem, (LAM, 0))
+
+
+@fault("biases", "effects", "not fitted: cols", block="cols")
+def item_biases_are_never_updated(problem):
+    return biased_als(problem, (LAM, LAM), cols=False)
+
+
+@fault("biases", "effects", "X is optimal, but its effects are not")
+def biases_come_back_with_the_wrong_sign(problem):
+    factors, effects = biased_als(problem, (LAM, LAM))
+    return factors, {name: -effect for name, effect in effects.items()}
+
+
+@fault("biases", "effects", "whole prediction of an optimum")
+def the_prediction_is_returned_in_place_of_its_parts(problem):
+    return whole(*biased_als(problem, (LAM, LAM)))
+
+
+@fault("mean and biases", "effects", "not fitted: mean")
+def the_mean_is_the_average_rating_and_is_not_learned(problem):
+    mean = problem.data.values.mean()
+    factors, effects = biased_als(problem, (LAM, LAM), mean=mean)
+    return factors, effects | {"mean": mean}
+
+
+@fault("panel", "effects", "not fitted: mean, rows, cols")
+def effects_are_removed_once_before_the_fit(problem):
+    data, effects = problem.data, biased_als(problem, (0, 0), lam=(1e9, 1e9))[1]
+    rest = data.values - effects["rows"][data.rows] - effects["cols"][data.cols]
+    return proximal_gradient(reread(problem, rest)), effects
+
+
 # Other forms.
+
+
+@fault("bounds", "clipped", "without bounds")
+def bounds_are_applied_only_at_the_end(problem):
+    return np.clip(proximal_gradient(problem), 1, 5)
+
+
+@fault("bounds", "bounds")
+def bounds_are_accepted_and_never_used(problem):
+    return proximal_gradient(problem)
 
 
 @fault("ball")
