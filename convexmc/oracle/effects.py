@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.linalg import lsqr
 
 from convexmc.linalg.arrays import Vector
 from convexmc.oracle.answers import Answer
@@ -16,9 +14,9 @@ from convexmc.oracle.misstated import best_parameter, per_observation_problem
 from convexmc.problem.design import FittedEffects
 from convexmc.problem.effects import Effects
 from convexmc.problem.forms import Problem
+from convexmc.solvers.effects import least_squares
 
 _BALANCED = 0.05  # beside the slopes, their sums under free effects are no larger near an optimum
-_LSQR_TOL = 1e-12
 
 
 def another_ridge(case: Inquiry) -> Cause | None:
@@ -75,7 +73,7 @@ def unstated_effects(case: Inquiry) -> Cause | None:
     for words, other, mean in _conventions(problem):
         if other is None:
             continue
-        beside = Answer(*case.answer[:2], _least_squares(case, other))
+        beside = Answer(*case.answer[:2], least_squares(other, case.x))
         if case.solves(other, beside):
             return Cause("effects", f"the candidate is the X of the optimum with {words}", other)
         design, sums = other.design, _sums(case, other)
@@ -146,11 +144,3 @@ def _without(case: Inquiry, other: Problem, theta: Vector, mean: float = 0.0) ->
     own = other.named(theta)
     opposite = FittedEffects(-own.mean - mean, -own.rows, -own.cols, own.coefficients)
     return Answer(*opposite.beside(*case.answer[:2]), theta)
-
-
-def _least_squares(case: Inquiry, other: Problem) -> Vector:
-    """The best effects of `other` beside the candidate's X, for the squared loss."""
-    design, roots = other.design, np.sqrt(other.data.weights)
-    system = sp.vstack([design.matrix * roots[:, None], sp.diags_array(np.sqrt(design.ridge))])
-    target = np.append(roots * (other.data.values - case.x), np.zeros(len(design.ridge)))
-    return lsqr(system.tocsr(), target, atol=_LSQR_TOL, btol=_LSQR_TOL)[0]

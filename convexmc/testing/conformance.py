@@ -1,26 +1,46 @@
-"""The conformance suite: each situation, posed with every norm, loss and form that suits it."""
+"""The conformance suite: each situation, posed with every norm, loss, form and model that suits it."""
 
 from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from convexmc.problem.best_fit import best_fit
+from convexmc.linalg.arrays import Vector
+from convexmc.problem.features import Features
+from convexmc.problem.fit import Fit
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.losses import LOSSES
+from convexmc.problem.losses import LOSSES, ByColumn, Logistic, Loss, Poisson, Squared
 from convexmc.problem.norms import NORMS, WeightedTraceNorm, named_norm
+from convexmc.problem.observations import Observations
 from convexmc.solvers.paths import lam_max
+from convexmc.testing.models import MODELS, has_minimiser, model_options
 from convexmc.testing.planted import FORMS
 from convexmc.testing.situations import SITUATIONS
+
+Filter: TypeAlias = str | Sequence[str] | None
+
+#: The names that each filter takes.
+CHOICES = {"norm": (*NORMS,), "loss": (*LOSSES, "bycolumn"), "form": FORMS, "model": MODELS}
+# What a filter that is left out selects. It never grows, lest a user's passing tests start to fail.
+_USUAL = {
+    "norm": ("trace", "weighted", "max"),
+    "loss": ("squared", "absolute", "huber", "quantile", "hinge", "logistic"),
+    "form": FORMS,
+    "model": ("plain",),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
-    """One problem of the suite. `name` is its situation, norm, loss and form, joined by hyphens."""
+    """One problem of the suite.
+
+    `name` is its situation, norm, loss, form and any model but "plain", joined by hyphens.
+    """
 
     name: str
     situation: str
@@ -37,66 +57,94 @@ class Case:
 
 
 def conformance_suite(
-    norm: str | Sequence[str] | None = None,
-    loss: str | Sequence[str] | None = None,
-    form: str | Sequence[str] | None = None,
+    norm: Filter = None, loss: Filter = None, form: Filter = None, model: Filter = None
 ) -> list[Case]:
-    """The cases for `pytest.mark.parametrize`. Each filter is a name, several, or None for all.
+    """The cases for `pytest.mark.parametrize`. Each filter is a name, several, "all" or None.
 
-    Norms are "trace", "weighted" and "max"; losses are the keys of `convexmc.LOSSES`; forms are
-    "penalized", "ball", "budget" and "exact", the last two both `MinNorm`. A case is the same
-    whichever filters chose it.
+    `CHOICES` has the names. None is the usual ones: the "trace", "weighted" and "max" norms, every
+    loss but "poisson" and "bycolumn", every form, and the "plain" model, which has no effects,
+    features or bounds. A case is the same whichever filters chose it.
     """
-    chosen = (
-        _chosen("norm", norm, NORMS),
-        _chosen("loss", loss, LOSSES),
-        _chosen("form", form, FORMS),
-    )
+    filters = {"norm": norm, "loss": loss, "form": form, "model": model}
     cases = [
-        Case("-".join(names), names[0], SITUATIONS[names[0]].about, problem)
-        for names in itertools.product(SITUATIONS, *chosen)
+        Case("-".join(names).removesuffix("-plain"), names[0], SITUATIONS[names[0]].about, problem)
+        for names in itertools.product(SITUATIONS, *map(_chosen, filters, filters.values()))
         if (problem := _pose(*names)) is not None
     ]
     if not cases:  # pytest would skip an empty list, and the run would look green
-        raise ValueError(f"no case has norm={norm!r}, loss={loss!r} and form={form!r}")
+        given = (f"{kind}={names!r}" for kind, names in filters.items() if names is not None)
+        raise ValueError(f"no case has {' and '.join(given)}")
     return cases
 
 
-def _chosen(kind: str, given: str | Sequence[str] | None, known: Collection[str]) -> list[str]:
-    names = given if isinstance(given, list | tuple | set) else known if given is None else [given]
+def _chosen(kind: str, given: Filter) -> list[str]:
+    given = _USUAL[kind] if given is None else given
+    known, names = CHOICES[kind], given if isinstance(given, list | tuple | set) else [given]
     for name in names:
-        if not isinstance(name, str) or name not in known:
+        if not isinstance(name, str) or name not in (*known, "all"):
             raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(known)}")
-    return [name for name in known if name in names]
+    return [name for name in known if name in names or "all" in names]
 
 
-def _pose(name: str, norm_name: str, loss_name: str, form: str) -> Problem | None:
+def _pose(name: str, norm_name: str, loss_name: str, form: str, model: str) -> Problem | None:
     """The problem of that name, or None if the combination has no meaning."""
-    situation, loss = SITUATIONS[name], LOSSES[loss_name]()
-    limits = (norm_name, situation.norms), (loss_name, situation.losses), (form, situation.forms)
-    usable = loss.estimates or situation.labels
-    if not usable or any(only and one not in only for one, only in limits):
+    situation = SITUATIONS[name]
+    limits = situation.norms, situation.losses, situation.forms, situation.models
+    names = norm_name, loss_name, form, model
+    if any(only and one not in only for one, only in zip(names, limits, strict=True)):
         return None
-    data = situation.data(np.random.default_rng(zlib.crc32(name.encode())))
-    if loss.takes_labels:
-        data = data.with_values(np.where(data.values < 0, -1, 1))
-    elif not loss.estimates:  # counts
-        data = data.with_values(np.exp(1 + data.values / np.abs(data.values).mean()).round())
-    elif rescaled := loss.rescaled(4 / float(np.abs(data.values).mean())):
-        loss = rescaled[0]  # Huber's delta, such that residuals fall on both sides of it
-    norm, fit = named_norm(norm_name, data), best_fit(data, loss)
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    data, loss = _for_loss(situation.data(random), loss_name)
+    if not (loss.estimates or situation.labels):
+        return None
     if form == "exact":
         first, cell = data.cells.groups
-        agreeing = data.with_values(data.values[first][cell])
-        return MinNorm(agreeing, norm, 0.0, loss) if fit.attained else None
+        data = data.with_values(data.values[first][cell])
+    fit = Fit(data, loss)
+    if (form == "exact" and not fit.best.attained) or not has_minimiser(model, fit):
+        return None
+    options = model_options(model, fit, form in ("budget", "exact"), random)
+    lines = _lines_of_x(data, features := options.get("features"))
+    norm = named_norm(norm_name, lines)
+    if form == "exact":
+        return MinNorm(data, norm, 0.0, loss, **options)
 
     # For the max norm these weights give a close upper bound on lam_max, with no iteration.
-    top = lam_max(data, norm if norm.fixed else WeightedTraceNorm.empirical(data, 1), loss)
-    penalized = Penalized(data, norm, situation.lam * top, loss)
+    fixed = norm if norm.fixed else WeightedTraceNorm.empirical(lines, 1)
+    top, most = lam_max(data, fixed, loss, features=features), fit.total_loss(0 * data.values)
     if form == "penalized":
-        return penalized
-    most = penalized.loss_at_zero
+        return Penalized(data, norm, situation.lam * top, loss, **options)
     if form == "ball":
-        return NormBall(data, norm, situation.radius * most / top, loss)
-    least = penalized.total_loss(fit.nearest(np.zeros(len(data))))
-    return MinNorm(data, norm, least + situation.budget * (most - least), loss)
+        return NormBall(data, norm, situation.radius * most / top, loss, **options)
+    least = fit.total_loss(fit.best.nearest(np.zeros(len(data))))
+    return MinNorm(data, norm, least + situation.budget * (most - least), loss, **options)
+
+
+def _for_loss(data: Observations, name: str) -> tuple[Observations, Loss]:
+    """The loss of that name, and the data with values that suit it."""
+    size = float(np.abs(data.values).mean())
+
+    def values(loss: Loss) -> Vector:
+        if loss.takes_labels:
+            return np.where(data.values < 0, -1.0, 1.0)
+        return data.values if loss.estimates else np.exp(1 + data.values / size).round()  # counts
+
+    if name not in LOSSES:
+        kinds = Squared(), Logistic(), Poisson()
+        mixed = np.choose(data.cols % len(kinds), [*map(values, kinds)])
+        return data.with_values(mixed), ByColumn(
+            kinds[j % len(kinds)] for j in range(data.shape[1])
+        )
+    loss = LOSSES[name]()
+    if loss.estimates and (rescaled := loss.rescaled(4 / size)):
+        loss = rescaled[0]  # Huber's delta, such that residuals fall on both sides of it
+    return data.with_values(values(loss)), loss
+
+
+def _lines_of_x(data: Observations, features: Features | None) -> Observations:
+    """Observations in the shape of X that fall on its lines as the data do, for a norm's weights."""
+    if features is None:
+        return data
+    loads = np.outer(*features.through(data.cells).loads(data.weights))
+    rows, cols = np.nonzero(loads)
+    return Observations(rows, cols, np.zeros(len(rows)), loads.shape, loads[rows, cols])

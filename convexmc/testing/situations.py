@@ -19,7 +19,7 @@ class Situation:
 
     `lam` is a share of lam_max, `radius` of loss(0)/lam_max, and `budget` of the way from the
     least loss to loss(0). `labels` is false if signs or counts as values would lose the point.
-    `norms`, `losses` and `forms`, where given, are the only ones that it means anything for.
+    `norms`, `losses`, `forms` and `models`, where given, are the only ones that it suits.
     """
 
     about: str
@@ -31,6 +31,10 @@ class Situation:
     norms: Collection[str] = ()
     losses: Collection[str] = ()
     forms: Collection[str] = ()
+    models: Collection[str] = ()
+
+
+_PLAIN = ("plain",)
 
 
 def _noisy(random: Generator, shape: Shape = (12, 9), chance: object = 0.6) -> Observations:
@@ -99,6 +103,7 @@ SITUATIONS = {
     "tied-values": Situation(
         "a Hadamard matrix, whose singular values are all equal",
         lambda _: Observations.from_dense(hadamard(8)),
+        models=_PLAIN,
     ),
     "at-threshold": Situation(
         "singular values 5, 4, 3 and 1, and an optimum that lowers each by exactly 3",
@@ -109,9 +114,14 @@ SITUATIONS = {
         norms=("trace", "weighted"),
         losses=("squared",),
         forms=("penalized", "ball", "budget"),
+        models=_PLAIN,
     ),
     "zero-optimum": Situation(
-        "lam so large that the optimum is the zero matrix", _noisy, lam=1.25, forms=("penalized",)
+        "lam so large that the optimum is the zero matrix",
+        _noisy,
+        lam=1.25,
+        forms=("penalized",),
+        models=("plain", "features", "bounds"),
     ),
     "roomy-ball": Situation(
         "a radius so large that the loss can all but vanish", _noisy, radius=30, forms=("ball",)
@@ -119,6 +129,7 @@ SITUATIONS = {
     "many-optima": Situation(
         "only the diagonal is seen, so the optimum is not unique",
         lambda _: Observations(range(4), range(4), np.ones(4)),
+        models=_PLAIN,
     ),
     "empty-rows": Situation("rows and columns with no observation, the last too", _empty_lines),
     "repeated-cells": Situation("cells seen several times, in no order; each counts", _repeats),
@@ -127,6 +138,10 @@ SITUATIONS = {
     "observation-weights": Situation("observations of unequal weight, one of them 0", _weighted),
     "tiny-scale": Situation("values of about 1e-6", _scaled(1e-6), labels=False),
     "huge-scale": Situation("values of about 1e6", _scaled(1e6), labels=False),
-    "single-row": Situation("a 1 x 12 matrix", lambda random: _noisy(random, (1, 12))),
-    "single-column": Situation("a 12 x 1 matrix", lambda random: _noisy(random, (12, 1))),
+    "single-row": Situation(
+        "a 1 x 12 matrix", lambda random: _noisy(random, (1, 12)), models=_PLAIN
+    ),
+    "single-column": Situation(
+        "a 12 x 1 matrix", lambda random: _noisy(random, (12, 1)), models=_PLAIN
+    ),
 }

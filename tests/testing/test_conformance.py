@@ -5,6 +5,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.testing import assert_optimal, conformance_suite
+from convexmc.testing.models import MODELS
 from tests.testing.solvers import alternating_ridge, douglas_rachford, proximal_gradient
 
 PENALIZED = conformance_suite(["trace", "weighted"], "squared", "penalized")
@@ -91,11 +92,35 @@ def test_pytest_names_a_test_after_its_case(case, request):
     assert request.node.name.endswith("[plain-trace-squared-penalized]")
 
 
-def test_every_norm_loss_and_form_has_cases_and_no_name_repeats():
+def test_filters_that_are_left_out_select_the_usual_kinds_and_no_name_repeats():
     cases = conformance_suite()
     assert len({case.name for case in cases}) == len(cases)
     kinds = {(type(c.problem), type(c.problem.norm), type(c.problem.loss)) for c in cases}
-    assert len(kinds) == 4 * 3 * len(cm.LOSSES)
+    assert len(kinds) == 3 * 3 * 6
+    assert all(case.problem.plain for case in cases)
+
+
+OTHER_KINDS = [
+    case
+    for filters in (
+        ("trace", "squared", "all", MODELS[1:]),
+        ("local", "squared", "penalized", ["plain", "features"]),
+        ("trace", ["poisson", "bycolumn"], "ball", ["plain", "ridge"]),
+    )
+    for case in conformance_suite(*filters)
+    if case.situation == "plain"
+]
+
+
+@pytest.mark.parametrize("case", OTHER_KINDS)
+def test_in_the_other_kinds_an_optimum_passes_and_one_that_ignores_the_model_fails(case):
+    problem, solution = case.problem, cm.solve(case.problem, tol=1e-7)
+    named = solution.effects._asdict()
+    assert_optimal(problem, (solution.left, solution.right), effects=named, reference=solution)
+    assert not cm.check(problem, (1.1 * solution.left, solution.right), effects=named)
+    if (problem.effects or problem.bounds) and not case.name.endswith("exact-ridge"):
+        bare = cm.solve(replace(problem, effects=None, bounds=None))
+        assert not cm.check(problem, (bare.left, bare.right), reference=solution)
 
 
 def test_a_case_is_the_same_whichever_filter_chose_it():
