@@ -36,7 +36,9 @@ def verdicts(options: Options) -> Iterator[Row]:
     """Each peer at its default settings and at tight ones, on one small set of ratings."""
     problem, tight = _problem(), _tight(options)
     data = problem.data.with_values(problem.data.values + _MEAN)
-    tiny = replace(problem, data=problem.data.with_values(problem.data.values / 1e6), lam=_LAM / 1e6)
+    tiny = replace(
+        problem, data=problem.data.with_values(problem.data.values / 1e6), lam=_LAM / 1e6
+    )
     converged = {"niter": _TIGHT_ITERATIONS, "use_float": False, "use_cg": False}
     tenfold = np.array([10, 10, 1, 1, 1, 1]) * _LAM  # the first two are the biases'
     in_r = partial(_softimpute_with_biscale, options.rscript, data)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from convexmc.linalg.arrays import Matrix
 from convexmc.oracle.answers import Answer
@@ -111,6 +110,8 @@ def thresholded(table: Matrix, missing: Matrix) -> tuple[float, Matrix, Matrix] 
 
     SoftImpute's filled table is a fixed point of that, so the factors returned are its last fit.
     """
+    from scipy.optimize import minimize_scalar  # slow to import
+
     u, s, vt = np.linalg.svd(table, full_matrices=False)
 
     def misfit(log_t: float) -> float:

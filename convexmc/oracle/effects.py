@@ -101,7 +101,8 @@ def held_effects(case: Inquiry) -> Cause | None:
         off = {name: False for name in held if name != "coefficients"}
         covariates = None if "coefficients" in held else effects.covariates
         data = problem.data.with_values(problem.data.values - constants)
-        other = changed(problem, data=data, effects=replace(effects, covariates=covariates, **off))
+        rest = None if held == names else replace(effects, covariates=covariates, **off)
+        other = changed(problem, data=data, effects=rest)
         if other is None:
             continue
         theta = other.design.joined({name: own[name] for name in names if name not in held})
@@ -127,11 +128,11 @@ def _conventions(problem: Problem) -> Iterator[tuple[str, Problem | None, float]
     mean = float(np.average(data.values, weights=data.weights))
     ridged, words = Effects(mean=False, ridge=lam), "row and column effects under a ridge of lam"
     yield words, changed(problem, effects=ridged), 0.0
-    yield f"a mean, and {words}", changed(problem, effects=Effects(ridge=lam)), 0.0
     if centred := changed(problem, data=data.with_values(data.values - mean), effects=ridged):
         yield f"{words}, on centred data, as in cmfrec", centred, mean
-        words += " for each observation, on centred data, as in Surprise"
-        yield words, per_observation_problem(centred), mean
+        each = f"{words} for each observation, on centred data, as in Surprise"
+        yield each, per_observation_problem(centred), mean
+    yield f"a mean, and {words}", changed(problem, effects=Effects(ridge=lam)), 0.0
 
 
 def _sums(case: Inquiry, other: Problem) -> Vector:

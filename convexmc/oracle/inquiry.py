@@ -17,7 +17,6 @@ from convexmc.proof.certificate import Candidate, Certificate
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,
 _LOOSEST, _TIGHTEST = 1e-4, 1e-10  # and an excess in this range, where a proof is within reach
-_FINER = 30  # than that, an optimum must be if parts of it are to complete the candidate
 _ALIGNED = 0.95  # the cosine below which a candidate is too far from stationary to be worth a solve
 _ITERATIONS = 500  # of any one solve: a hint is not worth a long wait
 
@@ -47,6 +46,9 @@ class Inquiry:
         self.finding, self.problem, self.answer = finding, finding.problem, finding.answer
         self.effort = effort or Effort(finding.seconds_left, _ITERATIONS)
         self.tol = min(_EXPLAINED * finding.error.lower, _LOOSEST)
+        # Parts of an optimum complete the candidate in some tests. Their error goes as the root of
+        # the gap for a smooth loss, and costs the norm as much; a kink's finer gap is slow to get.
+        self._aim = max(self.tol**2 if smooth(self.problem) else self.tol / 30, _TIGHTEST / 30)
         self.x = self.answer.entries(self.problem)
 
     @property
@@ -70,11 +72,10 @@ class Inquiry:
     @cached_property
     def optimum(self) -> Certificate:
         """The optimum, well within `tol` if that is within reach."""
-        known, aim = self.finding.certificate, self.tol / _FINER
-        if known.gap <= aim:
+        if (known := self.finding.certificate).gap <= self._aim:
             return known
         start = known.candidate.left, known.candidate.right
-        return self.effort.solve(self.problem, aim, start=start).certificate
+        return self.effort.solve(self.problem, self._aim, start=start).certificate
 
     @cached_property
     def best(self) -> Answer:
@@ -91,7 +92,7 @@ class Inquiry:
 
     def best_of(self, other: Problem) -> Answer:
         """The optimum of another problem of this shape, as close as `optimum` is to this one's."""
-        found = self.effort.solve(other, self.tol / _FINER, start=self.best[:2])
+        found = self.effort.solve(other, self._aim, start=self.best[:2])
         return Answer.of(other, found.certificate.candidate)
 
     def solves(self, other: Problem | None, answer: Answer | None = None) -> bool:

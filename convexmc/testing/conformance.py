@@ -103,6 +103,8 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str, model: str) -> P
     fit = Fit(data, loss)
     if (form == "exact" and not fit.best.attained) or not has_minimiser(model, fit):
         return None
+    if form == "exact" and model == "covariates" and len(first) < len(data):
+        return None  # no proof covers an exact fit of repeated cells through covariates
     options = model_options(model, fit, form in ("budget", "exact"), random)
     lines = _lines_of_x(data, features := options.get("features"))
     norm = named_norm(norm_name, lines)

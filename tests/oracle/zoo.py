@@ -402,10 +402,9 @@ def the_prediction_is_returned_in_place_of_its_parts(problem):
 
 
 @fault("mean and biases", "effects", "not fitted: mean")
-def the_mean_is_the_average_rating_and_is_not_learned(problem):
-    mean = problem.data.values.mean()
-    factors, effects = biased_als(problem, (LAM, LAM), mean=mean)
-    return factors, effects | {"mean": mean}
+def the_mean_stays_at_the_middle_of_the_scale(problem):
+    factors, effects = biased_als(problem, (LAM, LAM), mean=2.5)
+    return factors, effects | {"mean": 2.5}
 
 
 @fault("panel", "effects", "not fitted: mean, rows, cols")
