@@ -156,8 +156,8 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     if case.finding.verdict == Verdict.INFEASIBLE:
         if problem.bounds:
             margin = -case.finding.tol * float(np.abs(x).mean())
-            beyond = sum(problem.bounds.overshoots(*problem.predicted(*case.answer), margin))
-            if beyond.nnz:
+            below, above = problem.bounds.overshoots(*problem.predicted(*case.answer), margin)
+            if (beyond := below + above).nnz:
                 return [beyond.sum(axis=axis) / beyond.sum() for axis in (1, 0)]
         if problem.fit.exact:
             return by_line(losses / losses.sum())

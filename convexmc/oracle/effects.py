@@ -78,7 +78,7 @@ def unstated_effects(case: Inquiry) -> Cause | None:
             return Cause("effects", f"the candidate is the X of the optimum with {words}", other)
         design, sums = other.design, _sums(case, other)
         if not (free := design.ridge == 0).any():
-            theta = -sums / design.ridge
+            theta: Vector = -sums / design.ridge
         elif np.linalg.norm(sums[free]) <= _BALANCED * np.linalg.norm(case.part.dual):
             theta = case.best_of(other).effects
         else:

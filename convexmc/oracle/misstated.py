@@ -180,7 +180,7 @@ def rank_capped(case: Inquiry) -> Cause | None:
     return Cause(
         "rank",
         f"rank capped too low: the candidate has rank {rank}, where the optimum found has {best}, "
-        "and is optimal among the matrices with its column space, and among those with its row space",
+        "and no matrix with its column space, or with its row space, does better",
     )
 
 

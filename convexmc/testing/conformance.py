@@ -1,4 +1,4 @@
-"""The conformance suite: each situation, posed with every norm, loss, form and model that suits it."""
+"""The conformance suite: each situation, with every norm, loss, form and model that suits it."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ def _for_loss(data: Observations, name: str) -> tuple[Observations, Loss]:
 
 
 def _lines_of_x(data: Observations, features: Features | None) -> Observations:
-    """Observations in the shape of X that fall on its lines as the data do, for a norm's weights."""
+    """Observations in the shape of X that load its lines as the data do, for a norm's weights."""
     if features is None:
         return data
     loads = np.outer(*features.through(data.cells).loads(data.weights))
