@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import convexmc as cm
@@ -111,12 +112,15 @@ def weighted(options: Options) -> Iterator[Row]:
 
 
 def max_norm(options: Options) -> Iterator[Row]:
-    """The max norm on ml-latest-small, penalised with lam 10000."""
-    for tol in (1e-4, 1e-6):
-        if options.wants(f"{tol:.0e}"):
-            problem = cm.Penalized(movielens(options.data), cm.MaxNorm(), _MAX_NORM_LAM)
-            seconds, solution = options.solve(problem, tol=tol)
+    """The max norm and the local max norm on ml-latest-small, penalised with lam 10000."""
+    for tau, tol in product((1, 0.1), (1e-4, 1e-6)):
+        name = "max" if tau == 1 else f"local, tau {tau}"
+        if options.wants(f"{name} {tol:.0e}"):
+            data = movielens(options.data)
+            norm = cm.MaxNorm() if tau == 1 else cm.LocalMaxNorm.empirical(data, tau=tau)
+            seconds, solution = options.solve(cm.Penalized(data, norm, _MAX_NORM_LAM), tol=tol)
             yield {
+                "norm": name,
                 "gap": f"{tol:.0e}",
                 "time": our_time(seconds, solution),
                 "rank": solution.rank,
