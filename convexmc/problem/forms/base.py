@@ -26,7 +26,7 @@ from convexmc.problem.fit import Fit
 from convexmc.problem.model import Model
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells, renumbered
-from convexmc.problem.rounding import Bounds
+from convexmc.problem.rounding import SUM_ERROR, Bounds
 from convexmc.problem.sdp import Formulation
 from convexmc.problem.sdp import Term as Term
 
