@@ -102,7 +102,7 @@ def test_a_line_with_a_cap_of_zero_is_free_so_it_may_have_no_observation():
     assert norm(x) == pytest.approx(np.sqrt(0.7 * 2**2 + 0.3 * 1**2))
     assert norm([[0, 0, 1], [1, 1, 1], [0, 0, 1]]) == 0
     assert norm.dual([[0, 0, 1], [0, 0, 0], [0, 0, 0]]) == np.inf
-    with pytest.raises(ValueError, match="row 1 has observations but norm weight 0"):
+    with pytest.raises(ValueError, match=r"row 1 has observations.* but norm weight 0"):
         cm.Penalized(cm.Observations([1], [0], [1.0], (3, 3)), norm, 1.0)
 
 
