@@ -15,7 +15,7 @@ from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import certify
-from convexmc.proof.entries.theorem import Findings, locate
+from convexmc.proof.entries.theorem import Optima, locate
 from convexmc.proof.entries.verified import UnprovenError
 from convexmc.solvers.driver import check_request, solve
 from convexmc.solvers.solution import NotCertifiedError, Solution, Status
@@ -35,27 +35,27 @@ _CERTIFIED = 1e-6  # the gap that a result needs, as for `solve`
 class GroundTruth(Solution):
     """A `Solution`, with what is proven about the entries of every optimum."""
 
-    findings: Findings = field(kw_only=True)
+    optima: Optima = field(kw_only=True)
 
     @property
     def distance(self) -> float:
         """Every optimal X is within this of the solution's, in the Frobenius norm; or inf."""
-        return self.findings.distance
+        return self.optima.distance
 
     @property
     def unique(self) -> bool:
         """Whether all optima are proven to share X, and the prediction for each observation."""
-        return self.findings.unique
+        return self.optima.unique
 
     @property
     def optimal_rank(self) -> tuple[int, int]:
         """The least and the most that the rank of an optimal X can be."""
-        return self.findings.rank
+        return self.optima.rank
 
     @property
     def reason(self) -> str:
         """Why no more is proven. It is empty if the optimum is unique and its rank is known."""
-        return self.findings.reason
+        return self.optima.reason
 
     def distance_from(self, left: Matrix, right: Matrix) -> Bounds:
         """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
@@ -65,12 +65,18 @@ class GroundTruth(Solution):
         doubt = self.distance + error + (sizes.size + 2) * EPS * apart
         return Bounds(max(float(apart - doubt), 0.0), float(apart + doubt)).widened(2 * EPS)
 
+    def findings(self) -> dict[str, str]:
+        """The findings in words, by name. The distance is rounded up."""
+        (least, most), known = self.optimal_rank, self.distance < np.inf
+        return {
+            "distance": f"at most {1.05 * self.distance:.1e}" if known else "not proven",
+            "unique": "yes" if self.unique else "not proven",
+            "optimal rank": str(least) if least == most else f"{least} to {most}",
+        } | ({"reason": self.reason} if self.reason else {})
+
     def __repr__(self) -> str:
-        found = (
-            f"distance={self.distance:.1e}, unique={self.unique}, optimal_rank={self.optimal_rank}"
-        )
-        why = f", reason={self.reason!r}" * bool(self.reason)
-        return f"GroundTruth(objective={self.objective:.10g}, gap={self.gap:.1e}, {found}{why})"
+        found = "; ".join(f"{name}: {text}" for name, text in self.findings().items())
+        return f"GroundTruth(objective={self.objective:.10g}, gap={self.gap:.1e}; {found})"
 
 
 def proven(solution: Solution, problem: Problem | None = None) -> GroundTruth:
@@ -82,7 +88,7 @@ def proven(solution: Solution, problem: Problem | None = None) -> GroundTruth:
         certificate = certify(problem, solution.certificate.candidate)
         solution = replace(solution, problem=problem, certificate=certificate)
     parts = {part.name: getattr(solution, part.name) for part in fields(Solution)}
-    return GroundTruth(**parts, findings=locate(solution.problem, solution.certificate.candidate))
+    return GroundTruth(**parts, optima=locate(solution.problem, solution.certificate.candidate))
 
 
 @one_blas_thread()
@@ -104,7 +110,7 @@ def ground_truth(problem: Problem) -> GroundTruth:
     if not best.certified:
         raise NotCertifiedError(best)
     if best.distance == np.inf:  # the first attempt has the most telling reason
-        best = replace(best, findings=replace(best.findings, reason=found[0].reason or best.reason))
+        best = replace(best, optima=replace(best.optima, reason=found[0].reason or best.reason))
     return replace(best, status=Status.CERTIFIED, seconds=time.perf_counter() - began)
 
 

@@ -10,10 +10,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import scipy.linalg as la
+import scipy  # which loads its linalg and optimize only when they are first used
 import scipy.sparse as sp
-from scipy.optimize import minimize
-from scipy.sparse.linalg import LinearOperator, cg
 
 from convexmc.linalg.arrays import EPS, Vector
 from convexmc.problem.forms import Problem
@@ -68,7 +66,7 @@ def widened(problem: Problem, candidate: Candidate) -> Candidate:
     def shortfall(free: Vector, margin: float) -> tuple[float, Vector]:
         """Half the sum of squares by which S and the slopes miss the margin, and its gradient."""
         move = projected(free)
-        values, vectors = la.eigh(
+        values, vectors = scipy.linalg.eigh(
             s + (move @ maps).reshape(s.shape), subset_by_value=(-1e9, margin)
         )
         short = (vectors * (values - margin)) @ vectors.T
@@ -80,7 +78,9 @@ def widened(problem: Problem, candidate: Candidate) -> Candidate:
 
     for margin in _MARGINS:
         options = {"maxfun": 60, "gtol": 1e-3}
-        found = minimize(shortfall, 0 * z, (margin,), "L-BFGS-B", jac=True, options=options)
+        found = scipy.optimize.minimize(
+            shortfall, 0 * z, (margin,), "L-BFGS-B", jac=True, options=options
+        )
         if found.fun < 0.1:
             break
     moved = point.z.copy()
@@ -145,11 +145,13 @@ def _step(
     if not count:
         return descent
     s, root = 2 * program.slack(point.z).astype(float), sp.diags_array(np.sqrt(h)) @ jacobian
-    s -= min(la.eigvalsh(s, subset_by_index=(0, 0))[0], 0) * np.eye(size)
+    s -= min(scipy.linalg.eigvalsh(s, subset_by_index=(0, 0))[0], 0) * np.eye(size)
     if count <= _SMALL or (kinks > 1 and count**2 <= MAX_NUMBERS):
         bend = sp.kron(sp.csr_array(s), sp.eye_array(rank), "csr")
         bend.resize(count, count)
         return _factorised(root.T @ root + bend, _DAMPING)(descent)
+
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
     w, transposed = point.w, root.T.tocsr()
     squares = np.square(w).sum(axis=0)
@@ -177,11 +179,11 @@ def _factorised(matrix: sp.csr_array, damping: float) -> Callable[[Vector], Vect
         dense = matrix.toarray(order="F")
         dense.flat[:: len(dense) + 1] += damping
         try:
-            factor = la.cho_factor(dense, overwrite_a=True)
-        except la.LinAlgError:
+            factor = scipy.linalg.cho_factor(dense, overwrite_a=True)
+        except scipy.linalg.LinAlgError:
             damping *= 10
         else:
-            return lambda v: la.cho_solve(factor, v, check_finite=False)
+            return lambda v: scipy.linalg.cho_solve(factor, v, check_finite=False)
 
 
 def _lowered(problem: Problem, program: Program, point: Point) -> Candidate:

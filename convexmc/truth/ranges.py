@@ -15,9 +15,9 @@ from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
+import scipy
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 
 from convexmc.linalg.arrays import EPS, Indices, Vector
 from convexmc.linalg.blas import one_blas_thread
@@ -71,7 +71,7 @@ def entry_range(problem: Problem, rows: ArrayLike, cols: ArrayLike) -> tuple[Any
 
 def _radius(truth: GroundTruth, cells: Cells) -> Vector:
     """How far these predictions can be from any optimum's, by the proven distance."""
-    problem, found, theta = truth.problem, truth.findings, truth.certificate.candidate.effects
+    problem, found, theta = truth.problem, truth.optima, truth.certificate.candidate.effects
     operator = problem.features.through(cells) if problem.features else cells
     a, b = (
         np.hypot.reduce(s, axis=1, initial=0) for s in operator.lifted(*map(np.eye, problem.shape))
@@ -126,7 +126,9 @@ def _search(bound: Callable[[float], float], enough: float, close: float) -> Non
         if end < best:
             if k == 1:  # the peak is at a steep tilt, as when a budget has room to spare
                 limits, options = (power, 6.0), {"xatol": 0.005}
-                minimize_scalar(lambda power: -bound(power), bounds=limits, options=options)
+                scipy.optimize.minimize_scalar(
+                    lambda power: -bound(power), bounds=limits, options=options
+                )
             return
         best = end
 

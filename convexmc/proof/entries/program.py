@@ -7,7 +7,6 @@ the optima are the points at which S ⪰ 0, SG = 0, Cᵀz = 0, and each z_t is a
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +47,7 @@ class Smooth(NamedTuple):
     weights: Vector
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Program:
     """The terms, one entry of each vector for each, and the units that they are measured in."""
 
@@ -75,16 +74,12 @@ class Program:
     cell: Indices
     units: Units
 
-    @cached_property
-    def matrix(self) -> sp.csr_array:
-        """B, the linear map from G and the moving part of θ to x, in double precision."""
-        return sp.hstack([self.maps, self.effects[:, self.moving]], "csr", float)
-
-    @cached_property
-    def longest_sum(self) -> int:
-        """At least the number of terms in an entry of Bv or Bᵀz, and of other roundings in it."""
+    def __post_init__(self) -> None:
+        #: B, the linear map from G and the moving part of θ to x, in double precision.
+        self.matrix = sp.hstack([self.maps, self.effects[:, self.moving]], "csr", float)
         whole = sp.hstack([self.maps, self.effects], "csr")
-        return int(np.diff(whole.indptr).max() + np.bincount(whole.indices).max()) + 8
+        #: At least the number of terms in an entry of Bv or Bᵀz, and of other roundings in it.
+        self.longest_sum = int(np.diff(whole.indptr).max() + np.bincount(whole.indices).max()) + 8
 
     def entries(self, point: Point) -> tuple[Vector, Vector]:
         """x, in the wide type, and a bound on its error."""

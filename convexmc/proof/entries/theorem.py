@@ -21,7 +21,6 @@ Each bound is a short formula in positive numbers, so `_SAFE` covers its own rou
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -36,6 +35,7 @@ from convexmc.proof.certificate import Candidate, certify
 from convexmc.proof.entries.lifting import lift
 from convexmc.proof.entries.program import WIDE_EPS, Point, Program
 from convexmc.proof.entries.verified import (
+    MAX_NUMBERS,
     UnprovenError,
     least_eigenvalue,
     least_singular_value,
@@ -53,7 +53,7 @@ _NULL, _AT_KINK, _CORNER, _FLAT, _RADIUS = 1e-11, 1e-12, 1e-8, 1e-6, 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Optima:
     """What is proven about every optimum. `reason` says why no more is, and is empty if all is."""
 
     #: Every optimal X is within this of the candidate's, in the Frobenius norm.
@@ -95,13 +95,13 @@ class _Terms(NamedTuple):
 
 
 @np.errstate(all="ignore")  # overflow and NaN fail the checks
-def locate(problem: Problem, candidate: Candidate) -> Findings:
+def locate(problem: Problem, candidate: Candidate) -> Optima:
     """Prove what can be proven about every optimum of `problem`, without trusting `candidate`."""
     upper = certify(problem, candidate).upper
     largest = upper if problem.bounded == "loss" else problem.largest_norm
     if largest == 0 and not candidate.left.any() and all(s.high.all() for s in problem.weight_set):
         why = "the effects are not proven unique" * bool(problem.effects)
-        return Findings(0.0, not why, (0, 0), why)
+        return Optima(0.0, not why, (0, 0), why)
     try:
         require_size(8 * sum(problem.shape) ** 2)
         program, point = lift(problem, candidate)
@@ -110,7 +110,7 @@ def locate(problem: Problem, candidate: Candidate) -> Findings:
             if not (radius := 4 * found[0]) < 1:
                 raise UnprovenError("the candidate is too far from an optimum, for its margins")
     except UnprovenError as failure:
-        return Findings(math.inf, False, (0, min(problem.shape)), str(failure))
+        return Optima(math.inf, False, (0, min(problem.shape)), str(failure))
     _, step, drift, most, reason = found
     left, right, n = candidate.left, candidate.right, program.split
     distance = _SAFE * step * program.units.w[:n].max() * program.units.w[n:].max()
@@ -124,7 +124,7 @@ def locate(problem: Problem, candidate: Candidate) -> Findings:
     if unique and rank[0] < rank[1]:
         reason = "no margin in the dual: a singular value is at its threshold, so the rank is open"
     drifts = _SAFE * drift * program.units.theta[:k]
-    return Findings(float(distance), unique, rank, reason, drifts, program.null[:k])
+    return Optima(float(distance), unique, rank, reason, drifts, program.null[:k])
 
 
 def _face(program: Program, point: Point) -> _Face:
@@ -253,8 +253,7 @@ def _within(
     reason = "" if unique else "the dual is not proven unique with a margin, so X may not be either"
     found = step / math.sqrt(2), step
     if step < radius and shift == math.inf:
-        with suppress(UnprovenError):
-            found = min(found, _sharp(program, face, terms, r**2))
+        found = min(found, _sharp(program, face, terms, r**2))
     return step, *found, most, reason
 
 
@@ -265,7 +264,7 @@ def _sharp(program: Program, face: _Face, terms: _Terms, square: float) -> tuple
     tr(ΠG*)/2 ≤ R²/2σ, and Σ margin·|x* − x̂| ≤ R².
     """
     held, (size, rank) = np.flatnonzero((terms.margin > 0) & (program.cell >= 0)), face.q.shape
-    if not held.size:
+    if not held.size or (size * rank + len(program.moving)) ** 2 > MAX_NUMBERS:
         return math.inf, math.inf
     level = min(float(np.median(terms.margin[held])), 1.0)
     weights = sp.diags_array(np.minimum(terms.margin[held] / level, 1))

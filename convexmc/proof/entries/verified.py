@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.linalg as la
+import scipy  # which loads its linalg only when that is first used
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
@@ -43,12 +43,12 @@ def least_eigenvalue(matrix: Matrix) -> float:
     n, diagonal = len(matrix), matrix.diagonal().copy()
     x = np.random.default_rng(0).standard_normal(n)
     try:
-        factor = la.cho_factor(matrix)
+        factor = scipy.linalg.cho_factor(matrix)
         for _ in range(12):
-            x = la.cho_solve(factor, x / np.linalg.norm(x))
+            x = scipy.linalg.cho_solve(factor, x / np.linalg.norm(x))
         del factor
         np.fill_diagonal(matrix, diagonal - (t := 0.5 / float(np.linalg.norm(x))))
-        la.cho_factor(matrix)
+        scipy.linalg.cho_factor(matrix)
     except ValueError:  # not positive definite, or not finite
         return 0.0
     return max(t - (n + 2) * EPS * float(diagonal.sum()), 0.0)
@@ -77,7 +77,9 @@ def spanning_columns(matrix: sp.csr_array, aliased: NDArray[np.bool_]) -> tuple[
     columns, tried = matrix.astype(float), np.delete(np.arange(k), np.flatnonzero(aliased))
     gram = (columns.T @ columns).toarray()
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    r, order = la.qr((gram / np.outer(lengths, lengths))[tried][:, tried], mode="r", pivoting=True)
+    r, order = scipy.linalg.qr(
+        (gram / np.outer(lengths, lengths))[tried][:, tried], mode="r", pivoting=True
+    )
     kept, rest = np.split(tried[order], [np.count_nonzero(np.abs(r.diagonal()) > 1e-11)])
     null = np.eye(k)[:, rest] * _DENOMINATOR
     null[kept] = -np.rint(np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ null))
