@@ -24,7 +24,7 @@ class Model:
 
     def __post_init__(self) -> None:
         if takes_alpha(self.norm) != (self.alpha is not None):
-            raise OptionError('{alpha} belongs to {norm:"weighted"}, and to no other norm')
+            raise OptionError('{alpha} belongs to {norm:"weighted"} or {norm:"local"}')
         if not isinstance(self.loss, Loss):
             raise ValueError(f"loss must be an object such as Squared(), got {self.loss!r:.60}")
         if not (self.loss.estimates or self.loss.takes_labels):
