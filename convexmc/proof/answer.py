@@ -27,14 +27,20 @@ def measure(problem: Problem, left: Matrix, right: Matrix, theta: Vector | None 
     return Measured(x, error, u_unit * v_unit * problem.norm.of_factors(u, v) * (1 + sums), ridge)
 
 
-def clipped(problem: Problem, answer: Measured, predicted: tuple[Matrix, Matrix]) -> Measured:
-    """The answer, after a sparse correction to X that clips its prediction to the bounds."""
-    beyond = sp.coo_array(sum(problem.bounds.overshoots(*predicted)))
+def clipped(problem: Problem, answer: Measured, beyond: sp.coo_array) -> Measured:
+    """The answer, after a sparse correction to X that takes back what is `beyond` the bounds."""
     x, norm = np.clip(answer.x, *problem.bounds.at(problem.data.cells)), answer.norm
     if beyond.nnz:
         move = problem.norm.of_cells(beyond.row, beyond.col, beyond.data, problem.shape)
         norm = (norm + move * (1 + SUM_ERROR + max(problem.shape) * EPS)) * (1 + 2 * EPS)
     return answer._replace(x=x, norm=norm)
+
+
+def furthest(problem: Problem, overshoots: sp.coo_array) -> float:
+    """The largest overshoot of a bound, over the values' typical distance from their offset."""
+    fit, counted = problem.fit, problem.data.weights > 0
+    spread = np.abs(fit.targets - fit.offsets)[counted].mean() or 1.0
+    return float(overshoots.data.max(initial=0) / spread)
 
 
 def _holds_all(factor: Matrix, lines: Lines) -> bool:

@@ -23,8 +23,8 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.problem.forms import Measured, Problem
 from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import UNDERFLOW
-from convexmc.proof.answer import clipped, measure
+from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+from convexmc.proof.answer import clipped, furthest, measure
 from convexmc.proof.effects import Dual, conjugate_bound, feasible_dual
 from convexmc.proof.spectral import SpectralBound, spectral_bound
 
@@ -97,9 +97,12 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
     A positive `tol` allows a quicker proof that is only tight enough to show a gap of `tol`.
     """
     _check_shapes(problem, candidate)
-    candidate, answer = _repaired(problem, candidate)
+    candidate, answer, violation = _repaired(problem, candidate)
     upper = min(math.inf, problem.upper_bound(answer))  # NaN is not less
     scale = problem.gap_scale(problem.upper_after_move(answer, upper))
+    if violation:  # so that X itself, and not only its repair, is within the gap of the bounds
+        share = min(violation * (1 + 4 * SUM_ERROR), 0.5)
+        upper = max(upper / (1 - share), upper + share * scale)
     target = upper - _AIM * tol * max(upper, scale)
     problem, claim = relaxed(problem, candidate)
     if target <= 0 or not claim.any():
@@ -157,17 +160,18 @@ def dual_norm_bound(
     return spectral_bound(compact.operator, z, (a, b), subspace, enough, doubt)
 
 
-def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured]:
-    """The candidate, scaled into any ball; and what it comes to once it is within any bounds."""
+def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured, float]:
+    """The candidate, scaled into any ball; what it comes to within any bounds; and its overshoot."""
     answer = measure(problem, candidate.left, candidate.right, candidate.effects)
     if not answer.norm <= (radius := problem.largest_norm):
         candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))
         answer = measure(problem, candidate.left, candidate.right, candidate.effects)
         answer = answer._replace(norm=radius)
-    if problem.bounds:
-        predicted = problem.predicted(candidate.left, candidate.right, candidate.effects)
-        answer = clipped(problem, answer, predicted)
-    return candidate, answer
+    if not problem.bounds:
+        return candidate, answer, 0.0
+    predicted = problem.predicted(candidate.left, candidate.right, candidate.effects)
+    beyond = sp.coo_array(sum(problem.bounds.overshoots(*predicted)))
+    return candidate, clipped(problem, answer, beyond), furthest(problem, beyond)
 
 
 def _shrunk(candidate: Candidate, root: float) -> Candidate:

@@ -15,7 +15,7 @@ import numpy as np
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import SUM_ERROR, Bounds
-from convexmc.proof.answer import measure
+from convexmc.proof.answer import furthest, measure
 from convexmc.proof.certificate import Certificate, gap
 
 
@@ -58,12 +58,10 @@ def evaluate(
 
 
 def _beyond(problem: Problem, predicted: tuple[Matrix, Matrix]) -> Bounds:
-    """The furthest that a cell is outside its bounds, over the typical distance from the offset."""
-    fit, counted = problem.fit, problem.data.weights > 0
-    spread = np.abs(fit.targets - fit.offsets)[counted].mean() or 1.0
+    """How far the prediction is outside its bounds, in the terms of `furthest`."""
     both = (problem.bounds.overshoots(*predicted, rounding=sign) for sign in (-1, 1))
-    least, most = (np.hstack([side.data for side in sides]).max(initial=0) for sides in both)
-    return Bounds(max(0.0, least / spread), min(math.inf, most / spread)).widened(SUM_ERROR)
+    least, most = (furthest(problem, below + above) for below, above in both)
+    return Bounds(max(0.0, least), min(math.inf, most)).widened(SUM_ERROR)
 
 
 def excess(problem: Problem, objective: Bounds, optimum: Certificate) -> Bounds:

@@ -260,3 +260,15 @@ def test_the_time_limit_covers_the_max_norm_of_the_candidate(monkeypatch):
     monkeypatch.setattr(max_proof, "_length", lambda *_: pytest.fail("a step was taken"))
     report = cm.check(problem, np.random.default_rng(0).normal(size=(40, 30)), time_limit=0)
     assert report.verdict == "infeasible"
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        case
+        for case in conformance_suite("trace", ["huber", "logistic"], "all", "bounds")
+        if case.situation == "repeated-cells"
+    ],
+)
+def test_a_certified_solution_keeps_its_bounds_to_the_same_tol(case):
+    assert_optimal(case.problem, cm.solve(case.problem))
