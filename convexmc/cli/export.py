@@ -2,18 +2,18 @@
 
 from argparse import ArgumentParser, Namespace
 
-from convexmc.problem.losses import LOSSES
-from convexmc.problem.norms import NORMS
-from convexmc.testing.conformance import conformance_suite
-from convexmc.testing.planted import FORMS
+from convexmc.testing.conformance import CHOICES, conformance_suite
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add this command's flags."""
     parser.add_argument("folder", metavar="FOLDER", help="for NAME.json and NAME.data.mtx")
-    for name, choices in (("norm", NORMS), ("loss", LOSSES), ("form", FORMS)):
+    for name, choices in CHOICES.items():
         parser.add_argument(
-            f"--{name}", action="append", choices=choices, help="may be repeated (default: all)"
+            f"--{name}",
+            action="append",
+            choices=[*choices, "all"],
+            help="may be repeated (default: the usual ones)",
         )
 
 
@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
     """Write the cases that the flags choose."""
     from convexmc.files.suite import export_suite
 
-    cases = conformance_suite(args.norm, args.loss, args.form)
+    cases = conformance_suite(args.norm, args.loss, args.form, args.model)
     export_suite(cases, args.folder)
     print(f"wrote {len(cases)} problems to {args.folder}")
     return 0
