@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from convexmc.linalg.svt import svt
     from convexmc.oracle import Convergence, Report, check, convergence
     from convexmc.solvers.paths import lam_max, path
+    from convexmc.truth import GroundTruth, entry_range, ground_truth
 
 __all__ = [
     "LOSSES",
@@ -55,6 +56,7 @@ __all__ = [
     "Convergence",
     "Effects",
     "Features",
+    "GroundTruth",
     "Hinge",
     "Huber",
     "InfeasibleError",
@@ -87,6 +89,8 @@ __all__ = [
     "complete",
     "convergence",
     "cross_validate",
+    "entry_range",
+    "ground_truth",
     "lam_max",
     "load",
     "load_readout",
@@ -108,6 +112,9 @@ _LAZY = {
     "Report": "oracle",
     "convergence": "oracle",
     "Convergence": "oracle",
+    "ground_truth": "truth",
+    "GroundTruth": "truth",
+    "entry_range": "truth",
     "svt": "linalg.svt",
     "lam_max": "solvers.paths",
     "path": "solvers.paths",
