@@ -91,6 +91,8 @@ def _radius(truth: GroundTruth, cells: Cells) -> Vector:
 
 def _least(solution: Solution, cell: tuple[Indices, Indices], sign: int, spread: float) -> float:
     """A lower bound on sign·x for the entry x in this cell."""
+    if solution.objective == math.inf:
+        return -math.inf
     base, ceiling = _relaxation(solution)
     x, close = sign * solution.predict(*cell).item(), _ACCURACY * spread
     unit = max(ceiling, 1e-6 * base.loss_at_zero) / spread or 1.0
@@ -141,7 +143,7 @@ def _relaxation(solution: Solution) -> tuple[Problem, float]:
     """
     problem, upper = solution.problem, solution.objective
     data, options = problem.data, problem.options
-    if problem.bounded != "loss" or upper == math.inf:
+    if problem.bounded != "loss":
         return problem, upper
     if not problem.exact:
         budget = problem.loss_term.limit * (1 + BUDGET_ERROR)

@@ -97,12 +97,14 @@ class _Terms(NamedTuple):
 @np.errstate(all="ignore")  # overflow and NaN fail the checks
 def locate(problem: Problem, candidate: Candidate) -> Optima:
     """Prove what can be proven about every optimum of `problem`, without trusting `candidate`."""
-    upper = certify(problem, candidate).upper
-    largest = upper if problem.bounded == "loss" else problem.largest_norm
+    proof = certify(problem, candidate)
+    largest = proof.upper if problem.bounded == "loss" else problem.largest_norm
     if largest == 0 and not candidate.left.any() and all(s.high.all() for s in problem.weight_set):
         why = "the effects are not proven unique" * bool(problem.effects)
         return Optima(0.0, not why, (0, 0), why)
     try:
+        if proof.scale and problem.bounded == "norm":
+            raise UnprovenError("no margin in the dual: the ball holds a fit that has no loss")
         require_size(8 * sum(problem.shape) ** 2)
         program, point = lift(problem, candidate)
         face, radius = _face(program, point), _RADIUS
