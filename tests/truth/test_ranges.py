@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+import convexmc as cm
+from convexmc.problem.validation import check_loss
+from convexmc.truth.ramp import Ramp
+
+TRACE, NAN, dense = cm.TraceNorm(), np.nan, cm.Observations.from_dense
+# [[a, b], [c, a]] has the trace norm max(√(4a² + (b − c)²), |b + c|).
+TWO = dense([[1, NAN], [NAN, 1]])
+MEAN = cm.Effects(rows=False, cols=False)
+
+
+@pytest.mark.parametrize(
+    ("problem", "cell", "low", "high"),
+    [
+        (cm.MinNorm(TWO, TRACE), (0, 1), -1, 1),
+        (cm.MinNorm(dense([[2, 1], [1, NAN]]), cm.MaxNorm()), (1, 1), -1, 2),
+        (cm.MinNorm(TWO, TRACE, 0, cm.Hinge()), (0, 1), -1, 1),
+        (cm.MinNorm(TWO, TRACE, 0.25), (0, 1), -0.5, 0.5),
+        (cm.NormBall(TWO, TRACE, 4.0), (0, 1), -2 - 3**0.5, 2 + 3**0.5),
+        (cm.Penalized(TWO, TRACE, 0.25, cm.Logistic()), (0, 1), -np.log(3), np.log(3)),
+        (cm.Penalized(TWO, TRACE, 0.25, bounds=(-0.5, 2)), (0, 1), -0.5, 0.75),
+        (cm.Penalized(TWO, TRACE, 0.5, features=cm.Features(2 * np.eye(2))), (0, 1), -0.75, 0.75),
+        (cm.Penalized(dense([[1, 2]]), TRACE, 9.0, cm.Absolute(), effects=MEAN), (0, 0), 1, 2),
+        (cm.MinNorm(dense([[1, 3]]), TRACE, 2.0, effects=MEAN), (0, 0), 1, 3),
+    ],
+)
+def test_a_known_range_is_enclosed_closely(problem, cell, low, high):
+    found = cm.entry_range(problem, *cell)
+    assert low - 1e-3 <= found[0] <= low
+    assert high <= found[1] <= high + 1e-3
+
+
+def test_the_unit_of_the_data_makes_no_difference():
+    low, high = cm.entry_range(cm.Penalized(TWO.with_values([1e6, 1e6]), TRACE, 2.5e5), 0, 1)
+    assert -7.51e5 <= low <= -7.5e5 < 7.5e5 <= high <= 7.51e5
+
+
+def test_a_proven_distance_gives_every_range_at_once():
+    problem = cm.MinNorm(dense([[1, 2], [2, NAN]]), TRACE)
+    low, high = cm.entry_range(problem, [[0], [1]], [0, 1])
+    optimum = np.array([[1, 2], [2, 1]])
+    assert ((low <= optimum) & (optimum <= high)).all()
+    assert (high - low <= 2.01 * cm.ground_truth(problem).distance + 1e-13).all()
+
+
+def test_effects_fix_a_prediction_only_if_observations_join_its_row_and_column():
+    data = dense([[1, 2, NAN], [3, NAN, NAN], [NAN, NAN, 7]])
+    problem = cm.Penalized(data, TRACE, 1.0, effects=cm.Effects())
+    low, high = cm.entry_range(problem, [1, 0], [1, 2])
+    assert 4 - 1e-9 < low[0] <= 4 <= high[0] < 4 + 1e-9
+    assert (low[1], high[1]) == (-np.inf, np.inf)
+
+
+def test_a_cell_that_the_norm_does_not_weigh_can_be_anything():
+    problem = cm.Penalized(dense([[3, 1], [NAN, NAN]]), cm.WeightedTraceNorm([1, 0], [1, 1]), 1.0)
+    assert cm.entry_range(problem, 1, 0) == (-np.inf, np.inf)
+
+
+def test_a_cell_outside_the_matrix_is_refused():
+    with pytest.raises(ValueError, match="out of range"):
+        cm.entry_range(cm.MinNorm(TWO, TRACE), 2, 0)
+
+
+@pytest.mark.parametrize("slope", [0.3, -2.0])
+def test_the_ramp_passes_the_checks_that_a_users_loss_gets(slope):
+    class Checked(Ramp):
+        pass
+
+    check_loss(Checked(slope), np.array([-1.0, 0.0, 2.5]))
+    other, factor = Ramp(slope, 2.0).rescaled(4.0)
+    x = np.array([-1.0, 1.0])
+    assert factor * other.value(x, 0 * x) == pytest.approx(Ramp(slope).value(4 * x, 0 * x))
