@@ -198,7 +198,7 @@ def _in_units(
     values = np.abs(problem.fit.loss.targets(problem.data.values)).max()
     length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0) or np.sqrt(values * p.max())
     w_unit, objective_unit = w_unit * _unit(length), _unit(lam * length**2 / 2)
-    maps = maps @ sp.diags_array(np.outer(w_unit, w_unit).ravel().astype(WIDE))
+    maps = maps @ sp.diags_array(_unit(np.outer(w_unit, w_unit), zero=False).ravel().astype(WIDE))
     lengths = _lengths(maps)
     shares = sp.diags_array((lengths > 0) / _unit(lengths)) @ unscaled
     theta_unit = _unit(
@@ -206,7 +206,7 @@ def _in_units(
     )
     effects = unscaled @ sp.diags_array(theta_unit)
     x_unit = _unit(np.where(lengths > 0, lengths, _lengths(effects)))
-    rows, z_unit = sp.diags_array(1 / x_unit), objective_unit / x_unit
+    rows, z_unit = sp.diags_array(1 / x_unit), _unit(objective_unit / x_unit, zero=False)
 
     counted = np.isfinite(kink) & (low < high) | (low == high) & (high > 0)
     for terms, _, _, weights in smooth:
@@ -241,6 +241,9 @@ def _lengths(rows: Any) -> Vector:
     return np.asarray(np.sqrt((rows * rows).sum(axis=1)), float)
 
 
-def _unit(size: Any) -> Any:
-    """The nearest powers of two, and 1 for 0."""
-    return np.ldexp(1.0, np.rint(np.log2(np.where(size > 0, size, 1))).astype(int))
+def _unit(size: Any, zero: bool = True) -> Any:
+    """The nearest powers of two, well within range; and 1 for 0, if a size may be `zero`."""
+    powers = np.rint(np.log2(np.where((size == 0) & zero, 1, size)))
+    if not (np.abs(powers) < 900).all():
+        raise UnprovenError("the candidate is out of the range of double precision")
+    return np.ldexp(1.0, powers.astype(int))
