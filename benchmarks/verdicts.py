@@ -1,8 +1,9 @@
 """Is every verdict of `check` right, and how often is it undecided when it need not be?
 
-Each random problem's optimum is perturbed by known amounts. The truth about each candidate is then
-worked out here from the dense matrix, by the documented definitions and with none of the oracle's
-bounds. The optimum itself is enclosed by a separate, much tighter solve that `check` never sees.
+Every third random problem has effects, features or bounds. Its optimum is perturbed by known
+amounts. The truth about each candidate is then worked out here from the dense matrix, by the
+documented definitions and with none of the oracle's bounds. The optimum itself is enclosed by a
+separate, much tighter solve that `check` never sees.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import convexmc as cm
+from benchmarks.general_problems import general_problem
 from benchmarks.random_problems import random_problem
 from convexmc.linalg.arrays import Matrix
 
@@ -29,11 +31,11 @@ def run(count: int) -> str:
     tally: dict[str, Counter[str]] = {"within": Counter(), "near": Counter(), "beyond": Counter()}
     wrong = []
     for seed in range(count):
-        problem = random_problem(seed)
+        problem = general_problem(seed) if seed % 3 == 2 else random_problem(seed)
         best = cm.solve(problem, tol=_TRUTH_TOL, max_iter=_TRUTH_ITERATIONS, strict=False)
         for kind, candidate, dense in _candidates(best, np.random.default_rng(seed)):
             excess, violation = _truth(best, dense)
-            verdict = cm.check(problem, candidate, TOL).verdict
+            verdict = cm.check(problem, candidate, TOL, effects=best.effects).verdict
             low, high = map(max, excess, violation)
             row = "within" if high < TOL / _CLEAR else "beyond" if low > TOL * _CLEAR else "near"
             tally[row][verdict] += 1
@@ -66,7 +68,7 @@ def _candidates(
     best: cm.Solution, random: np.random.Generator
 ) -> Iterator[tuple[str, object, Matrix]]:
     """The optimum in float32, scaled, with noise, and with noise in unbalanced factors."""
-    x = best.to_dense()
+    x = best.left @ best.right.T
     size = np.sqrt(np.mean(x**2)) or np.abs(best.problem.data.values).max()
     yield "float32", x.astype(np.float32), x.astype(np.float32).astype(float)
     scaled = x * (1 + random.choice([-1, 1]) * random.choice(_SIZES))
@@ -83,8 +85,20 @@ def _candidates(
 def _truth(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
     """Intervals that hold the relative excess and violation of `matrix`."""
     problem, data = best.problem, best.problem.data
-    x = matrix[data.rows, data.cols]
-    loss, floor = problem.total_loss(x), 0.0
+    a, b = problem.features.sides if problem.features else (None, None)
+    predicted = matrix if a is None else a @ matrix
+    predicted = predicted if b is None else predicted @ b.T
+    mean, rows, cols, coefficients = best.effects
+    predicted = predicted + mean + rows[:, None] + cols
+    x, ridge, beyond = predicted[data.rows, data.cols], 0.0, 0.0
+    if effects := problem.effects:
+        x = x if effects.covariates is None else x + effects.covariates @ coefficients
+        ridge = (np.sum(effects.ridge[0] * rows**2) + np.sum(effects.ridge[1] * cols**2)) / 2
+    if problem.bounds:
+        low, high = problem.bounds
+        spread = np.abs(data.values - problem.fit.offsets)[data.weights > 0].mean() or 1.0
+        beyond = np.abs(predicted - np.clip(predicted, low, high)).max() / spread
+    loss = problem.total_loss(x) + ridge
     if isinstance(problem.norm, cm.MaxNorm):
         norms = _max_norm(matrix, _TRUTH_TOL)
     else:
@@ -93,10 +107,11 @@ def _truth(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
         case cm.Penalized():
             own, violation = loss + problem.lam * norms, np.zeros(2)
         case cm.NormBall():
-            own, violation = np.full(2, loss), norms / problem.radius - 1
-            floor = best.certificate.scale
+            over = norms / problem.radius - 1 if problem.radius else np.where(norms, np.inf, 0.0)
+            own, violation = np.full(2, loss), over
         case cm.MinNorm():
-            own, violation = norms, np.array([_violation(problem, x, n) for n in norms[::-1]])
+            own, violation = norms, np.array([_violation(problem, x, loss, n) for n in norms[::-1]])
+    floor, violation = best.certificate.scale, np.maximum(violation, beyond)
     excess = (own - [best.objective, best.lower_bound]) / np.maximum(own, floor or 1e-300)
     return (excess[0], excess[1]), (violation[0], violation[1])
 
@@ -109,13 +124,14 @@ def _max_norm(matrix: Matrix, tol: float) -> np.ndarray:
     return np.array([proof.lower, proof.upper])
 
 
-def _violation(problem: cm.MinNorm, x: np.ndarray, norm: float) -> float:
+def _violation(problem: cm.MinNorm, x: np.ndarray, loss: float, norm: float) -> float:
     data, fit, y = problem.data, problem.fit.best, problem.data.values
     if problem.budget:
-        return max(problem.total_loss(x) / problem.budget - 1, 0.0)
+        return max(loss / problem.budget - 1, 0.0)
     once, level = fit.distinct, 0.0 if problem.loss.takes_labels or not np.ptp(y) else y.mean()
+    measure = cm.TraceNorm() if problem.features else problem.norm
     c, spread = (
-        problem.norm.of_cells(data.rows[once], data.cols[once], residual[once], data.shape)
+        measure.of_cells(data.rows[once], data.cols[once], residual[once], data.shape)
         for residual in (fit.nearest(x) - x, fit.nearest(0 * x + level) - level)
     )
     return c / min(norm + 2 * c, spread)

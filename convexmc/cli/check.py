@@ -173,7 +173,8 @@ def _by_text(shares: dict[Any, float]) -> dict[str, float]:
 def _refuse_problem_flags(args: Namespace) -> None:
     for name, default in _UNSTATED.items():
         if getattr(args, name) != default:
-            raise ValueError(f"{args.file} states the problem itself, so leave out --{name}")
+            flag = name.replace("_", "-")
+            raise ValueError(f"{args.file} states the problem itself, so leave out --{flag}")
 
 
 @np.errstate(all="ignore")  # `check` refuses a matrix so large that its loss overflows

@@ -231,3 +231,47 @@ def test_a_baseline_from_pytest_serves_and_no_other_file_is_overwritten(capsys):
     assert run("check data.csv x.npy --lam 1 --baseline data.csv --update") == 2
     assert "is no convexmc baseline" in capsys.readouterr().err
     assert Path("data.csv").read_text() == LONG
+
+
+def test_an_answer_brings_its_effects_in_an_archive_or_in_json(capsys):
+    # With free effects this table is fitted exactly, by X = 0, a = (1, 3) and b = (0, 1).
+    Path("data.csv").write_text("user,film,rating\np,x,1\np,y,2\nq,x,3\n")
+    effects, zero = {"rows": [1, 3], "cols": [0, 1]}, np.zeros((2, 2))
+    np.savez("x.npz", X=zero, **effects)
+    scipy.io.savemat("x.mat", {"left": zero, "right": zero, "mean": 0} | effects)
+    np.save("x.npy", zero)
+    Path("effects.json").write_text(json.dumps(effects))
+    for answer in "x.npz", "x.mat", "x.npy --fitted effects.json":
+        assert run(f"check data.csv {answer} --lam 1 --effects") == 0
+    assert run("check data.csv x.npy --lam 1 --effects") == 1
+    assert "X is optimal, but it has no effects" in capsys.readouterr().out
+    assert run("check data.csv x.npz --lam 1") == 1
+    Path("effects.json").write_text('{"rows": [1, 3, 5]}')
+    assert run("check data.csv x.npy --lam 1 --effects --fitted effects.json") == 2
+    assert "has 3 values, but the problem has 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags", ["--effects --ridge 2", "--bounds 0.5 3 --center mean", "--row-features users.csv"]
+)
+def test_a_saved_solution_passes_under_the_flags_of_its_model(flags):
+    Path("users.csv").write_text("user,a,b\ncy,1,0\nann,1,1\n=bo,0,2\n")
+    assert run(f"solve data.csv --lam 1 {flags} -o x.npz") == 0
+    assert run(f"check data.csv x.npz --lam 1 {flags}") == 0
+    assert run("check x.npz x.npz") == 0
+    assert run(f"check data.csv x.npz --lam 2 {flags}") == 1
+
+
+def test_an_exported_case_with_effects_finds_them_beside_its_answer():
+    assert run("suite all --norm trace --loss squared --form ball --model effects+features") == 0
+    Path("suite").mkdir()
+    Path("answers").mkdir()
+    name = "plain-trace-squared-ball-effects+features"
+    for path in Path("all").glob(f"{name}.*"):
+        path.rename(Path("suite", path.name))
+    solution = cm.solve(read_problem(f"suite/{name}.json"))
+    scipy.io.mmwrite(f"answers/{name}.mtx", solution.left @ solution.right.T)
+    assert run("check suite answers") == 1
+    effects = {key: np.ravel(value).tolist() for key, value in solution.effects._asdict().items()}
+    Path(f"answers/{name}.effects.json").write_text(json.dumps(effects))
+    assert run("check suite answers") == 0
