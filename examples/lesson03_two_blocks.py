@@ -1,20 +1,31 @@
-"""Half the samples fall in a small block, and the trace norm needs more per row as n grows.
+r"""
+3. Two blocks
+=============
 
-Both blocks have rank 2; the small one has side n^(2/3). Each estimate is the best fit to noisy
-samples among the matrices whose norm is at most that of the truth. --noise is the standard
-deviation in the small block and in the large one; the signal has size 1.
+Half the samples fall in a small noisy block of side :math:`n^{2/3}`, and half in a large clean one.
+Both have rank 2. Each estimate is the best fit that is no more complex than the truth :math:`M`:
+
+.. math::
+
+   \hat X = \arg\min \|X_S - Y_S\|_2 \quad\text{subject to}\quad
+   \|X\| \le \|M\| \quad\text{or}\quad \operatorname{rank} X \le 2
+
+The rank constraint is not convex, so that fit is a local search, and unproven.
 """
 
-from functools import partial
-
+# sphinx_gallery_thumbnail_path = "figures/two-blocks.png"
 import numpy as np
-from common import LOOSE, grid, log_ticks, mean_and_error, panels, parse, save
 from scipy.linalg import block_diag
 
 import convexmc as cm
-from convexmc.theory import Distribution
+from convexmc import course, theory
 
-NAMES = ["trace", "weighted trace", "max"]
+args = course.flags(
+    __doc__, sizes=[50, 200, 800], samples=[24, 48, 96], noise=[1.0, 0.0], repeats=2
+)
+if len(args.noise) != 2:
+    raise SystemExit("--noise takes two numbers: for the small block, and for the large one")
+NAMES = ["trace norm", "weighted trace norm", "max norm", "rank 2 (unproven)"]
 
 
 def block(side, random):
@@ -23,40 +34,48 @@ def block(side, random):
     return np.sqrt(2) * np.cos(a[:, None] - b)
 
 
-def errors(seed, n, per_row, noise):
+def errors(seed, n, per_row):
     random, small = np.random.default_rng([seed, n, per_row]), round(n ** (2 / 3))
     truth = block_diag(block(small, random), block(n - small, random))
-    p = Distribution.two_block(small, n - small)
+    p = theory.Distribution.two_block(small, n - small)
     data = p.sample(truth, per_row * n, seed=random)
-    spread = np.where(data.rows < small, *noise)
-    data = data.with_values(random.normal(data.values, spread))
+    data = data.with_values(random.normal(data.values, np.where(data.rows < small, *args.noise)))
     # A block of side k has two singular values, both k/√2, which gives the norms of the truth.
     balls = [(cm.TraceNorm(), 2**0.5 * n), (p.norm(alpha=1), 2**0.5), (cm.MaxNorm(), 2**0.5)]
-    fits = [cm.solve(cm.NormBall(data, *ball), tol=LOOSE) for ball in balls]
+    fits = [cm.solve(cm.NormBall(data, *ball), tol=course.LOOSE) for ball in balls]
+    fits.append(theory.rank_constrained(data, 2))
     return [2 * p.expected_loss(fit.to_dense(), truth) for fit in fits]
 
 
-def main(argv=None):
-    args = parse(
-        __doc__, argv, sizes=[50, 200, 800], samples=[24, 48, 96], noise=[1.0, 0.0], repeats=2
-    )
-    if len(args.noise) != 2:
-        raise SystemExit("--noise takes two numbers: for the small block, and for the large one")
-    points = range(args.repeats), args.sizes, args.samples
-    mean, error = mean_and_error(grid(partial(errors, noise=args.noise), *points, jobs=args.jobs))
-    figure, row = panels(3, sharey=True)
-    print(f"mean squared error at {args.samples} samples per row")
-    for k, (axes, name) in enumerate(zip(row, NAMES, strict=True)):
-        for i, n in enumerate(args.sizes):
-            print(f"{name:15} n = {n:<5}", *(f"{value:.3f}" for value in mean[i, :, k]))
-            axes.errorbar(args.samples, mean[i, :, k], error[i, :, k], marker="o", label=f"n = {n}")
-        axes.set(title=f"{name} norm", xlabel="samples per row, s/n")
-        log_ticks(axes, args.samples, [0.01, 0.03, 0.1, 0.3])
-    row[0].set_ylabel("mean squared error under p")
-    row[-1].legend()
-    save(figure, args.out, "two-blocks")
-    return mean
+draws = course.grid(errors, range(args.repeats), args.sizes, args.samples, jobs=args.jobs)
+mean, error = course.mean_and_error(draws)
 
+# %%
+# If :math:`s \propto n` samples suffice, the curves do not rise with :math:`n`. The trace norm's
+# do: a ball wide enough for the large block fits the small block's noise almost for free.
 
-if __name__ == "__main__":
-    main()
+figure, row = course.panels(4, sharey=True)
+print(f"mean squared error at {args.samples} samples per row")
+for k, (axes, name) in enumerate(zip(row, NAMES, strict=True)):
+    for i, n in enumerate(args.sizes):
+        print(f"{name:20} n = {n:<5}", *(f"{value:.3f}" for value in mean[i, :, k]))
+        axes.errorbar(args.samples, mean[i, :, k], error[i, :, k], marker="o", label=f"n = {n}")
+    axes.set(title=name, xlabel="samples per row, s/n")
+    course.log_ticks(axes, args.samples, [0.01, 0.03, 0.1, 0.3])
+needed = [course.crossing(args.samples, curve, 0.1) for curve in mean[..., 0]]
+print("samples per row for a trace-norm error of 0.1:", np.round(needed))
+row[0].set_ylabel("mean squared error under p")
+row[2].legend()
+course.save(figure, args, "two-blocks")
+
+# %%
+# Exercises
+# ---------
+# 1. Project three blocks of side 1 onto a trace-norm ball, where they share one budget.
+# 2. Project them onto a max-norm ball, where they do not.
+
+blocks = cm.Observations.from_dense(np.diag([4, 3, 1]))
+first = cm.NormBall(blocks, cm.TraceNorm(), radius=3)
+second = cm.NormBall(blocks, cm.MaxNorm(), radius=2)
+print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
+print(cm.check(second, np.zeros(second.shape)).verdict)

@@ -1,16 +1,26 @@
-"""Grothendieck's inequality: unit vectors beat signs by no more than a constant, below 1.783.
+r"""
+9. Grothendieck's inequality
+============================
 
-The dual max norm is the largest Σ Z_ij·⟨u_i, v_j⟩ over unit vectors. With signs in their place the
-maximum takes a search over 2ⁿ choices. So the max-norm ball is nearly the hull of the signs uvᵀ.
+The dual max norm maximises over unit vectors, which is a convex problem. Over signs it is NP-hard,
+yet the answer is nearly the same:
+
+.. math::
+
+   \max_{|u_i| = |v_j| = 1} \sum_{ij} Z_{ij} \langle u_i, v_j \rangle
+   \le K_G \max_{u_i, v_j = \pm 1} \sum_{ij} Z_{ij} u_i v_j, \qquad K_G < 1.783
 """
 
+# sphinx_gallery_thumbnail_path = "figures/grothendieck.png"
 import itertools
 
 import numpy as np
-from common import grid, panels, parse, save
+from scipy.linalg import hadamard
 
 import convexmc as cm
+from convexmc import course
 
+args = course.flags(__doc__, sizes=[2, 4, 6, 8, 10, 12, 14], repeats=30)
 KRIVINE = np.pi / (2 * np.log(1 + np.sqrt(2)))  # an upper bound on Grothendieck's constant
 
 
@@ -25,24 +35,32 @@ def random_ratios(n, seed):
     return ratio(gaussian), ratio(np.linalg.qr(gaussian)[0])
 
 
-def main(argv=None):
-    args = parse(__doc__, argv, sizes=[2, 4, 6, 8, 10, 12, 14], repeats=30)
-    ratios = grid(random_ratios, args.sizes, range(args.repeats), jobs=args.jobs)
-    tsirelson = ratio(np.array([[1, 1], [1, -1]]))
-    print(f"{ratios.size} random matrices: ratios from {ratios.min():.4f} to {ratios.max():.4f}")
-    print(f"[[1, 1], [1, -1]]: {tsirelson:.4f}; no matrix exceeds {KRIVINE:.4f}")
+ratios = course.grid(random_ratios, args.sizes, range(args.repeats), jobs=args.jobs)
+tsirelson = ratio(hadamard(2))
+print(f"{ratios.size} random matrices: ratios from {ratios.min():.4f} to {ratios.max():.4f}")
+print(f"[[1, 1], [1, -1]]: {tsirelson:.4f}; no matrix exceeds {KRIVINE:.4f}")
 
-    figure, axes = panels(1)
-    axes.axhline(KRIVINE, color="k", linestyle="--", label="Krivine's bound")
-    axes.plot(2, tsirelson, "k*", ms=11, label="[[1, 1], [1, −1]]: √2")
-    for k, name in enumerate(["Gaussian", "orthogonal"]):
-        places = np.repeat(args.sizes, args.repeats) + 0.4 * (k - 0.5)
-        axes.plot(places, ratios[..., k].ravel(), ".", label=f"random {name}")
-    axes.set(xlabel="matrix size n", ylabel="best unit vectors / best signs")
-    axes.legend(loc="upper right", bbox_to_anchor=(1, 0.93), ncols=2, fontsize="small")
-    save(figure, args.out, "grothendieck")
-    return ratios, tsirelson
+# %%
+# So the max-norm ball is, to that factor, the convex hull of the rank-one sign matrices.
 
+figure, axes = course.panels(1)
+axes.axhline(KRIVINE, color="k", linestyle="--", label="Krivine's bound")
+axes.plot(2, tsirelson, "k*", ms=11, label="[[1, 1], [1, −1]]: √2")
+for k, name in enumerate(["Gaussian", "orthogonal"]):
+    places = np.repeat(args.sizes, args.repeats) + 0.4 * (k - 0.5)
+    axes.plot(places, ratios[..., k].ravel(), ".", label=f"random {name}")
+axes.set(xlabel="matrix size n", ylabel="best unit vectors / best signs")
+axes.legend(loc="upper right", bbox_to_anchor=(1, 0.93), ncols=2, fontsize="small")
+course.save(figure, args, "grothendieck")
 
-if __name__ == "__main__":
-    main()
+# %%
+# Exercises
+# ---------
+# 1. Place four unit vectors in the plane to reach the ratio :math:`\sqrt2`. Give their inner
+#    products.
+# 2. Project a Hadamard matrix onto the unit max-norm ball.
+
+first = cm.NormBall(cm.Observations.from_dense(hadamard(2)), cm.MaxNorm(), 1, cm.Hinge())
+second = cm.NormBall(cm.Observations.from_dense(hadamard(4)), cm.MaxNorm(), 1)
+print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
+print(cm.check(second, np.zeros(second.shape)).verdict)

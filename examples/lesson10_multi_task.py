@@ -1,78 +1,127 @@
-"""Multi-task learning as completion: tasks that share hidden factors teach each other.
+r"""
+10. Learning many tasks at once
+===============================
 
-Rows are items. The columns are binary features, all seen, and then tasks, each with a few labels.
-Every column is the sign of a noisy linear function of three hidden factors. Completing the matrix
-under the hinge loss learns the tasks together; a support vector machine learns each alone.
-The first four tasks are scored, as more and more others join them.
+Let the rows of :math:`A` be images of digits, and each column of :math:`W` one task's classifier.
+A small trace norm makes the tasks share a few directions in pixel space:
+
+.. math::
+
+   \min_{W, b} \sum_{it \text{ labelled}} \big(1 - y_{it} (AW + b)_{it}\big)_+
+   + \lambda \|W\|_{\mathrm{tr}}
+
+The baseline is a support vector machine for each task, which penalises :math:`\|W\|_F^2`. Both
+choose their penalty on validation images.
 """
 
-from functools import partial
-
+# sphinx_gallery_thumbnail_path = "figures/multi-task.png"
 import numpy as np
-from common import LOOSE, grid, log_ticks, mean_and_error, panels, parse, save
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits
 from sklearn.svm import SVC
 
 import convexmc as cm
+from convexmc import course
 
-NAMES = ["each alone (SVM)", "trace norm", "weighted trace norm", "max norm"]
-FACTORS, FEATURES, SCORED, NOISE = 3, 6, 4, 0.3
-SHARE = 0.4  # lam/lam_max, the same for every norm
-
-
-def classify(features, labels, seen, c):
-    if len(set(labels[seen])) == 1:
-        return np.full(len(labels), labels[seen][0])
-    return SVC(C=c, kernel="linear").fit(features[seen], labels[seen]).predict(features)
+args = course.flags(__doc__, tasks=[4, 16, 64], labels=30, per_class=[1, 2, 5, 15], repeats=6)
+pixels, digits = load_digits(return_X_y=True)  # from the UCI repository, by Alpaydin and Kaynak
+images = (pixels - pixels.mean(0)) / 32
+POOL, CLUSTERS, trace = 1000, 30, cm.TraceNorm()
+if not 20 <= args.labels <= POOL or max(args.per_class) > 70:
+    raise SystemExit(f"keep --labels from 20 to at most {POOL}, and --per-class at most 70")
 
 
-def error_rates(seed, tasks, items, labelled):
-    random, columns = np.random.default_rng(seed), FEATURES + max(tasks)
-    scores = random.normal(size=(items, FACTORS)) @ random.normal(size=(FACTORS, columns))
-    truth = np.sign(scores + NOISE * random.normal(size=scores.shape))
-    seen = random.random(truth.shape).argsort(axis=0) < labelled
-    seen[:, :FEATURES] = True
+def alone(a, table):
+    """Each task's scores for all images, as the penalty falls. `table` has NaN for no label."""
+    for c in 0.3 * 3.0 ** np.arange(5):
+        seen = zip(~np.isnan(table.T), table.T, strict=True)
+        machines = [SVC(C=c, kernel="linear").fit(a[rows], y[rows]) for rows, y in seen]
+        yield np.column_stack([a @ svm.coef_[0] + svm.intercept_ for svm in machines])
 
-    scored = slice(FEATURES, FEATURES + SCORED)
 
-    def error_rate(guess):  # a guess of 0 is half wrong
-        return np.mean((1 - np.sign(guess) * truth[:, scored])[~seen[:, scored]]) / 2
+def together(a, table):
+    """The same from one problem, with a free intercept for each task."""
+    data, hinge = cm.Observations.from_dense(table), cm.Hinge()
+    model = {"features": cm.Features(rows=a), "effects": cm.Effects(mean=False, rows=False)}
+    for lam in cm.lam_max(data, trace, hinge, **model) * 0.5 ** np.arange(1, 6):
+        yield cm.solve(cm.Penalized(data, trace, lam, hinge, **model), tol=course.LOOSE).to_dense()
 
-    def alone(c):
-        pairs = zip(truth.T[scored], seen.T[scored], strict=True)
-        return np.column_stack([classify(truth[:, :FEATURES], *pair, c) for pair in pairs])
 
-    baseline = min(error_rate(alone(c)) for c in (0.03, 0.3, 3))  # its best C, in hindsight
-    table = np.where(seen, truth, np.nan)
+def test_error(paths, wrong, others):
+    """Half of the images outside the pool choose the penalty, and the other half test it."""
+    validation, test = np.array_split(others, 2)
     return [
-        [baseline, *(error_rate(x[:, scored]) for x in completions(table[:, : FEATURES + count]))]
-        for count in tasks
+        min(map(wrong, path), key=lambda w: w[validation].mean())[test].mean() for path in paths
     ]
 
 
-def completions(table):
-    data, hinge = cm.Observations.from_dense(table), cm.Hinge()
-    for norm in (cm.TraceNorm(), cm.WeightedTraceNorm.empirical(data), cm.MaxNorm()):
-        problem = cm.Penalized(data, norm, SHARE * cm.lam_max(data, norm, hinge), hinge)
-        yield cm.solve(problem, tol=LOOSE).to_dense()
+# %%
+# Multi-task: each task splits the ten digits in two at random, and has a few labels of its own.
 
 
-def main(argv=None):
-    args = parse(__doc__, argv, tasks=[4, 16, 64], items=100, labels=25, repeats=12)
-    if min(args.tasks) < SCORED or args.labels >= args.items:
-        raise SystemExit(f"keep --tasks at {SCORED} or more, and --labels below --items")
-    draw = partial(error_rates, tasks=args.tasks, items=args.items, labelled=args.labels)
-    mean, error = mean_and_error(grid(draw, range(args.repeats), jobs=args.jobs))
-    figure, axes = panels(1)
-    print(f"share of unseen labels missed, with {args.tasks} tasks")
-    for name, values, widths in zip(NAMES, mean.T, error.T, strict=True):
-        print(f"{name:20}", *(f"{value:.3f}" for value in values))
-        axes.errorbar(args.tasks, values, widths, marker="o", capsize=3, label=name)
-    axes.set(xlabel="number of tasks", ylabel="share of unseen labels missed")
-    log_ticks(axes, args.tasks)
-    axes.legend()
-    save(figure, args.out, "multi-task")
-    return mean
+def multi_task(seed, tasks):
+    random = np.random.default_rng(seed)
+    pool, others = np.split(random.permutation(len(images)), [POOL])
+    truth = np.array([random.permutation([1, -1] * 5) for _ in range(tasks)]).T[digits]
+    table = np.full(truth.shape, np.nan)
+    for task in range(tasks):
+        rows = random.choice(pool, args.labels, replace=False)
+        table[rows, task] = truth[rows, task]
+    paths = alone(images, table), together(images, table)
+    return test_error(paths, lambda scores: np.sign(scores) != truth, others)
 
 
-if __name__ == "__main__":
-    main()
+# %%
+# Multi-class: ten tasks, each one digit against the rest. Semi-supervised, after Ando and Zhang:
+# auxiliary tasks that need no labels, here "which cluster?", give :math:`W = UV^\top`. Then
+# :math:`AU` replaces the pixels.
+
+
+def multi_class(seed, per_class):
+    pool, others = np.split(np.random.default_rng(seed).permutation(len(images)), [POOL])
+    rows = np.hstack([pool[digits[pool] == digit][:per_class] for digit in range(10)])
+    table = np.full((len(images), 10), np.nan)
+    table[rows] = 2 * np.eye(10)[digits[rows]] - 1
+
+    clusters = KMeans(CLUSTERS, random_state=seed).fit_predict(images[pool])
+    auxiliary = cm.Observations.from_dense(np.eye(CLUSTERS)[clusters] - 1 / CLUSTERS)
+    unlabelled = cm.Features(rows=images[pool])
+    lam = 0.1 * cm.lam_max(auxiliary, trace, features=unlabelled)
+    learnt = images @ cm.solve(cm.Penalized(auxiliary, trace, lam, features=unlabelled)).left
+    learnt *= np.linalg.norm(images) / np.linalg.norm(learnt)
+
+    paths = alone(images, table), together(images, table), alone(learnt, table)
+    return test_error(paths, lambda scores: scores.argmax(1) != digits, others)
+
+
+many_tasks = course.grid(multi_task, range(args.repeats), args.tasks, jobs=args.jobs)
+many_classes = course.grid(multi_class, range(args.repeats), args.per_class, jobs=args.jobs)
+
+NAMES = ["each alone (SVM)", "trace norm", "auxiliary tasks"]
+figure, (left, right) = course.panels(2)
+for axes, x, draws in (left, args.tasks, many_tasks), (right, args.per_class, many_classes):
+    mean, error = course.mean_and_error(draws)
+    gain, spread = course.mean_and_error(draws[..., :1] - draws)
+    for k, name in enumerate(NAMES[: draws.shape[2]]):
+        cells = zip(mean[:, k], gain[:, k], spread[:, k], strict=True)
+        print(f"{name:17}", *("{:.3f} (gain {:.3f} ± {:.3f})".format(*cell) for cell in cells))
+        axes.errorbar(x, mean[:, k], error[:, k], marker="o", capsize=3, label=name)
+    course.log_ticks(axes, x)
+left.set(title="multi-task", xlabel="number of tasks", ylabel="test error")
+right.set(title="one against the rest", xlabel="labels for each digit")
+right.legend()
+course.save(figure, args, "multi-task")
+
+# %%
+# Exercises
+# ---------
+# 1. These features are orthonormal. Find :math:`W` with one SVD.
+# 2. These are not. Use proximal gradient, with step :math:`1/\|A\|^2`.
+
+targets = cm.Observations.from_dense([[5, 3, 1], [4, 2, 1], [1, 1, 5]])
+first, second = (
+    cm.Penalized(targets, trace, 1, features=cm.Features(rows=np.array(a)))
+    for a in ([[0.6, 0], [0.8, 0], [0, 1]], [[1, 0], [1, 1], [0, 2]])
+)
+print(cm.check(first, np.zeros((2, 3))).verdict)  # your answers replace the zeros
+print(cm.check(second, np.zeros((2, 3))).verdict)

@@ -1,25 +1,15 @@
-"""Write synthetic-ratings.csv: made-up ratings of rank 3, with offsets and noise."""
+"""Write synthetic-ratings.csv: the made-up ratings of `convexmc.course`."""
 
 from pathlib import Path
 
-import numpy as np
-
-USERS, FILMS, RANK, RATINGS = 120, 60, 3, 3000
+from convexmc import course
 
 
-def synthetic_ratings(seed: int = 0) -> str:
-    """The text of the file. Some users rate more than others, and some films are rated more."""
-    rng = np.random.default_rng(seed)
-    taste = 0.5 * rng.normal(size=(USERS, RANK)) @ rng.normal(size=(RANK, FILMS))
-    offsets = 3.2 + 0.3 * rng.normal(size=(USERS, 1)) + 0.3 * rng.normal(size=FILMS)
-    noisy = offsets + taste + 0.3 * rng.normal(size=(USERS, FILMS))
-    stars = np.clip(np.round(2 * noisy) / 2, 0.5, 5)
-    chance = np.outer(rng.lognormal(0, 0.5, USERS), rng.lognormal(0, 0.5, FILMS)).ravel()
-    cells = np.sort(rng.choice(chance.size, RATINGS, replace=False, p=chance / chance.sum()))
-    lines = (
-        f"user{i + 1:03},film{j + 1:02},{stars[i, j]}\n"
-        for i, j in zip(*np.divmod(cells, FILMS), strict=True)
-    )
+def synthetic_ratings() -> str:
+    """The text of the file."""
+    data = course.synthetic_ratings()
+    ratings = zip(data.rows, data.cols, data.values, strict=True)
+    lines = (f"user{i + 1:03},film{j + 1:02},{stars}\n" for i, j, stars in ratings)
     return "user,film,rating\n" + "".join(lines)
 
 

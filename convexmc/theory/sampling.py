@@ -27,7 +27,7 @@ _DRAW_YOURSELF = "draw the indices yourself and pass them to Observations"
 
 
 class Truncated:
-    """min(1, |x − y|), the paper's bounded loss. It is not convex: it scores fits, and makes none."""
+    """min(1, |x − y|), the paper's bounded loss. It is not convex, so it only scores fits."""
 
     def value(self, x: Vector, y: Vector) -> Vector:
         """The loss of each prediction x of a value y."""

@@ -57,8 +57,9 @@ def project(w: Matrix, p: Vector, steps: Vector, radius: float) -> Matrix:
     if radius == 0:
         return 0 * w
     sizes, rates, lam = p * row_lengths(w) ** 2 / 2, steps * p, 0.0
-    while (size := sizes @ (1 + lam * rates) ** -2) > radius * (1 + _SLACK):
-        lam += (math.sqrt(size / radius) - 1) * size / (sizes * rates @ (1 + lam * rates) ** -3)
+    while (size := float(sizes @ (1 + lam * rates) ** -2)) > radius * (1 + _SLACK):
+        slope = float(sizes * rates @ (1 + lam * rates) ** -3)
+        lam += (math.sqrt(size / radius) - 1) * size / slope
     return _decay(w, lam * rates)
 
 
