@@ -20,7 +20,7 @@ def general_problem(seed: int, largest: int = 60) -> cm.Problem:
     Effects are free or under a ridge, and some have covariates, collinear ones among them. Features
     are dense or sparse, on one side or both, and some are rank deficient. Bounds cut into the
     values on one side or both. A radius or a budget is taken from a rough penalised solve, which
-    shows that it can be met. An exact fit stays one wherever the model admits it.
+    shows that it can be met. An exact fit stays one if it is sure to exist.
     """
     plain, random = random_problem(seed, largest), np.random.default_rng([seed, 2])
     data, norm, loss, kind = plain.data, plain.norm, plain.loss, KINDS[seed % len(KINDS)]
@@ -45,7 +45,7 @@ def general_problem(seed: int, largest: int = 60) -> cm.Problem:
         if isinstance(norm, cm.WeightedTraceNorm) and not (norm.p.all() and norm.q.all()):
             norm = cm.WeightedTraceNorm.empirical(data)
 
-    if plain.name == "exact":
+    if plain.name == "exact" and not (loss.takes_labels and "features" in kind):
         try:
             return cm.MinNorm(data, norm, 0.0, loss, **options)
         except ValueError:

@@ -26,7 +26,7 @@ from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
 from convexmc.proof.answer import clipped, furthest, measure
 from convexmc.proof.effects import Dual, conjugate_bound, feasible_dual
-from convexmc.proof.spectral import SpectralBound, spectral_bound
+from convexmc.proof.spectral import SpectralBound, product_bound, schur_bound, spectral_bound
 
 _AIM = 0.9  # a proof that need only show `tol` aims at this share of it; the rest is for rounding
 _TIGHT_SIDE = 150  # up to here, the tightest bound on d costs less than asking for a looser one
@@ -108,7 +108,7 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
     if target <= 0 or not claim.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
-    z, doubt = dual = feasible_dual(problem, claim)
+    z, doubt = dual = exact_dual(problem, claim, candidate.weights)
     quick = target < upper and min(problem.shape) > _TIGHT_SIDE
     enough = max(0.0, problem.sufficient_dual_norm(z, target)) if quick else 0.0
     d = dual_norm_bound(problem, candidate, enough, dual)
@@ -149,15 +149,35 @@ def dual_norm_bound(
     The norm is at least the weighted trace norm for any p and q in its sets, so any will do. `dual`
     takes the place of the candidate's own.
     """
+    (compact, rows, cols), (z, doubt) = problem.compact, dual or Dual(candidate.dual)
+    operator, roots = compact.operator, _roots(problem, candidate.weights)
+    subspace = candidate.left[rows], candidate.right[cols]
+    if isinstance(operator, Cells):
+        d = spectral_bound(operator, z, roots, subspace, enough)
+    else:
+        d, error = product_bound(operator, z, roots, subspace, enough)
+        doubt = error if doubt is None else error + doubt
+    if doubt is None:
+        return d
+    more = schur_bound(operator, doubt, *_roots(problem, None))  # by the triangle inequality
+    value = min(math.inf, (d.value + more) * (1 + 2 * EPS))
+    return SpectralBound(value, d.probabilistic, d.rounding + more / (value or 1.0))
+
+
+def exact_dual(problem: Problem, claim: Vector, weights: tuple[Vector, Vector] | None) -> Dual:
+    """A feasible dual near the claim, changed most in the cells where these weights are largest."""
+    if problem.effects and isinstance(cells := problem.compact[0].operator, Cells):
+        a, b = _roots(problem, weights)
+        return feasible_dual(problem, claim, a[cells.rows] * b[cells.cols])
+    return feasible_dual(problem, claim)
+
+
+def _roots(problem: Problem, weights: tuple[Vector, Vector] | None) -> tuple[Vector, Vector]:
+    """The square roots of weights in the compact problem's sets: like these, or else central."""
     compact, rows, cols = problem.compact
-    (row_set, col_set), given = compact.weight_set, candidate.weights
-    p, q = (given[0][rows], given[1][cols]) if given else (row_set.centre, col_set.centre)
-    a, b = np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
-    subspace, (z, doubt) = (
-        (candidate.left[rows], candidate.right[cols]),
-        dual or Dual(candidate.dual),
-    )
-    return spectral_bound(compact.operator, z, (a, b), subspace, enough, doubt)
+    row_set, col_set = compact.weight_set
+    p, q = (weights[0][rows], weights[1][cols]) if weights else (row_set.centre, col_set.centre)
+    return np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
 
 
 def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured, float]:

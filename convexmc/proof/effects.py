@@ -20,6 +20,7 @@ from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
 
 _ROUNDS = 8  # of setting to 0 the entries that a projection takes across that end of their slopes
 _AT_END = 0.01  # the share of the change that an entry takes even at another end of its slopes
+_LEAST_SHARE = 1e-8  # so that every group can still be balanced
 _CG_STEPS, _CG_TOL = 100, 1e-4  # the forest mends what these leave, but spreads it less evenly
 
 
@@ -30,20 +31,24 @@ class Dual(NamedTuple):
     doubt: Vector | None = None
 
 
-def feasible_dual(problem: Problem, claim: Vector) -> Dual:
-    """A feasible dual near the claim. Where none is found it is 0, which proves nothing."""
+def feasible_dual(problem: Problem, claim: Vector, shares: Vector | float = 1.0) -> Dual:
+    """A feasible dual near the claim. Where none is found it is 0, which proves nothing.
+
+    `shares` say how much of the change each entry can bear, and affect only how tight a bound is.
+    """
     fit, z = problem.fit, problem.fit.feasible_dual(claim)
     if not problem.effects or problem.design.ridge.all():
         return Dual(z)
     low, high = (fit.feasible_dual(np.full(len(z), end)) for end in (-math.inf, math.inf))
     signed, sign = (low == 0) | (high == 0), np.sign(z)
+    shares = np.fmax(shares / np.max(shares), _LEAST_SHARE)
     for _ in range(_ROUNDS):
         if not 0 < (largest := np.abs(z).max()) < math.inf:
             break
         room = np.where(signed, np.abs(z) / largest, 1.0)
         for end in low, high:
             room = np.fmin(room, np.abs(1 - z / end) + _AT_END)
-        moved, doubt = _projected(problem.design.free, z, room)
+        moved, doubt = _projected(problem.design.free, z, room * shares)
         if not np.isfinite(moved + doubt).all():
             break
         crossed = signed & (room > 0) & ~(sign * moved >= doubt)

@@ -40,75 +40,18 @@ class SpectralBound(NamedTuple):
 
 
 def spectral_bound(
-    operator: Cells | FeatureCells,
-    entries: Vector,
-    divisors: tuple[Vector, Vector],
-    factors: tuple[Matrix, Matrix],
-    enough: float = 0.0,
-    doubt: Vector | None = None,
-) -> SpectralBound:
-    """Bound the spectral norm of A = diag(a)⁻¹·Z·diag(b)⁻¹ from above, with (a, b) = `divisors`.
-
-    Z is the operator's adjoint at any point within `doubt` of `entries`, and 0/0 is 0. The other
-    arguments affect only how tight the bound is: the factors, times a and b, roughly span the
-    leading singular vectors, and the caller has no use for a bound below `enough`.
-    """
-    if isinstance(operator, Cells):
-        found = _of_cells(operator, entries, divisors, factors, enough)
-    else:
-        found, share = _of_product(operator, entries, divisors, factors, enough)
-        doubt = share * np.abs(entries) + (0 if doubt is None else doubt)
-    if doubt is None:
-        return found
-    more = 2 * _schur_bound(operator, doubt, *divisors)  # which leaves room for its own rounding
-    value = min(math.inf, (found.value + more) * (1 + 2 * EPS))
-    return SpectralBound(value, found.probabilistic, found.rounding + more / (value or 1.0))
-
-
-def _schur_bound(operator: Cells | FeatureCells, sizes: Vector, a: Vector, b: Vector) -> float:
-    """√(largest row sum × largest column sum) of |A|, which is at least its spectral norm."""
-    a, b = 1 / a, 1 / b
-    rows, cols = operator.absolute_sums(sizes, *(np.where(c < math.inf, c, 0) for c in (a, b)))
-    sums = (np.where(own > 0, own * c, own).max() for own, c in ((rows, a), (cols, b)))
-    return math.prod(map(math.sqrt, sums))
-
-
-def _of_product(
-    operator: FeatureCells,
-    entries: Vector,
-    divisors: tuple[Vector, Vector],
-    factors: tuple[Matrix, Matrix],
-    enough: float,
-) -> tuple[SpectralBound, float]:
-    """The bound for AᵀZB as computed, and the share of |A|ᵀ|Z||B| by which that may be off."""
-    (n, m), cells, (a, b) = operator.shape, operator.cells, divisors
-    z = cells.adjoint(entries).tocsr()
-    sides = operator.a, operator.b, z
-    repeats = cells.diagonal(np.ones(len(entries))).max()
-    share = (sum(longest_row(own) + longest_row(own.T) for own in sides) + repeats + 16) * EPS
-    if min(n, m) <= MAX_GRAM_SIDE and n * m <= _PRODUCT_CELLS:
-        whole = sp.coo_array(operator.adjoint(entries))
-        cells = Cells(whole.row, whole.col, (n, m))
-        return _of_cells(cells, whole.data, divisors, factors, enough), share
-
-    left, right = operator.a * np.where(a > 0, 1 / a, 0), operator.b * np.where(b > 0, 1 / b, 0)
-    if not 0 < (size := _schur_bound(operator, np.abs(entries), a, b)) < math.inf:
-        return SpectralBound(0.0 if size == 0 else math.inf), share
-    unit = power_of_two(size)
-    tall = Product(sp.csr_array(left).T, z / unit, sp.csr_array(right))
-    square, proven = _lanczos_bound(tall, b[:, None] * factors[1], min(enough / unit, 4.0) ** 2)
-    # Lanczos sees a product with A that is off by δ, and so one with AᵀA off by 2δ‖A‖ + δ².
-    bound = math.sqrt(proven) * (1 + 4 * EPS)
-    return SpectralBound(bound * unit, True, 1 - math.sqrt(square) / bound), 2 * share
-
-
-def _of_cells(
     cells: Cells,
     entries: Vector,
     divisors: tuple[Vector, Vector],
     factors: tuple[Matrix, Matrix],
-    enough: float,
+    enough: float = 0.0,
 ) -> SpectralBound:
+    """Bound the spectral norm of A = diag(a)⁻¹·Z·diag(b)⁻¹ from above, with (a, b) = `divisors`.
+
+    Z is `cells.adjoint(entries)`, and 0/0 is 0. The last two arguments affect only how tight the
+    bound is: the factors, times a and b, roughly span the leading singular vectors, and the caller
+    has no use for a bound below `enough`.
+    """
     if not entries.any():
         return SpectralBound(0.0)
     (a, b), guide = divisors, factors[1]
@@ -130,6 +73,44 @@ def _of_cells(
     proven += terms * EPS * float((size.T @ (size @ np.ones(len(b)))).max())
     bound = (math.sqrt(proven) + entry_error) * (1 + 4 * EPS)
     return SpectralBound(bound * unit, probabilistic, 1 - math.sqrt(square) / bound)
+
+
+def schur_bound(operator: Cells | FeatureCells, sizes: Vector, a: Vector, b: Vector) -> float:
+    """Bound the spectral norm of diag(a)⁻¹·Z·diag(b)⁻¹, if Z is the adjoint at any z of these sizes.
+
+    It is at most √(largest row sum × largest column sum), which is doubled to allow for rounding.
+    """
+    a, b = 1 / a, 1 / b
+    rows, cols = operator.absolute_sums(sizes, *(np.where(c < math.inf, c, 0) for c in (a, b)))
+    sums = (np.where(own > 0, own * c, own).max() for own, c in ((rows, a), (cols, b)))
+    return 2 * math.prod(map(math.sqrt, sums))
+
+
+def product_bound(
+    operator: FeatureCells,
+    entries: Vector,
+    divisors: tuple[Vector, Vector],
+    factors: tuple[Matrix, Matrix],
+    enough: float,
+) -> tuple[SpectralBound, Vector]:
+    """`spectral_bound` for AᵀZB, but for an error that is the adjoint at a z of the returned sizes."""
+    (n, m), cells, (a, b) = operator.shape, operator.cells, divisors
+    z, repeats = cells.diagonal(entries), cells.diagonal(np.ones(len(entries))).max()
+    terms = sum(longest_row(own) + longest_row(own.T) for own in (operator.a, operator.b, z))
+    error = (terms + repeats + 16) * EPS * np.abs(entries)
+    if min(n, m) <= MAX_GRAM_SIDE and n * m <= _PRODUCT_CELLS:
+        whole = sp.coo_array(operator.adjoint(entries))
+        cells = Cells(whole.row, whole.col, (n, m))
+        return spectral_bound(cells, whole.data, divisors, factors, enough), error
+
+    if not 0 < (size := schur_bound(operator, np.abs(entries), a, b)) < math.inf:
+        return SpectralBound(0.0 if size == 0 else math.inf), 0 * error
+    left, right = operator.a * np.where(a > 0, 1 / a, 0), operator.b * np.where(b > 0, 1 / b, 0)
+    tall = Product(sp.csr_array(left).T, z / (unit := power_of_two(size)), sp.csr_array(right))
+    square, proven = _lanczos_bound(tall, b[:, None] * factors[1], min(enough / unit, 4.0) ** 2)
+    # Lanczos sees products with A that are off by δ, and so with AᵀA off by 2δ‖A‖ + δ².
+    bound = (math.sqrt(proven) * unit + 2 * schur_bound(operator, error, a, b)) * (1 + 4 * EPS)
+    return SpectralBound(bound, True, 1 - math.sqrt(square) * unit / bound), 0 * error
 
 
 def _assemble(cells: Cells, entries: Vector, a: Vector, b: Vector) -> tuple[Any, float, float]:

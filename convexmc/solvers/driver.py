@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -106,6 +107,12 @@ def check_request(problem: Problem, tol: float) -> None:
         )
 
 
+def _until_breakdown(iterates: Iterator[Iterate]) -> Iterator[Iterate]:
+    """The iterates, until LAPACK meets the overflow that a problem with no feasible point ends in."""
+    with suppress(np.linalg.LinAlgError):
+        yield from iterates
+
+
 class _Progress:
     """When a solver last made headway: in its gap, or in the width of its bounds.
 
@@ -172,7 +179,7 @@ class _Run:
             tol / 16 if self._problem.plain else tol / 2
         )  # a margin may hold the gap above tol/4
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
-        for latest in iterates:
+        for latest in _until_breakdown(iterates):
             candidate, estimate, work = latest
             unproven = [*(old for old in unproven[:1] if old.estimate < estimate), latest]
             limit, hopeful = self._limit(), not estimate > worth_proving

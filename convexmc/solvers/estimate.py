@@ -8,8 +8,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Measured, Problem, Term
-from convexmc.proof.certificate import Candidate, Certificate, gap
-from convexmc.proof.effects import feasible_dual
+from convexmc.proof.certificate import Candidate, Certificate, exact_dual, gap
 
 _MARGIN, _WIDEST = 0.25, 1e-3  # of `tol`, and of the limit: how far inside a limit solvers aim
 
@@ -78,7 +77,7 @@ def rounding_floor(problem: Problem, candidate: Candidate, proof: Certificate) -
     if problem.bounds:  # a correction in the cells that were not observed is no rounding
         return d.rounding
     upper = min(math.inf, problem.upper_bound(plain_answer(problem, x, norm, theta)))
-    z = feasible_dual(problem, candidate.dual).z
+    z = exact_dual(problem, candidate.dual, candidate.weights).z
     lower = _plain_lower(problem, z, d.value * (1 - d.rounding), None)
     return max(0.0, proof.upper - upper + lower - proof.lower) / max(proof.upper, proof.scale)
 

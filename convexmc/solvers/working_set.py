@@ -26,7 +26,7 @@ class WorkingSet:
     """Acts as `Standard` does. `problem` is the standard form of the present relaxation.
 
     When an iterate breaks other bounds, they join the working set, and the solver starts again from
-    there. The set only grows, so that ends.
+    there. The set takes in bounds from twice as far each time, so that soon ends.
     """
 
     def __init__(self, given: Problem, start: Candidate) -> None:
@@ -34,11 +34,13 @@ class WorkingSet:
         self._near = _NEAR * (np.abs(fit.targets - fit.offsets).mean() or np.abs(fit.targets).max())
         #: The cells whose lower bound is kept, and those whose upper bound is, in X.ravel().
         self._kept: list[Indices] = [np.zeros(0, int)] * 2
-        self._widen(start, self._near if start.left.size else 0.0)
+        self._relax(start)
 
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
         """The solver's iterates, as candidates for the given problem."""
         work, broken = 0.0, True
+        if start.left.size and any(map(len, self._others(start, 0.0))):
+            self._widen(start)
         while broken:
             standard, before, broken = self._standard, work, False
             for inner in standard.iterates(solver, self._joined(start), settings):
@@ -48,7 +50,7 @@ class WorkingSet:
                 if broken and self._gap(inner) <= _ROUGH:
                     break
             if broken:
-                self._widen(start, self._near)
+                self._widen(start)
 
     def lift(self, candidate: Candidate) -> Candidate:
         """An iterate's candidate, which is for the given problem already."""
@@ -73,9 +75,13 @@ class WorkingSet:
         flat = (Cells(own.row, own.col, given.shape).flat for own in found)
         return [np.setdiff1d(own, kept, True) for own, kept in zip(flat, self._kept, strict=True)]
 
-    def _widen(self, candidate: Candidate, margin: float) -> None:
-        given, more = self._given, self._others(candidate, margin)
+    def _widen(self, candidate: Candidate) -> None:
+        more, self._near = self._others(candidate, self._near), 2 * self._near
         self._kept = [np.append(*pair) for pair in zip(self._kept, more, strict=True)]
+        self._relax(candidate)
+
+    def _relax(self, candidate: Candidate) -> None:
+        given = self._given
         unseen = np.setdiff1d(np.concatenate(self._kept), given.data.cells.flat)
         self._unseen = Cells(*np.divmod(unseen, given.shape[1]), given.shape)
         relaxed = given.relaxed(self._unseen)

@@ -19,6 +19,7 @@ class Multipliers:
     the `columns` of C.
     """
 
+    @np.errstate(invalid="ignore")  # an observation of weight 0 has no slopes
     def __init__(self, problem: Problem) -> None:
         self._fit, design, count = problem.fit.unbounded, problem.design, len(problem.data)
         self._own, far = np.flatnonzero(problem.data.weights), np.full(count, math.inf)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,10 @@ def follow(problem: Problem, tol: float) -> Iterator[Iterate]:
     y, barrier = dual.start()
     blocks = [barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques]
     point = _Point(y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0]))
-    try:
+    with suppress(np.linalg.LinAlgError):
         for _ in range(_MAX_STEPS):
             point = _step(dual, point)
             yield _candidate(dual, point, tol)
-    except np.linalg.LinAlgError:
-        return
 
 
 class _Point(NamedTuple):
