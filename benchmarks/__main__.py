@@ -17,12 +17,14 @@ from benchmarks import (
     imputation,
     interfaces,
     kernels,
+    models,
     ratings,
     scale,
     small,
     sweep,
     verdicts,
 )
+from benchmarks.general_problems import general_problem
 from benchmarks.tables import Options, Row, markdown
 
 #: Tables that yield their rows one by one.
@@ -31,6 +33,9 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
     "weighted": ratings.weighted,
     "max-norm": ratings.max_norm,
     "hard": hard.kinds,
+    "models": models.on_ratings,
+    "panel": models.on_a_panel,
+    "100x100-models": models.against_scs,
     "exact": scale.exact,
     "scale": scale.scale,
     "100x100": partial(small.every_combination, side=100, count=3000),
@@ -45,6 +50,7 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
 #: Tables that come whole.
 STUDIES: dict[str, Callable[[Options], str]] = {
     "sweep": sweep.run,
+    "general-sweep": partial(sweep.run, problems=general_problem),
     "sdp-sweep": partial(sweep.run, solver="sdp"),
     "verdicts": lambda options: verdicts.run(options.problems),
     "imputation": lambda options: imputation.run(),
@@ -52,7 +58,7 @@ STUDIES: dict[str, Callable[[Options], str]] = {
 
 _LIBRARIES = ("convexmc", "numpy", "scipy", "cvxpy", "scs", "cmfrec", "pyproximal", "pandas")
 _FLAGS = {
-    "data": "the folder that holds ml-latest-small/ and jester/",
+    "data": "the folder that holds ml-latest-small/, jester/ and the other data",
     "rscript": "an Rscript that has softImpute",
     "repeats": "the most runs whose median is taken; long runs are made once",
     "only": "measure only the rows whose name matches this regular expression",

@@ -17,14 +17,15 @@ KINDS = "effects", "features", "bounds", "effects+features", "effects+bounds"
 def general_problem(seed: int, largest: int = 60) -> cm.Problem:
     """The data, norm, loss and form of `random_problem(seed)`, in the kind KINDS[seed % 5].
 
-    Effects are free or under a ridge, and some have covariates, collinear ones among them. Features
-    are dense or sparse, on one side or both, and some are rank deficient. Bounds cut into the
-    values on one side or both. A radius or a budget is taken from a rough penalised solve, which
-    shows that it can be met. An exact fit stays one if it is sure to exist.
+    Some max norms become local ones. Effects are free or under a ridge, and some have covariates,
+    collinear ones among them. Features are dense or sparse, on one side or both, and some are rank
+    deficient. Bounds cut into the values on one side or both. A radius or a budget is taken from a
+    rough penalised solve, which shows that it can be met. An exact fit stays one if it must exist.
     """
     plain, random = random_problem(seed, largest), np.random.default_rng([seed, 2])
     data, norm, loss, kind = plain.data, plain.norm, plain.loss, KINDS[seed % len(KINDS)]
     options: dict[str, Any] = {}
+    shape = list(data.shape)
     if "effects" in kind:
         options["effects"] = _effects(random, plain, covariates="bounds" not in kind)
     if "features" in kind:
@@ -35,6 +36,10 @@ def general_problem(seed: int, largest: int = 60) -> cm.Problem:
         shape = [k if a is None else a.shape[1] for a, k in zip(sides, data.shape, strict=True)]
         if isinstance(norm, cm.WeightedTraceNorm):
             norm = cm.WeightedTraceNorm(*(10 ** -random.uniform(0, 2, k) for k in shape))
+    if isinstance(norm, cm.MaxNorm) and (local := np.random.default_rng([seed, 3])).random() < 0.4:
+        norm = cm.LocalMaxNorm(
+            *(local.dirichlet(np.full(k, 3)) ** local.uniform(0.3, 1) for k in shape)
+        )
     if "bounds" in kind:
         low, high = np.quantile(data.values, random.uniform([0, 0.7], [0.3, 1]))
         if loss.takes_labels:

@@ -38,29 +38,31 @@ class Answer(NamedTuple):
     factors: tuple[Matrix, Matrix]
     dual: Vector | None = None
     weights: tuple[Vector, Vector] | None = None
+    effects: Vector | None = None
+    binding: sp.coo_array | None = None
 
 
 def score(problem: cm.Problem, answer: Answer) -> Trial:
     """The objective and gap of an answer: with the dual from its residual, or its own if better."""
-    data, (left, right) = problem.data, answer.factors
-    if not isinstance(problem.norm, cm.MaxNorm):
+    left, right = answer.factors
+    if problem.norm.fixed:
         left, right = problem.norm.balance(left, right)
-    x = data.cells.apply(left, right)
-    duals = [data.weights * problem.loss.derivative(x, data.values)]
+    duals = [problem.fit.gradient(problem.entries(left, right, answer.effects))]
     if answer.dual is not None:
         duals.append(answer.dual)
     weights: list[tuple[Vector, Vector] | None] = [None]
     if answer.weights is not None:
         p, q = answer.weights
         weights = [(p + shift * p.mean(), q + shift * q.mean()) for shift in _SHIFTS]
-    candidates = (cm.Candidate(left, right, z, pair) for z in duals for pair in weights)
+    rest = answer.effects, answer.binding
+    candidates = (cm.Candidate(left, right, z, pair, *rest) for z in duals for pair in weights)
     proofs = (cm.certify(problem, candidate, TOL) for candidate in candidates)
     proof = reduce(combine, proofs)
     return Trial(answer.seconds, proof.upper, proof.gap)
 
 
 def cmfrec(problem: cm.Penalized, rescan: bool = False, **settings: Any) -> Answer:
-    """cmfrec's alternating least squares, with the biases and the centring that it adds off.
+    """cmfrec's alternating least squares, with no centring, and biases if the problem has effects.
 
     It gets sparse input even for a mostly full table, where that is 2 to 7 times faster for it.
     As installed, it has threadpoolctl scan the process's libraries six times an iteration, which
@@ -73,8 +75,8 @@ def cmfrec(problem: cm.Penalized, rescan: bool = False, **settings: Any) -> Answ
     ratings = sp.coo_matrix((data.values, (data.rows, data.cols)), shape=data.shape)
     model = CMF(
         lambda_=float(problem.lam),
-        user_bias=False,
-        item_bias=False,
+        user_bias=bool(problem.effects),
+        item_bias=bool(problem.effects),
         center=False,
         precompute_for_predictions=False,
         **settings,
@@ -85,7 +87,8 @@ def cmfrec(problem: cm.Penalized, rescan: bool = False, **settings: Any) -> Answ
     )
     with nullcontext() if rescan else spared:
         seconds, _ = once(lambda: model.fit(ratings))
-    return Answer(seconds, (model.A_.astype(float), model.B_.astype(float)))
+    theta = np.append(model.user_bias_, model.item_bias_).astype(float) if problem.effects else None
+    return Answer(seconds, (model.A_.astype(float), model.B_.astype(float)), effects=theta)
 
 
 class SoftImpute:
@@ -125,14 +128,16 @@ def pyproximal(problem: cm.Penalized, **settings: Any) -> Answer:
 
 def scs(problem: cm.Problem, **settings: Any) -> Answer:
     """cvxpy and SCS, written the usual way: `normNuc`, or the PSD block for the max norm."""
-    write = Program if isinstance(problem.norm, cm.MaxNorm) else _NuclearProgram
+    write = _NuclearProgram if problem.norm.fixed else Program
     writing, program = once(lambda: write(problem))
     seconds = writing + _solve(program.cvxpy, settings)
     if program.cvxpy.status not in ("optimal", "optimal_inaccurate"):
-        n, m = problem.data.shape  # cvxpy withholds the point, so the answer counts as 0
+        n, m = problem.shape  # cvxpy withholds the point, so the answer counts as 0
         return Answer(seconds, (np.zeros((n, 1)), np.zeros((m, 1))))
     found = next(program.candidates())
-    return Answer(seconds, (found.left, found.right), found.dual, found.weights)
+    return Answer(
+        seconds, (found.left, found.right), found.dual, found.weights, found.effects, found.binding
+    )
 
 
 def scs_max_norm(matrix: Matrix, **settings: Any) -> tuple[float, float]:
@@ -168,12 +173,23 @@ class _NuclearProgram:
         import cvxpy as cp
 
         data, y = problem.data, problem.data.values
-        self._matrix, x = cp.Variable(data.shape), cp.Variable(len(data))
-        self._observed = x == self._matrix[data.rows, data.cols]  # its multiplier is −z
-        roots = np.sqrt(np.outer(*problem.norm.weights(data.shape)))
+        self._matrix, x, design = cp.Variable(problem.shape), cp.Variable(len(data)), problem.design
+        predicted, ridge, self._effects, self._box = self._matrix, 0.0, None, []
+        if problem.features:
+            predicted = problem.operator.a @ predicted @ problem.operator.b.T
+        seen = predicted[data.rows, data.cols]
+        if problem.effects:
+            self._effects = cp.Variable(len(design.ridge))
+            seen += design.matrix @ self._effects
+            ridge = design.ridge @ cp.square(self._effects) / 2 if design.ridge.any() else 0.0
+        if problem.bounds:
+            assert not problem.effects
+            self._box = [predicted >= problem.bounds.low, predicted <= problem.bounds.high]
+        self._observed = x == seen  # its multiplier is −z
+        roots = np.sqrt(np.outer(*problem.norm.weights(problem.shape)))
         norm = cp.normNuc(cp.multiply(roots, self._matrix))
-        loss = data.weights @ problem.fit.loss.expression(cp, x, y)
-        self._budget, constraints = None, [self._observed]
+        loss = data.weights @ problem.fit.loss.expression(cp, x, y) + ridge
+        self._budget, constraints = None, [self._observed, *self._box]
         match problem:
             case cm.Penalized():
                 objective = loss + problem.lam * norm
@@ -189,4 +205,9 @@ class _NuclearProgram:
         z = -self._observed.dual_value
         if self._budget is not None:
             z = z / max(float(np.squeeze(self._budget.dual_value)), 1e-300)
-        yield cm.Candidate(*as_factors("X", self._matrix.value, self._matrix.shape), z)
+        binding = None
+        if self._box:  # of a penalised problem or a ball
+            binding = sp.coo_array(self._box[1].dual_value - self._box[0].dual_value)
+        theta = None if self._effects is None else self._effects.value
+        factors = as_factors("X", self._matrix.value, self._matrix.shape)
+        yield cm.Candidate(*factors, z, None, theta, binding)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,16 +24,19 @@ def every_combination(options: Options, side: int, count: int) -> Iterator[Row]:
     speedups = []
     for name, problem in combinations(side, count):
         if options.wants(name):
-            row, speedup = _race(problem, options)
+            row, speedup = race(problem, options)
             speedups.append(speedup)
             yield {"problem": name, **row, "speed-up": speedup}
     yield from summary(speedups, "problem")
 
 
-def _race(problem: cm.Problem, options: Options) -> tuple[Row, Speedup]:
+def race(
+    problem: cm.Problem, options: Options, solvers: Sequence[str] = _FIRST_ORDER
+) -> tuple[Row, Speedup]:
+    """Our times by "auto" and by these solvers, and that of cvxpy + SCS."""
     seconds, solution = options.solve(problem)
     row: Row = {"auto": our_time(seconds, solution)}
-    for solver in _FIRST_ORDER:
+    for solver in solvers:
         try:
             cm.SOLVERS[solver].require(problem)
         except ValueError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from benchmarks.tables import TOL, Options, duration, markdown
 _SECOND_OPINIONS = {"auto": ("sdp", 1), "sdp": ("factored", None)}
 
 
-def run(options: Options, solver: str = "auto") -> str:
+def run(
+    options: Options, solver: str = "auto", problems: Callable[[int], cm.Problem] = random_problem
+) -> str:
     """A table for "auto" or "sdp". A solve that needs over `sweep_seconds` counts as a failure."""
     count, first, limit = options.problems, options.first_seed, options.sweep_seconds
     second, steps = _SECOND_OPINIONS[solver]
     times, solvers, failed, false, tight = [], Counter[str](), [], [], 0
     for seed in range(first, first + count):
-        problem = random_problem(seed)
+        problem = problems(seed)
         solution = cm.solve(problem, solver, time_limit=limit, strict=False)
         other = cm.solve(problem, second, max_iter=steps, time_limit=limit, strict=False)
         times.append(solution.seconds)
@@ -35,7 +38,7 @@ def run(options: Options, solver: str = "auto") -> str:
             max(solution.lower_bound, other.lower_bound),
             min(solution.objective, other.objective),
         )
-        if lower > upper or not holds_densely(solution):
+        if lower > upper or (problem.plain and not holds_densely(solution)):
             false.append(str(seed))
     passed = count - len(failed)
     rows = {

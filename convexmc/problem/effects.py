@@ -52,7 +52,7 @@ class Effects:
         for name, ridge, size in zip(("rows", "columns"), self.ridge, (n, m), strict=True):
             if np.shape(ridge) not in ((), (size,)):
                 raise OptionError("{ridge} has {} values for {} {}", len(ridge), size, name)
-        sizes, starts = self._sizes((n, m)), np.arange(count + 1)
+        sizes, starts = self.sizes((n, m)), np.arange(count + 1)
         blocks = [sp.csr_array((count, 0) if self.covariates is None else self.covariates)]
         for line, size in (
             (cells.cols, sizes[2]),
@@ -64,7 +64,8 @@ class Effects:
         ridge = [np.full(k, own) for k, own in zip(sizes, (0, *self.ridge, 0), strict=True) if k]
         return Design(sp.hstack(blocks, "csr"), np.concatenate([[], *ridge]), sizes)
 
-    def _sizes(self, shape: Shape) -> tuple[int, int, int, int]:
+    def sizes(self, shape: Shape) -> tuple[int, int, int, int]:
+        """The lengths of μ, a, b and β."""
         k = 0 if self.covariates is None else self.covariates.shape[1]
         return int(self.mean), shape[0] * int(self.rows), shape[1] * int(self.cols), k
 

@@ -143,6 +143,13 @@ class Fit:
         return self.centre + self._by_loss(_jumps)
 
     @cached_property
+    def deviation(self) -> float:
+        """The mean distance of the targets from their offsets, or else their size, or else 1."""
+        counted = self.data.weights > 0
+        distances = (np.abs(self.targets - origin)[counted].mean() for origin in (self.offsets, 0))
+        return float(next(filter(None, distances), 1.0))
+
+    @cached_property
     def best(self) -> BestFit:
         """The entries that make the loss least, which a repair moves towards."""
         return best_fit(self.data, self.loss, self.cells)

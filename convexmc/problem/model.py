@@ -51,6 +51,10 @@ class Model(_Options, ABC):
         ):
             if not isinstance(given := getattr(self, name), kind):
                 raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
+        if isinstance(self.effects, Effects) and not any(self.effects.sizes(self.data.shape)):
+            object.__setattr__(self, "effects", None)
+        if self.features and all(side is None for side in self.features.sides):
+            object.__setattr__(self, "features", None)
         if self.bounds is not None and not isinstance(self.bounds, Limits):
             object.__setattr__(self, "bounds", Box.checked(self.bounds, self.data.shape))
         self.norm.validate(self.shape)

@@ -38,9 +38,7 @@ def clipped(problem: Problem, answer: Measured, beyond: sp.coo_array) -> Measure
 
 def furthest(problem: Problem, overshoots: sp.coo_array) -> float:
     """The largest overshoot of a bound, over the values' typical distance from their offset."""
-    fit, counted = problem.fit, problem.data.weights > 0
-    spread = np.abs(fit.targets - fit.offsets)[counted].mean() or 1.0
-    return float(overshoots.data.max(initial=0) / spread)
+    return float(overshoots.data.max(initial=0) / problem.fit.deviation)
 
 
 def _holds_all(factor: Matrix, lines: Lines) -> bool:

@@ -181,7 +181,7 @@ def _roots(problem: Problem, weights: tuple[Vector, Vector] | None) -> tuple[Vec
 
 
 def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured, float]:
-    """The candidate, scaled into any ball; what it comes to within any bounds; and its overshoot."""
+    """The candidate, scaled into any ball; what it comes to within any bounds; its overshoot."""
     answer = measure(problem, candidate.left, candidate.right, candidate.effects)
     if not answer.norm <= (radius := problem.largest_norm):
         candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))

@@ -76,7 +76,7 @@ def spectral_bound(
 
 
 def schur_bound(operator: Cells | FeatureCells, sizes: Vector, a: Vector, b: Vector) -> float:
-    """Bound the spectral norm of diag(a)⁻¹·Z·diag(b)⁻¹, if Z is the adjoint at any z of these sizes.
+    """Bound the spectral norm of diag(a)⁻¹·Z·diag(b)⁻¹, for the adjoint Z at any z of these sizes.
 
     It is at most √(largest row sum × largest column sum), which is doubled to allow for rounding.
     """
@@ -93,7 +93,7 @@ def product_bound(
     factors: tuple[Matrix, Matrix],
     enough: float,
 ) -> tuple[SpectralBound, Vector]:
-    """`spectral_bound` for AᵀZB, but for an error that is the adjoint at a z of the returned sizes."""
+    """`spectral_bound` for AᵀZB, but for an error: the adjoint at a z of the returned sizes."""
     (n, m), cells, (a, b) = operator.shape, operator.cells, divisors
     z, repeats = cells.diagonal(entries), cells.diagonal(np.ones(len(entries))).max()
     terms = sum(longest_row(own) + longest_row(own.T) for own in (operator.a, operator.b, z))

@@ -108,7 +108,7 @@ def check_request(problem: Problem, tol: float) -> None:
 
 
 def _until_breakdown(iterates: Iterator[Iterate]) -> Iterator[Iterate]:
-    """The iterates, until LAPACK meets the overflow that a problem with no feasible point ends in."""
+    """The iterates, until LAPACK breaks down, as it does on a problem with no feasible point."""
     with suppress(np.linalg.LinAlgError):
         yield from iterates
 

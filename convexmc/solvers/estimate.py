@@ -29,11 +29,14 @@ def estimate_gap(
     and is kept above `tol`.
     """
     answer = plain_answer(problem, x, norm, theta)
-    lower, upper, least = _plain_lower(problem, z, d, theta), problem.upper_bound(answer), 0.0
+    z, least = problem.fit.feasible_dual(z.astype(float)) if problem.bounds else z, 0.0
+    lower, upper = _plain_lower(problem, z, d, theta), problem.upper_bound(answer)
+    if problem.bounds:
+        least = min(np.abs(x - answer.x).max() / problem.fit.deviation, 1.0)
     if not upper < math.inf and problem.bounded and not problem.exact and d:
         loss, radius, budget = problem.most_loss(answer), problem.norm_term, problem.loss_term
         total = loss - budget.limit + d * (answer.norm - radius.limit)
-        upper, least = total / d if radius.low else total, 2 * tol
+        upper, least = total / d if radius.low else total, max(least, 2 * tol)
     upper = min(math.inf, upper)
     scale = problem.gap_scale(upper if lower else problem.upper_after_move(answer, upper))
     return max(gap(min(lower, upper), max(lower, upper), scale), least)

@@ -46,8 +46,8 @@ def lam_max(
     and that solve limits the accuracy. If the bounds rule X = 0 out, the result is inf.
     """
     problem = Penalized(data, norm, 1.0, loss, effects=effects, features=features, bounds=bounds)
-    if not effects:
-        if bounds and not ((problem.bounds.low <= 0) & (problem.bounds.high >= 0)).all():
+    if not problem.effects:
+        if problem.bounds and not ((problem.bounds.low <= 0) & (problem.bounds.high >= 0)).all():
             return math.inf
         return _dual_norm(problem, problem.fit.gradient(np.zeros(len(data))), tol)
     guess = problem.fit.gradient(problem.design.matrix @ least_squares(problem, 0 * data.values))

@@ -11,7 +11,7 @@ from convexmc.linalg.operand import as_factors
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.proof.certificate import Candidate
-from convexmc.solvers.effects import least_squares
+from convexmc.solvers.effects import centred, least_squares
 from convexmc.solvers.solution import Solution
 
 _NEGLIGIBLE = 1e-12  # a singular value below this share of the largest is rounding
@@ -47,7 +47,7 @@ def starting_candidate(problem: Problem, start: Any, max_rank: int | None) -> Ca
     keep = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
     if problem.effects and theta is None:
-        theta = least_squares(compact, compact.operator.apply(left, right))
+        theta = centred(compact, least_squares(compact, compact.operator.apply(left, right)))
     if dual is None:
         dual, binding = compact.fit.gradient(compact.entries(left, right, theta)), None
     return Candidate(left, right, dual, weights, theta, binding)
@@ -81,6 +81,4 @@ def _weights_for(problem: Problem, start: Solution) -> tuple[Vector, Vector] | N
     if weights is None or problem.norm.fixed:
         return None
     p, q, loads = weights[0][rows], weights[1][cols], compact.operator.loads(compact.data.weights)
-    if problem.bounds:  # which may come to bind in any row
-        p, q = (own + np.where(own > 0, 0, own.mean()) for own in (p, q))
     return (p, q) if p[loads[0] > 0].all() and q[loads[1] > 0].all() else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,8 +31,7 @@ class WorkingSet:
     """
 
     def __init__(self, given: Problem, start: Candidate) -> None:
-        self._given, fit = given, given.fit
-        self._near = _NEAR * (np.abs(fit.targets - fit.offsets).mean() or np.abs(fit.targets).max())
+        self._given, self._near = given, _NEAR * given.fit.deviation
         #: The cells whose lower bound is kept, and those whose upper bound is, in X.ravel().
         self._kept: list[Indices] = [np.zeros(0, int)] * 2
         self._relax(start)
@@ -97,7 +97,10 @@ class WorkingSet:
         unseen, more = self._unseen, np.zeros(len(self._unseen.rows))
         if candidate.binding is not None and len(more):
             more = candidate.binding.tocsr()[unseen.rows, unseen.cols]
-        return replace(candidate, dual=np.append(candidate.dual, more))
+        weights: Any = candidate.weights
+        if weights is not None:  # a row that has just come into use has none
+            weights = tuple(np.where(own > 0, own, own.mean()) for own in weights)
+        return replace(candidate, dual=np.append(candidate.dual, more), weights=weights)
 
     def _parted(self, candidate: Candidate) -> Candidate:
         dual, more = np.split(candidate.dual, [len(self._given.data)])

@@ -13,6 +13,7 @@ from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lanczos import Product
 from convexmc.linalg.pattern import Pattern
 from convexmc.problem.forms import Problem
+from convexmc.solvers.lowrank.correlation import Correlation
 
 
 class Operator:
@@ -22,6 +23,8 @@ class Operator:
         data, design = problem.data, problem.design
         self.cells, self.shape = Pattern(data.rows, data.cols, data.shape), problem.shape
         self.ridge = design.ridge
+        #: The rows of W that have features, with how those are correlated.
+        self.correlations: list[tuple[slice, Correlation]] = []
         self._design = cache(lambda dtype, power=1: (design.matrix**power).astype(dtype))
 
     def entries(self, factors: Matrix, effects: Vector) -> Vector:
@@ -76,6 +79,10 @@ class FeatureOperator(Operator):
         self._sides = cache(
             lambda dtype, power=1: [a if a is None else (a**power).astype(dtype) for a in given]
         )
+        n, ends = self.shape[0], (self.cells.rows, self.cells.cols)
+        for rows, features, lines in zip((slice(n), slice(n, None)), given, ends, strict=True):
+            if features is not None:
+                self.correlations.append((rows, Correlation(features, np.bincount(lines))))
         self._last: tuple[Matrix | None, Any] = None, None  # a gradient needs it a second time
 
     def lifted(self, stacked: Matrix) -> tuple[Matrix, Matrix]:

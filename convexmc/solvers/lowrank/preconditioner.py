@@ -40,25 +40,34 @@ class Preconditioner:
             penalty = penalty * below
         fit = operator.diagonal(point.nu * curvature, factors)
         self._scale = 1 / (tuning.OVERLAP * fit + (point.lam * p).astype(dtype)[:, None])
+        self._correlated = [
+            (rows, own.inverse(tuning.OVERLAP * fit[rows], point.lam * p[rows]))
+            for rows, own in operator.correlations
+            if penalty is None and factors.size
+        ]
         self._normal = self._basis = None
         if penalty is not None:  # row i's penalty adds λρ_i·W_i W_iᵀ: Sherman and Morrison undo it
             self._normal, rho = self._scale * factors, point.lam * penalty
             damping = rho / (1 + rho * np.vecdot(self._normal, factors))
             self._normal *= np.sqrt(damping).astype(dtype)[:, None]
-        if subspace is not None and factors.size:
+        if subspace is not None and factors.size and not self._correlated:
             self._basis, self._gain = _deflation(point, fit, subspace)
 
     def __call__(self, whole: Vector, /) -> Callable[[slice], Vector]:
         """The function from one of the `batches` to that part of M times a gradient."""
         gradient, in_effects = self._parts(whole)
         short, normal, basis = slice(-tuning.DEFLATED, None), self._normal, self._basis
+        if self._correlated:  # they take the place of the diagonal, in whole factors
+            scaled_all = gradient * self._scale
+            for rows, inverse in self._correlated:
+                scaled_all[rows] = inverse(gradient[rows])
         along = None if basis is None else self._gain * (basis.T @ gradient[:, short])
 
         def scaled(batch: slice) -> Vector:
             if batch.start == gradient.size:
                 return in_effects * self._effects if in_effects.size else in_effects
             rows = slice(batch.start // gradient.shape[1], batch.stop // gradient.shape[1])
-            out = gradient[rows] * self._scale[rows]
+            out = scaled_all[rows] if self._correlated else gradient[rows] * self._scale[rows]
             if normal is not None:
                 out -= np.vecdot(normal[rows], gradient[rows])[:, None] * normal[rows]
             if basis is not None and along is not None:

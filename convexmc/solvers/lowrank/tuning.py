@@ -44,6 +44,8 @@ DEFLATED, DEFLATION_ERROR = 32, 0.03
 DEFLATION_FROM = 250_000
 #: The least curvature of a deflated direction, as a share of lam. They are not known any better.
 DEFLATED_FLOOR = 5e-3
+#: The leading directions of the features' Gram matrix that are inverted exactly.
+CORRELATED = 32
 
 # The rank step.
 #: The usual number of guard vectors. A sparse product with fewer columns is hardly faster.
