@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import (
     audit,
+    entries,
     hard,
     imputation,
     interfaces,
@@ -36,6 +37,8 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
     "models": models.on_ratings,
     "panel": models.on_a_panel,
     "100x100-models": models.against_scs,
+    "entries": entries.shares,
+    "entries-cost": entries.costs,
     "exact": scale.exact,
     "scale": scale.scale,
     "100x100": partial(small.every_combination, side=100, count=3000),

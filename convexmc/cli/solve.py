@@ -13,14 +13,18 @@ from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import print_json, print_summary
 from convexmc.completion.readout import Readout
 from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import OptionError
+from convexmc.problem.forms import Problem
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.driver import solve
 from convexmc.solvers.solution import NotCertifiedError, Solution, Step
+from convexmc.truth import GroundTruth, ground_truth
 
 _ATTRIBUTES = (
     *("objective", "lower_bound", "gap", "certified", "status", "bound", "tol", "rank"),
     *("solver", "seconds", "empty_rows", "empty_cols"),
 )
+_FINDINGS = "distance", "unique", "optimal_rank", "reason"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +36,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--max-rank", type=int, metavar="K", help="cap the rank of the fit")
     parser.add_argument("--max-iter", type=int, metavar="N", help="stop after N iterations")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="stop after this long")
+    parser.add_argument(
+        "--ground-truth", action="store_true", help="also prove how far X is from every optimum"
+    )
     add_outputs(parser, "the fitted matrix", ("gap", "path", "matrix"))
 
 
@@ -40,17 +47,7 @@ def run(args: Namespace) -> int:
     table = flags.read_file(args)
     problem, centering = flags.make_problem(args, table.data)
     outputs = Outputs(args, table)
-    with _progress_bar() as progress, redirect_stdout(sys.stderr):  # SCS prints its warnings
-        solution = solve(
-            problem,
-            args.solver,
-            args.tol,
-            max_rank=args.max_rank,
-            max_iter=args.max_iter,
-            time_limit=args.time_limit,
-            progress=progress,
-            strict=False,
-        )
+    solution = _ground_truth(args, problem) if args.ground_truth else _solve(args, problem)
     n, m = table.data.shape
 
     def to_dense() -> Matrix:
@@ -67,12 +64,45 @@ def run(args: Namespace) -> int:
     return 0
 
 
+def _solve(args: Namespace, problem: Problem) -> Solution:
+    with _progress_bar() as progress, redirect_stdout(sys.stderr):  # SCS prints its warnings
+        return solve(
+            problem,
+            args.solver,
+            args.tol,
+            max_rank=args.max_rank,
+            max_iter=args.max_iter,
+            time_limit=args.time_limit,
+            progress=progress,
+            strict=False,
+        )
+
+
+def _ground_truth(args: Namespace, problem: Problem) -> Solution:
+    defaults = {
+        "solver": "auto",
+        "tol": 1e-6,
+        "max_rank": None,
+        "max_iter": None,
+        "time_limit": None,
+    }
+    for name, default in defaults.items():
+        if getattr(args, name) != default:
+            raise OptionError("{ground_truth} solves to full precision; leave out {" + name + "}")
+    try:
+        return ground_truth(problem)
+    except NotCertifiedError as error:
+        return error.solution
+
+
 def solution_fields(solution: Solution) -> dict[str, Any]:
     """A solution's attributes, and the size of its problem, for --json."""
     data = solution.problem.data
     found = {name: getattr(solution, name) for name in _ATTRIBUTES}
     if solution.problem.effects:
         found["effects"] = solution.effects._asdict()
+    if isinstance(solution, GroundTruth):
+        found |= {name: getattr(solution, name) for name in _FINDINGS}
     return found | {"shape": data.shape, "observations": len(data)}
 
 
@@ -88,6 +118,8 @@ def solution_lines(solution: Solution) -> dict[str, str]:
         "solver": f"{solution.solver}, {len(solution.history):,} iterations",
         "time": f"{solution.seconds:.2f} s",
     }
+    if isinstance(solution, GroundTruth):
+        lines |= solution.findings()
     data = solution.problem.data
     for name, empty, labels in (
         ("empty rows", solution.empty_rows, data.row_labels),

@@ -15,6 +15,7 @@ from convexmc.linalg.arrays import finite_array, nonnegative
 from convexmc.problem.observations import Observations
 from convexmc.proof.certificate import Candidate, certify, combine
 from convexmc.solvers.solution import Solution, Status
+from convexmc.truth import GroundTruth, proven
 
 FORMAT, VERSION = "convexmc solution", 2
 
@@ -43,6 +44,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
         "tol": float(solution.tol),
         "status": solution.status,
         "seconds": solution.seconds,
+        "ground_truth": isinstance(solution, GroundTruth),
     }
     arrays: dict[str, Any] = {"header": np.bytes_(json.dumps(header).encode())}
     arrays |= {name: getattr(data, name) for name in ("rows", "cols", "values", "weights")}
@@ -62,7 +64,7 @@ def load(path: FilePath) -> Solution:
     """The solution that `save` stored. Its bounds are proven anew, by `certify` and no solver.
 
     The file holds no bound to be trusted, so `certified` is false if its arrays do not prove
-    a gap of `tol`. `history` is empty.
+    a gap of `tol`. `history` is empty. The findings of `ground_truth` are proven anew too.
     """
     with _opened(path) as (stored, data):
         problem = rebuild(data, stored)
@@ -78,7 +80,8 @@ def load(path: FilePath) -> Solution:
             status = Status.CERTIFIED
         elif status == Status.CERTIFIED:
             status = Status.STALLED
-        return Solution(problem, certificate, stored["solver"], tol, status, (), stored["seconds"])
+        found = Solution(problem, certificate, stored["solver"], tol, status, (), stored["seconds"])
+        return proven(found) if stored.get("ground_truth") else found
 
 
 def load_readout(path: FilePath) -> Readout:

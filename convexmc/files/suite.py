@@ -11,22 +11,34 @@ from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.fields import describe, problem_arrays, rebuild
 from convexmc.files.reader import read
 from convexmc.files.storage import decoded
+from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
+from convexmc.solvers.solution import NotCertifiedError
 from convexmc.testing.conformance import Case
+from convexmc.truth import GroundTruth, ground_truth, proven
 
 FORMAT, VERSION = "convexmc problem", 2
 
 
 def export_suite(cases: Iterable[Case], folder: FilePath) -> None:
-    """Write each case into `folder`, which is made if need be, as NAME.json and NAME.data.mtx."""
+    """Write each case into `folder`, which is made if need be, with any unique optimum."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     for case in cases:
-        write_problem(case.problem, Path(folder, f"{case.name}.json"), case.about)
+        try:
+            truth = ground_truth(case.problem)
+        except (NotCertifiedError, TooLargeError):
+            truth = None
+        write_problem(case.problem, Path(folder, f"{case.name}.json"), case.about, truth)
 
 
-def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
-    """Write NAME.json, and beside it the observations in order as NAME.data.mtx, losing no bit."""
+def write_problem(
+    problem: Problem, path: FilePath, about: str = "", truth: GroundTruth | None = None
+) -> None:
+    """Write NAME.json, and beside it the observations in order as NAME.data.mtx, losing no bit.
+
+    If `truth` proves that the optimum is unique, its X goes into NAME.optimum.mtx.
+    """
     data, entries = problem.data, Path(path).with_suffix(".data.mtx")
     header = {
         "format": FORMAT,
@@ -38,6 +50,8 @@ def write_problem(problem: Problem, path: FilePath, about: str = "") -> None:
         "weights": data.weights.tolist(),
         **{name: _listed(array) for name, array in problem_arrays(problem).items()},
     }
+    if truth is not None and (truth := proven(truth, problem)).unique:
+        header["optimum"] = _write_optimum(truth, Path(path).with_suffix(".optimum.mtx"))
     # Written here because SciPy's writer may sum repeats, drop zeros or store half of a symmetry.
     with atomic_write(entries) as file:
         file.write(b"%%MatrixMarket matrix coordinate real general\n")
@@ -54,6 +68,20 @@ def read_problem(path: FilePath) -> Problem:
         cells = read(Path(path).parent / header["data"], missing="none")
         stored = cells.rows, cells.cols, cells.values, cells.shape, header["weights"]
         return rebuild(Observations(*stored), header)
+
+
+def _write_optimum(truth: GroundTruth, path: Path) -> dict[str, Any]:
+    """Write X whole, and return the header's field about it."""
+    matrix = truth.left @ truth.right.T
+    with atomic_write(path) as file:
+        file.write(b"%%%%MatrixMarket matrix array real general\n%d %d\n" % matrix.shape)
+        file.writelines(b"%r\n" % entry for entry in matrix.T.ravel().tolist())
+    return {
+        "matrix": path.name,
+        "distance": truth.distance_from(matrix, np.eye(matrix.shape[1])).upper,
+        "rank": truth.optimal_rank,
+        "objective": [truth.lower_bound, truth.objective],
+    }
 
 
 def _listed(array: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.driver import check_request
 from convexmc.solvers.solution import Solution
+from convexmc.truth import GroundTruth, proven
 
 _HEADLINES = {
     Verdict.OPTIMAL: "proven to be within tol={tol:g} of the optimum",
@@ -29,6 +31,7 @@ _HEADLINES = {
 _OUT_OF_TIME = "the time limit ran out while the bounds lay on both sides of tol={tol:g}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Report(Finding):
     """The verdict on a candidate, and the proven bounds that it rests on.
 
@@ -36,6 +39,18 @@ class Report(Finding):
     true only if its verdict is "optimal". `cause` and `breakdown` are worked out when one of them
     is first read, or the report is printed.
     """
+
+    reference: Solution | Candidate | None = None
+
+    @cached_property
+    def distance(self) -> Bounds | None:
+        """Bounds on the Frobenius distance from X to any optimum, by a `ground_truth` reference.
+
+        That is proven anew against this problem. With any other reference, this is None.
+        """
+        if not isinstance(self.reference, GroundTruth):
+            return None
+        return proven(self.reference, self.problem).distance_from(self.left, self.right)
 
     @property
     def left(self) -> Matrix:
@@ -107,6 +122,9 @@ class Report(Finding):
             lines[problem.bounded] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
         if problem.bounded or problem.bounds:
             lines["violation"] = f"{_span(self.violation, 3)}, relative"
+        if self.distance is not None:
+            known = self.distance.upper < math.inf
+            lines["distance"] = _span(self.distance, 3) if known else "not proven"
         if self.certificate.probabilistic:
             lines["proof"] = f"probabilistic: wrong with a chance below {FAILURE_PROBABILITY:g}"
         if self.cause is not None:
@@ -148,7 +166,9 @@ def check(
     if reference is None and isinstance(candidate, Solution) and fits(problem, candidate):
         reference = candidate
     answer = read_answer(problem, candidate, effects)
-    return Report(**vars(judge(problem, answer, float(tol), effort, reference)))
+    return Report(
+        **vars(judge(problem, answer, float(tol), effort, reference)), reference=reference
+    )
 
 
 def fits(problem: Problem, reference: Solution | Candidate) -> bool:
