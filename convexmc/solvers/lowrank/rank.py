@@ -85,7 +85,8 @@ def _along(point: Point, curvature: Vector, directions: Matrix) -> Vector:
     """The second derivative of the fit along uvᵀ, for each column [u; v]."""
     operator = point.lagrangian.operator
     u, v = map(np.square, operator.lifted(directions))
-    return np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
+    along = np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
+    return along if along.any() else curvature  # the directions may miss every observed cell
 
 
 def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) -> Point:
