@@ -13,11 +13,16 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 html_theme, html_title, html_show_copyright = "furo", project, False
+html_theme_options = {"light_css_variables": {"code-font-size": "72%"}}  # for 100 columns
 myst_enable_extensions, myst_heading_anchors = ["dollarmath"], 4
 default_role = "code"
 
-autodoc_default_options = {"members": True, "undoc-members": True, "no-value": True}
+autodoc_default_options = {"members": True, "no-value": True}
 autodoc_inherit_docstrings, autodoc_member_order = False, "bysource"
+autodoc_type_aliases = {
+    name: name
+    for name in ("ArrayLike", "Indices", "Matrix", "Numbers", "Problem", "Seed", "Vector")
+}
 add_module_names, python_use_unqualified_type_names = False, True
 maximum_signature_line_length, toc_object_entries_show_parents = 80, "hide"
 
@@ -56,7 +61,9 @@ def once(app, kind, name, thing, skip, options):
     foreign = str(getattr(thing, "__module__", "")).startswith("sklearn")
     shared = kind == "module" and name in convexmc.__all__
     here = app.env.current_document.autodoc_module
-    return True if foreign or (shared and here != "convexmc") else None
+    if shared:
+        return here != "convexmc"
+    return True if foreign else None
 
 
 def setup(app):

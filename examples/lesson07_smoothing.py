@@ -35,6 +35,11 @@ def errors(fit, part):
     return np.clip(guess, train.values.min(), train.values.max()) - part.values
 
 
+# %%
+# :math:`\alpha = 1` is the weighted trace norm and :math:`\alpha = 0` the plain one, which shrinks
+# rarely rated films too hard. After each SGD step, weight decay projects onto the ball.
+
+
 def widening(norm, k):
     """The fits as r grows, each started from the last."""
     fit, options = None, {"max_rank": k, "max_iter": args.steps, "strict": False}

@@ -39,6 +39,11 @@ def piece(random):
     return cm.Observations(numbers[0][keep], numbers[1][keep], np.ceil(data.values[keep]))
 
 
+# %%
+# ``cm.ordinal`` turns each rating into one label for each threshold. The thresholds are free, so a
+# harsh user and a kind one can share the same row of :math:`X`.
+
+
 def ordinal_path(train, norm):
     """Predicted ratings as lam falls: the level that counts the thresholds below X_ij."""
     levels, fit = np.unique(train.values), None
@@ -63,6 +68,10 @@ def squared_path(train, norm):
         yield centering.restore(rows, cols, fit.to_dense())
 
 
+# %%
+# Both norms meet the same pieces, and are scored by their mean absolute error in stars.
+
+
 def test_error(seed, norm):
     random = np.random.default_rng(seed)
     train, validation, test = course.split(piece(random), random, share=0.2)
@@ -83,6 +92,7 @@ print(f"the max norm won {wins} and tied {ties} of {args.pieces}; 95%: {low:.0%}
 
 # %%
 # Above the line, the max norm predicted better. Pieces overlap, so the count is for one data set.
+# On MovieLens ml-latest-small (``--ratings``) the two norms are nearly level.
 
 figure, axes = course.panels(1)
 axes.plot(trace, trace - gamma, "o", ms=4)

@@ -97,6 +97,10 @@ def multi_class(seed, per_class):
 many_tasks = course.grid(multi_task, range(args.repeats), args.tasks, jobs=args.jobs)
 many_classes = course.grid(multi_class, range(args.repeats), args.per_class, jobs=args.jobs)
 
+# %%
+# Sharing pays once there are many more tasks than shared directions. Ten digits are too few for
+# that. Unlabelled images help most where labels are scarcest.
+
 NAMES = ["each alone (SVM)", "trace norm", "auxiliary tasks"]
 figure, (left, right) = course.panels(2)
 for axes, x, draws in (left, args.tasks, many_tasks), (right, args.per_class, many_classes):

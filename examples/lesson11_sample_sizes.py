@@ -50,6 +50,11 @@ ESTIMATORS = [
 samples = np.array([np.outer(2 * n * r, args.multiples) for _, r, _ in ESTIMATORS]).astype(int)
 
 
+# %%
+# Each estimator is the best fit among the matrices that are no more complex than :math:`M`. The
+# noise is known, so its expected error has a closed form.
+
+
 def excess(seed, k, case, j):
     """The expected error of estimator k on a new noisy sample, less that of M itself."""
     m, (norm, r, loss) = signals[case], ESTIMATORS[k]

@@ -27,6 +27,10 @@ norms = [cm.LocalMaxNorm.empirical(cross, tau=tau) for tau in args.taus]
 holes = [cm.solve(cm.MinNorm(cross, norm)).predict(4, 4) for norm in norms]
 
 
+# %%
+# Small caps keep the weights from piling up on one long row. Now we predict held-out ratings.
+
+
 def test_error(seed, tau):
     centred = ratings.with_values(ratings.values - ratings.values.mean())
     train, validation, test = course.split(centred, seed, share=0.3)

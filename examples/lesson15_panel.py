@@ -37,6 +37,11 @@ else:
     y = random.normal(120, 15, (39, 1)) + trends + random.normal(0, 2, trends.shape) - 20 * treated
 
 
+# %%
+# The effect is what was observed, less what the completion predicts. A placebo hides the same years
+# of an untreated state, which shows the method's error and chooses :math:`\lambda`.
+
+
 def predicted(hidden, lam):
     data = cm.Observations.from_dense(np.where(hidden | treated, np.nan, y))
     return cm.solve(cm.Penalized(data, cm.TraceNorm(), lam, effects=cm.Effects())).to_dense()
