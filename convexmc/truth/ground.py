@@ -104,14 +104,15 @@ def ground_truth(problem: Problem) -> GroundTruth:
     found: list[GroundTruth] = []
     for solution in _solutions(problem):
         found.append(truth := proven(solution))
-        if truth.unique or truth.distance <= _TIGHT * np.linalg.norm(truth.left @ truth.right.T):
+        tight = truth.distance <= _TIGHT * np.linalg.norm(truth.left @ truth.right.T)
+        if truth.certified and (truth.unique or tight):
             break
     best = min(found, key=lambda t: (not t.certified, not t.unique, t.distance, t.gap))
     if not best.certified:
         raise NotCertifiedError(best)
     if best.distance == np.inf:  # the first attempt has the most telling reason
         best = replace(best, optima=replace(best.optima, reason=found[0].reason or best.reason))
-    return replace(best, status=Status.CERTIFIED, seconds=time.perf_counter() - began)
+    return replace(best, status=Status.CERTIFIED, floor=0.0, seconds=time.perf_counter() - began)
 
 
 def _require_small(problem: Problem) -> None:
@@ -130,7 +131,7 @@ def _solutions(problem: Problem) -> Iterator[Solution]:
     start = None
     for tol, cut in _ATTEMPTS:
         start = solve(problem, tol=tol, start=start, strict=False)
-        solution = replace(start, tol=_CERTIFIED, floor=0.0)
+        solution = replace(start, tol=_CERTIFIED)
         with suppress(UnprovenError, np.linalg.LinAlgError):
             candidate = polished(problem, solution.certificate.candidate, cut)
             yield replace(solution, certificate=certify(problem, candidate))

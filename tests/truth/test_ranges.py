@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import convexmc as cm
 from convexmc.problem.validation import check_loss
+from convexmc.truth import proven
 from convexmc.truth.ramp import Ramp
 
 TRACE, NAN, dense = cm.TraceNorm(), np.nan, cm.Observations.from_dense
@@ -51,6 +54,16 @@ def test_effects_fix_a_prediction_only_if_observations_join_its_row_and_column()
     low, high = cm.entry_range(problem, [1, 0], [1, 2])
     assert 4 - 1e-9 < low[0] <= 4 <= high[0] < 4 + 1e-9
     assert (low[1], high[1]) == (-np.inf, np.inf)
+
+
+def test_a_range_allows_for_effects_that_are_a_little_off(monkeypatch):
+    problem = cm.Penalized(dense([[1, 3]]), TRACE, 9.0, effects=MEAN)
+    truth = cm.ground_truth(problem)
+    off = cm.certify(problem, replace(truth.certificate.candidate, effects=np.array([2 + 1e-9])))
+    found = proven(replace(truth, certificate=off))
+    monkeypatch.setattr("convexmc.truth.ranges.ground_truth", lambda problem: found)
+    low, high = cm.entry_range(problem, 0, 0)
+    assert 2 - 1e-6 < low <= 2 <= high < 2 + 1e-6
 
 
 def test_a_cell_that_the_norm_does_not_weigh_can_be_anything():

@@ -9,6 +9,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import convexmc as cm
+from convexmc.problem.losses import Mixture
 from convexmc.proof.entries.theorem import locate
 from tests.planted import plant
 from tests.problems import skewed_problem
@@ -153,12 +154,25 @@ def neighbours():
         yield f"{norm}: radius", ball, replace(ball, radius=ball.radius * more)
     budget = skewed_problem("trace", "squared", "budget", shape=(6, 5), count=60)
     yield "budget", budget, replace(budget, budget=budget.budget * more)
+    yield "less budget", budget, replace(budget, budget=budget.budget / more)
     free = replace(
         skewed_problem(shape=(6, 5), count=60), lam=1.0, effects=cm.Effects(mean=False, cols=False)
     )
     yield "ridge", free, replace(free, effects=replace(free.effects, ridge=1e-8))
     boxed = replace(free, effects=None, bounds=(-1, 1))
     yield "bounds", boxed, replace(boxed, bounds=(-more, more))
+    # Two observations, of X[0, 0] and of 2·X[0, 0] + X[0, 1]/1000, hold X[0, 1] only between them.
+    pair, features = (
+        cm.Observations([0, 0], [0, 1], [1, 2], (1, 2), [1e8, 9]),
+        cm.Features(cols=[[1, 0], [2, 1e-3]]),
+    )
+    for name, problem in {
+        "two kinks": cm.MinNorm(pair, TRACE, features=features),
+        "a stiff term": cm.Penalized(
+            pair, TRACE, 1.0, cm.ByColumn([cm.Squared(), cm.Absolute()]), features=features
+        ),
+    }.items():
+        yield name, problem, replace(problem, data=pair.with_values([1, 2 * more]))
     # The nearer the corners are to 1, the nearer the second singular value is to vanishing.
     for corner in 1.5, 1.01, 1.0001:
         exact = cm.MinNorm(dense([[1, corner], [corner, NAN]]), TRACE)
@@ -188,6 +202,68 @@ def test_a_direction_that_the_loss_barely_holds_widens_the_distance(weight):
         cm.Penalized(data, TRACE, 1.0), cm.Candidate(factor, factor, np.array([-1.0, -1, 0, 0]))
     )
     assert 2**0.5 * 1e-7 <= found.distance < 1e-5
+
+
+@pytest.mark.parametrize("angle", [0.7, 0.01])
+def test_a_turn_that_a_narrow_margin_barely_resists_widens_the_distance(angle):
+    """X = s·uuᵀ turns and shrinks so as to keep X[0, 1], which alone has any weight to speak of."""
+
+    def candidate(turned):
+        u = np.array([[np.cos(turned)], [np.sin(turned)]])
+        factor = u * np.sqrt(np.sin(2 * angle) / np.sin(2 * turned))
+        return factor, factor
+
+    x, weights = np.outer(*candidate(angle)), np.array([1e-8, 1, 1, 1e-8])
+    z = -(x + (1 - 1e-4) * (np.eye(2) - x)).ravel()
+    data = cm.Observations([0, 0, 1, 1], [0, 1, 0, 1], x.ravel() - z / weights, (2, 2), weights)
+    wrong = cm.Candidate(*candidate(angle + 1e-8), z)
+    distance = locate(cm.Penalized(data, TRACE, 1.0), wrong).distance
+    assert np.linalg.norm(matrix(wrong) - x) <= distance < 0.01
+
+
+def one_cell(values, weights, lam, loss, x, z, **options):
+    """What is proven about a 1 × 1 problem from the candidate x."""
+    data, factor = cm.Observations(*[[0] * len(z)] * 2, values, (1, 1), weights), np.sqrt([[x]])
+    problem = cm.Penalized(data, TRACE, lam, loss, **options)
+    return locate(problem, cm.Candidate(factor, factor, np.array(z)))
+
+
+def test_a_slope_beyond_those_of_a_kink_counts_as_a_residual():
+    loss, lam = Mixture([cm.Absolute(), cm.Squared()], [0, 1]), 1 + 1e-9  # the optimum is 4 − lam
+    assert 0.99e-9 <= one_cell([3, 3], [1, 1], lam, loss, 3, [-lam, 0]).distance < 1e-6
+
+
+def test_curvature_that_ends_near_the_candidate_holds_nothing():
+    assert one_cell([3], [1], 1.0, cm.Huber(), 2 + 1e-12, [-1.0]).distance >= 2  # from 0 to 2
+
+
+def test_optima_that_lie_close_together_are_not_called_unique():
+    between = one_cell([1, 1 + 1e-12], [1, 2], 1.0, cm.Absolute(), 1, [0.5, -1.5])
+    problem = cm.Penalized(dense([[1 + 1e-7, NAN], [NAN, 1 + 1e-7]]), TRACE, 1.0)
+    zero = locate(problem, cm.Candidate(*[np.zeros((2, 0))] * 2, np.full(2, 1e-6 - 1)))
+    for found, width in (between, 1e-12), (zero, 2e-7):
+        assert width <= found.distance < 0.1
+        assert not found.unique
+
+
+def test_a_spurious_singular_value_does_not_count_towards_the_rank():
+    problem, factor = cm.Penalized(dense(np.diag([5, 1])), TRACE, 1.0), np.diag([2, 1e-5])
+    assert locate(problem, cm.Candidate(factor, factor, -np.eye(2).ravel())).rank == (1, 2)
+
+
+def test_an_assumption_that_fails_is_named():
+    narrow = one_cell([3], [1], 1.0, cm.Squared(), 2, [-1.0], bounds=(2 - 1e-9, 2 + 1e-9))
+    assert "both ends of its interval" in narrow.reason
+    twice = cm.Candidate(np.ones((1, 2)), np.ones((1, 2)), np.array([-1.0]))
+    assert "far from orthogonal" in locate(cm.Penalized(dense([[3]]), TRACE, 1.0), twice).reason
+
+
+def test_a_sharp_bound_covers_a_row_that_is_barely_seen():
+    """Its one value, in a faint column, is cheapest to fit by a multiple of the other rows."""
+    row = np.array([1, 1, 1, 1e-3])
+    clean, moved = (dense([row, row, row, [NAN, NAN, NAN, value]]) for value in (0, 1e-11))
+    found = locate(cm.MinNorm(moved, TRACE), candidate_of(cm.MinNorm(clean, TRACE)))
+    assert 1.7e-8 <= found.distance < 1e-5
 
 
 @pytest.mark.parametrize("size", [1e-3, 1e-8])
@@ -235,10 +311,8 @@ def test_several_optima_are_never_called_unique(problem, width):
 @pytest.mark.parametrize("x", [3.0, 3 - 1e-9, 1.5])
 def test_a_kink_whose_slope_is_used_up_holds_nothing(x):
     """With lam 1, every x from 0 to 3 is optimal."""
-    factor = np.sqrt([[x]])
     for z in -1.0, -1 + 1e-7:
-        problem = cm.Penalized(dense([[3.0]]), TRACE, 1.0, cm.Absolute())
-        assert locate(problem, cm.Candidate(factor, factor, np.array([z]))).distance >= x
+        assert one_cell([3], [1], 1.0, cm.Absolute(), x, [z]).distance >= x
 
 
 @pytest.mark.parametrize("number", [np.nan, np.inf, 1e300, 1e-320])
