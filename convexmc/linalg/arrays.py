@@ -130,3 +130,13 @@ def blocks(*vectors: NDArray[Any], size: int = 2**14) -> Iterator[list[NDArray[A
 def power_of_two(number: float) -> float:
     """The power of two nearest to `number`, or 1 for 0. Scaling by it is free of rounding."""
     return math.ldexp(1.0, min(round(math.log2(number)), 1023)) if number > 0 else 1.0
+
+
+def brief(thing: object, *fields: str) -> str:
+    """A one-line repr of these fields, which gives only the shape of an array of many numbers."""
+
+    def shown(value: Any) -> str:
+        return f"<{' x '.join(map(str, value.shape))}>" if np.size(value) > 6 else str(value)
+
+    parts = (f"{name}={shown(getattr(thing, name))}" for name in fields)
+    return " ".join(f"{type(thing).__name__}({', '.join(parts)})".split())

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector, brief
 from convexmc.linalg.lowrank import orthonormalize, qr
 
 
@@ -17,6 +17,9 @@ class Svd(NamedTuple):
     u: Matrix
     s: Vector
     v: Matrix
+
+    def __repr__(self) -> str:
+        return brief(self, "u", "s", "v")
 
 
 @dataclass(frozen=True)

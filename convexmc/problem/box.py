@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Matrix, Shape, Vector, real_array
+from convexmc.linalg.arrays import Matrix, Shape, Vector, brief, real_array
 from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.operator import Cells, product_error
 
@@ -33,6 +33,9 @@ class Box(NamedTuple):
 
     low: Matrix
     high: Matrix
+
+    def __repr__(self) -> str:
+        return brief(self, "low", "high")
 
     @classmethod
     def checked(cls, bounds: Any, shape: Shape) -> Box:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, finite_array
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, brief, finite_array
 from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.features import longest_row
 from convexmc.problem.forest import Forest
@@ -32,6 +32,9 @@ class FittedEffects(NamedTuple):
     rows: Vector
     cols: Vector
     coefficients: Vector
+
+    def __repr__(self) -> str:
+        return brief(self, "mean", "rows", "cols", "coefficients")
 
     def beside(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The factors of left @ right.T + μ + a_i + b_j."""

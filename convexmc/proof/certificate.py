@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.arrays import EPS, Matrix, Vector, brief
 from convexmc.problem.forms import Measured, Problem
 from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
@@ -48,6 +48,9 @@ class Candidate:
     weights: tuple[Vector, Vector] | None = None
     effects: Vector | None = None
     binding: sp.coo_array | None = None
+
+    def __repr__(self) -> str:
+        return brief(self, "left", "right", "dual")
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,3 +48,6 @@ class Solver:
     iterate: Callable[[Problem, Candidate, Settings], Iterator[Iterate]]
     require: Callable[[Problem], None] = _accept
     caps_rank: bool = False
+
+    def __repr__(self) -> str:
+        return "Solver(caps_rank=True)" if self.caps_rank else "Solver()"

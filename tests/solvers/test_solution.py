@@ -64,3 +64,13 @@ def test_a_notebook_shows_a_solution_as_a_small_table(solution):
     facts = {name.text: value.text for name, value in rows}
     assert facts["status"] == "certified"
     assert float(facts["objective"]) == pytest.approx(solution.objective)
+
+
+def test_no_repr_prints_a_large_array():
+    table = np.random.default_rng(0).normal(size=(30, 20))
+    options = {"effects": cm.Effects(), "bounds": (np.full(table.shape, -9), 9)}
+    found = cm.solve(cm.Penalized(cm.Observations.from_dense(table), cm.TraceNorm(), 5, **options))
+    mixed = cm.ByColumn([cm.Squared(), cm.Logistic()] * 50)
+    for thing in found, found.problem, found.certificate, found.effects, cm.svt(table, 1), mixed:
+        assert len(repr(thing)) < 300
+        assert "\n" not in repr(thing)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -126,7 +127,7 @@ class ByColumn(Mixture):
         super().__init__(self.losses, np.arange(len(self.losses)))
 
     def __repr__(self) -> str:
-        return f"ByColumn({list(self.losses)})"
+        return f"ByColumn({reprlib.repr(list(self.losses))})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ByColumn) and self.losses == other.losses
