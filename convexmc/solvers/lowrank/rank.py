@@ -95,7 +95,7 @@ def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) 
     The first to be tried is Newton's for the directions near the threshold, `along` which the
     second derivatives are given. They are what the step is for: descent takes care of the rest.
     """
-    step = 1 / float(along.mean())
+    step = 1 / (float(along.mean()) or 1.0)  # 0 if no observation sees these directions
     for _ in range(_TRIALS):
         if (
             moved := point.lagrangian(attempt(step), point.effects)
