@@ -56,6 +56,12 @@ def plain_text(app, kind, name, thing, options, lines):
     lines[:] = [re.sub(r"(`[^`]*`)|[|*_]", lambda m: m[1] or "\\" + m[0], line) for line in lines]
 
 
+def alias_names(app, kind, name, thing, options, *signature):
+    """Sphinx spells an alias inside another type as TypeAliasForwardRef('Vector')."""
+    wrapped = r"TypeAliasForwardRef\('(\w+)'\)"
+    return tuple(part and re.sub(wrapped, r"\1", part) for part in signature)
+
+
 def once(app, kind, name, thing, skip, options):
     """Leave out what other libraries add, and what a module shares with `convexmc` itself."""
     foreign = str(getattr(thing, "__module__", "")).startswith("sklearn")
@@ -69,4 +75,5 @@ def once(app, kind, name, thing, skip, options):
 def setup(app):
     app.connect("source-read", link_lessons)
     app.connect("autodoc-process-docstring", plain_text)
+    app.connect("autodoc-process-signature", alias_names)
     app.connect("autodoc-skip-member", once)

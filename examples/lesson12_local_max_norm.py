@@ -51,7 +51,7 @@ for tau, hole, rmse in zip(args.taus, holes, mean, strict=True):
 
 # %%
 # Lesson 1's hole moves from one norm's answer to the other's. On ratings, :math:`\tau` is one
-# more setting to validate.
+# more setting to validate; on the made-up ones, 0 is best.
 
 figure, (left, right) = course.panels(2)
 left.plot(args.taus, holes, "o-")

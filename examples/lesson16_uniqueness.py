@@ -39,7 +39,7 @@ print(f"with a corner of 0.5: unique {truth.unique}, every optimum within {truth
 # %%
 # Now complete :math:`\begin{pmatrix} c & 1 \\ 1 & ? \end{pmatrix}`. The trace norm has one answer,
 # which for :math:`c < 1` is not the rank-one :math:`1/c`: unique does not mean right. The max norm
-# ignores rows shorter than the longest, and leaves a whole interval.
+# ignores rows shorter than the longest, and for :math:`c > 1` leaves a whole interval.
 
 figure, row = course.panels(2, sharey=True)
 for axes, name, (low, high) in zip(row, norms, ranges.swapaxes(1, 2), strict=True):
