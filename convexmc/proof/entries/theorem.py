@@ -94,12 +94,23 @@ class _Terms(NamedTuple):
     most: Vector
 
 
+class _Steps(NamedTuple):
+    """Bounds on ‖(ΔG, Δθ)‖, on ‖ΔX‖, on |Δθ| and on the rank; and whether the optimum is unique."""
+
+    whole: float
+    x: float
+    theta: float
+    rank: int
+    unique: bool
+
+
 @np.errstate(all="ignore")  # overflow and NaN fail the checks
 def locate(problem: Problem, candidate: Candidate) -> Optima:
     """Prove what can be proven about every optimum of `problem`, without trusting `candidate`."""
     proof = certify(problem, candidate)
     largest = proof.upper if problem.bounded == "loss" else problem.largest_norm
     if largest == 0 and not candidate.left.any() and all(s.high.all() for s in problem.weight_set):
+        # Every optimum has a norm of 0, and the norm weighs every cell.
         why = "the effects are not proven unique" * bool(problem.effects)
         return Optima(0.0, not why, (0, 0), why)
     try:
@@ -108,25 +119,29 @@ def locate(problem: Problem, candidate: Candidate) -> Optima:
         require_size(8 * sum(problem.shape) ** 2)
         program, point = lift(problem, candidate)
         face, radius = _face(program, point), _RADIUS
-        while (found := _within(program, point, face, radius))[0] >= radius:
-            if not (radius := 4 * found[0]) < 1:
+        while (steps := _within(program, point, face, radius)).whole >= radius:
+            if not (radius := 4 * steps.whole) < 1:
                 raise UnprovenError("the candidate is too far from an optimum, for its margins")
     except UnprovenError as failure:
         return Optima(math.inf, False, (0, min(problem.shape)), str(failure))
-    _, step, drift, most, reason = found
-    left, right, n = candidate.left, candidate.right, program.split
-    distance = _SAFE * step * program.units.w[:n].max() * program.units.w[n:].max()
-    if most == 0:
-        distance = 0.0
+    return _optima(program, candidate, steps)
+
+
+def _optima(program: Program, candidate: Candidate, steps: _Steps) -> Optima:
+    """The bounds, in the problem's own units."""
+    left, right, units, k = candidate.left, candidate.right, program.units, program.effect_count
+    unit = float(units.w[: len(left)].max() * units.w[len(left) :].max())
+    distance = _SAFE * steps.x * unit if steps.rank else 0.0
     # The product and LAPACK's SVD are exact for a matrix that is off by this much. Then use Weyl.
-    error = 2 * (len(point.w) + left.shape[1] + 8) * EPS * norm(abs(left) @ abs(right.T))
-    least = np.count_nonzero(np.linalg.svd(left @ right.T, compute_uv=False) > distance + error)
-    rank, k = (int(least), min(most, *problem.shape)), len(problem.design.ridge)
-    unique = not reason
-    if unique and rank[0] < rank[1]:
+    error = 2 * (len(units.w) + left.shape[1] + 8) * EPS * norm(abs(left) @ abs(right.T))
+    least = int((np.linalg.svd(left @ right.T, compute_uv=False) > distance + error).sum())
+    most, reason = min(steps.rank, len(left), len(right)), ""
+    if not steps.unique:
+        reason = "the dual is not proven unique with a margin, so X may not be either"
+    elif least < most:
         reason = "no margin in the dual: a singular value is at its threshold, so the rank is open"
-    drifts = _SAFE * drift * program.units.theta[:k]
-    return Optima(float(distance), unique, rank, reason, drifts, program.null[:k])
+    drift = _SAFE * steps.theta * units.theta[:k]
+    return Optima(float(distance), steps.unique, (least, most), reason, drift, program.null[:k])
 
 
 def _face(program: Program, point: Point) -> _Face:
@@ -208,11 +223,8 @@ def _dual(program: Program, w: Matrix, face: _Face, kinks: Indices) -> tuple[flo
     return least_singular_value(rows.T, face.rounding), norm_bound(program.matrix[kinks[first]])
 
 
-def _within(
-    program: Program, point: Point, face: _Face, radius: float
-) -> tuple[float, float, float, int, str]:
-    """For optima with ‖(ΔG, Δθ)‖ ≤ radius: bounds on that, on ‖ΔX‖, on |Δθ| and on the rank, and
-    why there may be several."""
+def _within(program: Program, point: Point, face: _Face, radius: float) -> _Steps:
+    """The bounds that hold for optima with ‖(ΔG, Δθ)‖ ≤ radius."""
     terms, matrix, size = _terms(program, point, radius), program.matrix, len(point.w)
     kinks, xi, zeta, curved = terms.kinks, terms.xi, terms.zeta, terms.least > 0
     effects, z = program.effects[:, program.moving], point.z
@@ -229,6 +241,7 @@ def _within(
     linear = residual * per_r + float(norm(zeta[curved] / np.sqrt(terms.least[curved])))
 
     # R² ≤ linear·R + residual·base + ξ·|z* − ẑ|, and at worst z* is anywhere among its slopes.
+    # Then nothing bounds the `shift` ‖ΔS‖, or the `pull` |z* − ẑ| on the kinks.
     worst = float(xi[kinks] @ (program.high - program.low)[kinks])
     r, shift, pull = _SAFE * (linear + math.sqrt(residual * base + worst)), math.inf, math.inf
     # While ‖ΔS‖ ≤ 1, ‖S*W‖ ≤ √‖S*‖₂·b. The other terms move S, and the entries of Cᵀz that the
@@ -252,11 +265,10 @@ def _within(
     angle = _SAFE * (face.e + shift) / face.margin
     most = face.q.shape[1] if angle < 1 else size
     unique = math.sqrt(2) * angle * gain < 1 and (terms.margin[terms.margin > 0] > pull).all()
-    reason = "" if unique else "the dual is not proven unique with a margin, so X may not be either"
     found = step / math.sqrt(2), step
     if step < radius and shift == math.inf:
         found = min(found, _sharp(program, face, terms, r**2))
-    return step, *found, most, reason
+    return _Steps(step, *found, most, bool(unique))
 
 
 def _sharp(program: Program, face: _Face, terms: _Terms, square: float) -> tuple[float, float]:
