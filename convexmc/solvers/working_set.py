@@ -38,15 +38,15 @@ class WorkingSet:
 
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
         """The solver's iterates, as candidates for the given problem."""
-        work, broken = 0.0, True
+        broken = True
         if start.left.size and any(map(len, self._others(start, 0.0))):
             self._widen(start)
         while broken:
-            standard, before, broken = self._standard, work, False
+            standard, broken = self._standard, False
             for inner in standard.iterates(solver, self._joined(start), settings):
-                start, work = self._parted(standard.lift(inner.candidate)), before + inner.work
+                start = self._parted(standard.lift(inner.candidate))
                 broken = any(map(len, self._others(start, 0.0)))
-                yield Iterate(start, math.inf if broken else inner.estimate, work)
+                yield Iterate(start, math.inf if broken else inner.estimate, inner.work)
                 if broken and self._gap(inner) <= _ROUGH:
                     break
             if broken:
