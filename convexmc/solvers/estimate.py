@@ -8,7 +8,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Measured, Problem, Term
-from convexmc.proof.certificate import Candidate, Certificate, exact_dual, gap
+from convexmc.proof.certificate import Candidate, Certificate, exact_dual, gap, relaxed
 
 _MARGIN, _WIDEST = 0.25, 1e-3  # of `tol`, and of the limit: how far inside a limit solvers aim
 
@@ -77,10 +77,11 @@ def rounding_floor(problem: Problem, candidate: Candidate, proof: Certificate) -
         return 0.0
     left, right, theta, d = candidate.left, candidate.right, candidate.effects, proof.dual_norm
     x, norm = problem.entries(left, right, theta), problem.norm.of_factors(left, right)
-    if problem.bounds:  # a correction in the cells that were not observed is no rounding
-        return d.rounding
-    upper = min(math.inf, problem.upper_bound(plain_answer(problem, x, norm, theta)))
-    z = exact_dual(problem, candidate.dual, candidate.weights).z
+    upper = proof.upper  # a correction to meet the bounds is no rounding
+    if not problem.bounds:
+        upper = min(math.inf, problem.upper_bound(plain_answer(problem, x, norm, theta)))
+    problem, claim = relaxed(problem, candidate)
+    z = exact_dual(problem, claim, candidate.weights).z
     lower = _plain_lower(problem, z, d.value * (1 - d.rounding), None)
     return max(0.0, proof.upper - upper + lower - proof.lower) / max(proof.upper, proof.scale)
 

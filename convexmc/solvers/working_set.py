@@ -21,6 +21,7 @@ from convexmc.solvers.standard import Standard
 
 _NEAR = 0.25  # of the values' spread: a bound that is this near joins with those that are broken
 _ROUGH = 3e-2  # the gap from which an iterate shows which bounds the optimum would break
+_ITERATIONS = 6  # or this many of a first-order solver, which loses little by starting again
 
 
 class WorkingSet:
@@ -39,15 +40,15 @@ class WorkingSet:
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
         """The solver's iterates, as candidates for the given problem."""
         broken = True
-        if start.left.size and any(map(len, self._others(start, 0.0))):
+        if start.left.size:
             self._widen(start)
         while broken:
             standard, broken = self._standard, False
-            for inner in standard.iterates(solver, self._joined(start), settings):
+            for count, inner in enumerate(standard.iterates(solver, self._joined(start), settings)):
                 start = self._parted(standard.lift(inner.candidate))
                 broken = any(map(len, self._others(start, 0.0)))
                 yield Iterate(start, math.inf if broken else inner.estimate, inner.work)
-                if broken and self._gap(inner) <= _ROUGH:
+                if broken and ((inner.work and count >= _ITERATIONS) or self._gap(inner) <= _ROUGH):
                     break
             if broken:
                 self._widen(start)

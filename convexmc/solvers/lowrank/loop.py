@@ -82,7 +82,7 @@ def _iterate(
             x = operator.entries(factors, effects)
         point, curvature = penalties.point(factors, effects, x, multipliers, plan.gains)
 
-        metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
+        metric = Preconditioner(point, curvature, subspace if plan.deflates else None)
         noise = (_ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(curvature @ np.square(x))
         steps = (
             tuning.GROWING_STEPS

@@ -15,7 +15,7 @@ from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Problem
 from convexmc.solvers.estimate import estimate_gap, plain_answer
 from convexmc.solvers.lowrank import tuning
-from convexmc.solvers.lowrank.descent import Descent, step_work
+from convexmc.solvers.lowrank.descent import Descent
 from convexmc.solvers.lowrank.lagrangian import Point
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.subspace import Subspace
@@ -64,10 +64,10 @@ class Plan(NamedTuple):
         """Whether the multipliers are to stay as they are, since a step would only disturb."""
         return self.growing or self.settled
 
-    def deflates(self, point: Point) -> bool:
-        """Whether the last subspace is accurate enough to precondition with, and that would pay."""
-        settled = not self.growing and self.error < tuning.DEFLATION_ERROR
-        return settled and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
+    @property
+    def deflates(self) -> bool:
+        """Whether the last subspace is accurate enough to precondition with."""
+        return not self.growing and self.error < tuning.DEFLATION_ERROR
 
     def after(
         self, problem: Problem, descent: Descent, noise: float, estimate: float, settings: Settings

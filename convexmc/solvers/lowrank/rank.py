@@ -85,8 +85,7 @@ def _along(point: Point, curvature: Vector, directions: Matrix) -> Vector:
     """The second derivative of the fit along uvᵀ, for each column [u; v]."""
     operator = point.lagrangian.operator
     u, v = map(np.square, operator.lifted(directions))
-    along = np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
-    return along if along.any() else curvature  # the directions may miss every observed cell
+    return np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
 
 
 def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) -> Point:
