@@ -1,12 +1,26 @@
 """`convexmc complete`: fill in the missing cells, with the model chosen by held-out error."""
 
+import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
-from convexmc.cli.printing import note, print_json, print_summary
+from convexmc.cli.printing import explain, note, print_json, print_summary
 from convexmc.cli.solve import solution_fields, solution_lines
 from convexmc.completion.centering import CENTERS
+from convexmc.completion.features import FEATURES
+from convexmc.files.table import Table
+from convexmc.problem.labels import label_text
+from convexmc.solvers.solution import NotCertifiedError
+
+_SWITCHES = {
+    "scale": "scale the columns",
+    "log": "fit the logarithms of skewed columns",
+}
+_CHOICES = "alpha", "center", "features", *_SWITCHES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,50 +28,94 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_file(parser)
     flags.add_norm(parser, "weighted")
     flags.add_loss(parser)
-    parser.add_argument("--lam", type=float, metavar="L", help="(default: chosen)")
-    parser.add_argument("--center", choices=CENTERS, help="(default: chosen)")
-    parser.add_argument(
-        "--scale", action=BooleanOptionalAction, help="scale the columns (default: chosen)"
-    )
-    parser.add_argument(
-        "--tol", type=float, default=1e-4, metavar="T", help="the last fit's gap (default: 1e-4)"
-    )
-    parser.add_argument("--seed", type=int, default=0, help="for the held-out cells (default: 0)")
+    add = parser.add_argument
+    add("--lam", type=float, metavar="L", help="(default: chosen)")
+    add("--center", choices=CENTERS, help="(default: chosen)")
+    add("--features", choices=FEATURES, help="(default: chosen)")
+    for name, text in _SWITCHES.items():
+        add(f"--{name}", action=BooleanOptionalAction, help=f"{text} (default: chosen)")
+    add("--kinds", action="append", metavar="[COLUMN=]KIND", help="number, count or category")
+    add("--bounds", action="append", metavar="[COLUMN=]LOW:HIGH", help="clip the fills to these")
+    add("--screen", action=BooleanOptionalAction, default=True, help="fit without suspected typos")
+    add("--tol", type=float, default=1e-4, metavar="T", help="the last fit's gap (default: 1e-4)")
+    add("--seed", type=int, default=0, help="for the held-out cells (default: 0)")
+    add("--time-limit", type=float, metavar="SECONDS", help="stop after about this long")
     add_outputs(parser, "the filled table", ("validation", "gap", "path", "matrix"))
+    add("--top", type=int, metavar="N", help="write only each row's N highest predictions")
 
 
 def run(args: Namespace) -> int:
     """Choose a model, fit it to all the data, write and report."""
     from convexmc.files.completing import complete
 
-    table = flags.read_file(args)
-    # Only a loss for labels gives answers that can be written back as yes and no.
-    answers = {*table.options.codes.values()} == {-1, 1} and (abs(table.data.values) == 1).all()
-    default = "hinge" if answers else "squared"
-    loss, outputs = flags.make_loss(args, table.data, default), Outputs(args, table)
-    chosen = {name: getattr(args, name) for name in ("lam", "alpha", "center", "scale")}
-    found = complete(table.data, args.norm, loss, **chosen, tol=args.tol, seed=args.seed)
-    outputs.write(found.solution, found.readout, found.to_dense, keep_observed=True)
+    table = flags.read_file(args, categories=args.loss is None)
+    loss, outputs = flags.make_loss(args, table.data), Outputs(args, table)
+    options = {name: getattr(args, name) for name in (*_CHOICES, "lam", "screen", "tol", "seed")}
+    options["kinds"] = _by_column(args.kinds, table, str)
+    options["bounds"] = _by_column(args.bounds, table, _interval)
+    with _progress_bar() as progress:
+        options |= {"time_limit": args.time_limit, "progress": progress}
+        found = complete(table, args.norm, loss if args.loss else None, **options)
+    if args.top:
+        outputs.write_top(found, args.top)
+    else:
+        outputs.write(found.solution, found.readout, found.to_dense, keep_observed=True)
     outputs.draw(found.solution, found)
 
-    model, validation = found.model, found.validation
+    data, model, validation = table.data, found.model, found.validation
     if args.json:
-        fields = {"norm": model.norm, "loss": args.loss or default, "lam": found.lam}
-        fields |= {"gain": found.gain, "unseen": outputs.unseen, "read": table.description}
-        fields |= {name: getattr(model, name) for name in ("alpha", "center", "scale")}
-        fields |= {n: getattr(validation, n) for n in ("metric", "error", "baselines", "held_out")}
+        fields: dict[str, Any] = {"norm": model.norm, "loss": model.loss_name, "shape": data.shape}
+        fields |= {"observations": len(data), "unseen": outputs.unseen, "read": table.description}
+        fields |= {name: getattr(model, name) for name in _CHOICES}
+        fields |= {name: getattr(validation, name) for name in ("metric", "baselines", "held_out")}
+        names = "lam", "gain", "error", "kinds", "unfilled_rows", "unfilled_cols"
+        fields |= {name: getattr(found, name) for name in names}
+        fields["typos"] = [(data.rows[t], data.cols[t]) for t in found.typos]
         print_json(solution_fields(found.solution) | fields)
     else:
-        plain = ", ".join(f"{name} {error:.4g}" for name, error in found.baselines.items())
-        error = f"{validation.metric} {found.error:.4g} on {validation.held_out:,} values ({plain})"
-        fit = f"lam {found.lam:.4g}, gain {found.gain:.4g}"
-        lines = {
-            "model": f"{model}, {args.loss or default} loss, {fit}",
-            "held out": error if validation.held_out else "too few values to hold any out",
-        }
-        print_summary(
-            flags.describe(table) | lines | solution_lines(found.solution), outputs.summary_stream
-        )
-    if not (args.output or args.predict or args.json):
-        note("nothing was written; pass -o filled.csv, or --predict PAIRS")
+        lines = flags.describe(table) | found.summary() | solution_lines(found.solution)
+        print_summary(lines, outputs.summary_stream)
+    for remark in found.notes:
+        explain(remark, vars(args))
+    if not (args.output or args.predict or args.top or args.json):
+        note("nothing was written; pass -o filled.csv, --predict PAIRS or --top N")
+    if not found.solution.certified:
+        raise NotCertifiedError(found.solution)
     return 0
+
+
+def _by_column(given: list[str] | None, table: Table, parse: Callable[[str], Any]) -> Any:
+    """A flag's COLUMN=VALUE items as a dict by label, with a bare VALUE for all other columns."""
+    labels = table.data.col_labels or range(table.data.shape[1])
+    known = dict(zip(map(label_text, table.labels()[1]), labels, strict=True))
+    items = [item.rpartition("=") for item in given or ()]
+    shared = [parse(text) for name, _, text in items if not name]
+    own = {known.get(label_text(name), name): parse(text) for name, _, text in items if name}
+    if not own:
+        return shared[-1] if shared else None
+    return {label: value for value in shared for label in labels} | own
+
+
+def _interval(text: str) -> tuple[float | None, float | None]:
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    except ValueError:
+        raise ValueError(f"--bounds takes LOW:HIGH, as in 0:100 or age=0:, not {text!r}") from None
+    return low, high
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[Any], object] | None]:
+    """On a terminal, a line that shows the latest trial."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(bar_format="trial {n}{postfix} [{elapsed}]", leave=False) as bar:
+
+        def show(trial: Any) -> None:
+            bar.set_postfix_str(f"error {trial.error:.4g} at lam {trial.lam:.3g}", refresh=False)
+            bar.update()
+
+        yield show

@@ -15,7 +15,7 @@ from convexmc.completion.readout import Readout
 from convexmc.files import storage
 from convexmc.files.atomic import atomic_write, check_output
 from convexmc.files.table import Table
-from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.arrays import Matrix, require_count
 from convexmc.solvers.paths import path, top_lam
 from convexmc.solvers.solution import Solution
 
@@ -78,6 +78,12 @@ class Outputs:
         self.unseen: int | None = None
         self._archive = bool(args.output) and args.output.lower().endswith(".npz")
         n, m = table.data.shape
+        self._top = getattr(args, "top", None) is not None
+        if self._top:
+            require_count("top", args.top)
+            if args.predict or self._archive or (args.json and not args.output):
+                raise ValueError("--top needs a table of its own to write to, as in -o top.csv")
+            n, m = n * min(args.top, m), 1
         if args.predict:
             if self._archive or (args.json and not args.output):
                 raise ValueError("--predict needs a table to write to, as in -o predictions.csv")
@@ -89,7 +95,7 @@ class Outputs:
     @property
     def summary_stream(self) -> Any:
         """Where the summary goes: standard output, unless the predictions go there."""
-        return sys.stderr if self.pairs and not self._path else sys.stdout
+        return sys.stderr if (self.pairs or self._top) and not self._path else sys.stdout
 
     def write(
         self,
@@ -108,11 +114,22 @@ class Outputs:
             self.unseen = int(np.count_nonzero(~readout.seen(rows, cols)))
             if self.unseen:
                 share = f"{self.unseen:,} of {len(rows):,} pairs"
-                note(f"{share} have an unseen id and got the offsets alone")
+                got = "stay empty" if readout.abstains else "got the offsets alone"
+                note(f"{share} have an unseen id and {got}")
             values = readout.predict(solution, rows, cols)
             writer.write_predictions(self._path, self._table, self.pairs, values)
         elif self._path:
             writer.write_matrix(self._path, self._table, to_dense(), keep_observed)
+
+    def write_top(self, completion: Completion, count: int) -> None:
+        """Write each row's highest predictions, one on a line."""
+        from convexmc.files import pairs, writer
+
+        blocks = completion.tops(count, np.arange(completion.data.shape[0]))
+        rows, cols, values = map(np.concatenate, zip(*blocks, strict=True))
+        row_labels, col_labels = self._table.labels()
+        labels = [[row_labels[i] for i in rows], [col_labels[j] for j in cols]]
+        writer.write_predictions(self._path, self._table, pairs.Pairs(labels, rows, cols), values)
 
     def draw(self, solution: Solution, completion: Completion | None = None) -> None:
         """Write the picture of --plot, if one was asked for."""

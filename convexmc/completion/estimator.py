@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from convexmc.completion.centering import Centering
-from convexmc.completion.result import Completion, filled_frame, row_blocks
-from convexmc.completion.search import choose_and_fit
-from convexmc.linalg.arrays import Matrix, real_array
+from convexmc.completion.fold_in import fold_in
+from convexmc.completion.result import filled_frame, row_blocks
+from convexmc.completion.search import choose_and_fit, with_categories
+from convexmc.linalg.arrays import real_array
 from convexmc.problem.labels import as_pandas, is_frame
-from convexmc.problem.losses import Squared
-from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
 
 
 class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fills the NaN cells of a table by completion with the smoothed weighted trace norm.
 
-    `fit` is `convexmc.complete`, and the parameters are its own: any of the first four that is None
+    `fit` is `convexmc.complete`, and the parameters are its own: any of the first five that is None
     is chosen by cross-validation. `transform` fills each row by itself, without refitting, and
-    changes no observed cell. A DataFrame comes back as a DataFrame. A masked cell, or pandas.NA,
-    counts as NaN.
+    changes no observed cell. A DataFrame comes back as a DataFrame, and its columns of text, of
+    booleans or of categorical type are categories. A masked cell, or pandas.NA, counts as NaN.
 
-    Every column is data, and none is dropped. One that was empty in `fit` gets the offsets alone
-    if the others share a unit. Among mixed units nothing tells its size, and its holes stay NaN.
+    Every column is data, and none is dropped. One that was empty in `fit` stays NaN unless the
+    table's scale tells its level. A row with no value gets each column's centre, since the next
+    step needs numbers, except in the columns that span decades.
 
     After `fit`, `lam_`, `alpha_` and `rank_` describe the model, and `completion_` holds its
     held-out errors and its certified solution.
@@ -41,25 +39,42 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         alpha: float | None = None,
         center: str | None = None,
         scale: bool | None = None,
+        log: bool | None = None,
+        kinds: Any = None,
+        bounds: Any = None,
+        screen: bool = True,
         tol: float = 1e-4,
         folds: int | None = None,
         seed: int = 0,
         n_jobs: int | None = None,
+        time_limit: float | None = None,
     ) -> None:
         self.lam = lam
         self.alpha = alpha
         self.center = center
         self.scale = scale
+        self.log = log
+        self.kinds = kinds
+        self.bounds = bounds
+        self.screen = screen
         self.tol = tol
         self.folds = folds
         self.seed = seed
         self.n_jobs = n_jobs
+        self.time_limit = time_limit
 
     def fit(self, X: Any, y: Any = None) -> MatrixCompleter:
         """Choose and fit a model of the table X. `y` is ignored."""
         self.__dict__.pop("completion_", None)  # a failed fit must not leave the last model in use
-        data = Observations.from_dense(self._table(X, reset=True))
-        self.completion_ = choose_and_fit(data, "weighted", Squared(), **self.get_params())
+        self._words = _words(as_pandas(X)) if is_frame(X) else {}
+        table = self._table(X, reset=True)
+        rows, cols = np.nonzero(~np.isnan(table))
+        labels = list(X.columns) if is_frame(X) else None
+        data = Observations(rows, cols, table[rows, cols], table.shape, col_labels=labels)
+        options = self.get_params() | {"kinds": with_categories(self.kinds, data, self._words)}
+        self.completion_ = choose_and_fit(
+            data, "weighted", None, offered=["column-order"], **options
+        )
         self.lam_, self.alpha_ = self.completion_.lam, self.completion_.model.alpha
         self.rank_ = self.completion_.solution.rank
         return self
@@ -68,18 +83,26 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         """A copy of X with its NaN cells filled. Its rows need not be those that were fitted."""
         check_is_fitted(self)
         table = self._table(X, reset=False, copy=True)
-        holes = np.isnan(table)
-        for rows in row_blocks(np.flatnonzero(holes.any(axis=1)), table.shape[1]):
-            given = table[rows]
-            table[rows] = np.where(holes[rows], _fold_in(self.completion_, given), given)
+        holes = as_pandas(X).isna().to_numpy() if is_frame(X) else np.isnan(table)
+        size = self.completion_.solution.right.size + table.shape[1]
+        for rows in row_blocks(np.flatnonzero(holes.any(axis=1)), size):
+            if (given := table[rows]).size:
+                table[rows] = np.where(holes[rows], fold_in(self.completion_, given), given)
         if not is_frame(X):
             return table
-        return filled_frame(X, range(table.shape[1]), table, np.flatnonzero(holes.any(axis=0)))
+        return filled_frame(X, range(table.shape[1]), table, holes, self._words)
 
     def _table(self, X: Any, **options: bool) -> Any:
-        """X as an array with NaN in its holes. scikit-learn would drop a mask, and refuse NA."""
+        """X as an array with NaN in its holes, and for any word that `fit` did not see.
+
+        scikit-learn would drop a mask, and refuse NA.
+        """
         if is_frame(X):
-            X = as_pandas(X).pipe(lambda frame: frame.where(frame.notna(), np.nan))
+            X = as_pandas(X).copy()
+            for j in self._words.keys() & range(X.shape[1]):
+                places = {word: k for k, word in enumerate(self._words[j])}
+                X.isetitem(j, [places.get(cell, np.nan) for cell in X.iloc[:, j]])
+            X = X.where(X.notna(), np.nan)
         elif isinstance(X, np.ma.MaskedArray | list | tuple):  # a list may hold masked rows
             X = real_array("X", X, 2)
         return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **options)
@@ -93,39 +116,12 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         return tags
 
 
-def _fold_in(completion: Completion, table: Matrix) -> Matrix:
-    """Predictions for new rows, the rows of `table`, from the fitted column factors V.
+def _words(frame: Any) -> dict[int, list[Any]]:
+    """The values, in order, of each column of text, of booleans or of a categorical type."""
+    from pandas.api.types import infer_dtype
 
-    With balanced factors, ‖UVᵀ‖ = (Σ p_i·|u_i|² + Σ q_j·|v_j|²)/2. So at the optimum, row i of U is
-    the ridge regression of row i's centred values on V, with ridge lam·p_i. A new row gets that
-    regression, the same kind of offset, and the p_i of a fitted row with as many observations.
-    A row that was fitted therefore gets its fitted values back.
-    """
-    data, fit, readout = completion.data, completion.solution, completion.readout
-    rows, cols = np.arange(len(table))[:, None], np.arange(data.shape[1])
-    known = ~np.isnan(table) & readout.observed[1]
-
-    def with_new_rows(centering: Centering) -> Centering:
-        x = np.where(known, centering.remove(data.shape[0], cols, table), 0)
-        counts = (known & (centering.col_scales > 0)).sum(axis=1)
-        return replace(centering, row_offsets=x.sum(axis=1) / (counts + centering.row_ridge))
-
-    centering, fallback = with_new_rows(readout.centering), with_new_rows(readout.fallback)
-    observed = known.sum(axis=1) > 0, readout.observed[1]
-    readout = replace(readout, centering=centering, fallback=fallback, observed=observed)
-
-    alpha = completion.model.alpha or 0.0
-    p = alpha * known.sum(axis=1) / data.row_totals.sum() + (1 - alpha) / data.shape[0]
-    right = WeightedTraceNorm(*fit.problem.norm.weights(data.shape)).balance(fit.left, fit.right)[1]
-    x, used = centering.remove(rows, cols, table), known & (centering.col_scales > 0)
-    left, identity = np.zeros((len(table), right.shape[1])), np.eye(right.shape[1])
-    for i in np.flatnonzero(used.any(axis=1)):
-        v = right[used[i]]
-        left[i] = np.linalg.solve(v.T @ v + completion.lam * p[i] * identity, v.T @ x[i, used[i]])
-
-    # A row with a value beyond the limits shows that they do not hold for it.
-    low, high = (limit[:-1] for limit in readout.limits)
-    within = ~((table < low) | (table > high)).any(axis=1, keepdims=True)
-    predictions: Matrix = readout.restore(rows, cols, left @ right.T, clip=within)
-    predictions[:, completion.unfilled_cols] = np.nan
-    return predictions
+    return {
+        j: sorted(column.dropna().unique(), key=str)
+        for j, (_, column) in enumerate(frame.items())
+        if infer_dtype(column) in ("string", "boolean", "categorical")
+    }

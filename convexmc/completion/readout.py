@@ -2,98 +2,151 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering, positions, without_outliers
-from convexmc.linalg.arrays import Indices, Vector
+from convexmc.completion.coding import Coding, Entries
+from convexmc.completion.columns import Columns, Mask, each_loss
+from convexmc.linalg.arrays import Indices, Shape, Vector
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import Solution
 
-Mask = NDArray[np.bool_]
-
-# Measurements reach their extreme once or twice. This many ties show the end of a scale.
-_PILE = 5
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Readout:
-    """A readout multiplies X by `gain`, undoes `centering`, and clips the result to `limits`.
+    """A readout multiplies X by `gain`, undoes `centering` and `coding`, and clips to `limits`.
 
-    Where a row or column is not `observed`, the offsets of `fallback` predict alone. `limits` are
-    the lowest and highest prediction for each column, then for a new one. With `labels`,
-    predictions are signs.
+    In the matrix's columns that are `rates`, X is the logarithm of a mean. The offsets of
+    `fallback` predict alone in a new row or column and, if it `falls_back`, in one that is not
+    `observed`. If it `abstains`, those get NaN. The table's columns that are `whole` are rounded.
+    `rates`, `whole` and `limits` end with an entry for a new column. `deduced` has the places, in
+    order, and the values of cells that are known exactly: (i, j) has the place i·(m + 1) + j.
     """
 
     centering: Centering
     fallback: Centering
     observed: tuple[Mask, Mask]
+    coding: Coding
     limits: tuple[Vector, Vector]
-    labels: bool = False
+    rates: Mask
+    whole: Mask
     gain: float = 1.0
+    falls_back: bool = False
+    abstains: bool = False
+    deduced: tuple[Indices, Vector] = field(default=(np.zeros(0, dtype=np.int64), np.zeros(0)))
 
     @classmethod
     def plain(cls, data: Observations, centering: Centering) -> Readout:
         """The readout that only undoes `centering`."""
-        observed = data.row_totals > 0, data.col_totals > 0
-        endless = np.full(data.shape[1] + 1, np.inf)
-        return cls(centering, centering, observed, (-endless, endless))
+        observed, m = (data.row_totals > 0, data.col_totals > 0), data.shape[1]
+        endless, none = np.full(m + 1, np.inf), np.zeros(m + 1, dtype=bool)
+        return cls(
+            centering, centering, observed, Coding.of(m, {}), (-endless, endless), none, none
+        )
 
     @classmethod
-    def fit(cls, data: Observations, loss: Loss, center: str, scale: bool) -> Readout:
-        """Estimate everything but the gain, from `data` alone."""
-        typical = without_outliers(data, loss)
-        fits = {
-            how: Centering.fit(typical, how, scale) for how in dict.fromkeys((center, "offsets"))
-        }
-        plain, limits = cls.plain(data, fits[center]), _limits(data, scale)
-        return replace(plain, fallback=fits["offsets"], limits=limits, labels=loss.takes_labels)
+    def fit(
+        cls, data: Observations, columns: Columns, loss: Loss, center: str, scale: bool, log: bool
+    ) -> Readout:
+        """Estimate the centrings and limits from `data` alone.
 
-    def predict(self, solution: Solution, rows: ArrayLike, cols: ArrayLike) -> Any:
-        """The predictions at the cells (rows, cols), which broadcast and may lie past the end."""
-        i, j = np.broadcast_arrays(rows, cols)
-        x, seen = np.zeros(i.shape), self.seen(i, j)
-        x[seen] = solution.predict(i[seen], j[seen])
-        return self.restore(i, j, x)
+        A column whose loss does not estimate its values, but scores or rates, is left as it is.
+        """
+        coding = columns.coded(log)
+        if not loss.estimates:  # a count under the Poisson loss is not also logged
+            linear = np.array([own.estimates for own in each_loss(loss, len(coding.owners))])
+            logged = np.append(linear[coding.starts[:-2]], False)
+            coding = replace(coding, shifts=np.where(logged, coding.shifts, np.nan))
+        typical = without_outliers(coding.encode(data), loss)
+        (n, m), fallback = typical.shape, Centering.fit(typical, "offsets", scale)
+        if loss.estimates:
+            centering = fallback if center == "offsets" else Centering.fit(typical, center, scale)
+            rates = np.zeros(m + 1, dtype=bool)
+        else:
+            own = Centering.fit(typical, "none" if center == "none" else "mean", scale)
+            offsets, scales = (
+                np.where(linear, own.col_offsets, 0),
+                np.where(linear, own.col_scales, 1),
+            )
+            centering = Centering(0.0, np.zeros(n), offsets, scales)
+            rates = np.append(~linear & np.isnan(coding.levels[:-1]), False)
+        observed = typical.row_totals > 0, typical.col_totals > 0
+        limits = columns.limits(data, scale)
+        return cls(
+            centering, fallback, observed, coding, limits, rates, columns.count, falls_back=True
+        )
+
+    @property
+    def shape(self) -> Shape:
+        """The numbers of the table's rows and columns."""
+        return self.centering.shape[0], len(self.whole) - 1
+
+    def predict(self, solution: Solution | None, rows: ArrayLike, cols: ArrayLike) -> Any:
+        """The predictions at the cells (rows, cols), which broadcast and may lie past the end.
+
+        With no solution, X is 0.
+        """
+        i, j = np.broadcast_arrays(*positions(rows, cols, self.shape))
+        return self.read(self.entries(solution), i.ravel(), j.ravel()).reshape(i.shape)[()]
 
     def seen(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Whether each cell's row and column both have an observation."""
-        i, j = positions(rows, cols, self.centering.shape)
-        return np.append(self.observed[0], False)[i] & np.append(self.observed[1], False)[j]
+        i, j = positions(rows, cols, self.shape)
+        return self._seen(i, self.coding.starts[j])
 
-    def restore(self, rows: Indices, cols: Indices, x: ArrayLike, clip: ArrayLike = True) -> Any:
-        """The predictions where X has the entries x. The limits hold wherever `clip` is true."""
-        fitted = self.centering.restore(rows, cols, self.gain * np.asarray(x))
-        fallback = self.fallback.restore(rows, cols, 0)
-        y = np.where(self.seen(rows, cols), fitted, fallback)
-        if self.labels:  # the offsets break a tie
-            return np.where(np.where(y == 0, fallback, y) < 0, -1.0, 1.0)[()]
-        j = positions(rows, cols, self.centering.shape)[1]
-        return np.where(clip, y.clip(self.limits[0][j], self.limits[1][j]), y)[()]
+    def entries(self, solution: Solution | None) -> Entries:
+        """The solution's entries in the centred matrix, with the gain on the low-rank part."""
+
+        def at(rows: Indices, cols: Indices) -> Vector:
+            if solution is None:
+                return np.zeros(len(rows))
+            effects, low_rank = split_prediction(solution, rows, cols)
+            return effects + self.gain * low_rank
+
+        return at
+
+    def scores(self, entries: Entries, rows: Indices, cols: Indices) -> Vector:
+        """The coded matrix at its cells (rows, cols), given the `entries` of the centred one."""
+        x, (n, m) = np.zeros(len(rows)), self.centering.shape
+        seen = self._seen(rows, cols) if self.falls_back else (rows < n) & (cols < m)
+        x[seen] = entries(rows[seen], cols[seen])
+        y = self.centering.restore(rows, cols, x)
+        np.exp(y, out=y, where=self.rates[cols])
+        tied = (y == 0) & ~np.isnan(self.coding.levels[cols])  # the offsets choose the label
+        return np.where(seen & ~tied, y, self.fallback.restore(rows, cols, 0))
+
+    def read(
+        self, entries: Entries, rows: Indices, cols: Indices, clip: ArrayLike = True
+    ) -> Vector:
+        """The table at the cells (rows, cols). The limits hold wherever `clip` is true."""
+        y = self.coding.decode(lambda i, c: self.scores(entries, i, c), rows, cols)
+        places, values = self.deduced
+        if places.size:
+            wanted = rows * (self.shape[1] + 1) + cols
+            found = np.searchsorted(places, wanted).clip(max=len(places) - 1)
+            exact = places[found] == wanted
+        y = np.where(clip, y.clip(self.limits[0][cols], self.limits[1][cols]), y)
+        y = np.where(self.whole[cols], np.floor(y + 0.5), y)
+        if self.abstains:
+            y[~self.seen(rows, cols)] = np.nan
+        return np.where(exact, values[found], y) if places.size else y
+
+    def knowing(self, table: Any) -> Readout:
+        """This readout, with the cells of `table` that are not NaN as the deduced ones."""
+        rows, cols = np.nonzero(~np.isnan(table))
+        return replace(self, deduced=(rows * (self.shape[1] + 1) + cols, table[rows, cols]))
+
+    def _seen(self, rows: Indices, cols: Indices) -> Any:
+        return np.append(self.observed[0], False)[rows] & np.append(self.observed[1], False)[cols]
 
 
-def _limits(data: Observations, by_column: bool) -> tuple[Vector, Vector]:
-    """The `_ends` of each column's own values, or of all values unless the column is constant."""
-    m, counts = data.shape[1], data.weights > 0
-    y, cols = data.values[counts], data.cols[counts]
-    low, high = _ends(y, cols, m + 1)
-    own, shared = by_column | (low == high), _ends(y, np.zeros_like(cols), 1)
-    return np.where(own, low, shared[0]), np.where(own, high, shared[1])
-
-
-def _ends(y: Vector, group: Indices, size: int) -> tuple[Vector, Vector]:
-    """The two ends of each group's scale, infinite where it has none.
-
-    The observed range is no limit in itself: a trend may well go on beyond it. An end counts if
-    values pile up on it, as ratings do. Values that are never negative stay so.
-    """
-    low, high = np.full(size, np.inf), np.full(size, -np.inf)
-    np.minimum.at(low, group, y)
-    np.maximum.at(high, group, y)
-    on_low, on_high = (np.bincount(group[y == end[group]], minlength=size) for end in (low, high))
-    floor = np.where((low >= 0) & (on_low > 0), 0, -np.inf)
-    return np.where(on_low >= _PILE, low, floor), np.where(on_high >= _PILE, high, np.inf)
+def split_prediction(solution: Solution, rows: Indices, cols: Indices) -> tuple[Vector, Vector]:
+    """The effects in these cells, and the low-rank part."""
+    fitted = solution.effects
+    effects = fitted.mean + fitted.rows[rows] + fitted.cols[cols]
+    return effects, solution.predict(rows, cols) - effects

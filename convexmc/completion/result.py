@@ -2,43 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering
+from convexmc.completion.columns import Columns
 from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout
+from convexmc.completion.relations import Relations
 from convexmc.completion.validation import Validation
-from convexmc.linalg.arrays import Indices, Matrix
+from convexmc.linalg.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    index_vector,
+    require_count,
+    require_room,
+)
+from convexmc.linalg.display import html_table
+from convexmc.linalg.errors import OptionError
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import Solution
 
 _BLOCK_CELLS = 2**20
+_NAMED = 5  # the rows, columns or cells that a note names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Completion:
-    """The model that `validation` chose, fitted to all of `data`.
+    """The model that `validation` chose, fitted to all of `data` but the observations `typos`.
 
     `solution` is the certified solution X of the centred problem, and `readout` makes predictions
-    of it. If the data came from a wide DataFrame, that is `frame`, and `frame_columns` are the
-    positions in it of the matrix's columns.
+    of it. `error` is what to expect of them in the holes, in `validation.metric`, or NaN if that is
+    unknown. If the data came from a wide DataFrame, that is `frame`, and `frame_columns` are the
+    positions in it of the matrix's columns. In a column j of text, the value k is words[j][k].
     """
 
     data: Observations
     validation: Validation
     solution: Solution
     readout: Readout
+    error: float
+    typos: Indices
+    columns: Columns
+    relations: Relations | None
     frame: Any = None
     frame_columns: Sequence[int] = ()
+    words: Mapping[int, Sequence[Any]] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
-        """The chosen `norm`, `alpha`, `loss`, `center` and `scale`."""
+        """The chosen `norm`, `alpha`, `loss`, `center`, `scale`, `log` and `features`."""
         return self.validation.best.model
 
     @property
@@ -57,9 +76,9 @@ class Completion:
         return self.readout.centering
 
     @property
-    def error(self) -> float:
-        """The held-out error of the chosen model. `validation.metric` names it."""
-        return self.validation.error
+    def kinds(self) -> list[str]:
+        """Whether each column was filled as a "number", a "count" or a "category"."""
+        return self.columns.kinds
 
     @property
     def baselines(self) -> dict[str, float]:
@@ -67,15 +86,21 @@ class Completion:
         return self.validation.baselines
 
     @property
+    def unfilled_rows(self) -> Indices:
+        """The rows that stay empty, since they have no value and the table's scale implies none."""
+        return self.data.empty_rows[: None if self.readout.abstains else 0]
+
+    @property
     def unfilled_cols(self) -> Indices:
-        """The columns that are left empty: those with no observation, if units are mixed."""
-        return self.data.empty_cols if self.validation.mixed_units else np.zeros(0, dtype=int)
+        """The columns that stay empty."""
+        return self.data.empty_cols[: None if self.readout.abstains else 0]
 
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
-        """Predictions in the data's units, or labels ±1. The indices broadcast, as in NumPy.
+        """Predictions in the data's units. The indices broadcast, as in NumPy.
 
-        They are positions from 0, not labels. An index past the end stands for a new row or
-        column. There, and in an empty one, the prediction comes from the offsets alone.
+        They are positions from 0, not labels. An index past the end stands for a new row or column.
+        There, and in an empty one, the offsets predict alone if the table's scale supports that.
+        Otherwise the prediction is NaN.
         """
         return self.readout.predict(self.solution, rows, cols)
 
@@ -83,16 +108,40 @@ class Completion:
         """Whether each cell's row and column have observations. If not, `predict` falls back."""
         return self.readout.seen(rows, cols)
 
-    def to_dense(self) -> Matrix:
-        """The n × m table: the observed values, and predictions in the other cells.
+    def top(self, row: int, n: int = 10) -> tuple[Indices, Vector]:
+        """The n columns in which `row` has a hole and the highest prediction, and the predictions.
 
-        Among columns of mixed units an empty one stays NaN, since nothing tells its unit.
+        They are ranked before any clipping, so few tie. Empty columns are passed over.
         """
-        table, data = self.solution.to_dense(), self.data  # which refuses a table too large
-        n, m = data.shape
+        return next(self.tops(n, [row]))[1:]
+
+    def tops(self, n: int, rows: ArrayLike) -> Iterator[tuple[Indices, Indices, Vector]]:
+        """The rows, columns and predictions of the `top` cells of `rows`, a block at a time."""
+        require_count("top", n)
+        data, readout, m = self.data, self.readout, self.data.shape[1]
+        if self.columns.mixed or len(readout.coding.owners) > m:
+            raise OptionError("{top} ranks the columns, so they must all be in one unit")
+        entries, known = readout.entries(self.solution), data.cells.diagonal(data.weights)
+        known.resize(data.shape[0] + 1, m)  # a new row has nothing
+        for block in row_blocks(index_vector("rows", rows), m):
+            i = np.minimum(block, data.shape[0])
+            scores = readout.scores(entries, i.repeat(m), np.tile(np.arange(m), len(i)))
+            scores = np.where(known[i].toarray() > 0, -np.inf, scores.reshape(-1, m))
+            scores[:, data.empty_cols] = -np.inf
+            best = np.argpartition(-scores, min(n, m) - 1)[:, :n]
+            best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
+            k, place = np.nonzero(np.take_along_axis(scores, best, 1) > -np.inf)
+            values = self.predict(block[k], best[k, place])
+            kept = ~np.isnan(values)
+            yield block[k][kept], best[k, place][kept], values[kept]
+
+    def to_dense(self) -> Matrix:
+        """The n × m table: the observed values, and predictions in the other cells."""
+        data, (n, m) = self.data, self.data.shape
+        require_room(n, m, "use predict(rows, cols), or top(row, n)")
+        table = np.empty((n, m))
         for rows in row_blocks(np.arange(n), m):
             table[rows] = self.predict(rows[:, None], np.arange(m))
-        table[:, self.unfilled_cols] = np.nan
         counts = data.weights > 0
         table[data.rows[counts], data.cols[counts]] = data.values[counts]
         return table
@@ -104,27 +153,112 @@ class Completion:
         data, table = self.data, self.to_dense()
         if self.frame is None:
             return pd.DataFrame(table, data.row_labels, data.col_labels)
-        holed = np.flatnonzero(data.col_totals < data.shape[0])
-        return filled_frame(self.frame, self.frame_columns, table, holed)
+        holes = data.cells.diagonal(data.weights).toarray() == 0
+        return filled_frame(self.frame, self.frame_columns, table, holes, self.words)
+
+    @property
+    def notes(self) -> list[OptionError]:
+        """What the user should know of the fills. Each note's `str` names the options that help."""
+        data, notes = self.data, []
+        if np.ptp(data.values) == 0:
+            message = (
+                "every value is {:g}, and so is every fill; if the values are in another column, "
+                'read the table with {columns:"ROW,COLUMN,VALUE"}, and if a hole means 0, list '
+                "some cells as 0"
+            )
+            notes.append(OptionError(message, data.values[0]))
+        if len(data) >= math.prod(data.shape) and len(data.cells.groups.first) == math.prod(
+            data.shape
+        ):
+            message = "the table has no hole; if {0:g} marks one, read it with {missing:{0:g}}"
+            values, counts = np.unique(data.values, return_counts=True)
+            notes.append(OptionError(message, values[counts.argmax()] if counts.max() > 1 else 0))
+        if self.typos.size:
+            cells = [f"{data.cell_name(t)} is {data.values[t]:g}" for t in self.typos[:_NAMED]]
+            message = (
+                "suspected typos are kept, but left out of the fit: {}; correct them, or pass "
+                "{screen:False}"
+            )
+            notes.append(OptionError(message, _listed(cells, len(self.typos))))
+        for name, lines, labels in (
+            ("rows", self.unfilled_rows, data.row_labels),
+            ("columns", self.unfilled_cols, data.col_labels),
+        ):
+            if lines.size:
+                names = [str(labels[k]) if labels else f"index {k}" for k in lines[:_NAMED]]
+                message = "{} with no value stay empty, since nothing tells their level: {}"
+                notes.append(OptionError(message, name, _listed(names, len(lines))))
+        if math.isnan(self.error) and self.validation.held_out:
+            message = (
+                "the error is unknown: many holes are further from the data than any known cell"
+            )
+            notes.append(OptionError(message))
+        return notes
+
+    def summary(self) -> dict[str, str]:
+        """The model and its error, as lines of text by name."""
+        validation, kinds = self.validation, self.kinds
+        plain = ", ".join(f"{name} {error:.4g}" for name, error in self.baselines.items())
+        held = f"{validation.error:.4g} on {validation.held_out:,} values {validation.pattern}"
+        lines = {"model": f"{self.model}, lam {self.lam:.4g}, gain {self.gain:.4g}"}
+        if set(kinds) != {"number"}:
+            lines["columns"] = ", ".join(f"{kinds.count(k):,} {k}" for k in dict.fromkeys(kinds))
+        if exact := len(self.readout.deduced[0]):
+            lines["exact"] = f"{exact:,} of the holes, from relations among the columns"
+        lines["held out"] = f"{held} ({plain})" if validation.held_out else "too few values"
+        return lines | {"error": self._error_text}
+
+    @property
+    def _error_text(self) -> str:
+        return "unknown" if math.isnan(self.error) else f"{self.validation.metric} {self.error:.4g}"
 
     def __repr__(self) -> str:
-        means = self.baselines["column means"]
-        return (
-            f"Completion({self.model}, lam {self.lam:.4g}, rank {self.solution.rank}: held-out "
-            f"{self.validation.metric} {self.error:.4g}, column means {means:.4g})"
-        )
+        fit = f"lam {self.lam:.4g}, rank {self.solution.rank}, {self.solution.status}"
+        head = f"Completion({self.model}, {fit}; error: {self._error_text})"
+        return "\n  ".join([head, *(note.cause[:200] for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        rows = self.summary() | {"last fit": f"rank {self.solution.rank}, {self.solution.status}"}
+        rows |= {f"note {k}": str(note) for k, note in enumerate(self.notes, 1)}
+        return html_table("Completion of {:,} x {:,}".format(*self.data.shape), rows)
+
+
+def _listed(first: list[str], count: int) -> str:
+    return ", ".join(first) + (f" and {count - len(first):,} more" if count > len(first) else "")
 
 
 def row_blocks(rows: Indices, m: int) -> list[Indices]:
     """`rows`, each of m cells, in blocks whose temporary arrays stay small beside the table."""
-    return np.array_split(rows, len(rows) * m // _BLOCK_CELLS + 1)
+    return np.array_split(rows, min(len(rows) * m // _BLOCK_CELLS + 1, len(rows) or 1))
 
 
-def filled_frame(frame: Any, positions: Sequence[int], table: Matrix, holed: Indices) -> Any:
-    """A copy of `frame`, with column j of `table` at positions[j] for each j in `holed`."""
-    if hasattr(frame, "with_columns"):  # polars
-        return frame.with_columns(**{frame.columns[positions[j]]: table[:, j] for j in holed})
-    filled = frame.copy()
-    for j in holed:
-        filled.isetitem(positions[j], table[:, j])
+def filled_frame(
+    frame: Any,
+    positions: Sequence[int],
+    table: Matrix,
+    holes: Any,
+    words: Mapping[int, Sequence[Any]],
+) -> Any:
+    """A copy of `frame`, in which each column j of `table` that had `holes` stands at positions[j].
+
+    A column among `words` keeps its type and its cells, and gets words in its holes.
+    """
+    polars = hasattr(frame, "with_columns")
+    filled = frame if polars else frame.copy()
+    for j in np.flatnonzero(holes.any(axis=0)).tolist():
+        name, new = frame.columns[positions[j]], table[:, j]
+        if j in words:
+            rows = np.flatnonzero(holes[:, j] & ~np.isnan(new))
+            fills = [words[j][int(k)] for k in new[rows]]
+            if polars:
+                new = frame[name].clone().scatter(rows, fills)
+            else:
+                new = frame.iloc[:, positions[j]].array.copy()
+                new[rows] = fills
+        elif not polars and frame.dtypes.iloc[positions[j]].kind == "i" and not (new % 1).any():
+            new = type(frame)(new)[0].astype(frame.dtypes.iloc[positions[j]]).array
+        if polars:
+            filled = filled.with_columns(**{name: new})
+        else:
+            filled.isetitem(positions[j], new)
     return filled

@@ -1,25 +1,35 @@
-"""The search for a model: which centrings and alphas are tried, and the fit of the best."""
+"""The search for a model: which are tried, and the fit of the best."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from convexmc.completion.exact import exact_fit
-from convexmc.completion.holdout import Holdout
+from convexmc.completion.centering import Centering
+from convexmc.completion.columns import Columns, check_values
+from convexmc.completion.features import FEATURES, telling_orders
+from convexmc.completion.folds import is_dense
+from convexmc.completion.holdout import Holdout, hold_out
 from convexmc.completion.model import Model
+from convexmc.completion.relations import MAX_COLUMNS, Relations
 from convexmc.completion.result import Completion
+from convexmc.completion.typos import find_typos
 from convexmc.completion.validation import (
     ALPHAS,
-    TIGHTEST,
     Curve,
+    Schedule,
+    Trial,
     largest_gain,
     summary,
     trace_curves,
 )
-from convexmc.problem.losses import Loss
+from convexmc.linalg.arrays import Matrix, nonnegative
+from convexmc.linalg.errors import OptionError
+from convexmc.problem.losses import ByColumn, Logistic, Loss, Poisson, Squared
 from convexmc.problem.norms import takes_alpha
 from convexmc.problem.observations import Observations
 from convexmc.solvers.driver import solve
@@ -34,72 +44,187 @@ _HOPELESS = 4.0  # from this disparity up, an unscaled fit all but ignores the s
 # Columns of one unit can still gain from scaling, if nine in ten have enough values for it.
 _NEARLY_ALL, _WELL_FILLED = 0.1, 30
 _SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
+_REMOTE = 0.25  # with a larger share of remote holes, the error is unknown
+_USEFUL = (
+    0.997  # a low-rank part that leaves more of the offsets' error has found nothing to refine
+)
+_SEARCH_TIME = 0.7  # the share of a time limit after which the last fit begins
+_SMALL_COUNT = 30  # a Poisson distribution with a larger mean is all but normal
 
 
 def choose_and_fit(
     data: Observations,
     norm: str,
-    loss: Loss,
+    loss: Loss | None,
     *,
     lam: float | None,
     tol: float,
     folds: int | None,
     seed: int,
     n_jobs: int | None,
+    kinds: Any,
+    bounds: Any,
+    screen: bool,
+    time_limit: float | None,
+    progress: Callable[[Trial], object] | None = None,
+    offered: Collection[str] = FEATURES,
     **choices: Any,
 ) -> Completion:
-    """The work of `convexmc.complete`. `choices` are fields of `Model`, or None to be chosen."""
-    holdout = Holdout(data, loss, folds, seed)
-    fixed: dict[str, Any] = {} if takes_alpha(norm) else {"alpha": None}
-    fixed |= {"center": "none", "scale": False} if loss.takes_labels else {}
-    fixed |= {name: given for name, given in choices.items() if given is not None}
-    plain = replace(Model(norm, fixed.get("alpha", _FIRST_ALPHA), loss), **fixed)
-    if lam is None and (exact := exact_fit(data, plain)):
-        negligible, fit = exact
-        [curve] = trace_curves(holdout, [plain], [negligible], n_jobs, TIGHTEST)
-        curves = [replace(curve, start=(fit.left, fit.right))]
-    else:
-        curves = _search(holdout, plain, fixed, lam, n_jobs)
-    validation = summary(holdout, curves)
+    """The work of `convexmc.complete`. `choices` are fields of `Model`, or None to be chosen.
+
+    Features are chosen from those `offered`.
+    """
+    limit = None if time_limit is None else nonnegative("time_limit", time_limit)
+    schedule = Schedule(n_jobs, progress, limit)
+    check_values(data, loss or Squared())
+    fixed = _fixed_choices(norm, loss, lam, choices)
+    plain = replace(Model(norm, fixed.get("alpha", _FIRST_ALPHA), loss or Squared()), **fixed)
+
+    columns, clean = Columns.of(data, loss, kinds, bounds, fixed.get("log")), data
+    typos = find_typos(data, columns)[: None if screen else 0]
+    if typos.size:
+        clean = data.subset(np.delete(np.arange(len(data)), typos))
+        columns = Columns.of(clean, loss, kinds, bounds, fixed.get("log"))
+    holdout = hold_out(clean, columns, plain.loss, folds, seed)
+    searching = replace(schedule, time_limit=limit and _SEARCH_TIME * limit)
+    validation = summary(holdout, _search(holdout, plain, fixed, lam, offered, searching))
+
     best = validation.best
-    problem, readout = best.model.prepare(data, best.lam)
-    solution = solve(problem, tol=tol, start=best.start)
+    problem, readout = best.model.prepare(clean, columns, best.lam)
+    solution = solve(
+        problem, tol=tol, start=best.start, time_limit=schedule.remaining, strict=limit is None
+    )
     gain = min(best.gain, largest_gain(solution))
-    return Completion(data, validation, solution, replace(readout, gain=gain))
+    readout = replace(readout, gain=gain, abstains=not _has_one_level(clean, columns))
+    relations, error = None, best.error
+    if is_dense(clean) and clean.shape[1] <= MAX_COLUMNS:
+        relations = Relations.among(np.where(columns.category, np.nan, _table(clean)))
+        readout = readout.knowing(columns.clipped(relations.deduce(_table(data))))
+        error = _error_with(relations, holdout, best)
+    error = error if holdout.remote <= _REMOTE else math.nan
+    return Completion(data, validation, solution, readout, error, typos, columns, relations)
+
+
+def with_categories(kinds: Any, data: Observations, words: Collection[int]) -> Any:
+    """The user's `kinds`, with the columns of `words` as categories."""
+    if not words:
+        return kinds
+    labels = data.col_labels or range(data.shape[1])
+    given = kinds if isinstance(kinds, Mapping) else dict.fromkeys(labels if kinds else (), kinds)
+    return {**given, **{labels[j]: "category" for j in words}}
+
+
+def _fixed_choices(
+    norm: str, loss: Loss | None, lam: float | None, choices: dict[str, Any]
+) -> dict[str, Any]:
+    """The user's choices, and those that follow from them."""
+    fixed: dict[str, Any] = {} if takes_alpha(norm) else {"alpha": None}
+    if lam is not None or (loss and not loss.quadratic):  # these speak of the values as they are
+        fixed |= {"log": False, "features": "none", "loss": loss or Squared()}
+    if loss:
+        fixed |= {"loss": loss} | ({"center": "none", "scale": False} if loss.takes_labels else {})
+    if norm != "weighted":
+        fixed["features"] = "none"
+    fixed |= {name: given for name, given in choices.items() if given is not None}
+    if fixed.get("log") and loss and not loss.estimates:
+        raise OptionError("{log} does not go with a loss for labels or counts")
+    return fixed
 
 
 def _search(
-    holdout: Holdout, plain: Model, fixed: dict[str, Any], lam: float | None, n_jobs: int | None
+    holdout: Holdout,
+    plain: Model,
+    fixed: dict[str, Any],
+    lam: float | None,
+    offered: Collection[str],
+    schedule: Schedule,
 ) -> list[Curve]:
     """Vary one choice at a time, from the best so far: all combinations would cost too much."""
+    data, columns = holdout.data, holdout.columns
     curves: dict[Model, Curve] = {}
 
     def vary(model: Model, **changes: Any) -> Model:
         return replace(model, **changes | fixed)
 
     def best_after(*models: Model) -> Curve:
-        new = [model for model in dict.fromkeys(models) if model not in curves]
-        found = trace_curves(holdout, new, None if lam is None else [lam], n_jobs)
-        curves.update(zip(new, found, strict=True))
+        if not curves or not (schedule.remaining == 0 or holdout.is_rough):
+            new = [model for model in dict.fromkeys(models) if model not in curves]
+            found = trace_curves(holdout, new, None if lam is None else [lam], schedule)
+            curves.update(zip(new, found, strict=True))
         return min(curves.values(), key=lambda curve: curve.error)
 
+    plain = vary(plain, log=bool(columns.decades.any()))
     best = best_after(*(vary(plain, center=c, scale=s) for c, s in _centrings(holdout)))
-    if best.error < _NEARLY_EXACT * best.errors[0] or len(holdout.data) <= _SMALL:
-        best = best_after(*(vary(model, center="none") for model in curves))
-    if _is_uneven(holdout.data):
+    if not np.isnan(columns.shifts).all():
+        scale = best.model.scale or best.model.log
+        best = best_after(vary(best.model, log=not best.model.log, scale=scale))
+    # What follows refines a low-rank part, so it is tried only if that has found something.
+    found = best.error / best.errors[0] if lam is None and best.errors[0] else _NEARLY_EXACT
+    uneven = _is_uneven(data) and found < _USEFUL
+    if columns.category.any():
+        features = []
+    elif is_dense(data):
+        features = telling_orders(columns.coded(best.model.log).encode(data))
+    else:
+        features = ["pattern"] if uneven and not columns.mixed else []
+    best = best_after(*(vary(best.model, features=name) for name in features if name in offered))
+    if best.model.features != "none":
+        return list(curves.values())
+
+    if (found < _NEARLY_EXACT or len(data) <= _SMALL) and not columns.category.any():
+        alike = [m for m in curves if m.log == best.model.log and m.features == "none"]
+        best = best_after(*(vary(model, center="none") for model in alike))
+    if uneven:
         best = best_after(vary(best.model, alpha=min(ALPHAS)))
         if best.model.alpha == _FIRST_ALPHA:  # some weighting helped, so more might
-            best_after(vary(best.model, alpha=max(ALPHAS)))
+            best = best_after(vary(best.model, alpha=max(ALPHAS)))
+    if "loss" not in fixed and (by_kind := _loss_by_kind(data, columns)):
+        best_after(vary(best.model, loss=by_kind, center="mean", scale=True))
     return list(curves.values())
 
 
 def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:
     """The (center, scale) pairs worth trying: one that suits ratings, one that suits tables."""
-    data, ratings = holdout.data, holdout.disparity < _HOPELESS
+    data, ratings = holdout.data, holdout.columns.disparity < _HOPELESS
     well_filled = bool(np.quantile(np.bincount(data.cols), _NEARLY_ALL) >= _WELL_FILLED)
-    table = holdout.mixed or well_filled or len(data) <= _SMALL
+    table = holdout.columns.mixed or well_filled or len(data) <= _SMALL
     return [("offsets", False)] * ratings + [("mean", True)] * table
 
 
 def _is_uneven(data: Observations) -> bool:
     return any(t.std() > _UNEVEN * t.mean() for t in (data.row_totals, data.col_totals))
+
+
+def _loss_by_kind(data: Observations, columns: Columns) -> Loss | None:
+    """The logistic loss for indicators and the Poisson loss for small counts, if there are any."""
+    sums = np.bincount(data.cols, data.weights * data.values, data.shape[1])
+    counts = columns.count[:-1] & (sums < _SMALL_COUNT * data.col_totals)
+    if not (counts.any() or columns.category.any()):
+        return None
+    losses = Squared(), Poisson(), Logistic()
+    return ByColumn(losses[k] for k in (counts + 2 * columns.category)[columns.coding.owners])
+
+
+def _table(data: Observations) -> Matrix:
+    table, counts = np.full(data.shape, np.nan), data.weights > 0
+    table[data.rows[counts], data.cols[counts]] = data.values[counts]
+    return table
+
+
+def _error_with(relations: Relations, holdout: Holdout, curve: Curve) -> float:
+    """The curve's error, once the held-out cells that the relations fix have those values."""
+    if curve.predictions is None or not relations.terms.size:
+        return curve.error
+    exact = holdout.gather(lambda k, i, j: relations.deduce(_table(holdout.training(k)))[i, j])
+    return holdout.error(holdout.misses(np.where(np.isnan(exact), curve.predictions, exact)))
+
+
+def _has_one_level(data: Observations, columns: Columns) -> bool:
+    """Whether the table's scale says roughly what a row or column with no value would hold.
+
+    It does on a bounded scale, and if the offsets leave most of the variance of a common unit.
+    """
+    if columns.bounded or columns.mixed or columns.decades.any():
+        return columns.bounded
+    residuals = Centering.fit(data).apply(data).values
+    return bool(2 * residuals.var() >= data.values.var())

@@ -29,7 +29,7 @@ def read_categories(
 
 
 def _numbered(cells: NDArray[Any], notation: Notation) -> tuple[Vector, list[Any]]:
-    """Each cell's place among the words in alphabetical order, or NaN, and their first spellings."""
+    """Each cell's place among the sorted words, or NaN, and the words as first spelled."""
     places, found = distinct(cells)
     keys = [text.casefold() if _is_word(text := as_text(cell), notation) else "" for cell in found]
     spellings = dict(zip(reversed(keys), reversed(found), strict=True))
@@ -45,5 +45,5 @@ def _is_word(text: str, notation: Notation) -> bool:
 
 def _are_categories(values: Vector, words: list[Any]) -> bool:
     """Whether the words recur, and most rows have one. A blank among remarks is no hole."""
-    count = np.count_nonzero(~np.isnan(values))
+    count = int(np.count_nonzero(~np.isnan(values)))
     return 2 <= len(words) <= min(_MOST_WORDS, count / 2) and 2 * count >= len(values)

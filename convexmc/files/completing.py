@@ -1,71 +1,112 @@
 """`complete`: from a table of any kind to observations, and on to a fitted model."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from convexmc.completion.result import Completion
-from convexmc.completion.search import choose_and_fit
+from convexmc.completion.search import choose_and_fit, with_categories
+from convexmc.completion.validation import Trial
+from convexmc.files.table import Table
 from convexmc.problem.labels import as_pandas, is_frame
-from convexmc.problem.losses import Loss, Squared
+from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 
 
 def complete(
     data: Any,
     norm: str = "weighted",
-    loss: Loss = Squared(),  # noqa: B008
+    loss: Loss | None = None,
     *,
     lam: float | None = None,
     alpha: float | None = None,
     center: str | None = None,
     scale: bool | None = None,
+    log: bool | None = None,
+    features: str | None = None,
+    kinds: Any = None,
+    bounds: Any = None,
+    screen: bool = True,
     tol: float = 1e-4,
     folds: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    time_limit: float | None = None,
+    progress: Callable[[Trial], object] | None = None,
+    **reading: Any,
 ) -> Completion:
-    """Choose whichever of `lam`, `alpha`, `center` and `scale` are not given, and fit all the data.
+    """Choose by held-out error whatever part of the model is not given, and fit all the data.
 
-    `data` is an `Observations`, a SciPy sparse matrix, an array with NaN in its holes, or a long or
-    wide DataFrame, which goes through `read`. `norm` is "weighted", "trace" or "max". The last fit
-    is certified to `tol`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
+    `data` is an `Observations`, a SciPy sparse matrix, an array with NaN in its holes, a `Table`,
+    or a long or wide DataFrame. That is read with the options `reading`, such as `keep` and
+    `ignore`. `norm` is "weighted", "trace" or "max".
+
+    `kinds` is "number", "count" or "category", and `bounds` is (low, high), to which the fills are
+    clipped. Either may be a dict by column. With `screen`, suspected typos are left out of the fit.
+
+    The last fit is certified to `tol`, unless `time_limit`, in seconds, runs out first. `progress`
+    is called with each `Trial`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
     """
-    data = as_pandas(data)
-    observations, columns = _read_frame(data) if is_frame(data) else (_as_observations(data), [])
-    choices = {"alpha": alpha, "center": center, "scale": scale}
+    table = _as_table(data := as_pandas(data), loss is None, reading)
     found = choose_and_fit(
-        observations, norm, loss, lam=lam, tol=tol, folds=folds, seed=seed, n_jobs=n_jobs, **choices
+        table.data,
+        norm,
+        loss,
+        lam=lam,
+        alpha=alpha,
+        center=center,
+        scale=scale,
+        log=log,
+        features=features,
+        kinds=with_categories(kinds, table.data, table.words),
+        bounds=bounds,
+        screen=screen,
+        tol=tol,
+        folds=folds,
+        seed=seed,
+        n_jobs=n_jobs,
+        time_limit=time_limit,
+        progress=progress,
     )
-    return replace(found, frame=data.copy(), frame_columns=columns) if columns else found
+    if table.source is None or not is_frame(data):
+        return replace(found, words=table.words)
+    columns = table.source.matrix_columns.tolist()
+    return replace(found, frame=data.copy(), frame_columns=columns, words=table.words)
 
 
-def _as_observations(data: Any) -> Observations:
-    if isinstance(data, Observations):
+def _as_table(data: Any, categories: bool, reading: dict[str, Any]) -> Table:
+    if is_frame(data):
+        return _read_frame(data, categories, reading)
+    if reading:
+        raise TypeError(f"complete got {next(iter(reading))}=, which only a DataFrame can take")
+    if isinstance(data, Table):
         return data
     if isinstance(data, str | PathLike):
         raise ValueError("data must be a table, not a file name; pass convexmc.read(name)")
-    return Observations.from_sparse(data) if sp.issparse(data) else Observations.from_dense(data)
-
-
-def _read_frame(frame: Any) -> tuple[Observations, list[int]]:
-    """What `read` finds in a DataFrame and, if that is wide, the columns that form the matrix."""
-    from convexmc.files.reader import read_table  # loads pandas, which an array does not need
-
-    way_out = "The options are those of read: call complete(convexmc.read(frame, ...))"
-    try:
-        table = read_table(frame)
-    except ValueError as error:
-        error.args = (f"{error}. {way_out}",)
-        raise
-    if table.source is None:
-        return table.data, []
-    n, m = table.data.shape
-    if len(table.data) == n * m:
-        raise ValueError(
-            "the DataFrame was read as the matrix itself, and has no hole to fill; if each line is "
-            f'one observation, pass columns="ROW,COLUMN,VALUE". {way_out}'
+    if not isinstance(data, Observations):
+        data = (
+            Observations.from_sparse(data) if sp.issparse(data) else Observations.from_dense(data)
         )
-    return table.data, table.source.matrix_columns.tolist()
+    return Table(data, "array", "")
+
+
+def _read_frame(frame: Any, categories: bool, reading: dict[str, Any]) -> Table:
+    from pandas.api.types import infer_dtype  # an array does not need pandas
+
+    from convexmc.files.reader import read_table
+
+    table = read_table(frame, categories=categories, **reading)
+    if table.source is not None and len(table.data) == np.prod(table.data.shape):
+        raise ValueError(
+            "the DataFrame was read as the matrix itself, and has no hole to fill; if 0 marks one, "
+            'pass missing=0, and if each line is one observation, pass columns="ROW,COLUMN,VALUE"'
+        )
+    places: Any = [] if table.source is None else table.source.matrix_columns
+    answers = [j for j, k in enumerate(places) if infer_dtype(frame.iloc[:, k]) == "boolean"]
+    if categories and not table.options.codes:
+        return replace(table, words=table.words | {j: [False, True] for j in answers})
+    return table

@@ -1,33 +1,59 @@
 """A readout as the named arrays that are stored beside its solution."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
 from convexmc.completion.centering import Centering
+from convexmc.completion.coding import Coding
 from convexmc.completion.readout import Readout
 from convexmc.problem.observations import Observations
 
-_CENTRINGS = "centering", "fallback"
+_PARTS: dict[str, Any] = {"centering": Centering, "fallback": Centering, "coding": Coding}
 
 
 def readout_arrays(readout: Readout) -> dict[str, Any]:
     """The arrays that `stored_readout` needs."""
-    arrays: dict[str, Any] = {"gain": readout.gain, "signs": readout.labels}
+    arrays = {
+        name: getattr(readout, name)
+        for name in ("gain", "rates", "whole", "falls_back", "abstains")
+    }
     arrays["low"], arrays["high"] = readout.limits
-    for part in _CENTRINGS:
+    arrays["deduced_places"], arrays["deduced_values"] = readout.deduced
+    for part in _PARTS:
         arrays |= {f"{part}_{name}": x for name, x in vars(getattr(readout, part)).items()}
     return arrays
 
 
 def stored_readout(stored: Mapping[str, Any], data: Observations) -> Readout:
     """The readout among an archive's arrays, or the identity if it was saved without one."""
+
+    def part(name: str) -> Any:
+        return _PARTS[name](*(stored[f"{name}_{own.name}"][()] for own in fields(_PARTS[name])))
+
     if "gain" not in stored:
         return Readout.plain(data, Centering.fit(data, "none"))
-    centering, fallback = (
-        Centering(*(stored[f"{part}_{field.name}"][()] for field in fields(Centering)))
-        for part in _CENTRINGS
+    readout = replace(
+        Readout.plain(data, part("centering")),
+        fallback=part("fallback"),
+        limits=(stored["low"], stored["high"]),
+        gain=float(stored["gain"]),
+        falls_back=bool(stored.get("falls_back", True)),
     )
-    limits, signs, gain = (stored["low"], stored["high"]), stored["signs"], stored["gain"]
-    observed = Readout.plain(data, centering).observed
-    return Readout(centering, fallback, observed, limits, bool(signs), float(gain))
+    if "signs" in stored:  # format 1, whose only coding was of labels ±1, which had no limits
+        m = data.shape[1]
+        labels = Coding.of(m, dict.fromkeys(range(m + 1), np.array([-1.0, 1.0])))
+        signs = replace(
+            readout, coding=labels, limits=Readout.plain(data, readout.centering).limits
+        )
+        return signs if stored["signs"] else readout
+    return replace(
+        readout,
+        coding=part("coding"),
+        rates=stored["rates"],
+        whole=stored["whole"],
+        abstains=bool(stored["abstains"]),
+        deduced=(stored["deduced_places"], stored["deduced_values"]),
+    )

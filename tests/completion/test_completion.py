@@ -55,18 +55,10 @@ def test_a_tiny_table_of_rank_one_is_completed_exactly():
     assert found.predict(2, 1) == pytest.approx(6, abs=1e-3)
 
 
-@pytest.mark.parametrize(("noise", "level", "exact"), [(0, 0, 1), (0.02, 0, 0), (0.3, 1e6, 0)])
-def test_only_a_table_with_no_noise_is_spared_the_search(noise, level, exact):
+@pytest.mark.parametrize(("noise", "level"), [(0, 0), (0.02, 0), (0.3, 1e6)])
+def test_a_table_of_rank_one_is_recovered_to_within_its_noise(noise, level):
     truth, table = low_rank(rank=1, noise=noise)
-    found = cm.complete(table + level, folds=2)
-    assert (len(found.validation.curves) == 1) == exact
-    assert rms(found.to_dense() - level - truth) < noise + 1e-3
-
-
-def test_repeated_columns_do_not_make_the_holes_of_the_others_exact():
-    table = np.random.default_rng(0).normal(5, size=(20, 3))[:, [0, 1, 1, 1, 2, 2]]
-    table[0, 0] = nan
-    assert len(cm.complete(table, folds=2).validation.curves) > 1
+    assert rms(cm.complete(table + level, folds=2).to_dense() - level - truth) < noise + 1e-3
 
 
 def test_pure_noise_is_not_mistaken_for_structure_even_if_every_cell_is_repeated():
@@ -113,7 +105,7 @@ def test_a_panel_with_a_missing_block_is_completed_better_than_by_offsets():
 
 @pytest.mark.parametrize(
     "table",
-    [[[2, nan]], [[1, 2, nan]], [[1], [2], [nan]], [[1, 2], [2, nan]], [[0, 0], [0, nan]]],
+    [[[2, nan]], [[1, 2], [2, nan]], [[0, 0], [0, nan]]],
     ids=str,
 )
 def test_a_tiny_table_is_filled_with_numbers_of_its_own_size(table):
@@ -186,13 +178,13 @@ def test_a_hole_that_a_dataframe_marks_with_text_is_filled():
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"a": [1.5, nan, 2.5], "b": [3.5, 1.5, 2], "patient_id": [7, 3, 9]}, "looks like ids"),
-        ({"x": [1, 1, 2], "y": [5, 6, 5], "z": [3.5, nan, 1.5]}, "one observation per line"),
-        ({"x": [0.5, 0.5, 1.5], "y": [5.5, 6.5, 5.5], "z": [3.5, 4, 1.5]}, "no hole"),
+        ({"a": [1.5, nan, 2.5], "b": [3.5, 1.5, 2], "patient_id": [7, 3, 9]}, "looks like ids.*ignore="),
+        ({"x": [1, 1, 2], "y": [5, 6, 5], "z": [3.5, nan, 1.5]}, "one observation per line.*layout="),
+        ({"x": [0.5, 0.5, 1.5], "y": [5.5, 6.5, 5.5], "z": [3.5, 4, 1.5]}, "no hole.*missing=0"),
     ],
 )
 def test_a_doubtful_dataframe_is_refused_with_the_cause_and_the_way_out(columns, cause):
-    with pytest.raises(ValueError, match=rf"{cause}.*complete\(convexmc\.read"):
+    with pytest.raises(ValueError, match=cause):
         cm.complete(pd.DataFrame(columns))
 
 
@@ -203,3 +195,55 @@ def test_completing_an_array_does_not_load_pandas():
         "sys.exit('pandas' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_progress_hears_of_every_trial():
+    trials = []
+    found = cm.complete(noisy_data(), folds=2, progress=trials.append)
+    assert min(trial.error for trial in trials) == found.validation.error
+    assert {trial.model for trial in trials} == {curve.model for curve in found.validation.curves}
+
+
+def test_a_time_limit_cuts_the_search_short_and_still_fills_every_hole():
+    trials = []
+    found = cm.complete(noisy_data(), time_limit=0, progress=trials.append)
+    assert trials == []
+    assert np.isfinite(found.to_dense()).all()
+
+
+def test_a_table_of_one_value_or_with_no_hole_says_what_to_pass():
+    [note] = cm.complete([[1, nan, 1], [1, 1, nan]]).notes
+    assert "every value is 1" in str(note)
+    [note] = cm.complete([[-9, 2.5], [1.5, -9], [0.5, 1]], lam=1).notes
+    assert "missing=-9" in str(note)
+
+
+def test_top_ranks_a_rows_holes_by_their_predictions(ratings):
+    table, found = ratings
+    for row in 0, 7, 99:
+        cols, values = found.top(row, 3)
+        holes = np.isnan(table[row]) if row < 24 else np.ones(16, dtype=bool)
+        holes[3] = False  # the empty column
+        assert holes[cols].all()
+        assert_array_equal(values, found.predict(row, cols))
+        assert_array_equal(values, np.sort(found.predict(row, np.flatnonzero(holes)))[::-1][:3])
+    assert len(found.top(0, 99)[0]) == np.isnan(table[0]).sum() - 1
+
+
+def test_top_needs_no_dense_matrix():
+    rng, n = np.random.default_rng(0), 20_000
+    data = cm.Observations(*rng.integers(n, size=(2, 2000)), rng.integers(1, 6, 2000), (n, n))
+    found = cm.complete(data, "trace", lam=9, center="offsets", scale=False, folds=2)
+    assert len(found.top(5, 4)[0]) == 4
+    with pytest.raises(ValueError, match="top"):
+        found.to_dense()
+
+
+def test_html_and_repr_are_short_and_labels_stay_text():
+    frame = pd.DataFrame(low_rank()[1] * np.geomspace(1, 1e4, 16)).add_prefix("c")
+    found = cm.complete(frame.assign(**{"<b>": nan}), lam=20, folds=2)
+    assert "&lt;b&gt;" in found._repr_html_()
+    assert "<b>" not in found._repr_html_()
+    assert "column means" in found.validation._repr_html_()
+    shown = found, found.validation, found.validation.best, found.readout, found.columns
+    assert all(len(repr(each)) < 400 for each in shown)

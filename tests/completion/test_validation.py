@@ -5,7 +5,7 @@ from distributed import Client, get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
-from convexmc.completion.holdout import deal
+from convexmc.completion.folds import deal
 from tests.completion.samples import noisy_data, rms
 
 DATA = noisy_data()
@@ -69,7 +69,6 @@ def test_a_dask_cluster_gives_the_result_of_one_process():
         ({"alphas": [2]}, "between 0 and 1"),
         ({"folds": 1}, "at least 2"),
         ({"loss": "squared"}, "such as Squared"),
-        ({"loss": cm.Hinge(), "center": "mean"}, "cannot be centred"),
         ({"loss": cm.Hinge()}, "labels -1 or"),
     ],
 )

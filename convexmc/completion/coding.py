@@ -1,0 +1,78 @@
+"""Between a table's values and the numbers that are fitted: logarithms, and indicators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from convexmc.linalg.arrays import Indices, Vector
+from convexmc.problem.observations import Observations
+
+#: The values of a matrix at the cells (rows, cols).
+Entries = Callable[[Indices, Indices], Vector]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coding:
+    """Column j of the table becomes the columns from starts[j] up to starts[j + 1] of a matrix.
+
+    Column c of the matrix is +1 where the value is levels[c], and −1 elsewhere. A column with two
+    levels needs only one such indicator, whose −1 stands for others[j]. Where levels[c] is NaN,
+    the matrix holds log(value + shifts[j]), or the value itself if that is NaN too.
+    Each array ends with an entry for a column that was never seen.
+    """
+
+    starts: Indices
+    levels: Vector
+    others: Vector
+    shifts: Vector
+
+    @classmethod
+    def of(cls, m: int, levels: Mapping[int, Vector]) -> Coding:
+        """The coding of m columns, of which some have these `levels`, and none is a logarithm."""
+        widths, others = np.ones(m + 1, dtype=np.int64), np.full(m + 1, np.nan)
+        for j, own in levels.items():
+            widths[j], others[j] = (len(own), np.nan) if len(own) > 2 else (1, own[0])
+        starts = np.append(0, widths.cumsum())
+        indicated = np.full(starts[-1], np.nan)
+        for j, own in levels.items():
+            indicated[starts[j] : starts[j + 1]] = own[-widths[j] :]
+        return cls(starts, indicated, others, np.full(m + 1, np.nan))
+
+    @property
+    def owners(self) -> Indices:
+        """The table's column for each column of the matrix."""
+        return np.repeat(np.arange(len(self.others) - 1), np.diff(self.starts[:-1]))
+
+    def encode(self, data: Observations) -> Observations:
+        """The observations of the matrix."""
+        t, cols = self._expanded(data.cols)
+        y, level, shift = data.values[t], self.levels[cols], self.shifts[data.cols[t]]
+        np.log(y + shift, out=y, where=~np.isnan(shift))
+        y = np.where(np.isnan(level), y, np.where(y == level, 1.0, -1.0))
+        if self.starts[-2] == data.shape[1]:
+            return data.with_values(y)
+        shape = data.shape[0], int(self.starts[-2])
+        return Observations(
+            data.rows[t], cols, y, shape, data.weights[t], row_labels=data.row_labels
+        )
+
+    def decode(self, entries: Entries, rows: Indices, cols: Indices) -> Vector:
+        """The table's values at these cells. Among indicators, the largest entry wins."""
+        t, coded = self._expanded(cols)
+        x = entries(rows[t], coded)
+        if len(t) > len(cols):
+            best = np.lexsort((x, t))[np.bincount(t).cumsum() - 1]
+            x, coded = x[best], coded[best]
+        level, other, shift = self.levels[coded], self.others[cols], self.shifts[cols]
+        logged = ~np.isnan(shift)
+        x[logged] = np.exp(x[logged]) - shift[logged]
+        return np.where(np.isnan(level), x, np.where((x < 0) & ~np.isnan(other), other, level))
+
+    def _expanded(self, cols: Indices) -> tuple[Indices, Indices]:
+        """For each cell of the matrix that stands for one of `cols`, that one and its column."""
+        widths = np.diff(self.starts)[cols]
+        t = np.repeat(np.arange(len(cols)), widths)
+        return t, (self.starts[cols] - (widths.cumsum() - widths))[t] + np.arange(len(t))

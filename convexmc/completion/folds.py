@@ -1,0 +1,119 @@
+"""Which cells are held out, so that they are as hard to predict as the holes."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from convexmc.completion.columns import Mask
+from convexmc.linalg.arrays import Indices, Vector
+from convexmc.problem.observations import Observations
+
+_DENSE = 1 / 3  # with a smaller share of its cells, no line of a table can stand in for another
+_DONORS, _RECIPIENTS = 200, 25_000  # samples of the lines, which bound the work
+_BEYOND_CHANCE = 1.3  # the holes' largest singular value, over that of holes at random
+# A line can stand in for another if it has this share of the other's cells, as a fold dealt at
+# random would leave it, and this share of the other's holes.
+_OF_CELLS, _OF_HOLES = 0.8, 0.25
+_FEWEST = 20  # held-out cells that are worth scoring
+_PROBES = 16  # rows from which distances are measured
+
+
+class Split(NamedTuple):
+    """Each observation's fold, or −1 if it is never held out, and its weight in the error."""
+
+    fold: Indices
+    weights: Vector
+    pattern: str
+
+
+def is_dense(data: Observations) -> bool:
+    """Whether the data are a table with holes, and not a few cells of a large matrix."""
+    lines = float(np.count_nonzero(data.row_totals) * np.count_nonzero(data.col_totals))
+    return bool(len(data) >= _DENSE * max(lines, math.prod(data.shape) / 4))
+
+
+def deal(data: Observations, folds: int, seed: int) -> Split:
+    """Folds at random.
+
+    Cells are dealt, not observations, so a repeated cell is never on both sides of a split. They
+    are dealt row by row, so every fold leaves each row its share of them.
+    """
+    counts = data.weights > 0
+    first, cell = data.subset(counts).cells.groups
+    order = np.argsort(
+        data.rows[counts][first] + np.random.default_rng(seed).random(len(first)) / 2
+    )
+    fold = np.full(len(data), -1)
+    fold[counts] = np.argsort(order)[cell] % folds
+    return Split(fold, data.weights, "at random")
+
+
+def transplant(data: Observations, folds: int, seed: int, axis: int) -> Split | None:
+    """Folds in which rows (axis 0) or columns (axis 1) are given the holes of others.
+
+    So blocks, runs and late years are held out as such. The result is None if the holes look
+    random, or if most of them are in lines for which no other can stand in.
+    """
+    if not is_dense(data):
+        return None
+    counts, random = data.weights > 0, np.random.default_rng(seed)
+    sides = (data.rows, data.cols) if axis == 0 else (data.cols, data.rows)
+    lines, places = (np.unique(side[counts], return_inverse=True)[1] for side in sides)
+    known = np.zeros((lines.max() + 1, places.max() + 1), dtype=bool)
+    known[lines, places] = True
+    donors = known[random.permutation(np.flatnonzero(~known.all(axis=1)))[:_DONORS]]
+    if not donors.size or _look_random(donors, float(known.mean())):
+        return None
+
+    recipients = random.permutation(len(known))[:_RECIPIENTS]
+    has, holes = known[recipients].astype(np.float32), (~donors).sum(axis=1)
+    suits = (has @ donors.T >= _OF_CELLS * donors.sum(axis=1)) & (
+        has @ ~donors.T >= _OF_HOLES * holes
+    )
+    if holes @ suits.any(axis=0) < holes.sum() / 2:
+        return None
+    recipients, suits = recipients[suits.any(axis=1)], suits[suits.any(axis=1)]
+    # A race of exponential clocks draws each a donor, and favours those that suit few.
+    clocks = random.exponential(size=suits.shape) * suits.sum(axis=0)
+    donor, turn = np.zeros(len(known), dtype=int), np.full(len(known), -1)
+    donor[recipients] = np.where(suits, clocks, np.inf).argmin(axis=1)
+    turn[recipients] = np.arange(len(recipients)) % folds
+    held = (turn[lines] >= 0) & ~donors[donor[lines], places]
+    if np.count_nonzero(held) < _FEWEST:
+        return None
+
+    # Each column, or row, counts in the error in proportion to its holes.
+    shares = (~known).sum(axis=0) / np.maximum(np.bincount(places, held), 1)
+    fold, weights = np.full(len(data), -1), np.array(data.weights)
+    fold[counts] = np.where(held, turn[lines], -1)
+    weights[counts] *= shares[places]
+    return Split(fold, weights, "in the pattern of the holes")
+
+
+def _look_random(known: Mask, share: float) -> bool:
+    """Whether the pattern's spectral norm is about that of cells seen independently."""
+    chance = math.sqrt(share * (1 - share)) * sum(map(math.sqrt, known.shape))
+    return bool(np.linalg.norm(known - share, 2) < _BEYOND_CHANCE * chance)
+
+
+def remote_share(data: Observations, training: Observations, test: Indices) -> float:
+    """The share of the holes that are further from the data than the held-out cells `test`.
+
+    A cell is predicted through the chains of observations that link its row to its column. Outside
+    a narrow band, or between two blocks, they are far longer than for any cell that is observed.
+    """
+    from scipy.sparse.csgraph import shortest_path  # slow to import
+
+    n, rows, cols = data.shape[0], data.rows[test], data.cols[test]
+    probes = np.sort(np.random.default_rng(0).permutation(np.unique(rows))[:_PROBES])
+    whole, part = (
+        shortest_path(own.subset(own.weights > 0).cells.graph(), indices=probes, unweighted=True)
+        for own in (data, training)
+    )
+    probed, holes = np.isin(rows, probes), whole[:, n:][:, data.col_totals > 0]
+    held = part[np.searchsorted(probes, rows[probed]), n + cols[probed]]
+    usual = np.quantile(held, 0.9, method="lower") + 2  # one more row and column
+    return float(np.count_nonzero(holes > usual) / (np.count_nonzero(holes > 1) or 1))

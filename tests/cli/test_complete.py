@@ -1,0 +1,79 @@
+"""The flags of `convexmc complete`."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cli.test_commands import RATINGS, run  # noqa: F401
+from tests.completion.samples import mixed_frame
+
+# ruff: noqa: F811
+MIXED = mixed_frame(80)[1].to_csv(index=False)
+
+
+def filled():
+    return pd.read_csv("x.csv", dtype=str, keep_default_na=False)
+
+
+def test_a_mixed_file_is_filled_with_its_own_words_and_whole_counts(run):
+    found = json.loads(run("complete in.csv --lam 40 -o x.csv --json", MIXED).out)
+    assert found["kinds"] == ["number"] * 2 + ["count"] + ["category"] * 3
+    assert set(filled()["town"]) == {"Ely", "None", "Rye"}
+    assert set(filled()["member"]) == {"True", "False"}
+    assert filled()["visits"].str.isdecimal().all()
+
+
+def test_a_predicted_category_is_a_word(run):
+    Path("pairs.csv").write_text("row,column\n1,smoker\n")
+    printed = run("complete in.csv --lam 40 --predict pairs.csv", MIXED).out
+    assert printed.splitlines()[1] in ("1,smoker,yes", "1,smoker,no")
+
+
+def test_keep_and_kinds_choose_the_columns_and_how_they_are_filled(run):
+    run("complete in.csv --lam 40 -o x.csv --keep height,visits --kinds visits=number", MIXED)
+    assert [name for name, cells in filled().items() if "" not in {*cells}] == ["height", "visits"]
+    assert not filled()["visits"].str.isdecimal().all()
+
+
+def test_bounds_clip_one_column_or_all(run):
+    text = "a,b\n0.1,1.2\n0.5,4.9\n0.9,9.1\n0.3,3.2\n,14.5\n"
+    run("complete in.csv --lam 0.01 -o x.csv --bounds a=:1 --bounds 0:20", text)
+    assert filled()["a"][4] == "1"
+
+
+def test_top_lists_each_rows_best_holes(run):
+    ratings = pd.read_csv(RATINGS)
+    top = pd.read_csv(io.StringIO(run("complete in.csv --lam 99 --top 2", RATINGS.read_text()).out))
+    assert top.columns.tolist() == ["user", "film", "prediction"]
+    assert top.merge(ratings).empty
+    assert top.groupby("user")["prediction"].agg(lambda own: own.is_monotonic_decreasing).all()
+    assert len(top) == (60 - ratings.groupby("user").size()).clip(upper=2).sum()
+
+
+def test_notes_spell_their_options_as_flags(run):
+    assert "--missing 0" in run("complete in.csv --lam 1 -o x.csv").err
+
+
+def test_a_terminal_shows_each_trial(run, monkeypatch):
+    monkeypatch.setattr(type(sys.stderr), "isatty", lambda self: True)
+    assert "trial" in run("complete in.csv --lam 1").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--top 0", "--top must be"),
+        ("--top 3 -o x.npz", "table of its own"),
+        ("--top 3 --lam 40", "one unit"),
+        ("--bounds 1,2", "LOW:HIGH"),
+        ("--bounds age=0:9", "--bounds names 'age'"),
+        ("--bounds height=0:9", "outside --bounds"),
+        ("--keep age", "no column 'age'"),
+    ],
+)
+def test_bad_flags_are_refused_with_their_cause(run, flags, message):
+    assert message in run(f"complete in.csv {flags}", MIXED, status=2).err

@@ -1,0 +1,39 @@
+"""A saved completion predicts what it did."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import convexmc as cm
+from tests.completion.samples import low_rank, mixed_frame
+
+TABLE = low_rank()[1]
+EMPTY_ROW = np.vstack([TABLE, np.full((1, 16), np.nan)])
+COUNTS = np.round(np.exp(TABLE))
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        (np.exp(4 * EMPTY_ROW), {"log": True}),
+        (np.c_[TABLE, TABLE[:, 0] * 2], {}),
+        (EMPTY_ROW, {"features": "pattern", "lam": 2}),
+        (TABLE, {"features": "column-order", "lam": 0.1}),
+        (COUNTS, {"loss": cm.Poisson(), "center": "mean", "scale": True}),
+        (mixed_frame(60)[1], {}),
+    ],
+    ids=["logarithms", "relations", "pattern", "order", "rates", "categories"],
+)
+def test_every_part_of_a_readout_is_stored(table, options, tmp_path):
+    found, path = cm.complete(table, **{"lam": 20, "folds": 2} | options), tmp_path / "x.npz"
+    cm.save(found.solution, path, found.readout)
+    cells = np.indices(np.add(found.data.shape, 2))
+    assert_allclose(cm.load_readout(path).predict(cm.load(path), *cells), found.predict(*cells))
+
+
+def test_labels_in_format_1_predict_what_they_did_when_saved():
+    path = Path(__file__).with_name("readout-1-labels.npz")
+    found = cm.load_readout(path).predict(cm.load(path), [[0], [1], [2], [9]], range(8))
+    assert_array_equal(found, LABELS)
