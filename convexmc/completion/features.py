@@ -22,6 +22,7 @@ _PATTERN_LENGTH = 0.7  # beside a typical line's own feature, of length 1
 # The power of the frequency by which a factor's cosines fall: 1 for a random walk, 2 for a trend.
 _SMOOTHNESS = 1.5
 _MOST_PERIODS = 500  # the cosines are a dense square matrix
+_FEWEST_PERIODS = 8
 _ALIKE = 0.5  # the correlation between neighbours from which their order is worth a trial
 
 
@@ -67,7 +68,7 @@ def telling_orders(data: Observations) -> list[str]:
     matrix = x.cells.diagonal(x.values * (x.weights > 0))
     found = []
     for name, lines in zip(ORDERS, (matrix, matrix.T.tocsr()), strict=True):
-        if 2 < lines.shape[0] <= _MOST_PERIODS:
+        if _FEWEST_PERIODS <= lines.shape[0] <= _MOST_PERIODS:
             a, b = lines[:-1], lines[1:]
             if (a * b).sum() > _ALIKE * ((a * a) * (b != 0) + (b * b) * (a != 0)).sum() / 2:
                 found.append(name)

@@ -115,5 +115,5 @@ def remote_share(data: Observations, training: Observations, test: Indices) -> f
     )
     probed, holes = np.isin(rows, probes), whole[:, n:][:, data.col_totals > 0]
     held = part[np.searchsorted(probes, rows[probed]), n + cols[probed]]
-    usual = np.quantile(held, 0.9, method="lower") + 2  # one more row and column
+    usual = np.quantile(held, 0.75, method="lower") + 2  # one more row and column
     return float(np.count_nonzero(holes > usual) / (np.count_nonzero(holes > 1) or 1))

@@ -154,7 +154,11 @@ class Completion:
         if self.frame is None:
             return pd.DataFrame(table, data.row_labels, data.col_labels)
         holes = data.cells.diagonal(data.weights).toarray() == 0
-        return filled_frame(self.frame, self.frame_columns, table, holes, self.words)
+        filled = filled_frame(self.frame, self.frame_columns, table, holes, self.words)
+        for place, column in zip(self.frame_columns, table.T, strict=True):
+            if (dtype := self.frame.dtypes.iloc[place]).kind == "i" and not (column % 1).any():
+                filled.isetitem(place, filled.iloc[:, place].astype(dtype))
+        return filled
 
     @property
     def notes(self) -> list[OptionError]:
@@ -255,8 +259,6 @@ def filled_frame(
             else:
                 new = frame.iloc[:, positions[j]].array.copy()
                 new[rows] = fills
-        elif not polars and frame.dtypes.iloc[positions[j]].kind == "i" and not (new % 1).any():
-            new = type(frame)(new)[0].astype(frame.dtypes.iloc[positions[j]]).array
         if polars:
             filled = filled.with_columns(**{name: new})
         else:

@@ -45,9 +45,7 @@ _HOPELESS = 4.0  # from this disparity up, an unscaled fit all but ignores the s
 _NEARLY_ALL, _WELL_FILLED = 0.1, 30
 _SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
 _REMOTE = 0.25  # with a larger share of remote holes, the error is unknown
-_USEFUL = (
-    0.997  # a low-rank part that leaves more of the offsets' error has found nothing to refine
-)
+_USEFUL, _EXACT = 0.997, 0.003  # shares of the error between which a fit is worth refining
 _SEARCH_TIME = 0.7  # the share of a time limit after which the last fit begins
 _SMALL_COUNT = 30  # a Poisson distribution with a larger mean is all but normal
 
@@ -158,28 +156,22 @@ def _search(
     if not np.isnan(columns.shifts).all():
         scale = best.model.scale or best.model.log
         best = best_after(vary(best.model, log=not best.model.log, scale=scale))
-    # What follows refines a low-rank part, so it is tried only if that has found something.
-    found = best.error / best.errors[0] if lam is None and best.errors[0] else _NEARLY_EXACT
-    uneven = _is_uneven(data) and found < _USEFUL
-    if columns.category.any():
-        features = []
-    elif is_dense(data):
-        features = telling_orders(columns.coded(best.model.log).encode(data))
-    else:
-        features = ["pattern"] if uneven and not columns.mixed else []
-    best = best_after(*(vary(best.model, features=name) for name in features if name in offered))
-    if best.model.features != "none":
-        return list(curves.values())
-
-    if (found < _NEARLY_EXACT or len(data) <= _SMALL) and not columns.category.any():
-        alike = [m for m in curves if m.log == best.model.log and m.features == "none"]
+    numeric = not columns.category.any()
+    if numeric and (best.share < _NEARLY_EXACT or len(data) <= _SMALL):
+        alike = [model for model in curves if model.log == best.model.log]
         best = best_after(*(vary(model, center="none") for model in alike))
-    if uneven:
+    # Weights and features refine a low-rank part: one that has found something, but not everything.
+    uneven = _is_uneven(data) and not (best.share > _USEFUL or best.share < _EXACT)
+    features = ["pattern"] if uneven and not (is_dense(data) or columns.mixed) else []
+    if numeric and is_dense(data) and not best.share < _EXACT:
+        features = telling_orders(columns.coded(best.model.log).encode(data))
+    best = best_after(*(vary(best.model, features=name) for name in features if name in offered))
+    if uneven and best.model.features == "none":
         best = best_after(vary(best.model, alpha=min(ALPHAS)))
         if best.model.alpha == _FIRST_ALPHA:  # some weighting helped, so more might
             best = best_after(vary(best.model, alpha=max(ALPHAS)))
     if "loss" not in fixed and (by_kind := _loss_by_kind(data, columns)):
-        best_after(vary(best.model, loss=by_kind, center="mean", scale=True))
+        best_after(vary(best.model, loss=by_kind, center="mean", scale=True, features="none"))
     return list(curves.values())
 
 

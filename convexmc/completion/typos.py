@@ -12,7 +12,7 @@ _USUAL = 0.9  # the quantile of a line's residuals that stands for their size
 # A typo is this many times the usual residual of its column, which is 13 standard deviations of a
 # normal distribution, and this many times that of its row, which an unusual row does not meet.
 _IN_COLUMN, _IN_ROW = 8.0, 4.0
-_ENOUGH = 8  # values in a line, for its quantiles to ignore a typo
+_FOR_MEDIAN, _ENOUGH = 5, 8  # values in a line, for its median and its spread to ignore a typo
 
 
 def find_typos(data: Observations, columns: Columns) -> Indices:
@@ -32,7 +32,7 @@ def find_typos(data: Observations, columns: Columns) -> Indices:
     z = y - _quantile(y, groups, 0.5)
     spread = _quantile(np.abs(z), groups, _USUAL)
     z /= np.where((spread > 0) & (np.bincount(groups)[groups] >= _ENOUGH), spread, np.inf)
-    z = np.abs(z - _quantile(z, rows, 0.5) * (np.bincount(rows)[rows] >= _ENOUGH))
+    z = np.abs(z - _quantile(z, rows, 0.5) * (np.bincount(rows)[rows] >= _FOR_MEDIAN))
     # However well the rows explain a column, a typo is also off by the column's own spread.
     z /= np.maximum(_quantile(z, groups, _USUAL), 1 / _IN_COLUMN)
     return judged[(z > _IN_COLUMN) & (z > _IN_ROW * _quantile(z, rows, _USUAL))]

@@ -94,6 +94,11 @@ class Curve:
     start: tuple[Matrix, Matrix] | None = None
     predictions: Vector | None = None
 
+    @property
+    def share(self) -> float:
+        """The least error over that at the largest lam, or NaN if only one was tried."""
+        return self.error / (float(self.errors[0]) or 1) if len(self.errors) > 1 else math.nan
+
     def __repr__(self) -> str:
         return f"Curve({self.model}, lam {self.lam:.4g}: {self.error:.4g})"
 

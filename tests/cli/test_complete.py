@@ -35,8 +35,9 @@ def test_a_predicted_category_is_a_word(run):
 
 def test_keep_and_kinds_choose_the_columns_and_how_they_are_filled(run):
     run("complete in.csv --lam 40 -o x.csv --keep height,visits --kinds visits=number", MIXED)
-    assert [name for name, cells in filled().items() if "" not in {*cells}] == ["height", "visits"]
-    assert not filled()["visits"].str.isdecimal().all()
+    changed = filled() != pd.read_csv("in.csv", dtype=str, keep_default_na=False)
+    assert changed.columns[changed.any()].tolist() == ["height", "visits"]
+    assert filled()["visits"].str.contains(".", regex=False).any()
 
 
 def test_bounds_clip_one_column_or_all(run):

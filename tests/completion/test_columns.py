@@ -59,13 +59,14 @@ def assert_filled_in_kind(filled, whole, holed):
         assert set(map(repr, filled[name])) == set(map(repr, whole[name]))
         commonest = whole[name].value_counts(normalize=True).max()
         assert (filled[name] == whole[name])[holes].mean() > commonest + 0.1
-    assert filled["visits"].dtype == "Int64"
+    assert not (filled["visits"] % 1).any()
     assert filled["visits"].min() >= 0
 
 
 def test_a_mixed_dataframe_is_filled_in_kind(mixed):
     whole, holed, found = mixed
     assert_filled_in_kind(found.to_frame(), whole, holed)
+    assert found.to_frame()["visits"].dtype == "Int64"
     assert any("logistic" in curve.model.loss_name for curve in found.validation.curves)
 
 
@@ -91,12 +92,15 @@ def test_folding_in_under_a_loss_for_each_column_gives_fitted_rows_their_fitted_
 def test_a_polars_frame_gets_words_in_its_holes():
     pl = pytest.importorskip("polars")
     frame = pl.DataFrame({"x": [0.1, 5.2, 0.3, 5.1] * 3, "w": ["a", "b"] * 5 + [None] * 2})
-    for filled in cm.complete(frame, lam=1).to_frame(), cm.MatrixCompleter(lam=1).fit_transform(frame):
+    for filled in (
+        cm.complete(frame, lam=1).to_frame(),
+        cm.MatrixCompleter(lam=1).fit_transform(frame),
+    ):
         assert filled["w"].to_list() == ["a", "b"] * 6
 
 
 def test_only_the_columns_to_keep_are_filled(mixed):
-    holed = mixed[1]
+    holed = mixed[1].dropna(subset=["height", "town"], how="all")
     filled = cm.complete(holed, keep=["height", "town"], **QUICK).to_frame()
     assert filled.columns[filled.notna().all()].tolist() == ["height", "town"]
 

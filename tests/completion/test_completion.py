@@ -178,8 +178,14 @@ def test_a_hole_that_a_dataframe_marks_with_text_is_filled():
 @pytest.mark.parametrize(
     ("columns", "cause"),
     [
-        ({"a": [1.5, nan, 2.5], "b": [3.5, 1.5, 2], "patient_id": [7, 3, 9]}, "looks like ids.*ignore="),
-        ({"x": [1, 1, 2], "y": [5, 6, 5], "z": [3.5, nan, 1.5]}, "one observation per line.*layout="),
+        (
+            {"a": [1.5, nan, 2.5], "b": [3.5, 1.5, 2], "patient_id": [7, 3, 9]},
+            "looks like ids.*ignore=",
+        ),
+        (
+            {"x": [1, 1, 2], "y": [5, 6, 5], "z": [3.5, nan, 1.5]},
+            "one observation per line.*layout=",
+        ),
         ({"x": [0.5, 0.5, 1.5], "y": [5.5, 6.5, 5.5], "z": [3.5, 4, 1.5]}, "no hole.*missing=0"),
     ],
 )

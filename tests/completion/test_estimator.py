@@ -63,7 +63,9 @@ def test_a_dataframe_comes_back_as_one_and_a_pipeline_takes_it():
 def test_wine_is_completed_far_better_than_by_its_medians():
     wine = load_wine().data
     hidden, completer = next(masks(wine, at_random, 0)), cm.MatrixCompleter().fit_transform
-    ours, medians = (score(wine, hidden, imputer) for imputer in (completer, OTHERS["column median"]))
+    ours, medians = (
+        score(wine, hidden, imputer) for imputer in (completer, OTHERS["column median"])
+    )
     assert ours <= 0.75 / 0.97 * medians
 
 

@@ -19,8 +19,8 @@ def test_a_repeated_cell_is_never_on_both_sides_of_a_split():
     assert len(holdout) == 200
     for k in range(5):
         train = holdout.training(k)
-        held = set(zip(data.rows[holdout.tests[k]], data.cols[holdout.tests[k]], strict=True))
-        assert not held & set(zip(train.rows, train.cols, strict=True))
+        cells = set(zip(data.rows[holdout.tests[k]], data.cols[holdout.tests[k]], strict=True))
+        assert not cells & set(zip(train.rows, train.cols, strict=True))
 
 
 def test_every_fold_takes_an_even_share_of_every_row():

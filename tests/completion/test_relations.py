@@ -30,7 +30,9 @@ def test_a_total_among_many_other_columns_fixes_just_the_rows_that_lack_one_term
 def test_celsius_and_fahrenheit_are_exact_in_every_interface():
     table = np.array([[0, 32, 1.3], [10, 50, 0.2], [25, 77, 4.1], [100, 212, 2], [nan, 41, 3.3]])
     found, completer = cm.complete(table, lam=1), cm.MatrixCompleter(lam=1)
-    assert found.to_dense()[4, 0] == found.predict(4, 0) == completer.fit_transform(table)[4, 0] == 5
+    assert (
+        found.to_dense()[4, 0] == found.predict(4, 0) == completer.fit_transform(table)[4, 0] == 5
+    )
     assert completer.transform([[-40.5, nan, nan]])[0, 1] == pytest.approx(-40.9)
 
 
