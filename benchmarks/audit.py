@@ -22,6 +22,7 @@ from benchmarks import peers
 from benchmarks.inputs import generated
 from benchmarks.peers import Answer
 from benchmarks.tables import Options, Row
+from convexmc.files.candidates import read_candidate
 
 _PAGE = Path(__file__).parents[1] / "docs" / "peers.md"
 _LAM, _MEAN = 5.0, 3.5
@@ -189,7 +190,7 @@ def _softimpute_with_biscale(rscript: str, data: cm.Observations, settings: str 
         (folder / "run.R").write_text(script)
         subprocess.run([rscript, "run.R"], cwd=folder, check=True, capture_output=True)
         problem = cm.Penalized(cm.read(folder / "z.csv", layout="wide"), cm.TraceNorm(), _LAM)
-        return cm.check(problem, np.loadtxt(folder / "x.csv", delimiter=","))
+        return cm.check(problem, read_candidate(problem, folder / "x.csv")[0])
 
 
 def _fancyimpute(data: cm.Observations, **settings: Any) -> cm.Report:

@@ -30,7 +30,7 @@ def another_ridge(case: Inquiry) -> Cause | None:
         theta, given = getattr(own, name), ridge[k]
         unit = given if np.any(given) else 1.0
         if size := float(np.sum(unit * theta**2)):  # at an optimum, Cᵀz + ridge·θ = 0
-            factor = max(_rounded(-float(getattr(sums, name) @ theta) / size), 0.0)
+            factor = max(0.0, _rounded(-float(getattr(sums, name) @ theta) / size))
             ridge[k] = factor * unit
             times = " times the given one" if np.any(given) else ""
             words.append(f"{factor:g}{times} on {name}")

@@ -97,7 +97,8 @@ def _misreadings(data: Observations) -> Iterator[tuple[str, Observations]]:
         yield "its weights squared", Observations(*unweighted, data.weights**2)
     if len(first) < math.prod(data.shape) <= _MOST_CELLS:
         table = data.cells.adjoint(data.values).toarray()
-        yield "its missing cells taken for zeros", Observations.from_dense(table)
+        slip = "its missing cells taken for zeros, as the first step of SoftImpute also is"
+        yield slip, Observations.from_dense(table)
 
 
 def centred_data(case: Inquiry) -> Cause | None:

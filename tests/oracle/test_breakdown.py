@@ -48,7 +48,16 @@ def test_an_optimal_candidate_has_no_breakdown():
 
 @pytest.mark.parametrize(
     "case",
-    [c for c in conformance_suite(loss=["squared", "absolute"]) if c.situation == "plain"],
+    [
+        case
+        for filters in (
+            ("weighted", ["squared", "absolute"]),
+            ("max", "absolute", "penalized"),
+            ("trace", "poisson", "penalized"),
+        )
+        for case in conformance_suite(*filters)
+        if case.situation == "plain"
+    ],
 )
 def test_a_row_of_zeros_is_found_in_every_form_and_norm_and_at_a_kink(case):
     solution = cm.solve(case.problem)
