@@ -130,8 +130,8 @@ def _violation(problem: cm.MinNorm, x: np.ndarray, loss: float, norm: float) -> 
         return max(loss / problem.budget - 1, 0.0)
     once, level = fit.distinct, 0.0 if problem.loss.takes_labels or not np.ptp(y) else y.mean()
     measure = cm.TraceNorm() if problem.features else problem.norm
-    c, spread = (
+    c, spread, fitted = (
         measure.of_cells(data.rows[once], data.cols[once], residual[once], data.shape)
-        for residual in (fit.nearest(x) - x, fit.nearest(0 * x + level) - level)
+        for residual in (fit.nearest(x) - x, fit.nearest(0 * x + level) - level, x)
     )
-    return c / min(norm + 2 * c, spread)
+    return c / min((norm if problem.plain else fitted) + 2 * c, spread)

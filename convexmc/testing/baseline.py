@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from convexmc.oracle.report import Report
@@ -73,4 +73,5 @@ def sharpened(report: Report) -> Report:
     if report or math.isclose(*report.excess, rel_tol=_MARGIN / 10):
         return report
     effort, known = Effort(report.seconds_left), report.certificate.candidate
-    return Report(**vars(judge(report.problem, report.answer, report.tol, effort, known, True)))
+    found = judge(report.problem, report.answer, report.tol, effort, known, sharp=True)
+    return replace(report, **vars(found))

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+import convexmc as cm
+from convexmc.testing import conformance_suite
+from convexmc.testing.plugin import Assertion
+
 ROOT = Path(__file__).parents[2]
 TESTS = """
 import os
@@ -68,3 +72,24 @@ def test_the_baseline_the_cache_and_the_summary_work_across_runs_and_workers(run
     assert (status, "1 failed, 1 passed" in printed) == (1, True)
     assert "AssertionError: worse: excess" in printed
     assert (tmp_path / "convexmc-baseline.json").read_text() == baseline
+
+
+class Cache(dict):
+    set = dict.__setitem__
+
+
+def test_the_cache_keeps_weights_effects_and_bounds_and_drops_another_problem(monkeypatch):
+    problem = conformance_suite("max", "squared", "penalized", "effects+bounds")[0].problem
+    other = conformance_suite("trace", "squared", "penalized")[0].problem
+    solution, cache = cm.solve(problem, tol=1e-7), Cache()
+    answer = (solution.left, solution.right), solution.effects
+    assert solution.certificate.candidate.binding.nnz
+
+    def run(*args):
+        return Assertion("test", {}, False, cache, lambda _: None)(*args)
+
+    run(problem, answer)
+    with monkeypatch.context() as patch:
+        patch.setattr("convexmc.oracle.verdict.solve", None)
+        assert run(problem, answer)
+    assert run(other, cm.solve(other).to_dense())
