@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import (
     audit,
+    completing,
     entries,
     hard,
     imputation,
@@ -45,6 +46,7 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
     "20x20": partial(small.every_combination, side=20, count=200),
     "max-norm-values": small.max_norm_values,
     "interfaces": interfaces.interfaces,
+    "completing": completing.times,
     "profile": kernels.profile,
     "kernels": kernels.rates,
     "audit": audit.verdicts,
@@ -56,13 +58,14 @@ STUDIES: dict[str, Callable[[Options], str]] = {
     "general-sweep": partial(sweep.run, problems=general_problem),
     "sdp-sweep": partial(sweep.run, solver="sdp"),
     "verdicts": lambda options: verdicts.run(options.problems),
-    "imputation": lambda options: imputation.run(),
+    "imputation": lambda options: imputation.run(options.data),
 }
 
 _LIBRARIES = ("convexmc", "numpy", "scipy", "cvxpy", "scs", "cmfrec", "pyproximal", "pandas")
 _FLAGS = {
     "data": "the folder that holds ml-latest-small/, jester/ and the other data",
     "rscript": "an Rscript that has softImpute",
+    "myfm": "a Python that has myFM",
     "repeats": "the most runs whose median is taken; long runs are made once",
     "only": "measure only the rows whose name matches this regular expression",
     "cmfrec_cap": "the longest run of cmfrec, in multiples of our time; 0 leaves it out",

@@ -53,7 +53,7 @@ def pascals(random: Generator, side: int = 100) -> cm.Problem:
     return cm.Penalized(cm.Observations(rows, cols, pressures), cm.MaxNorm(), float(side))
 
 
-def rated_once(random: Generator, count: int = 9000) -> cm.Problem:
+def book_ratings(random: Generator, count: int = 9000) -> cm.Observations:
     """Book ratings: half by one reader, a twentieth by readers of one book, and most books once."""
     lone, regulars = count // 20, count // 33
     activity = random.lognormal(0, 2, regulars)
@@ -63,9 +63,14 @@ def rated_once(random: Generator, count: int = 9000) -> cm.Problem:
     books = np.where(random.random(count) < 0.14, -random.integers(count // 10, size=count), 0)
     books = np.unique(np.where(books, books, np.arange(count) + 1), return_inverse=True)[1]
     explicit = np.append(0.1, random.beta(0.7, 0.9, regulars + lone - 1))[readers]
-    data = cm.Observations(
+    return cm.Observations(
         readers, books, random.binomial(1, explicit) * random.integers(5, 11, count)
     )
+
+
+def rated_once(random: Generator, count: int = 9000) -> cm.Problem:
+    """Those ratings, centred, under the weighted norm."""
+    data = book_ratings(random, count)
     data = cm.Centering.fit(data, "offsets").apply(data)
     return _penalized(data, cm.WeightedTraceNorm.empirical(data, 0.9), 0.17)
 

@@ -24,6 +24,7 @@ class Options:
 
     data: Path = Path("data")
     rscript: str = "Rscript"
+    myfm: str = ""
     repeats: int = 3
     only: str = ""
     cmfrec_cap: float = 12.0

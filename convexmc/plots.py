@@ -162,7 +162,9 @@ def observed_and_completed(result: Solution | Completion) -> Figure:
     observed[cells] = data.values[inside]
     tables, unit = np.array([observed, completed]), "value"
     if isinstance(result, Completion) and result.model.scale:
-        tables = result.centering.remove(data.shape[0], cols, tables)  # as a new row: no offset
+        known = np.ma.masked_invalid(tables).reshape(-1, len(cols))
+        spreads = known.std(axis=0).filled(0)
+        tables = (tables - known.mean(axis=0).filled(0)) / np.where(spreads > 0, spreads, 1)
         unit = "value, scaled by column"
 
     figure = Figure(figsize=(10, 5), layout="constrained")

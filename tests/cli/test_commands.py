@@ -197,10 +197,10 @@ def test_complete_fills_the_holes_of_a_wide_table_and_touches_nothing_else(run):
     assert filled == table
 
 
-def test_complete_answers_yes_and_no_with_the_hinge_loss(run):
+def test_complete_answers_yes_and_no_in_the_files_own_words(run):
     lines = ["party,a,b,c,d", *["left,y,y,n,n", "right,n,n,y,y"] * 10, "left,y,?,n,n"]
     found = json.loads(run("complete in.csv -o x.csv --json", "\n".join(lines)).out)
-    assert (found["loss"], rows("x.csv")[-1]) == ("hinge", ["left", "y", "y", "n", "n"])
+    assert (found["metric"], rows("x.csv")[-1]) == ("error rate", ["left", "y", "y", "n", "n"])
 
 
 def test_complete_predicts_pairs_in_order_and_beats_the_means(run):
