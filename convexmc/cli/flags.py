@@ -199,7 +199,7 @@ def _bounds(args: Namespace, data: Observations, centering: Centering) -> tuple[
         raise ValueError(
             "--bounds takes two numbers, as in --bounds 1 5, or none for one"
         ) from None
-    box = Box.checked((low, high), data.shape)
+    box = Box.checked((low, high), data)
     n, m = data.shape if args.center == "offsets" else (1, 1)
     offsets = centering.restore(np.arange(n)[:, None], np.arange(m), np.zeros((n, m)))
     return box.low - offsets, box.high - offsets

@@ -7,9 +7,15 @@ import scipy.sparse as sp
 
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, read_file
-from convexmc.problem.labels import Labels, label_text
+from convexmc.linalg.errors import OptionError
+from convexmc.problem.labels import Labels, picked
 
 _BY_POSITION = {".npy", ".mtx", ".mat"}  # formats that hold no labels
+_ANSWERS = dict.fromkeys(["true", "yes"], 1) | dict.fromkeys(["false", "no"], 0)
+_PLAIN = (
+    "a file of features needs a header of words and only numbers, after a first column of labels "
+    "if the data have labels"
+)
 
 
 def read_features(path: str, labels: Labels, encoding: str) -> Any:
@@ -19,21 +25,13 @@ def read_features(path: str, labels: Labels, encoding: str) -> Any:
     """
     options = Options(encoding=encoding)
     if is_table := not _BY_POSITION & {suffix.lower() for suffix in Path(path).suffixes}:
-        first = None if labels is None else 1
-        options = Options(layout="wide", labels=first, ignore="none", encoding=encoding)
+        labelled: dict[str, Any] = {"labels": 1, "ignore": "none"} if labels else {}
+        options = Options(layout="wide", codes=_ANSWERS, encoding=encoding, **labelled)
     with errors_from(path):
-        table = read_file(Path(path), options)
-        data = table.data
-        sparse = table.layout == "sparse"
+        try:
+            table = read_file(Path(path), options)
+        except OptionError as error:  # whose way out is a flag for the data's file
+            raise ValueError(f"{error.cause}; {_PLAIN}") from None
+        data, sparse = table.data, table.layout == "sparse"
         matrix = sp.csr_array(data.cells.adjoint(data.values)) if sparse else table.to_dense()
-        if labels is None or not is_table:
-            return matrix
-        place = {label_text(label): k for k, label in enumerate(data.row_labels or ())}
-        wanted = [*map(label_text, labels)]
-        for lacking in (label for label in wanted if label not in place):
-            raise ValueError(
-                f"it has no line for {lacking!r}; its first column must hold the labels"
-            )
-        if len(place) < data.shape[0]:
-            raise ValueError("a label has more than one line")
-        return matrix[[place[label] for label in wanted]]
+    return picked(matrix, data.row_labels, labels, path) if is_table else matrix

@@ -13,8 +13,9 @@ from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells
 
-_FAR = 750.0  # a margin at which a loss that only tends to 0 has underflowed to it
-_BISECTIONS = 80  # enough to close an interval of 2·_FAR to rounding
+#: A margin at which a loss that only tends to 0 has underflowed to it.
+FAR = 750.0
+_BISECTIONS = 80  # enough to close an interval of 2·FAR to rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def best_fit(data: Observations, loss: Loss, cells: Cells | None = None) -> Best
     counts = data.weights > 0
     start, end = np.where(counts, start, -np.inf), np.where(counts, end, np.inf)
     unattained = np.flatnonzero(np.isposinf(start) | np.isneginf(end))
-    start, end = np.where(start == np.inf, _FAR, start), np.where(end == -np.inf, -_FAR, end)
+    start, end = np.where(start == np.inf, FAR, start), np.where(end == -np.inf, -FAR, end)
     low, high = np.full(len(distinct), -np.inf), np.full(len(distinct), np.inf)
     np.maximum.at(low, cell, start)
     np.minimum.at(high, cell, end)

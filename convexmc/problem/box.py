@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Matrix, Shape, Vector, brief, real_array
+from convexmc.linalg.arrays import Matrix, Vector, brief, real_array
 from convexmc.linalg.errors import OptionError, TooLargeError
+from convexmc.problem.labels import axis_labels, is_frame, picked
+from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells, product_error
 
 #: The most cells that bounds are kept in. Each proof, and each iteration, looks at them all.
@@ -38,9 +40,10 @@ class Box(NamedTuple):
         return brief(self, "low", "high")
 
     @classmethod
-    def checked(cls, bounds: Any, shape: Shape) -> Box:
+    def checked(cls, bounds: Any, data: Observations) -> Box:
         """A user's pair (low, high) of numbers, arrays or None."""
-        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+        shape = data.shape
+        if isinstance(bounds, str) or not np.iterable(bounds) or len(tuple(bounds)) != 2:
             raise OptionError("{bounds} must be a pair (low, high), got {!r:.60}", bounds)
         if shape[0] * shape[1] > MAX_CELLS:
             raise TooLargeError(
@@ -49,7 +52,7 @@ class Box(NamedTuple):
                 *(*shape, MAX_CELLS),
             )
         low, high = (
-            real_array("bounds", np.atleast_2d(none if end is None else end), 2)
+            real_array("bounds", np.atleast_2d(none if end is None else _aligned(end, data)), 2)
             for end, none in zip(bounds, (-np.inf, np.inf), strict=True)
         )
         for end in low, high:
@@ -80,3 +83,14 @@ class Box(NamedTuple):
             below.append(sp.coo_array(np.maximum(low - block + slack, 0)))
             above.append(sp.coo_array(np.maximum(block - high + slack, 0)))
         return sp.vstack(below, "coo"), sp.vstack(above, "coo")
+
+
+def _aligned(end: Any, data: Observations) -> Any:
+    """A DataFrame in the order of the data's labels. Anything else is unchanged."""
+    if not is_frame(end):
+        return end
+    matrix = real_array("bounds", end, 2)
+    for axis, wanted in enumerate((data.row_labels, data.col_labels)):
+        found = axis_labels(end, axis, None) if len(matrix) > 1 else None
+        matrix = picked(matrix, found, wanted, "bounds").T
+    return matrix

@@ -18,11 +18,13 @@ from convexmc.problem.forest import Forest
 from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import SUM_ERROR, Bounds
 
-#: A covariate that the other free effects give to this relative accuracy is read as exactly that
-#: combination of them. One that is a little further from them is refused.
-ALIASED, COLLINEAR = 1e-12, 1e-8
+#: A covariate that is this near to a combination of the other free effects, relatively, is refused,
+#: unless only rounding parts them. It is then aliased: read as exactly that combination.
+COLLINEAR = 1e-8
 #: The most covariates, and the most numbers in them, unless they only mark disjoint groups.
 MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 50_000_000
+
+_SMALLEST = 1e-60  # so that no product of a covariate with a dual is lost to underflow
 
 
 class FittedEffects(NamedTuple):
@@ -70,6 +72,8 @@ class Design:
     matrix: sp.csr_array
     ridge: Vector
     sizes: tuple[int, int, int, int]
+    #: Which observations count. Only they can tell one column from another.
+    counted: Any = True
 
     def design(self, cells: Cells) -> Design:
         """Itself, so that it can stand for the `Effects` of a problem that was rearranged."""
@@ -105,8 +109,11 @@ class Design:
         if self.ridge.all():
             return held
         free = self.free
-        nodes = Forest(free.incidence, free.ends, np.arange(len(free.ends.T))).nodes
+        nodes = self._forest(free.incidence, free.ends).nodes
         return np.concatenate([free.marking[nodes], free.kept, held])
+
+    def _forest(self, incidence: sp.csr_array, ends: Indices) -> Forest:
+        return Forest(incidence, ends, np.flatnonzero(np.broadcast_to(self.counted, len(ends.T))))
 
     def rounding(self, theta: Vector) -> Vector:
         """A bound on the error of C @ θ, and of its share in a sum with another number."""
@@ -159,21 +166,26 @@ class Design:
             )
         from scipy.linalg import qr  # slow to import
 
-        dense = self.matrix[:, columns].toarray()
+        counted = np.broadcast_to(self.counted, count)[:, None]
+        dense = self.matrix[:, columns].toarray() * counted
         lengths = np.hypot.reduce(dense, axis=0, initial=0.0)
-        left = Forest(incidence, ends, np.arange(count)).residual(
-            dense / (lengths + (lengths == 0))
-        )
+        if not ((lengths == 0) | ((lengths > _SMALLEST) & (lengths < 1 / _SMALLEST))).all():
+            raise ValueError(f"a covariate is below {_SMALLEST:g} or above its inverse; rescale it")
+        dense /= lengths + (lengths == 0)
+        left = self._forest(incidence, ends).residual(dense) * counted
         basis, triangle, order = qr(left, mode="economic", pivoting=True)
-        rank = np.count_nonzero((distances := np.abs(triangle.diagonal())) > ALIASED)
-        if rank and distances[rank - 1] < COLLINEAR:
+        rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
+        # An offset must not let a covariate's variation pass for rounding.
+        variation = np.linalg.norm((dense - dense.sum(axis=0) / counted.sum()) * counted, axis=0)
+        aliased, distances = order[rank:], np.linalg.norm(triangle[rank:, rank:], axis=0)
+        own = (distances > SUM_ERROR) | (distances > 4 * EPS + COLLINEAR * variation[aliased])
+        for k in np.flatnonzero(own)[:1]:
             raise ValueError(
-                f"covariate {columns[order[rank - 1]] - sum(self.sizes[:3])} is within "
-                f"{distances[rank - 1]:.0e} of a combination of the other effects, too near for "
-                "a proof to tell them apart; drop it, or subtract that combination"
+                f"covariate {columns[aliased[k]] - sum(self.sizes[:3])} is within "
+                f"{distances[k]:.0e} of a combination of the other effects, too near for a proof "
+                "to tell them apart; drop it, or subtract that combination"
             )
-        left = np.linalg.norm(triangle[rank:, rank:], axis=0) + SUM_ERROR
-        doubt[columns[order[rank:]]] = 2 * left * lengths[order[rank:]]
+        doubt[columns[aliased]] = 2 * (distances + SUM_ERROR) * lengths[aliased]
         return columns[order[:rank]], basis.T[:rank], doubt
 
 

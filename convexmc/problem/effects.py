@@ -32,10 +32,12 @@ class Effects:
 
     def __post_init__(self) -> None:
         for name in "mean", "rows", "cols":
-            if not isinstance(given := getattr(self, name), bool | np.bool_):
-                raise ValueError(f"effects.{name} must be True or False, got {given!r:.60}")
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"effects.{name} must be True or False, got {flag!r:.60}")
         if self.covariates is not None:
-            object.__setattr__(self, "covariates", checked_matrix(self.covariates, "covariates"))
+            given = self.covariates
+            columns = np.reshape(given, (-1, 1)) if np.ndim(given) == 1 else given
+            object.__setattr__(self, "covariates", checked_matrix(columns, "covariates"))
         pair = tuple(self.ridge) if np.iterable(self.ridge) else (self.ridge,) * 2
         if len(pair) != 2:
             raise OptionError("{ridge} must be a number, or a pair for the rows and the columns")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector
 from convexmc.linalg.operand import checked_matrix
+from convexmc.problem.labels import Labels, axis_labels, picked
+from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells
 
 #: The most cells for which features are proven to reach any values, as an exact fit needs.
@@ -24,14 +26,17 @@ class Features:
     """The matrices A and B, dense or sparse, with one row for each row and column of the data.
 
     Cell (i, j) is predicted by (A X Bᵀ)[i, j], and the norm is that of X. None is the identity.
+    The rows of a DataFrame are matched to the data's by label, if both have labels.
     """
 
     rows: Any = None
     cols: Any = None
+    _labels: dict[str, Labels] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for name in "rows", "cols":
             if (given := getattr(self, name)) is not None:
+                self._labels[name] = axis_labels(given, 0, None)
                 matrix = checked_matrix(given, f"features.{name}")
                 if not _SMALLEST <= (largest := abs(matrix).max()) <= _LARGEST:
                     raise ValueError(
@@ -39,6 +44,16 @@ class Features:
                         f"{_SMALLEST:g} to {_LARGEST:g}; change the features' unit"
                     )
                 object.__setattr__(self, name, matrix)
+
+    def aligned(self, data: Observations) -> Features:
+        """The features in the order of the data's labels."""
+        labels = {"rows": data.row_labels, "cols": data.col_labels}
+        if not any(own and labels[name] for name, own in self._labels.items()):
+            return self
+        sides = zip(labels, self.sides, strict=True)
+        return Features(
+            *(picked(own, self._labels.get(k), labels[k], f"features.{k}") for k, own in sides)
+        )
 
     def through(self, cells: Cells) -> FeatureCells:
         """The operator that takes X to its predictions in these cells."""
@@ -104,6 +119,14 @@ class FeatureCells:
         """M·b and Mᵀ·a, for the M = |A|ᵀ·Z·|B| whose Z holds `sizes`."""
         rows, cols = self.cells.absolute_sums(sizes, abs(self.a) @ a, abs(self.b) @ b)
         return rows @ abs(self.a), cols @ abs(self.b)
+
+    def gain(self, p: Vector, q: Vector) -> float:
+        """The largest prediction of an X whose trace norm, with these weights, is 1."""
+        squares = (
+            ((a * a) @ (1 / np.where(w > 0, w, np.inf))).max()
+            for a, w in ((self.a, p), (self.b, q))
+        )
+        return math.prod(map(math.sqrt, squares)) or 1.0
 
     def least_singular_value(self, distinct: Indices) -> float:
         """A lower bound on that of the map from X to these observations, or 0 if there is none.

@@ -93,3 +93,21 @@ def in_order(matrix: Matrix, found: Labels, wanted: Labels) -> Matrix:
             f"{len(want):,}"
         )
     return matrix[[place[label] for label in want]]
+
+
+def picked(matrix: Any, found: Labels, wanted: Labels, name: str) -> Any:
+    """The rows of `matrix` that have the data's labels, in that order. Without labels, all."""
+    if found is None or wanted is None:
+        return matrix
+    place, want = (
+        {label_text(label): k for k, label in enumerate(found)},
+        [*map(label_text, wanted)],
+    )
+    if (lacking := next((label for label in want if label not in place), None)) is not None:
+        raise ValueError(
+            f"{name} has no line for {lacking!r}, and has labels like {found[0]!r}; label it as "
+            "the data are"
+        )
+    if len(place) < len(found):
+        raise ValueError(f"{name} has more than one line with the same label")
+    return matrix[[place[label] for label in want]]

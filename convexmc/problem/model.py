@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -55,8 +55,10 @@ class Model(_Options, ABC):
             object.__setattr__(self, "effects", None)
         if self.features and all(side is None for side in self.features.sides):
             object.__setattr__(self, "features", None)
+        if self.features:
+            object.__setattr__(self, "features", self.features.aligned(self.data))
         if self.bounds is not None and not isinstance(self.bounds, Limits):
-            object.__setattr__(self, "bounds", Box.checked(self.bounds, self.data.shape))
+            object.__setattr__(self, "bounds", Box.checked(self.bounds, self.data))
         self.norm.validate(self.shape)
         if self.bounds and (self.features or self.design.sizes[-1]):
             raise OptionError(
@@ -95,12 +97,10 @@ class Model(_Options, ABC):
     def design(self) -> Design:
         """The map from the effects to theirs."""
         design = (self.effects or NO_EFFECTS).design(self.data.cells)
-        if self.effects and not (self.counted.all() and not self.exact):
-            # A budget of 0 leaves no room for an effect that has a ridge.
-            columns = (design.ridge == 0) | (not self.exact)
-            matrix = design.matrix.multiply(self.counted[:, None]).multiply(columns).tocsr()
-            return Design(matrix, design.ridge, design.sizes)
-        return design
+        matrix = design.matrix
+        if self.exact and design.ridge.any():  # which a budget of 0 leaves no room for
+            matrix = matrix.multiply(design.ridge == 0).tocsr()
+        return replace(design, matrix=matrix, counted=self.counted)
 
     @property
     def counted(self) -> Any:
@@ -163,11 +163,13 @@ class Model(_Options, ABC):
     def size_of_move(self, sizes: Vector) -> Bounds:
         """`Norm.of_cells` for a sparse matrix that moves each entry x_t by sizes[t].
 
-        With features there is no such matrix. This is then only a measure, by the trace norm.
+        With features there is no such matrix. This is then only a measure in the units of the norm.
         """
         data, once = self.data, self.fit.best.distinct
         norm = TraceNorm() if self.features else self.norm
         size = norm.of_cells(data.rows[once], data.cols[once], sizes[once], data.shape)
+        if isinstance(self.operator, FeatureCells):
+            size /= self.operator.gain(*self.norm.weights(self.shape))
         return Bounds(size, size).widened(SUM_ERROR + min(max(data.shape), len(once)) * EPS)
 
     def norm_of_move(self, sizes: Vector) -> float:

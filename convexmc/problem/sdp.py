@@ -67,9 +67,15 @@ class Formulation:
         residual, y, targets = cp.Variable(len(data)), data.values / unit, model.fit.targets / unit
         self.entries, seen, ridge = model.fit.targets + unit * residual, self._seen(), 0.0
         self.effects: Any = cp.Constant(np.zeros(len(design.ridge))) if len(design.ridge) else None
-        if (used := design.independent).size:
-            columns = design.matrix[:, used]
-            sizes = unit / abs(columns).max(axis=0).toarray().ravel()
+        # Bounds can tell apart effects that the observations cannot.
+        used = (
+            np.flatnonzero((design.ridge == 0) | (not model.exact))
+            if isinstance(model.bounds, Box)
+            else design.independent
+        )
+        if used.size:
+            largest = abs(design.matrix[:, used]).max(axis=0).toarray().ravel()
+            sizes = unit / np.where(largest > 0, largest, 1)
             scaled = cp.Variable(len(used))
             spread = sp.csr_array(
                 (sizes, (used, np.arange(len(used)))), (len(design.ridge), len(used))

@@ -81,13 +81,16 @@ def _projected(free: Free, z: Vector, room: Vector) -> tuple[Vector, Vector]:
     order = np.argsort(-room)[: np.count_nonzero(room)]
     forest = Forest(free.incidence, free.ends, order)
     z = _on_grid(free, forest, _spread(free, z, room))
-    live = free.others[:, order].any(axis=1)  # the rest meet only zeros of z
+    # Where z is not 0, a column may be 0, or be exactly a combination of groups: its sum is then 0.
+    seen, left = free.others[:, order], forest.residual(free.others.T).T
+    whole = ((seen == np.round(seen)) & (np.abs(seen) < 2**20)).all(axis=1)  # so `left` is exact
+    live = left[:, order].any(axis=1) | ~whole
     if not live.any():
         return z, np.where(np.isfinite(z), 0.0, math.inf)
 
     # Moving by Dᵀy keeps the groups' sums at 0, and the y with C D y = Cᵀz leaves no other sum.
     columns = free.others[live]
-    seeds = free.basis if live.all() else forest.residual(columns.T).T
+    seeds = free.basis if live.all() else left[live]
     ways = np.array([_on_grid(free, forest, _spread(free, room * c, room)) for c in seeds])
     matrix, sizes = columns @ ways.T, np.abs(columns) @ np.abs(ways).T
     try:

@@ -81,7 +81,7 @@ def schur_bound(operator: Cells | FeatureCells, sizes: Vector, a: Vector, b: Vec
     It is at most √(largest row sum × largest column sum), which is doubled to allow for rounding.
     """
     a, b = 1 / a, 1 / b
-    rows, cols = operator.absolute_sums(sizes, *(np.where(c < math.inf, c, 0) for c in (a, b)))
+    rows, cols = operator.absolute_sums(sizes, *(np.where(c < math.inf, c, 1) for c in (a, b)))
     sums = (np.where(own > 0, own * c, own).max() for own, c in ((rows, a), (cols, b)))
     return 2 * math.prod(map(math.sqrt, sums))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -25,6 +26,7 @@ SOLVERS: dict[str, Solver] = {
 # Most problems need less of a first-order solver than this, which is 1,000 steps on a tiny one, or
 # than this many steps of the interior-point method cost. The rest may need far more.
 _LEAST_WORK, _NEWTON_STEPS = 5e8, 2
+_RATE = 3e9  # about this much work is done in a second
 
 
 def choose(problem: Problem, name: str, max_rank: int | None) -> str:
@@ -40,7 +42,7 @@ def choose(problem: Problem, name: str, max_rank: int | None) -> str:
 
 
 def stages(
-    name: str, auto: bool, problem: Callable[[], Problem]
+    name: str, auto: bool, problem: Callable[[], Problem], deadline: float
 ) -> Iterator[tuple[str, Callable[[float], bool]]]:
     """The solvers to run, each only if the one before it falls short, and from that one's best.
 
@@ -61,5 +63,6 @@ def stages(
         )
         if newton_work() > most:
             return
-        yield "interior", lambda work: True
+        if newton_work() < _RATE * (deadline - time.perf_counter()):  # a step cannot be cut short
+            yield "interior", lambda work: True
     yield name, lambda work: True

@@ -75,7 +75,7 @@ def solve(
     run = _Run(compact, standard.lift, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
     run.consider(replace(run.best.candidate, effects=first.effects))
     auto = solver == "auto" and not max_rank
-    for name, may_go_on in stages(credited, auto, lambda: standard.problem):
+    for name, may_go_on in stages(credited, auto, lambda: standard.problem, deadline):
         before = run.best.gap
         # A trial point that overflows is rejected by the solver, or else by the certificate.
         with np.errstate(all="ignore"):
@@ -108,8 +108,8 @@ def check_request(problem: Problem, tol: float) -> None:
 
 
 def _until_breakdown(iterates: Iterator[Iterate]) -> Iterator[Iterate]:
-    """The iterates, until LAPACK breaks down, as it does on a problem with no feasible point."""
-    with suppress(np.linalg.LinAlgError):
+    """The iterates, until the arithmetic breaks down, as on a problem with no feasible point."""
+    with suppress(np.linalg.LinAlgError, ArithmeticError):
         yield from iterates
 
 

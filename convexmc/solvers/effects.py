@@ -52,7 +52,7 @@ def centred(problem: Problem, theta: Vector) -> Vector:
     for size in design.sizes[1:3] * design.sizes[0]:
         own, start = slice(start, start + size), start + size
         if size and not design.ridge[own].any():
-            seen = np.bincount(design.matrix.indices, minlength=len(theta))[own] > 0
+            seen = (problem.counted @ design.matrix)[own] > 0
             theta[0] += (level := theta[own][seen].mean())
             theta[own] -= level * (seen | bool(problem.bounds))
     return theta

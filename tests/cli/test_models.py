@@ -17,6 +17,10 @@ def solve(tmp_path, monkeypatch, capsys):
     (tmp_path / "t.csv").write_text(T)
     (tmp_path / "a.csv").write_text(FEATURES)
     (tmp_path / "few.csv").write_text(FEATURES.replace("bo,1,1\n", ""))
+    (tmp_path / "yes.csv").write_text(
+        "user,x,y\nann,True,False\nbo,False,True\ncy,True,True\ndi,True,False\n"
+    )
+    np.save(tmp_path / "yes.npy", [[1, 0], [0, 1], [1, 1], [1, 0]])
     np.save(tmp_path / "a.npy", [[1, 0], [1, 1], [0, 2], [1, 2]])
 
     def run(flags):
@@ -49,6 +53,12 @@ def test_bounds_are_in_the_units_of_the_file(solve, center):
     solve(f"--bounds 2 3.5 --center {center} -o fit.npy")
     fit = np.load("fit.npy")
     assert (fit.min(), fit.max()) == pytest.approx((2, 3.5), abs=1e-5)
+
+
+def test_true_and_false_as_features_are_1_and_0(solve):
+    assert (
+        solve("--row-features yes.csv")["objective"] == solve("--row-features yes.npy")["objective"]
+    )
 
 
 def test_the_json_has_the_effects(solve):

@@ -117,3 +117,52 @@ def test_a_ball_gets_no_upper_bound_from_a_matrix_that_the_bounds_push_out_of_it
     unbounded = cm.Candidate(np.ones((1, 1)), np.array([[3.0], [0]]), np.zeros(1))
     assert cm.certify(problem, unbounded).upper == np.inf
     assert cm.solve(problem).objective == pytest.approx((3 - np.sqrt(5)) ** 2 / 2, rel=1e-6)
+
+
+def test_an_observation_of_weight_0_does_not_stand_for_its_cell():
+    data = cm.Observations([0, 0, 1], [0, 0, 1], [0.0, 0, 5], weights=[0, 1, 1])
+    problem = cm.MinNorm(data, TRACE, effects=cm.Effects(rows=False, cols=False))
+    mean_only = cm.Candidate(np.zeros((2, 0)), np.zeros((2, 0)), np.zeros(3), None, np.array([5.0]))
+    assert cm.certify(problem, mean_only).upper >= 5
+    assert cm.solve(problem).objective == pytest.approx(5, rel=1e-6)
+
+
+@pytest.mark.parametrize("budget", [0, 20])
+@pytest.mark.parametrize("unit", [1e-7, 1e7])
+def test_no_unit_of_the_features_lets_a_norm_pass_for_zero(unit, budget):
+    problem = cm.MinNorm(two_blocks(2)[0], TRACE, budget, effects=cm.Effects())
+    scaled = replace(problem, features=cm.Features(unit * np.eye(8), unit * np.eye(6)))
+    optimum = cm.solve(problem).objective
+    assert cm.solve(scaled).objective * unit**2 == pytest.approx(optimum, rel=2e-6)
+
+
+def test_no_lam_lets_a_loss_pass_for_zero():
+    data = cm.Observations.from_dense([[1, 2], [3, 4.001]])
+    problem = cm.Penalized(data, TRACE, 1e12, effects=cm.Effects())
+    theta = np.array([0, 0, 2, 1, 2.0])
+    proof = cm.certify(problem, cm.Candidate(*np.zeros((2, 2, 0)), np.zeros(4), None, theta))
+    assert proof.gap == 1
+
+
+@pytest.mark.parametrize("largest", [0, 2**22])
+def test_weights_of_0_hide_no_cell_from_the_dual_norm(largest, monkeypatch):
+    monkeypatch.setattr("convexmc.proof.spectral._PRODUCT_CELLS", largest)
+    data, eye = cm.Observations([0, 1], [0, 1], [1.0, 1]), sp.eye_array(2)
+    problem = cm.Penalized(data, cm.MaxNorm(), 1, features=cm.Features(eye, eye))
+    claim = cm.Candidate(*np.zeros((2, 2, 0)), -np.ones(2), (np.array([1.0, 0]),) * 2)
+    assert cm.certify(problem, claim).lower <= 0.75
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1e13, 1), (1e15, 1), (0, 1e-310)])
+def test_a_covariate_that_rounding_could_hide_is_refused(offset, unit):
+    data, random = two_blocks(0)
+    covariate = offset + unit * random.integers(9, size=len(data))
+    with pytest.raises(ValueError, match="covariate"):
+        cm.Penalized(data, TRACE, 1, effects=cm.Effects(covariates=covariate))
+
+
+def test_a_covariate_that_only_a_separated_observation_tells_from_the_mean():
+    data = cm.Observations([0, 0, 0], [0, 0, 1], [1, -1, 1])
+    effects = cm.Effects(rows=False, cols=False, covariates=[3, 3, 4])
+    found = cm.solve(cm.Penalized(data, TRACE, 1, cm.Logistic(), effects=effects))
+    assert found.objective == pytest.approx(2 * np.log(2), rel=1e-6)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
@@ -102,7 +103,7 @@ def test_an_empty_row_gets_the_average_row_and_keeps_within_the_bounds():
         cm.solve(cm.Penalized(data, TRACE, 1, effects=cm.Effects())).to_dense()[2], [2, 3]
     )
     bounded = cm.solve(cm.Penalized(data, TRACE, 1, bounds=(2, None)))
-    assert_allclose((bounded.left @ bounded.right.T)[2], 2, atol=1e-5)
+    assert (bounded.left @ bounded.right.T)[2].min() == pytest.approx(2, abs=1e-5)
 
 
 @every_solver
@@ -157,3 +158,28 @@ def test_large_sparse_features_are_proven_with_no_dense_matrix():
         cm.solve(cm.Penalized(data, TRACE, lam)).objective, 1e-6
     )
     assert (found.bound, peak < 4 * n * m) == ("probabilistic", True)
+
+
+def test_to_cvxpy_keeps_the_effects_that_only_the_bounds_need():
+    data = cm.Observations(T.rows, T.cols, T.values, (5, 4))
+    problem = cm.Penalized(data, TRACE, 1, effects=cm.Effects(), bounds=(1, 5))
+    assert problem.to_cvxpy()[0].solve(cp.CLARABEL) == pytest.approx(
+        cm.solve(problem).objective, 1e-5
+    )
+
+
+def test_a_radius_that_the_bounds_put_out_of_reach_is_named():
+    with pytest.raises(cm.NotCertifiedError, match="no answer within the radius"):
+        cm.solve(cm.NormBall(T, TRACE, 1, bounds=(1, 5)))
+
+
+def test_frames_of_features_and_of_bounds_are_matched_by_label():
+    labels = {"row_labels": list("dcba"), "col_labels": list("wxyz")}
+    data = cm.Observations(T.rows, T.cols, T.values, **labels)
+    features = cm.Features(pd.DataFrame([*A, [7, 7]], list("dcbae")).sort_index())
+    assert cm.solve(cm.Penalized(data, TRACE, 1, features=features)).objective == pytest.approx(
+        11.793058, 2e-6
+    )
+    high = np.arange(16.0).reshape(4, 4)
+    frame = pd.DataFrame(high, *labels.values()).sort_index().iloc[:, ::-1]
+    assert np.array_equal(cm.Penalized(data, TRACE, 1, bounds=(0, frame)).bounds.high, high)

@@ -21,6 +21,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from convexmc.linalg.arrays import EPS, Indices, Vector, nonnegative
+from convexmc.problem.best_fit import FAR
 from convexmc.problem.box import Box
 from convexmc.problem.fit import Fit
 from convexmc.problem.model import Model
@@ -37,8 +38,6 @@ Lines: TypeAlias = Indices | slice
 
 #: Residuals of this share of the spread are no more than the allowances for rounding can leave.
 NEGLIGIBLE = 1e-12
-
-_FAR = 1000.0  # an entry at which a loss that only tends to 0 has underflowed to it
 
 
 class Parameter(NamedTuple):
@@ -163,13 +162,13 @@ class Form(Model):
         spread = min(self.loss_at_zero, self.total_loss(offsets))
         perfect = np.clip(offsets, *self.fit.loss.zeros(self.data.values))
         far = np.isinf(perfect)  # where the loss only tends to 0
-        near = np.where(far, np.sign(perfect) * _FAR, perfect + NEGLIGIBLE * (offsets - perfect))
+        near = np.where(far, np.sign(perfect) * FAR, perfect + NEGLIGIBLE * (offsets - perfect))
         rounding = self.total_loss(near) + far.any() * EPS / 2 * spread
         negligible = min(NEGLIGIBLE * spread, rounding)
         if self.effects:  # which take up any offset, but for its rounding
             error = SUM_ERROR * np.abs(near) * ~far
-            norm = Bounds(0.0, self.size_of_move(error).upper)
-            negligible += self.objective(Bounds(0.0, self.fit.most_loss(near, error)), norm).upper
+            clipping = self.norm_term.low * self.size_of_move(error).upper * bool(self.bounds)
+            negligible += self.fit.most_loss(near, error) + min(clipping, NEGLIGIBLE * spread)
         return spread, negligible
 
     # The same problem in other terms.

@@ -30,7 +30,8 @@ class Descent(NamedTuple):
     @property
     def error(self) -> float:
         """The relative error of the factors, as the residual suggests it."""
-        return math.sqrt(self.residual / abs(self.point.lam * self.point.norm.value or math.inf))
+        size = abs(self.point.lam * self.point.norm.value) if self.point.factors.size else 0.0
+        return math.sqrt(self.residual / (size or math.inf))
 
     @property
     def lagging(self) -> NDArray[np.bool_]:

@@ -70,7 +70,7 @@ def _iterate(
     shared = False  # whether parts of the data may have come to share columns
     while plan.idle < _IDLE:
         grew = moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD)
-        if plan.trusted and grew and not (problem.features or problem.bounds):
+        if grew and not (problem.features or problem.bounds):
             whole, moved = moved, rank.packed(moved, curvature)
             shared |= moved is not whole
         plan = plan.for_rank(point.factors.shape[1], moved.factors.shape[1], min(m, cap or m))

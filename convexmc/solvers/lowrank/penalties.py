@@ -80,7 +80,7 @@ class Penalties:
             row_penalty = tuning.ROW_PENALTY * gains[1] / lam * load
 
         # lam falls by `pull` as X grows by its own size, and the loss by `give` as ν grows by 1.
-        size, gain = float(p @ np.vecdot(factors, factors)) / 2, tuning.SCALAR_PENALTY * gains[2]
+        size, gain = float(p @ np.vecdot(factors, factors)) / 2, gains[2]
         own = x - operator.of_effects(effects) if effects.size else x
         pull = lam + (float(h @ np.square(own)) / size if size else 0.0)
         give = max(typical, slope) ** 2 * len(x) / float(h.mean())

@@ -1,6 +1,6 @@
 """Every tuned number of the low-rank solvers. None affects what is proven, only how soon."""
 
-# Continuation. A small lam from a cold start inflates the rank, so lam moves by bounded factors.
+# Continuation. A tiny lam from a cold start stalls the multipliers, so it moves by bounded factors.
 #: Towards a lam that was asked for.
 LAM_STRIDE = 10.0
 #: In search of the lam that just meets a radius or a budget.
@@ -11,8 +11,6 @@ LAM_ROOM = 3.0
 FIT_PENALTY = 3.0
 #: Those of the norm's weights, in units of the fit's curvature in each row.
 ROW_PENALTY = 0.6
-#: A radius's or a budget's. One number adds just one large eigenvalue, so this can be large.
-SCALAR_PENALTY = 10.0
 #: A penalty parameter grows by this factor if its multiplier lags behind an easy descent: one with
 #: more than EASY multiplier steps for each of its own, over which each shrinks by less than SLOW.
 PENALTY_GROWTH, EASY, SLOW = 3.0, 0.24, 0.46
