@@ -46,6 +46,7 @@ _NEARLY_ALL, _WELL_FILLED = 0.1, 30
 _SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
 _REMOTE = 0.25  # with a larger share of remote holes, the error is unknown
 _USEFUL, _EXACT = 0.997, 0.003  # shares of the error between which a fit is worth refining
+_PLENTY, _PLENTY_ROWS = 200_000, 200  # observations and rows, on which a model shows its worth
 _SEARCH_TIME = 0.7  # the share of a time limit after which the last fit begins
 _SMALL_COUNT = 30  # a Poisson distribution with a larger mean is all but normal
 
@@ -85,7 +86,13 @@ def choose_and_fit(
         columns = Columns.of(clean, loss, kinds, bounds, fixed.get("log"))
     holdout = hold_out(clean, columns, plain.loss, folds, seed)
     searching = replace(schedule, time_limit=limit and _SEARCH_TIME * limit)
-    validation = summary(holdout, _search(holdout, plain, fixed, lam, offered, searching))
+    if (sample := _sample_of_rows(clean, seed)) is not clean:
+        trial = hold_out(sample, columns, plain.loss, folds, seed)
+        model = summary(trial, _search(trial, plain, fixed, lam, offered, searching)).best.model
+        curves = trace_curves(holdout, [model], None if lam is None else [lam], searching)
+    else:
+        curves = _search(holdout, plain, fixed, lam, offered, searching)
+    validation = summary(holdout, curves)
 
     best = validation.best
     problem, readout = best.model.prepare(clean, columns, best.lam)
@@ -127,6 +134,16 @@ def _fixed_choices(
     if fixed.get("log") and loss and not loss.estimates:
         raise OptionError("{log} does not go with a loss for labels or counts")
     return fixed
+
+
+def _sample_of_rows(data: Observations, seed: int) -> Observations:
+    """Enough whole rows to choose a model by, or the data itself if that saves less than half."""
+    count = data.shape[0] * _PLENTY // len(data)
+    if len(data) < 2 * _PLENTY or count < _PLENTY_ROWS:
+        return data
+    rows = np.random.default_rng(seed).permutation(data.shape[0])[data.rows]
+    t = rows < count
+    return Observations(rows[t], data.cols[t], data.values[t], (count, data.shape[1]), data.weights[t])
 
 
 def _search(
