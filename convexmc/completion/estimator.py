@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from convexmc.completion.fold_in import fold_in
 from convexmc.completion.result import filled_frame, row_blocks
-from convexmc.completion.search import choose_and_fit, with_categories
+from convexmc.completion.search import choose_and_fit
 from convexmc.linalg.arrays import real_array
 from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.observations import Observations
@@ -71,7 +71,7 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         rows, cols = np.nonzero(~np.isnan(table))
         labels = list(X.columns) if is_frame(X) else None
         data = Observations(rows, cols, table[rows, cols], table.shape, col_labels=labels)
-        options = self.get_params() | {"kinds": with_categories(self.kinds, data, self._words)}
+        options = self.get_params() | {"categories": self._words}
         self.completion_ = choose_and_fit(
             data, "weighted", None, offered=["column-order"], **options
         )
@@ -117,11 +117,13 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
 
 
 def _words(frame: Any) -> dict[int, list[Any]]:
-    """The values, in order, of each column of text, of booleans or of a categorical type."""
-    from pandas.api.types import infer_dtype
+    """The values, in order, of each column of words, of booleans or of a categorical type."""
+    import pandas as pd
 
-    return {
-        j: sorted(column.dropna().unique(), key=str)
-        for j, (_, column) in enumerate(frame.items())
-        if infer_dtype(column) in ("string", "boolean", "categorical")
-    }
+    def is_category(column: Any) -> bool:
+        kind = pd.api.types.infer_dtype(column)
+        text = kind == "string" and pd.to_numeric(column.dropna(), errors="coerce").hasnans
+        return text or kind in ("boolean", "categorical")
+
+    columns = enumerate(column for _, column in frame.items())
+    return {j: sorted(own.dropna().unique(), key=str) for j, own in columns if is_category(own)}

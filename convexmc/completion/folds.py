@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.completion.columns import Mask
+from convexmc.completion.scales import Mask
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.observations import Observations
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from convexmc.completion.centering import Centering
-from convexmc.completion.columns import Columns, each_loss
+from convexmc.completion.columns import Columns
 from convexmc.completion.features import FEATURES, with_features
+from convexmc.completion.kinds import each_loss
 from convexmc.completion.readout import Readout
 from convexmc.linalg.arrays import Vector
 from convexmc.linalg.errors import OptionError

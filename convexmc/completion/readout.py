@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering, positions, without_outliers
 from convexmc.completion.coding import Coding, Entries
-from convexmc.completion.columns import Columns, Mask, each_loss
+from convexmc.completion.columns import Columns
+from convexmc.completion.kinds import each_loss
+from convexmc.completion.scales import Mask
 from convexmc.linalg.arrays import Indices, Shape, Vector
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations

@@ -156,7 +156,9 @@ class Completion:
         holes = data.cells.diagonal(data.weights).toarray() == 0
         filled = filled_frame(self.frame, self.frame_columns, table, holes, self.words)
         for place, column in zip(self.frame_columns, table.T, strict=True):
-            if (dtype := self.frame.dtypes.iloc[place]).kind == "i" and not (column % 1).any():
+            dtype = self.frame.dtypes.iloc[place]
+            coded = dtype == "category" and np.isin(column, dtype.categories).all()
+            if coded or (dtype.kind == "i" and not (column % 1).any()):
                 filled.isetitem(place, filled.iloc[:, place].astype(dtype))
         return filled
 
@@ -252,15 +254,24 @@ def filled_frame(
     for j in np.flatnonzero(holes.any(axis=0)).tolist():
         name, new = frame.columns[positions[j]], table[:, j]
         if j in words:
-            rows = np.flatnonzero(holes[:, j] & ~np.isnan(new))
-            fills = [words[j][int(k)] for k in new[rows]]
-            if polars:
-                new = frame[name].clone().scatter(rows, fills)
-            else:
-                new = frame.iloc[:, positions[j]].array.copy()
-                new[rows] = fills
+            column = frame[name] if polars else frame.iloc[:, positions[j]]
+            cells = column.to_list()
+            for i in np.flatnonzero(holes[:, j] & ~np.isnan(new)):
+                cells[i] = words[j][int(new[i])]
+            new = _in_type_of(column, cells)
         if polars:
             filled = filled.with_columns(**{name: new})
         else:
             filled.isetitem(positions[j], new)
     return filled
+
+
+def _in_type_of(column: Any, cells: list[Any]) -> Any:
+    """The cells as a column of the same type, unless that is only the type of having no value."""
+    if not hasattr(column, "isna"):  # polars
+        return type(column)(cells, dtype=column.dtype if column.count() else None)
+    new = type(column)(cells, index=column.index)
+    if column.dtype == "category":
+        added = [word for word in new.dropna().unique() if word not in column.cat.categories]
+        return new.astype(column.cat.add_categories(added).dtype).array
+    return (new.astype(column.dtype) if column.count() else new).array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -66,12 +66,14 @@ def choose_and_fit(
     screen: bool,
     time_limit: float | None,
     progress: Callable[[Trial], object] | None = None,
+    categories: Collection[int] = (),
     offered: Collection[str] = FEATURES,
     **choices: Any,
 ) -> Completion:
     """The work of `convexmc.complete`. `choices` are fields of `Model`, or None to be chosen.
 
-    Features are chosen from those `offered`.
+    The columns `categories` are of that kind whatever `kinds` says. Features are chosen from those
+    `offered`.
     """
     limit = None if time_limit is None else nonnegative("time_limit", time_limit)
     schedule = Schedule(n_jobs, progress, limit)
@@ -79,11 +81,12 @@ def choose_and_fit(
     fixed = _fixed_choices(norm, loss, lam, choices)
     plain = replace(Model(norm, fixed.get("alpha", _FIRST_ALPHA), loss or Squared()), **fixed)
 
-    columns, clean = Columns.of(data, loss, kinds, bounds, fixed.get("log")), data
+    given = loss, kinds, bounds, fixed.get("log"), categories
+    columns, clean = Columns.of(data, *given), data
     typos = find_typos(data, columns)[: None if screen else 0]
     if typos.size:
         clean = data.subset(np.delete(np.arange(len(data)), typos))
-        columns = Columns.of(clean, loss, kinds, bounds, fixed.get("log"))
+        columns = Columns.of(clean, *given)
     holdout = hold_out(clean, columns, plain.loss, folds, seed)
     searching = replace(schedule, time_limit=limit and _SEARCH_TIME * limit)
     if (sample := _sample_of_rows(clean, seed)) is not clean:
@@ -110,15 +113,6 @@ def choose_and_fit(
     return Completion(data, validation, solution, readout, error, typos, columns, relations)
 
 
-def with_categories(kinds: Any, data: Observations, words: Collection[int]) -> Any:
-    """The user's `kinds`, with the columns of `words` as categories."""
-    if not words:
-        return kinds
-    labels = data.col_labels or range(data.shape[1])
-    given = kinds if isinstance(kinds, Mapping) else dict.fromkeys(labels if kinds else (), kinds)
-    return {**given, **{labels[j]: "category" for j in words}}
-
-
 def _fixed_choices(
     norm: str, loss: Loss | None, lam: float | None, choices: dict[str, Any]
 ) -> dict[str, Any]:
@@ -143,7 +137,9 @@ def _sample_of_rows(data: Observations, seed: int) -> Observations:
         return data
     rows = np.random.default_rng(seed).permutation(data.shape[0])[data.rows]
     t = rows < count
-    return Observations(rows[t], data.cols[t], data.values[t], (count, data.shape[1]), data.weights[t])
+    return Observations(
+        rows[t], data.cols[t], data.values[t], (count, data.shape[1]), data.weights[t]
+    )
 
 
 def _search(

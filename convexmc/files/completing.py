@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.completion.result import Completion
-from convexmc.completion.search import choose_and_fit, with_categories
+from convexmc.completion.search import choose_and_fit
 from convexmc.completion.validation import Trial
 from convexmc.files.table import Table
 from convexmc.problem.labels import as_pandas, is_frame
@@ -52,6 +52,8 @@ def complete(
     is called with each `Trial`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
     """
     table = _as_table(data := as_pandas(data), loss is None, reading)
+    columns = table.source.matrix_columns.tolist() if table.source and is_frame(data) else []
+    typed = [j for j, k in enumerate(columns) if not loss and data.dtypes.iloc[k] == "category"]
     found = choose_and_fit(
         table.data,
         norm,
@@ -62,7 +64,8 @@ def complete(
         scale=scale,
         log=log,
         features=features,
-        kinds=with_categories(kinds, table.data, table.words),
+        kinds=kinds,
+        categories=[*table.words, *typed],
         bounds=bounds,
         screen=screen,
         tol=tol,
@@ -72,17 +75,16 @@ def complete(
         time_limit=time_limit,
         progress=progress,
     )
-    if table.source is None or not is_frame(data):
-        return replace(found, words=table.words)
-    columns = table.source.matrix_columns.tolist()
-    return replace(found, frame=data.copy(), frame_columns=columns, words=table.words)
+    frame = data.copy() if columns else None
+    return replace(found, frame=frame, frame_columns=columns, words=table.words)
 
 
 def _as_table(data: Any, categories: bool, reading: dict[str, Any]) -> Table:
     if is_frame(data):
         return _read_frame(data, categories, reading)
     if reading:
-        raise TypeError(f"complete got {next(iter(reading))}=, which only a DataFrame can take")
+        name = next(iter(reading))
+        raise TypeError(f"complete has no keyword {name}; only a DataFrame takes those of read")
     if isinstance(data, Table):
         return data
     if isinstance(data, str | PathLike):

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
+from convexmc.completion.fold_in import fold_in
 from tests.completion.samples import low_rank, mixed_frame
 
 nan = np.nan
@@ -78,8 +79,6 @@ def test_the_transformer_fills_new_rows_in_kind_and_keeps_a_word_that_it_never_s
 
 
 def test_folding_in_under_a_loss_for_each_column_gives_fitted_rows_their_fitted_values():
-    from convexmc.completion.fold_in import fold_in
-
     x = low_rank(shape=(40, 4))[1]
     table = np.c_[x[:, :2], np.sign(x[:, 2]), np.round(np.exp(1 + x[:, 3]))]
     table = table[~np.isnan(table).all(axis=1)]
@@ -144,3 +143,19 @@ def test_fills_are_clipped_to_the_users_bounds():
 def test_bad_options_are_refused_with_their_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         cm.complete([[1, 2.5], [2, nan]], **options)
+
+
+@pytest.mark.parametrize("dtype", [float, object, "category"])
+def test_a_new_row_gets_a_word_whatever_the_type_of_its_empty_column(mixed, dtype):
+    whole, holed, _ = mixed
+    tallest = whole.nlargest(1, "height").reset_index(drop=True)
+    row = tallest.assign(town=pd.Series([nan], dtype=dtype))
+    assert cm.MatrixCompleter(**QUICK).fit(holed).transform(row)["town"][0] == "Ely"
+
+
+def test_numbers_of_a_categorical_type_are_categories_and_numbers_as_text_are_numbers(mixed):
+    codes = mixed[1]["town"].map({"Ely": 1, "None": 5, "Rye": 9}).astype("category")
+    filled = cm.complete(mixed[1].assign(town=codes), **QUICK).to_frame()["town"]
+    assert (filled.dtype, set(filled)) == (codes.dtype, {1, 5, 9})
+    frame = pd.DataFrame({"a": ["1.5", "2.5", None, "4.5"], "b": [1.5, 2.5, 3.5, 4.5]})
+    assert cm.MatrixCompleter(lam=1).fit_transform(frame)["a"][2] == pytest.approx(3.5)

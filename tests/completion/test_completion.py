@@ -256,7 +256,9 @@ def test_html_and_repr_are_short_and_labels_stay_text():
     assert all(len(repr(each)) < 400 for each in shown)
 
 
-def test_on_plentiful_data_models_are_compared_on_a_sample_and_the_best_is_fitted_to_all(monkeypatch):
+def test_on_plentiful_data_models_are_compared_on_a_sample_and_the_best_is_fitted_to_all(
+    monkeypatch,
+):
     monkeypatch.setattr(search, "_PLENTY", 2000)
     trials, (truth, table) = [], low_rank(shape=(800, 8), share=0.8)
     found = cm.complete(table, folds=2, progress=trials.append)
