@@ -86,7 +86,7 @@ def test_nothing_that_a_proof_rests_on_starts_a_thread():
     assert {name for name in reached if name.split(".")[0] in threaded} == set()
 
 
-def test_the_proof_is_short_enough_to_read():
+def test_the_proof_of_the_objective_is_short_enough_to_read():
     files = (PACKAGE / "proof").glob("*.py")
     assert sum(len(path.read_text(encoding="utf-8").splitlines()) for path in files) <= 900
 

@@ -9,11 +9,12 @@ from types import SimpleNamespace
 import clarabel
 import numpy as np
 import pytest
+import scipy.sparse as sp
 import scs
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
-from convexmc.problem.operator import Cells
+from convexmc.problem.sdp import Formulation
 from convexmc.solvers import sdp
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries
 from convexmc.solvers.sdp.program import Program
@@ -51,7 +52,8 @@ def test_a_failure_of_scs_is_a_stall(monkeypatch):
 def test_the_program_has_the_problems_own_value_and_matrix():
     # Each entry of a diagonal matrix is lowered by lam·√(p_i·q_i): by 2, 1 and 6.
     norm = cm.WeightedTraceNorm([4, 1, 9], [1, 1, 4])
-    program = Program(cm.Penalized(SHRINK.data, norm, 1), unit=0.1)
+    problem = cm.Penalized(SHRINK.data, norm, 1)
+    program = Formulation(problem, problem.loss_term, problem.norm_term, unit=0.1)
     assert program.cvxpy.solve("SCS", eps=1e-9) == pytest.approx(2 + 0.5 + 4.5 + 2 * 3 + 3)
     assert program.matrix.value == pytest.approx(np.diag([3, 3, 0]), abs=1e-6)
 
@@ -90,7 +92,7 @@ def test_the_multiplier_of_a_ball_is_the_lam_with_the_same_answer():
 )
 def test_the_cost_of_clarabel_is_summed_over_the_cliques(pattern, cliques):
     expected = sum((k * (k + 1) // 2) ** 2 for k in cliques)
-    assert factor_entries(Cells(*np.nonzero(pattern), pattern.shape)) == expected
+    assert factor_entries(sp.coo_array(pattern)) == expected
 
 
 @pytest.mark.parametrize(("limit", "certified"), [(10**6, True), (10, False)])

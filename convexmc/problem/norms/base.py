@@ -92,7 +92,7 @@ def check_tol(tol: float) -> None:
 def check_share(name: str, value: float) -> None:
     """Refuse a parameter that is not from 0 to 1."""
     if nonnegative(name, value) > 1:
-        raise OptionError(f"{{{name}}} must be between 0 and 1, got {{}}", value)
+        raise OptionError("{" + name + "} must be between 0 and 1, got {}", value)
 
 
 def check_lengths(name: str, p: Vector, q: Vector, shape: Shape) -> None:
