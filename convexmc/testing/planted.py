@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative, require_count
 from convexmc.linalg.lanczos import digest, enclosures
@@ -146,6 +145,8 @@ def _subgradient(cells: Observations, u: Matrix, v: Matrix) -> Vector:
     G = W∘(AVᵀ + UBᵀ), where conjugate gradients find A and B. W is the inverse of each cell's
     chance, so that the system is near the identity and G is small even under skewed sampling.
     """
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+
     n, rank = u.shape
     w = len(cells) / (cells.row_totals[cells.rows] * cells.col_totals[cells.cols])
 
