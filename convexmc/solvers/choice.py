@@ -26,6 +26,7 @@ SOLVERS: dict[str, Solver] = {
 # Most problems need less of a first-order solver than this, which is 1,000 steps on a tiny one, or
 # than this many steps of the interior-point method cost. The rest may need far more.
 _LEAST_WORK, _NEWTON_STEPS = 5e8, 2
+_RESTARTS = 6  # times as many with bounds: when more of them join, it starts again from nothing
 _RATE = 3e9  # about this much work is done in a second
 
 
@@ -56,12 +57,12 @@ def stages(
         def newton_work() -> float:
             return work_of(problem())
 
-        most = interior.MAX_WORK
-        yield (
-            name,
-            lambda work: work < _LEAST_WORK or newton_work() > min(work / _NEWTON_STEPS, most),
-        )
-        if newton_work() > most:
+        def may_go_on(work: float) -> bool:
+            steps = _NEWTON_STEPS * (_RESTARTS if problem().bounds else 1)
+            return work < _LEAST_WORK or newton_work() > min(work / steps, interior.MAX_WORK)
+
+        yield name, may_go_on
+        if newton_work() > interior.MAX_WORK:
             return
         if newton_work() < _RATE * (deadline - time.perf_counter()):  # a step cannot be cut short
             yield "interior", lambda work: True
