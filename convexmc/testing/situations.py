@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import hadamard
+
 
 from convexmc.linalg.arrays import Shape
 from convexmc.problem.observations import Observations
@@ -102,7 +103,7 @@ SITUATIONS = {
     ),
     "tied-values": Situation(
         "a Hadamard matrix, whose singular values are all equal",
-        lambda _: Observations.from_dense(hadamard(8)),
+        lambda _: Observations.from_dense(reduce(np.kron, [[[1, 1], [1, -1]]] * 3)),
         models=_PLAIN,
     ),
     "at-threshold": Situation(
