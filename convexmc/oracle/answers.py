@@ -78,7 +78,8 @@ def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) 
         raise ValueError(f"{error}; with features it is X, and not the prediction") from None
     labels = data.row_labels, data.col_labels
     left, right = map(in_order, factors, found, line_labels(problem))
-    named = on_host({} if (given := own if effects is None else effects) is None else given)
+    given = own if effects is None else effects
+    named = on_host({} if given is None else given)
     if isinstance(named, dict):
         for name, order, wanted in zip(("rows", "cols"), found, labels, strict=True):
             if name in named:
@@ -89,7 +90,35 @@ def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) 
             f"the candidate holds numbers above {_LARGEST:.0e}, too large for double precision to "
             "hold its objective; the solver has probably diverged"
         )
+    is_table = given is None and not are_factors(candidate) and problem.shape == data.shape
+    if is_table and (problem.effects or problem.features):
+        return _parted(problem, left, right)
     return answer
+
+
+def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
+    """The X of least norm, and the effects, that add up to the prediction left @ right.T.
+
+    Taking weighted means out of the rows or columns projects diag(p)^½ X diag(q)^½, which raises no
+    singular value, and gives one X for every choice of effects. So no other choice does better.
+    """
+    _, rows, cols, covariates = problem.design.sizes
+    free_lines = (rows or cols) and not (covariates or problem.design.ridge.any())
+    if problem.features or not (free_lines and problem.norm.fixed):
+        raise ValueError(
+            "is the candidate X, or the whole prediction? This problem's objective needs X and any "
+            "effects apart: give X with its effects, X as two factors, or the solution itself, "
+            "which `convexmc solve -o` saves as .npz"
+        )
+    p, q = problem.norm.weights(problem.shape)
+    effects = {}
+    if cols:
+        mean = np.average(left, axis=0, weights=p)
+        left, effects["cols"] = left - mean, right @ mean
+    if rows:
+        mean = np.average(right, axis=0, weights=q)
+        right, effects["rows"] = right - mean, left @ mean
+    return Answer(left, right, problem.design.joined(effects))
 
 
 def own_lines(problem: Problem) -> list[bool]:

@@ -37,7 +37,7 @@ _TESTS = (
 
 
 @one_blas_thread()
-def likely_cause(case: Inquiry) -> Cause | None:
+def proven_cause(case: Inquiry) -> Cause | None:
     """The first cause that is proven. This may take several solves."""
     return _first_proven(case, (_pasted, *_TESTS))
 

@@ -12,7 +12,7 @@ from convexmc.linalg.display import html_table
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
 from convexmc.oracle.answers import Given, Named, read_answer
 from convexmc.oracle.breakdown import Breakdown, break_down
-from convexmc.oracle.causes import likely_cause
+from convexmc.oracle.causes import proven_cause
 from convexmc.oracle.inquiry import Cause, Inquiry
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem
@@ -87,7 +87,7 @@ class Report(Finding):
         if self.verdict not in (Verdict.SUBOPTIMAL, Verdict.INFEASIBLE):
             return None, None
         inquiry = Inquiry(self)
-        return break_down(inquiry), likely_cause(inquiry)
+        return break_down(inquiry), proven_cause(inquiry)
 
     def __bool__(self) -> bool:
         return self.verdict == Verdict.OPTIMAL
@@ -128,7 +128,7 @@ class Report(Finding):
         if self.certificate.probabilistic:
             lines["proof"] = f"probabilistic: wrong with a chance below {FAILURE_PROBABILITY:g}"
         if self.cause is not None:
-            lines["likely cause"] = str(self.cause)
+            lines["cause"] = str(self.cause)
         return lines | (self.breakdown.lines() if self.breakdown else {})
 
 
@@ -143,9 +143,10 @@ def check(
 ) -> Report:
     """Judge `candidate`: an array, a pair of factors with X = left @ right.T, or a solution.
 
-    The candidate is X, the matrix whose norm is taken, and not the whole prediction. Its `effects`
-    are a dict with any of "mean", "rows", "cols" and "coefficients"; those left out are 0. They may
-    also come with it, as the pair (candidate, effects).
+    The candidate is X, the matrix whose norm is taken. Its `effects` are a dict with any of "mean",
+    "rows", "cols" and "coefficients"; those left out are 0. They may also come with it, as the pair
+    (candidate, effects). An array of the data's shape that comes with none is the whole prediction.
+    Under a trace norm it is parted into X and free row or column effects, and otherwise refused.
 
     The verdict is "optimal" if the excess (objective − optimum)/objective and the relative
     violation of the constraint are both proven to be at most `tol`, "infeasible" or "suboptimal"

@@ -243,7 +243,7 @@ def test_an_answer_brings_its_effects_in_an_archive_or_in_json(capsys):
     Path("effects.json").write_text(json.dumps(effects))
     for answer in "x.npz", "x.mat", "x.npy --fitted effects.json":
         assert run(f"check data.csv {answer} --lam 1 --effects") == 0
-    assert run("check data.csv x.npy --lam 1 --effects") == 1
+    assert run("check data.csv x.npy x.npy --lam 1 --effects") == 1
     assert "X is optimal, but it has no effects" in capsys.readouterr().out
     assert run("check data.csv x.npz --lam 1") == 1
     Path("effects.json").write_text('{"rows": [1, 3, 5]}')
@@ -260,6 +260,23 @@ def test_a_saved_solution_passes_under_the_flags_of_its_model(flags):
     assert run(f"check data.csv x.npz --lam 1 {flags}") == 0
     assert run("check x.npz x.npz") == 0
     assert run(f"check data.csv x.npz --lam 2 {flags}") == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("--effects", 0),
+        ("--effects rows --norm weighted --center mean", 0),
+        ("--effects --ridge 2", 2),
+        ("--effects --norm max", 2),
+        ("--row-features users.csv", 2),
+    ],
+)
+def test_a_table_from_solve_passes_or_gets_a_question(flags, status, capsys):
+    Path("users.csv").write_text("user,a,b,c\ncy,1,0,0\nann,1,1,0\n=bo,0,2,1\n")
+    assert run(f"solve data.csv --lam 0.1 {flags} -o fit.csv") == 0
+    assert run(f"check data.csv fit.csv --lam 0.1 {flags}") == status
+    assert ("X, or the whole prediction?" in capsys.readouterr().err) == (status == 2)
 
 
 def test_an_exported_case_with_effects_finds_them_beside_its_answer():

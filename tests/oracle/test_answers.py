@@ -71,6 +71,17 @@ def test_effects_come_by_name_beside_the_matrix_or_with_it_and_those_left_out_ar
     assert report.objective.lower <= 0.5 <= report.objective.upper
 
 
+@pytest.mark.parametrize("lines", [{}, {"rows": False}, {"cols": False, "mean": False}])
+@pytest.mark.parametrize("norm", [cm.TraceNorm(), cm.WeightedTraceNorm([1, 2, 5], [3, 1, 1, 2])])
+def test_a_table_with_no_effects_is_parted_as_cheaply_as_an_exact_fit_parts_it(norm, lines):
+    table = np.random.default_rng(0).normal(size=(3, 4))
+    data, effects = cm.Observations.from_dense(table), cm.Effects(**lines)
+    least = cm.solve(cm.MinNorm(data, norm, effects=effects)).objective
+    report = cm.check(cm.Penalized(data, norm, 1, effects=effects), table)
+    assert report.verdict == "suboptimal"
+    assert report.objective.upper == pytest.approx(least, rel=2e-6)
+
+
 def test_effects_follow_their_own_labels_or_else_those_of_the_matrix():
     assert cm.check(PANEL, ZERO, effects=EFFECTS | {"rows": pd.Series({"q": 3, "p": 1})})
     assert cm.check(PANEL, pd.DataFrame(ZERO, [*"qp"], [*"xy"]), effects=EFFECTS | {"rows": [3, 1]})
@@ -84,6 +95,7 @@ def test_effects_follow_their_own_labels_or_else_those_of_the_matrix():
         (PANEL, ZERO, {"rows": [1, 2, 3]}, "has 3 values, but the problem has 2"),
         (PANEL, ZERO, {"rows": [1, np.nan]}, "is NaN"),
         (PANEL, ZERO, {"mean": 1e200}, "diverged"),
+        (replace(PANEL, effects=cm.Effects(ridge=1)), ZERO, None, "X, or the whole prediction?"),
         (PANEL, (ZERO, EFFECTS), EFFECTS, "brings its own effects"),
         (replace(PANEL, effects=None), ZERO, EFFECTS, "state the problem with the same effects"),
         (replace(PANEL, features=cm.Features([[1], [2]])), ZERO, {}, "not the prediction"),

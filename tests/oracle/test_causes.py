@@ -101,9 +101,9 @@ def test_no_cause_is_named_without_evidence(problem, optimum):
         found = cm.check(problem, wrong)
         assert found.verdict == "suboptimal"
         assert found.cause is None
-        assert "likely cause" not in str(found)
+        assert "  cause " not in str(found)
 
 
 def test_a_verdict_does_not_wait_for_a_diagnosis(problem, optimum, monkeypatch):
-    monkeypatch.setattr(report, "likely_cause", lambda _: pytest.fail("diagnosed unasked"))
+    monkeypatch.setattr(report, "proven_cause", lambda _: pytest.fail("diagnosed unasked"))
     assert repr(cm.check(problem, optimum.T)).startswith("Report(suboptimal, excess=")

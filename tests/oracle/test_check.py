@@ -131,7 +131,7 @@ def test_the_report_prints_bounds_rounded_outwards():
     assert lines[0] == "suboptimal: the excess objective is proven to be above tol=1e-06"
     assert lines[1] == "  objective     11.99999999 to 12.00000001"
     assert lines[3].startswith("  excess        0.124 to 0.126")
-    assert lines[4].startswith("  likely cause  the candidate is optimal for lam = 2,")
+    assert lines[4].startswith("  cause         the candidate is optimal for lam = 2,")
 
 
 WIDE = cm.Penalized(cm.Observations.from_dense(np.ones((2, 3))), cm.TraceNorm(), 1)

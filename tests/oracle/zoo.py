@@ -397,8 +397,9 @@ def biases_come_back_with_the_wrong_sign(problem):
 
 
 @fault("biases", "effects", "whole prediction of an optimum")
-def the_prediction_is_returned_in_place_of_its_parts(problem):
-    return whole(*biased_als(problem, (LAM, LAM)))
+def the_prediction_is_returned_in_place_of_x(problem):
+    factors, effects = biased_als(problem, (LAM, LAM))
+    return whole(factors, effects), effects
 
 
 @fault("mean and biases", "effects", "not fitted: mean")

@@ -68,7 +68,7 @@ def no_square_root(problem):
     ],
 )
 def test_broken_solvers_are_caught_and_the_message_says_why(solver, name, cause):
-    with pytest.raises(AssertionError, match=f"(?s)^suboptimal.*likely cause.*{cause}"):
+    with pytest.raises(AssertionError, match=f"(?s)^suboptimal.*  cause .*{cause}"):
         assert_optimal(BY_NAME[name], solver(BY_NAME[name]))
 
 
