@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Problem
+from convexmc.problem.rounding import SUM_ERROR
 from convexmc.proof.certificate import Candidate
 
 _ROUNDS, _CG_TOL, _CG_STEPS = 5, 1e-4, 500  # five rounds of this accuracy reach rounding
@@ -34,11 +36,10 @@ def least_squares(problem: Problem, x: Vector) -> Vector:
             w @ np.square(residual),
             roots * (transposed @ (w * residual) - ridge * theta),
         )
-        if not (unit := np.abs(slope).max()):
-            break
-        step = unit * roots * cg(operator, slope / unit, rtol=_CG_TOL, maxiter=_CG_STEPS)[0]
+        noise = SUM_ERROR * math.sqrt(before)  # below it, the slope is only rounding
+        step = roots * cg(operator, slope, rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
         moved = residual - matrix @ step
-        if not (after := w @ np.square(moved)) < before:  # the slope was only rounding
+        if not (after := w @ np.square(moved)) < before:
             break
         theta, residual = theta + step, moved
         if after > before / 100:

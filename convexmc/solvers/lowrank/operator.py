@@ -25,7 +25,8 @@ class Operator:
         self.ridge = design.ridge
         #: The rows of W that have features, with how those are correlated.
         self.correlations: list[tuple[slice, Correlation]] = []
-        self._design = cache(lambda dtype, power=1: (design.matrix**power).astype(dtype))
+        self._design = cache(design.matrix.astype)
+        self._transposed = cache(lambda dtype, power: (self._design(dtype) ** power).T)
 
     def entries(self, factors: Matrix, effects: Vector) -> Vector:
         """x."""
@@ -38,7 +39,7 @@ class Operator:
 
     def sums(self, z: Vector, power: int = 1) -> Vector:
         """Cᵀz, with each entry of C to a power."""
-        return self._design(z.dtype, power).T @ z
+        return self._transposed(z.dtype, power) @ z
 
     def lifted(self, stacked: Matrix) -> tuple[Matrix, Matrix]:
         """The two factors of the matrix whose cells are seen."""
@@ -83,6 +84,7 @@ class FeatureOperator(Operator):
         for rows, features, lines in zip((slice(n), slice(n, None)), given, ends, strict=True):
             if features is not None:
                 self.correlations.append((rows, Correlation(features, np.bincount(lines))))
+        self._turned = cache(lambda *key: [a if a is None else a.T for a in self._sides(*key)])
         self._last: tuple[Matrix | None, Any] = None, None  # a gradient needs it a second time
 
     def lifted(self, stacked: Matrix) -> tuple[Matrix, Matrix]:
@@ -120,5 +122,5 @@ class FeatureOperator(Operator):
     def _lowered(self, stacked: Matrix, power: int) -> Matrix:
         """Fᵀ·stacked, with each entry of F to a power."""
         parts = np.split(stacked, [self.cells.shape[0]])
-        pairs = zip(self._sides(stacked.dtype, power), parts, strict=True)
-        return np.vstack([own if a is None else a.T @ own for a, own in pairs])
+        pairs = zip(self._turned(stacked.dtype, power), parts, strict=True)
+        return np.vstack([own if a is None else a @ own for a, own in pairs])
