@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convexmc.completion.scales import Mask
-from convexmc.linalg.arrays import Indices, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.problem.observations import Observations
 
 _DENSE = 1 / 3  # with a smaller share of its cells, no line of a table can stand in for another
@@ -18,6 +18,7 @@ _BEYOND_CHANCE = 1.3  # the holes' largest singular value, over that of holes at
 # random would leave it, and this share of the other's holes.
 _OF_CELLS, _OF_HOLES = 0.8, 0.25
 _FEWEST = 20  # held-out cells that are worth scoring
+_FEW_LINKS = 0.25  # the share of a held-out cell's chains with which a hole is unlike it
 _PROBES = 16  # rows from which distances are measured
 
 
@@ -103,17 +104,31 @@ def remote_share(data: Observations, training: Observations, test: Indices) -> f
     """The share of the holes that are further from the data than the held-out cells `test`.
 
     A cell is predicted through the chains of observations that link its row to its column. Outside
-    a narrow band, or between two blocks, they are far longer than for any cell that is observed.
+    a band, or between two blocks, they are far longer or far fewer than for an observed cell.
+    """
+    rows, cols = data.rows[test], data.cols[test]
+    probes = np.sort(np.random.default_rng(0).permutation(np.unique(rows))[:_PROBES])
+    held = np.searchsorted(probes, rows[probed := np.isin(rows, probes)]), cols[probed]
+    lengths, links = _chains(data, probes)
+    held_lengths, held_links = (own[held] for own in _chains(training, probes))
+    remote = (
+        lengths > np.quantile(held_lengths, 0.75, method="lower") + 2
+    )  # one more row and column
+    if (usual := np.median(held_links)) >= _DENSE:  # among few links, their number is chance
+        remote |= links < _FEW_LINKS * usual
+    holes = (lengths > 1) & (data.col_totals > 0)
+    return float(remote[holes].mean()) if holes.any() else 0.0
+
+
+def _chains(data: Observations, rows: Indices) -> tuple[Matrix, Matrix]:
+    """For each cell (i, j) of these rows, the length of the shortest chain, and the share of links.
+
+    Observed cells (i, j′) and (i′, j) are linked if (i′, j′) is observed too.
     """
     from scipy.sparse.csgraph import shortest_path  # slow to import
 
-    n, rows, cols = data.shape[0], data.rows[test], data.cols[test]
-    probes = np.sort(np.random.default_rng(0).permutation(np.unique(rows))[:_PROBES])
-    whole, part = (
-        shortest_path(own.subset(own.weights > 0).cells.graph(), indices=probes, unweighted=True)
-        for own in (data, training)
-    )
-    probed, holes = np.isin(rows, probes), whole[:, n:][:, data.col_totals > 0]
-    held = part[np.searchsorted(probes, rows[probed]), n + cols[probed]]
-    usual = np.quantile(held, 0.75, method="lower") + 2  # one more row and column
-    return float(np.count_nonzero(holes > usual) / (np.count_nonzero(holes > 1) or 1))
+    cells = data.subset(data.weights > 0).cells
+    lengths = shortest_path(cells.graph(), indices=rows, unweighted=True)[:, data.shape[0] :]
+    seen = (cells.diagonal(np.ones(len(cells.rows))) > 0).astype(float)
+    possible = np.outer(seen[rows].sum(axis=1), seen.sum(axis=0))
+    return lengths, (seen.T @ (seen @ seen[rows].toarray().T)).T / np.maximum(possible, 1)

@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from convexmc.completion.columns import Columns
-from convexmc.completion.folds import Split, deal, remote_share, transplant
+from convexmc.completion.features import telling_orders
+from convexmc.completion.folds import Split, deal, is_dense, remote_share, transplant
 from convexmc.completion.readout import Readout
+from convexmc.completion.scales import FAR_APART
 from convexmc.linalg.arrays import Indices, Vector, require_count
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.observations import Observations
@@ -18,7 +20,6 @@ from convexmc.problem.observations import Observations
 _FOLDS = 5
 _ENOUGH = 5_000  # held-out cells, which measure a root mean square error to about 1%
 _NEARLY_ALL = 0.9
-_HARDER = 1.2  # the factor by which holes must be harder along columns, for those to be the units
 
 
 def hold_out(
@@ -26,17 +27,16 @@ def hold_out(
 ) -> Holdout:
     """Folds in the pattern of the holes if they have one, and otherwise at random.
 
-    In a table of one unit, columns may be the units and rows the periods. The wrong way round, late
-    periods would be held out as scattered ones, which is easier. So the harder way is taken.
+    Rows are the units that exchange their holes, unless it is the rows that are in order, as
+    periods are. The wrong way round, late periods would be held out as scattered ones.
     """
     require_count("folds", _FOLDS if folds is None else folds, least=2)
-    count, axes = folds or _FOLDS, (0,) if columns.mixed else (0, 1)
-    splits = [split for axis in axes if (split := transplant(data, count, seed, axis))]
-    first, *others = (
-        Holdout(data, columns, loss, split, folds) for split in splits or [deal(data, count, seed)]
-    )
-    harder = (h for h in others if h.baselines["offsets"] > _HARDER * first.baselines["offsets"])
-    return next(harder, first)
+    count, axis = folds or _FOLDS, 0
+    if is_dense(data) and columns.disparity < FAR_APART:
+        orders = telling_orders(columns.coded(bool(columns.decades.any())).encode(data))
+        axis = int(orders == ["row-order"])
+    split = transplant(data, count, seed, axis) or deal(data, count, seed)
+    return Holdout(data, columns, loss, split, folds)
 
 
 class Holdout:

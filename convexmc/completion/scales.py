@@ -17,6 +17,8 @@ Mask = NDArray[np.bool_]
 #: Columns are taken to be in different units from this `disparity` up. Within one rating scale,
 #: contested items and agreed ones differ by well under it.
 MIXED = 1.5
+#: From this disparity up, an unscaled fit all but ignores the smaller columns.
+FAR_APART = 4.0
 #: Measurements reach their extreme once or twice. This many ties show the end of a scale.
 PILE = 5
 #: A column shows by itself that it is positive, or of yes and no, if it has this many values.

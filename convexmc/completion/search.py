@@ -17,6 +17,7 @@ from convexmc.completion.holdout import Holdout, hold_out
 from convexmc.completion.model import Model
 from convexmc.completion.relations import MAX_COLUMNS, Relations
 from convexmc.completion.result import Completion
+from convexmc.completion.scales import FAR_APART
 from convexmc.completion.typos import find_typos
 from convexmc.completion.validation import (
     ALPHAS,
@@ -40,7 +41,6 @@ _UNEVEN = 0.25
 # Offsets add up to 2 to the rank. That costs something only if the data is nearly of low rank as
 # it stands, which shows in a low-rank part that leaves less than this share of their error.
 _NEARLY_EXACT = 0.7
-_HOPELESS = 4.0  # from this disparity up, an unscaled fit all but ignores the smaller columns
 # Columns of one unit can still gain from scaling, if nine in ten have enough values for it.
 _NEARLY_ALL, _WELL_FILLED = 0.1, 30
 _SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
@@ -190,7 +190,7 @@ def _search(
 
 def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:
     """The (center, scale) pairs worth trying: one that suits ratings, one that suits tables."""
-    data, ratings = holdout.data, holdout.columns.disparity < _HOPELESS
+    data, ratings = holdout.data, holdout.columns.disparity < FAR_APART
     well_filled = bool(np.quantile(np.bincount(data.cols), _NEARLY_ALL) >= _WELL_FILLED)
     table = holdout.columns.mixed or well_filled or len(data) <= _SMALL
     return [("offsets", False)] * ratings + [("mean", True)] * table

@@ -1,5 +1,6 @@
 """A wide table's columns of categories: a few words that recur, which are read as their numbers."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,17 @@ def read_categories(
 
 
 def _numbered(cells: NDArray[Any], notation: Notation) -> tuple[Vector, list[Any]]:
-    """Each cell's place among the sorted words, or NaN, and the words as first spelled."""
+    """Each cell's place among the sorted words, or NaN, and their commonest spellings."""
     places, found = distinct(cells)
-    keys = [text.casefold() if _is_word(text := as_text(cell), notation) else "" for cell in found]
-    spellings = dict(zip(reversed(keys), reversed(found), strict=True))
+    keys = [_key(text) if _is_word(text := as_text(cell), notation) else "" for cell in found]
+    spellings = {keys[k]: found[k] for k in np.argsort(np.bincount(places), kind="stable")}
     order = {key: k for k, key in enumerate(sorted({*keys} - {""}))}
     return np.array([order.get(key, np.nan) for key in keys])[places], [*map(spellings.get, order)]
+
+
+def _key(word: str) -> str:
+    """A word apart from its letter case, its Unicode form and a final full stop."""
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")
 
 
 def _is_word(text: str, notation: Notation) -> bool:

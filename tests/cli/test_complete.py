@@ -78,3 +78,12 @@ def test_a_terminal_shows_each_trial(run, monkeypatch):
 )
 def test_bad_flags_are_refused_with_their_cause(run, flags, message):
     assert message in run(f"complete in.csv {flags}", MIXED, status=2).err
+
+
+@pytest.mark.parametrize("spelling", ["rye", "Rye.", " Rye", "\uff32ye"])
+def test_a_word_is_one_category_however_it_is_typed(run, spelling):
+    tables = []
+    for text in MIXED, MIXED.replace("Rye", spelling, 1):
+        run("complete in.csv --lam 40 -o x.csv", text)
+        tables.append(filled())
+    assert (tables[0] != tables[1]).to_numpy().sum() <= 1

@@ -95,11 +95,11 @@ def test_the_error_of_a_missing_block_is_reported_within_a_factor_of_its_size():
     assert 1 / 1.3 < actual / found.error < 1.3
 
 
-@pytest.mark.parametrize("pattern", ["band", "two blocks"])
+@pytest.mark.parametrize("pattern", ["band", "wide band", "two blocks"])
 def test_the_error_is_unknown_where_the_holes_are_far_from_the_data(pattern):
     i, j = np.indices((60, 60))
-    seen = abs(i - j) <= 2 if pattern == "band" else (i < 30) == (j < 30)
+    seen = {"band": abs(i - j) <= 2, "wide band": abs(i - j) <= 9}.get(pattern, i // 30 == j // 30)
     table = np.where(seen, low_rank(shape=(60, 60), share=1)[1], np.nan)
-    found = cm.complete(table, "trace", lam=2, center="mean", scale=False, folds=2)
+    found = cm.complete(table, "trace", lam=2, center="mean", scale=False)
     assert np.isnan(found.error)
     assert "unknown" in str(found.notes[0])
