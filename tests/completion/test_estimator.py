@@ -16,13 +16,13 @@ from tests.completion.samples import low_rank
 nan = np.nan
 
 
-@parametrize_with_checks([cm.MatrixCompleter()])
+@parametrize_with_checks([cm.MatrixCompleter(folds=2)])
 def test_scikit_learn_accepts_the_estimator(estimator, check):
     check(estimator)
 
 
 def test_new_rows_follow_the_fitted_pattern_even_outside_its_range():
-    completer = cm.MatrixCompleter().fit(np.outer(np.arange(1, 11), [1, 2, 3]))
+    completer = cm.MatrixCompleter(folds=2).fit(np.outer(np.arange(1, 11), [1, 2, 3]))
     filled = completer.transform([[2, nan, 6], [100, nan, 300], [-2, nan, -6]])
     assert_allclose(filled[:, 1], [4, 200, -4], rtol=0.02)
 
@@ -79,7 +79,7 @@ def test_an_empty_column_among_mixed_units_is_not_made_up():
 def test_an_empty_column_among_ratings_follows_each_rows_level():
     table = np.repeat([[1.0], [3.0], [5.0]], 6, axis=1)
     table[:, 0] = nan
-    assert_allclose(cm.MatrixCompleter().fit_transform(table)[:, 0], [1, 3, 5], atol=0.1)
+    assert_allclose(cm.MatrixCompleter(folds=2).fit_transform(table)[:, 0], [1, 3, 5], atol=0.1)
 
 
 HOLED = np.where(np.eye(10, 3), nan, np.outer(np.arange(1, 11), [1, 2, 3]))
@@ -93,7 +93,7 @@ FRAME = pd.DataFrame(HOLED, columns=[*"abc"])
     ids=["masked", "masked rows", "nullable", "objects"],
 )
 def test_a_masked_cell_or_na_is_a_hole(table):
-    filled = cm.MatrixCompleter().fit_transform(table)
+    filled = cm.MatrixCompleter(lam=1).fit_transform(table)
     assert_allclose(np.diag(filled), [1, 4, 9], rtol=0.02)
 
 
