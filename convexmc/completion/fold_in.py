@@ -37,7 +37,7 @@ def fold_in(completion: Completion, table: Matrix) -> Matrix:
     if not np.isnan(usable).all():
         given = readout.coding.encode(Observations.from_dense(usable))
         coded[given.rows, given.cols], known[given.rows, given.cols] = given.values, True
-    known &= readout.observed[1]
+    known &= readout.observed[1] & ~(readout.rates[:-1] & (coded < 0))  # no count is negative
     cols = np.arange(width)
 
     def with_new_rows(centering: Centering) -> Centering:

@@ -193,7 +193,8 @@ def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:
     data, ratings = holdout.data, holdout.columns.disparity < FAR_APART
     well_filled = bool(np.quantile(np.bincount(data.cols), _NEARLY_ALL) >= _WELL_FILLED)
     table = holdout.columns.mixed or well_filled or len(data) <= _SMALL
-    return [("offsets", False)] * ratings + [("mean", True)] * table
+    both = [("offsets", False)] * ratings + [("mean", True)] * table
+    return both[:1] if holdout.is_rough and not holdout.columns.mixed else both
 
 
 def _is_uneven(data: Observations) -> bool:
