@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from sphinx.util.inspect import TypeAliasForwardRef
+
 import convexmc
 
 project, version = "convexmc", convexmc.__version__
@@ -23,6 +25,7 @@ autodoc_type_aliases = {
     name: name
     for name in ("ArrayLike", "Indices", "Matrix", "Numbers", "Problem", "Seed", "Vector")
 }
+TypeAliasForwardRef.__repr__ = lambda alias: alias.name  # how Sphinx spells one inside a type
 add_module_names, python_use_unqualified_type_names = False, True
 maximum_signature_line_length, toc_object_entries_show_parents = 80, "hide"
 
@@ -56,12 +59,6 @@ def plain_text(app, kind, name, thing, options, lines):
     lines[:] = [re.sub(r"(`[^`]*`)|[|*_]", lambda m: m[1] or "\\" + m[0], line) for line in lines]
 
 
-def alias_names(app, kind, name, thing, options, *signature):
-    """Sphinx spells an alias inside another type as TypeAliasForwardRef('Vector')."""
-    wrapped = r"TypeAliasForwardRef\('(\w+)'\)"
-    return tuple(part and re.sub(wrapped, r"\1", part) for part in signature)
-
-
 def once(app, kind, name, thing, skip, options):
     """Leave out what other libraries add, and what a module shares with `convexmc` itself."""
     foreign = str(getattr(thing, "__module__", "")).startswith("sklearn")
@@ -75,5 +72,4 @@ def once(app, kind, name, thing, skip, options):
 def setup(app):
     app.connect("source-read", link_lessons)
     app.connect("autodoc-process-docstring", plain_text)
-    app.connect("autodoc-process-signature", alias_names)
     app.connect("autodoc-skip-member", once)
