@@ -81,5 +81,5 @@ course.save(figure, args, "three-norms")
 holed = cm.Observations.from_dense([[1, 2], [2, None]])
 first = cm.MinNorm(holed, cm.TraceNorm())
 second = cm.MinNorm(holed, cm.WeightedTraceNorm([1, 4], [1, 4]))
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

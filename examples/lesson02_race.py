@@ -93,5 +93,5 @@ course.save(figure, args, "race-others")
 
 first = cm.Penalized(cm.Observations.from_dense([[5, 3, 1], [4, 2, 1], [1, 1, 5]]), trace, 1)
 second = cm.Penalized(cm.Observations.from_dense([[5, 3, None], [4, None, 1]]), trace, 1)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

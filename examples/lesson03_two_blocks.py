@@ -77,5 +77,5 @@ course.save(figure, args, "two-blocks")
 blocks = cm.Observations.from_dense(np.diag([4, 3, 1]))
 first = cm.NormBall(blocks, cm.TraceNorm(), radius=3)
 second = cm.NormBall(blocks, cm.MaxNorm(), radius=2)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -104,5 +104,5 @@ spike = cm.Observations.from_dense([[100, None], [None, 0]])
 rare = theory.Distribution([[0.1, 0], [0, 0.9]])
 first = theory.erm(spike, rare.norm(alpha=1), 1, cm.Absolute())
 second = theory.erm(spike, rare.norm(alpha=0.5), 1, cm.Absolute())
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

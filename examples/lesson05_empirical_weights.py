@@ -81,5 +81,5 @@ course.save(figure, args, "empirical-weights")
 uneven = cm.Observations([0, 0, 0, 1], [0, 0, 0, 1], [2, 2, 2, 2])
 first = cm.Penalized(uneven, cm.TraceNorm(), lam=1)
 second = cm.Penalized(uneven, cm.WeightedTraceNorm.empirical(uneven, alpha=1), lam=1)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

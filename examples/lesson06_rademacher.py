@@ -107,5 +107,5 @@ for per_row in args.samples:
 signs = cm.Observations.from_dense([[1, -1, 1], [1, 1, 1], [-1, 1, -1]])
 first = cm.NormBall(signs, cm.TraceNorm(), 1, cm.Hinge())
 second = cm.NormBall(signs, cm.WeightedTraceNorm([1, 4, 9], [1, 1, 4]), 1, cm.Hinge())
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -93,5 +93,5 @@ p, q = np.array([1.0, 4, 9]), np.array([1.0, 1, 4])
 weighted = cm.WeightedTraceNorm(p, q)
 first = cm.Penalized(cm.Observations(i, j, y, weights=p[i] * q[j]), weighted, lam=2)
 second = cm.Penalized(cm.Observations(i, j, y).subset(i != j), weighted, lam=0.5)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -50,11 +50,11 @@ def ordinal_path(train, norm):
     labels = cm.ordinal(train, norm, 1.0)
     top = cm.lam_max(labels.data, norm, labels.loss, effects=labels.effects, tol=1e-2)
     for lam in top * 0.85 ** np.arange(1, 30):
-        fit = cm.solve(
-            cm.ordinal(train, norm, lam), "factored", course.LOOSE, start=fit, strict=False
-        )
-        if not (fit.rank and fit.certified):
+        problem = cm.ordinal(train, norm, lam)
+        found = cm.solve(problem, "factored", course.LOOSE, start=fit, strict=False)
+        if not (found.rank and found.certified):
             continue  # X stays near 0 for a while below lam_max, where the max norm may stall
+        fit = found
         x, thresholds = fit.left @ fit.right.T, fit.effects.coefficients.reshape(len(fit.left), -1)
         yield levels[np.sum(x[:, :, None] > thresholds[:, None], axis=2)]
 
@@ -109,5 +109,5 @@ course.save(figure, args, f"max-against-trace-{args.loss}")
 
 user = cm.Observations.from_dense([[4, 3]])
 first, second = cm.Penalized(user, cm.TraceNorm(), 1), cm.Penalized(user, cm.MaxNorm(), 1)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -62,5 +62,5 @@ course.save(figure, args, "grothendieck")
 
 first = cm.NormBall(cm.Observations.from_dense(hadamard(2)), cm.MaxNorm(), 1, cm.Hinge())
 second = cm.NormBall(cm.Observations.from_dense(hadamard(4)), cm.MaxNorm(), 1)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -127,5 +127,5 @@ first, second = (
     cm.Penalized(targets, trace, 1, features=cm.Features(rows=np.array(a)))
     for a in ([[0.6, 0], [0.8, 0], [0, 1]], [[1, 0], [1, 1], [0, 2]])
 )
-print(cm.check(first, np.zeros((2, 3))).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros((2, 3))).verdict)
+print("exercise 1:", cm.check(first, np.zeros((2, 3))).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros((2, 3))).verdict)

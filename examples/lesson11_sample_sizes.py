@@ -107,5 +107,5 @@ course.save(figure, args, "sample-sizes")
 first = theory.erm(cm.Observations.from_dense([[3, 1], [1, 3]]), cm.TraceNorm(), 1)
 thrice = cm.Observations([0] * 6, [0, 0, 0, 1, 1, 1], [1, 2, 9, 5, 6, 7])
 second = theory.erm(thrice, cm.MaxNorm(), 9, cm.Absolute())
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -69,5 +69,5 @@ course.save(figure, args, "local-max-norm")
 diagonal = cm.Observations.from_dense(np.diag([5, 4, 1]))
 first = cm.Penalized(diagonal, cm.LocalMaxNorm([0.5] * 3, [0.5] * 3), lam=2)
 second = cm.Penalized(diagonal, cm.LocalMaxNorm([1] * 3, [1] * 3), lam=2)
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

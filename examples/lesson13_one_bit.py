@@ -64,5 +64,5 @@ once = cm.Observations.from_dense([[1, -1], [1, None]])
 first = cm.NormBall(once, cm.TraceNorm(), 10, cm.Logistic(), bounds=(-1, 1))
 often = cm.Observations([0] * 6, [0, 0, 0, 0, 1, 1], [1, 1, 1, -1, 1, 1])
 second = cm.NormBall(often, cm.TraceNorm(), 10, cm.Logistic(), bounds=(-2, 2))
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

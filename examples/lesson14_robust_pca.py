@@ -59,5 +59,5 @@ course.save(figure, args, "robust-pca")
 spoilt = cm.Observations.from_dense(1 + np.diag([9, 0, 0, 0, 0, 0]))
 first = cm.Penalized(spoilt, cm.TraceNorm(), np.sqrt(6), cm.Absolute())
 second = cm.Penalized(spoilt, cm.TraceNorm(), np.sqrt(6))
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -84,7 +84,7 @@ first, second = (
     cm.Penalized(cm.Observations.from_dense(table), cm.TraceNorm(), 1, effects=cm.Effects())
     for table in ([[1, 2], [3, None]], [[5, 3, 1], [4, 2, 1], [1, 1, 5]])
 )
-for problem in first, second:
+for number, problem in enumerate((first, second), 1):
     n, m = problem.shape
-    x, a, b = np.zeros((n, m)), np.zeros(n), np.zeros(m)  # your answers replace the zeros
-    print(cm.check(problem, x, effects={"rows": a, "cols": b}).verdict)
+    x, a, b = np.zeros((n, m)), np.zeros(n), np.zeros(m)  # replace the zeros
+    print(f"exercise {number}:", cm.check(problem, x, effects={"rows": a, "cols": b}).verdict)

@@ -58,5 +58,5 @@ course.save(figure, args, "uniqueness")
 
 first = cm.MinNorm(cm.Observations.from_dense([[1, None], [None, 4]]), cm.TraceNorm())
 second = holed(2, cm.MaxNorm())
-print(cm.check(first, np.zeros(first.shape)).verdict)  # your answers replace the zeros
-print(cm.check(second, np.zeros(second.shape)).verdict)
+print("exercise 1:", cm.check(first, np.zeros(first.shape)).verdict)  # replace the zeros
+print("exercise 2:", cm.check(second, np.zeros(second.shape)).verdict)

@@ -29,7 +29,8 @@ def lesson(monkeypatch, capsys):
         found = SimpleNamespace(**runpy.run_path(str(script)))
         assert figures
         assert all(axes.has_data() for figure in figures for axes in figure.axes)
-        assert set(capsys.readouterr().out.splitlines()[-2:]) <= {"suboptimal", "infeasible"}
+        for k, line in enumerate(capsys.readouterr().out.splitlines()[-2:], 1):
+            assert line in (f"exercise {k}: suboptimal", f"exercise {k}: infeasible")
         problems = found.first, found.second
         for problem, answer in zip(problems, ANSWERS[f"lesson{number:02}"](*problems), strict=True):
             given = answer if isinstance(answer, dict) else {"candidate": answer}
