@@ -95,7 +95,7 @@ def run(args: Namespace) -> int:
     if args.reference is not None:
         reference = load(args.reference)
     name = Path(args.file).stem
-    judge.check(name, problem, (candidate, effects) if effects else candidate, reference)
+    judge.check(name, problem, candidate, effects, reference)
     if args.json:
         print_json(judge.fields(name))
     else:
@@ -120,18 +120,28 @@ class _Judge:
             raise ValueError(f"the baseline {args.baseline} does not exist; --update writes it")
 
     def check(
-        self, name: str, problem: Problem, candidate: Any, reference: Solution | None = None
+        self,
+        name: str,
+        problem: Problem,
+        candidate: Any,
+        effects: dict[str, Any],
+        reference: Solution | None = None,
     ) -> None:
         """Judge a candidate, with every solve done: SCS prints its warnings to standard output."""
         args, before = self._args, self._baseline.get(entry_for(self._baseline, name))
         with redirect_stdout(sys.stderr):
             report = check(
-                problem, candidate, args.tol, reference=reference, time_limit=args.time_limit
+                problem,
+                candidate,
+                args.tol,
+                effects=effects or None,
+                reference=reference,
+                time_limit=args.time_limit,
             )
             if args.baseline:
                 report = sharpened(report)
                 self._standings[name] = Standing(Level.of(report), before, args.tol)
-            _ = report.cause
+            _ = report.cause  # its solves, too
         self.reports[name] = report
 
     def text(self, name: str, brief: bool = False) -> str:
@@ -219,7 +229,7 @@ def _check_suite(args: Namespace, judge: _Judge) -> int:
             if (fitted := Path(args.candidate, f"{path.stem}.effects.json")).is_file():
                 effects |= read_effects(fitted)
             with errors_from(files[0]):
-                judge.check(path.stem, problem, (candidate, effects) if effects else candidate)
+                judge.check(path.stem, problem, candidate, effects)
         except ValueError as error:
             explain(error, vars(args))
             unjudged.append(path.stem)

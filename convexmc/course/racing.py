@@ -25,7 +25,7 @@ def race(
 ) -> tuple[Indices, Convergence]:
     """Run `solver` on the problem of `reference`: the steps that were judged, and their errors.
 
-    It stops after so many `steps` or `seconds`, or once it guesses that it is as good as that one.
+    It stops after so many `steps` or `seconds`, or once its estimated gap is the reference's tol.
     """
     problem = reference.problem
     judged: list[int] = []

@@ -106,9 +106,9 @@ def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
     free_lines = (rows or cols) and not (covariates or problem.design.ridge.any())
     if problem.features or not (free_lines and problem.norm.fixed):
         raise ValueError(
-            "is the candidate X, or the whole prediction? This problem's objective needs X and any "
-            "effects apart: give X with its effects, X as two factors, or the solution itself, "
-            "which `convexmc solve -o` saves as .npz"
+            "is the candidate X, or the whole prediction? This problem needs X itself; give it "
+            "with its effects, or as two factors if it has none, or give the solution, which "
+            "`convexmc solve -o` saves as .npz"
         )
     p, q = problem.norm.weights(problem.shape)
     effects = {}

@@ -127,8 +127,8 @@ def _gradient(case: Inquiry) -> dict[str, float]:
         for factors in (WeightedTraceNorm(*weights).balance(*given), given)
     )
     sizes = own if _CLEARLY * min(own) < min(balanced) else balanced
-    named = problem.named(_effect_residuals(case, z))._asdict().items()
-    effects = zip(named, problem.design.sizes, strict=True)
+    by_name = problem.named(_effect_residuals(case, z))._asdict().items()
+    effects = zip(by_name, problem.design.sizes, strict=True)
     return dict(zip(("left", "right"), sizes, strict=True)) | {
         name: float(np.linalg.norm(part)) for (name, part), size in effects if size
     }
@@ -142,18 +142,15 @@ def _effect_residuals(case: Inquiry, z: Vector) -> Vector:
 def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     """Each row's share of the error, and each column's: see the formula above."""
     problem, data, own = case.problem, case.problem.data, case.finding.evaluation
-    proof, x, x_best = (
-        case.optimum,
-        case.x,
-        Answer.of(problem, case.optimum.candidate).entries(problem),
-    )
+    proof, x = case.optimum, case.x
+    x_best = Answer.of(problem, proof.candidate).entries(problem)
     z, losses = proof.candidate.dual, data.weights * problem.fit.loss.value(x, data.values)
 
     def by_line(terms: Vector) -> list[Vector]:
         sides = zip((data.rows, data.cols), data.shape, strict=True)
         return [np.asarray(np.bincount(lines, terms, size), dtype=float) for lines, size in sides]
 
-    if case.finding.verdict == Verdict.INFEASIBLE:
+    if case.finding.verdict == Verdict.INFEASIBLE:  # the error is then the violation
         if problem.bounds:
             margin = -case.finding.tol * float(np.abs(x).mean())
             below, above = problem.bounds.overshoots(*problem.predicted(*case.answer), margin)

@@ -14,7 +14,7 @@ from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.oracle.answers import Given, diverged, on_host, read_answer
 from convexmc.oracle.report import require_reference
-from convexmc.oracle.verdict import Effort, Finding
+from convexmc.oracle.verdict import Effort, Finding, claim_of
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate, Certificate, certify, combine
@@ -111,7 +111,7 @@ def enclose(
     aim, effort = max(tol / 10, MIN_TOL), Effort(math.inf)
     if reference is None:
         return effort.solve(problem, aim).certificate
-    claim = reference.certificate.candidate if isinstance(reference, Solution) else reference
+    claim = claim_of(reference)
     if (known := certify(problem, claim)).gap <= aim:
         return known
     return combine(known, effort.solve(problem, aim, start=(claim.left, claim.right)).certificate)

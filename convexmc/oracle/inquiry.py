@@ -37,9 +37,9 @@ class Cause:
 
 
 class Inquiry:
-    """A wrong candidate. Whatever is said to explain it must be optimal to within `tol`.
+    """A wrong candidate, with the optimum and the other facts that its diagnosis needs.
 
-    Every solve shares the time that the finding has left.
+    A cause must make it optimal to within `tol`. All solves share the finding's remaining time.
     """
 
     def __init__(self, finding: Finding, effort: Effort | None = None) -> None:

@@ -14,7 +14,7 @@ from convexmc.oracle.answers import Given, Named, read_answer
 from convexmc.oracle.breakdown import Breakdown, break_down
 from convexmc.oracle.causes import proven_cause
 from convexmc.oracle.inquiry import Cause, Inquiry
-from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
+from convexmc.oracle.verdict import Effort, Finding, Verdict, claim_of, judge
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
 from convexmc.proof.certificate import Candidate
@@ -174,7 +174,7 @@ def check(
 
 def fits(problem: Problem, reference: Solution | Candidate) -> bool:
     """Whether `reference` has the sizes of a solution of `problem`."""
-    claim = reference.certificate.candidate if isinstance(reference, Solution) else reference
+    claim = claim_of(reference)
     sizes = len(claim.left), len(claim.right), len(claim.dual)
     return (
         sizes == (*problem.shape, len(problem.data))

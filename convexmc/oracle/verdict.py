@@ -25,7 +25,7 @@ from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
-_SHARP = 0.01
+_SHARP = 0.01  # the width of a sharp excess, as a share of itself
 _SLOW_LINES = 1000  # rows and columns, beyond which optimising a norm's weights takes seconds
 _NOISE = 1e-6  # singular values below this share of the largest would only slow a warm start
 
@@ -132,6 +132,11 @@ def judge(
     return finding
 
 
+def claim_of(reference: Solution | Candidate) -> Candidate:
+    """The factors and the dual that a reference offers, which are still to be verified."""
+    return reference.certificate.candidate if isinstance(reference, Solution) else reference
+
+
 def leading_part(problem: Problem, answer: Answer) -> Candidate:
     """X in balanced factors, less what rounding to float32 adds, with the loss's slope as dual."""
     whole = starting_candidate(problem, (answer.left, answer.right), None)
@@ -151,7 +156,7 @@ def _certificates(
 ) -> Iterator[Certificate]:
     """Enclosures of the optimum: the reference's, the candidate's own, then ever finer solves."""
     if reference is not None:
-        claim = reference.certificate.candidate if isinstance(reference, Solution) else reference
+        claim = claim_of(reference)
         for slack in (tol, 0.0):  # the quick proof, and then the tight one
             yield (known := certify(problem, claim, slack))
     own = leading_part(problem, answer)

@@ -32,9 +32,8 @@ class Level(NamedTuple):
         )
 
     def __str__(self) -> str:
-        return f"excess {self.excess:.2g}" + f", violation {self.violation:.2g}" * (
-            self.violation > 0
-        )
+        text = f"excess {self.excess:.2g}"
+        return f"{text}, violation {self.violation:.2g}" if self.violation else text
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Assertion:
     ) -> Report:
         __tracebackhide__ = True  # pytest then points at the caller's line
         self.calls += 1
-        name = self.test + f" #{self.calls}" * (self.calls > 1)
+        name = self.test if self.calls == 1 else f"{self.test} #{self.calls}"
         key = f"convexmc/{hashlib.sha256(name.encode()).hexdigest()[:32]}"
         cached = self.cache is not None and options.get("reference") is None
         stored = self.cache.get(key, None) if cached else None

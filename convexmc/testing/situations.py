@@ -9,7 +9,6 @@ from functools import reduce
 import numpy as np
 from numpy.random import Generator
 
-
 from convexmc.linalg.arrays import Shape
 from convexmc.problem.observations import Observations
 
