@@ -7,7 +7,7 @@ from convexmc.testing.conformance import CHOICES, conformance_suite
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add this command's flags."""
-    parser.add_argument("folder", metavar="FOLDER", help="for NAME.json and NAME.data.mtx")
+    parser.add_argument("folder", metavar="FOLDER", help="for each problem and any unique optimum")
     for name, choices in CHOICES.items():
         parser.add_argument(
             f"--{name}",
@@ -19,9 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Write the cases that the flags choose."""
+    from tqdm import tqdm
+
     from convexmc.files.suite import export_suite
 
     cases = conformance_suite(args.norm, args.loss, args.form, args.model)
-    export_suite(cases, args.folder)
+    with tqdm(cases, "proving optima", unit="problem", leave=False, disable=None) as shown:
+        export_suite(shown, args.folder)
     print(f"wrote {len(cases)} problems to {args.folder}")
     return 0

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from convexmc.files.atomic import FilePath, atomic_write
+from convexmc.files.atomic import FilePath, atomic_write, check_output
 from convexmc.files.fields import describe, problem_arrays, rebuild
 from convexmc.files.reader import read
 from convexmc.files.storage import decoded
@@ -16,20 +17,29 @@ from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import NotCertifiedError
 from convexmc.testing.conformance import Case
-from convexmc.truth import GroundTruth, ground_truth, proven
+from convexmc.truth import GroundTruth, ground_truth
 
 FORMAT, VERSION = "convexmc problem", 2
 
 
 def export_suite(cases: Iterable[Case], folder: FilePath) -> None:
-    """Write each case into `folder`, which is made if need be, with any unique optimum."""
+    """Write each case into `folder`, which is made if need be, with any unique optimum.
+
+    No file appears until all are written, since part of a suite would pass for the whole.
+    """
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for case in cases:
-        try:
-            truth = ground_truth(case.problem)
-        except (NotCertifiedError, TooLargeError):
-            truth = None
-        write_problem(case.problem, Path(folder, f"{case.name}.json"), case.about, truth)
+    with TemporaryDirectory(".partial", ".", folder) as staged:
+        for case in cases:
+            try:
+                truth = ground_truth(case.problem)
+            except (NotCertifiedError, TooLargeError):
+                truth = None
+            write_problem(case.problem, Path(staged, f"{case.name}.json"), case.about, truth)
+        names = [path.name for path in Path(staged).iterdir()]
+        for name in names:
+            check_output(Path(folder, name))
+        for name in names:
+            Path(staged, name).replace(Path(folder, name))
 
 
 def write_problem(
@@ -37,7 +47,7 @@ def write_problem(
 ) -> None:
     """Write NAME.json, and beside it the observations in order as NAME.data.mtx, losing no bit.
 
-    If `truth` proves that the optimum is unique, its X goes into NAME.optimum.mtx.
+    If its `truth` proves that the optimum is unique, its X goes into NAME.optimum.mtx.
     """
     data, entries = problem.data, Path(path).with_suffix(".data.mtx")
     header = {
@@ -50,7 +60,7 @@ def write_problem(
         "weights": data.weights.tolist(),
         **{name: _listed(array) for name, array in problem_arrays(problem).items()},
     }
-    if truth is not None and (truth := proven(truth, problem)).unique:
+    if truth is not None and truth.unique:
         header["optimum"] = _write_optimum(truth, Path(path).with_suffix(".optimum.mtx"))
     # Written here because SciPy's writer may sum repeats, drop zeros or store half of a symmetry.
     with atomic_write(entries) as file:

@@ -57,13 +57,15 @@ class GroundTruth(Solution):
         """Why no more is proven. It is empty if the optimum is unique and its rank is known."""
         return self.optima.reason
 
+    @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
     def distance_from(self, left: Matrix, right: Matrix) -> Bounds:
         """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
         sizes = np.abs(left) @ np.abs(right.T) + np.abs(self.left) @ np.abs(self.right.T)
         error = (left.shape[1] + self.rank + 2) * EPS * np.hypot.reduce(sizes.ravel())
         apart = np.hypot.reduce((left @ right.T - self.left @ self.right.T).ravel(), initial=0.0)
         doubt = self.distance + error + (sizes.size + 2) * EPS * apart
-        return Bounds(max(float(apart - doubt), 0.0), float(apart + doubt)).widened(2 * EPS)
+        lower, upper = max(0.0, float(apart - doubt)), min(np.inf, float(apart + doubt))
+        return Bounds(lower, upper).widened(2 * EPS)
 
     def findings(self) -> dict[str, str]:
         """The findings in words, by name. The distance is rounded up."""

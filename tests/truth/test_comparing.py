@@ -90,3 +90,32 @@ def test_an_exported_problem_has_its_optimum_only_if_that_is_unique(tmp_path):
     assert np.linalg.norm(matrix - OPTIMUM) <= one["optimum"]["distance"] < 1e-10
     assert one["optimum"]["rank"] == [2, 2]
     assert "optimum" not in many
+
+
+def test_an_export_that_is_interrupted_leaves_no_file(tmp_path):
+    def cases():
+        yield cm.testing.Case("one", "", "", PROBLEM)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        export_suite(cases(), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_close_distance_does_not_stand_in_for_uniqueness():
+    problem = cm.MinNorm(dense(values := np.outer([1, 2, 3], [1, 2, 4])), cm.TraceNorm())
+    truth = cm.ground_truth(problem)
+    assert cm.check(problem, values, reference=truth).distance.upper < 1e-9
+    with pytest.raises(AssertionError, match=r"not proven unique.*assert_optimal.*\.distance"):
+        assert_close_to_optimum(problem, values, reference=truth)
+
+
+def test_a_value_of_weight_zero_does_not_loosen_the_assertion():
+    data = cm.Observations([0, 1], [0, 1], [1, 1e12], (2, 2), [1, 0])
+    with pytest.raises(AssertionError, match="proven to be above"):
+        assert_close_to_optimum(cm.Penalized(data, cm.TraceNorm(), 9.0), np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("number", [1e200, np.nan])
+def test_factors_out_of_range_are_at_any_distance(truth, number):
+    assert truth.distance_from(*[np.full((2, 1), number)] * 2) == (0, np.inf)

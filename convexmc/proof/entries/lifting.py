@@ -41,11 +41,12 @@ class _Terms(NamedTuple):
 
 
 def lift(problem: Problem, candidate: Candidate) -> tuple[Program, Point]:
-    """A program with the optima of `problem`, and the candidate as a point of it."""
+    """A program that has every optimum of `problem`, and the candidate as a point of it."""
     design, sets = problem.design, problem.weight_set
     w = np.vstack([candidate.left, candidate.right])
     theta = np.zeros(len(design.ridge)) if candidate.effects is None else candidate.effects
     w, given = w[:, w.any(axis=0)], candidate.weights or [side.centre for side in sets]
+    require_size(w.shape[1] ** 2)
     p = np.concatenate(
         [s.centre if s.fixed else q / q.sum() for s, q in zip(sets, given, strict=True)]
     )
@@ -143,7 +144,9 @@ def _norm(
     size, steep, total = len(a), 2 * lam, {"low": lam, "high": lam}
     if problem.bounded and not problem.fit.exact:
         # A budget has the optima of the ball whose radius is its optimal value. Since X = 0 is in
-        # that ball, and no loss is below 0, its multiplier is at most loss(0)/radius.
+        # that ball, and no loss is below 0, its multiplier is at most loss(0)/radius. Bounds may
+        # leave that ball no interior, and fewer optima; its multipliers are then unbounded, which
+        # the theorem refuses.
         least = most = problem.largest_norm
         if most == math.inf:
             least, most = (proof := certify(problem, candidate)).lower, proof.upper
@@ -160,7 +163,8 @@ def _norm(
         if side.fixed:
             weights[nodes] = side.centre
             continue
-        capped, level = side.capped, a[nodes][np.minimum(p[nodes], side.high - p[nodes]).argmax()]
+        capped = np.flatnonzero(side.high < side.total)  # under a cap of 0, an excess is free
+        level = a[nodes][np.minimum(p[nodes], side.high - p[nodes]).argmax()]
         own = sp.eye_array(1 + len(capped), offset + 1 + len(capped), k=offset, format="csr")
         above = sp.hstack(
             [np.ones((len(nodes), 1)), sp.eye_array(len(nodes), format="csc")[:, capped]]

@@ -43,9 +43,7 @@ from convexmc.proof.entries.verified import (
     require_size,
 )
 
-_SAFE = (
-    1 + 1e-6
-)  # above the relative error of a sum of `MAX_NUMBERS` positive terms, many times over
+_SAFE = 1 + 1e-6  # far above the relative error of a sum of `MAX_NUMBERS` positive terms
 _FLOOR = 1e-30  # added to residuals, it is above whatever their squares lose to underflow
 # These only choose among valid arguments: what counts as a null vector of S, as being at a kink, as
 # a margin there, and as curved; and the first radius to try.
@@ -133,7 +131,8 @@ def _optima(program: Program, candidate: Candidate, steps: _Steps) -> Optima:
     unit = float(units.w[: len(left)].max() * units.w[len(left) :].max())
     distance = _SAFE * steps.x * unit if steps.rank else 0.0
     # The product and LAPACK's SVD are exact for a matrix that is off by this much. Then use Weyl.
-    error = 2 * (len(units.w) + left.shape[1] + 8) * EPS * norm(abs(left) @ abs(right.T))
+    size = np.hypot.reduce((abs(left) @ abs(right.T)).ravel())
+    error = 2 * (len(units.w) + left.shape[1] + 8) * EPS * size
     least = int((np.linalg.svd(left @ right.T, compute_uv=False) > distance + error).sum())
     most, reason = min(steps.rank, len(left), len(right)), ""
     if not steps.unique:
@@ -173,11 +172,12 @@ def _terms(program: Program, point: Point, radius: float) -> _Terms:
     at = program.at_kink(x, z, error + _AT_KINK)
     xi = np.where(at, abs(x - program.kink) + error, 0).astype(float)
     reach = _SAFE * (radius * np.sqrt((program.matrix**2).sum(axis=1)) + xi + error)
-    if not (abs(x - program.wall) > reach).all():
+    room = (program.wall - x) * np.sign(program.wall - program.kink)
+    if not (np.isinf(program.wall) | (room > reach)).all():
         raise UnprovenError("an entry is too near to both ends of its interval")
     least, most = program.curvatures(x, reach)
     slopes = program.slopes(x)
-    moved = np.where(most < np.inf, most, 0) * (error + EPS * abs(x).astype(float))
+    moved = np.where(np.isfinite(program.kink), 0, most) * (error + EPS * abs(x).astype(float))
     zeta = abs(slopes - z) + 8 * EPS * abs(slopes) + moved + UNDERFLOW / program.units.z
     # A slope is a product that was rounded. Since (z* − ẑ)(x* − x̂) ≥ margin·|x* − x̂|, a kink with
     # a margin acts as a great curvature.

@@ -17,6 +17,7 @@ from tests.problems import skewed_problem
 mp = mpmath.mp.clone()
 mp.dps = 50
 TRACE, NAN = cm.TraceNorm(), np.nan
+UNWEIGHED = cm.LocalMaxNorm([0.8, 0.8, 0], [0.8, 0.8])  # the last row costs nothing
 
 
 def matrix(found):
@@ -299,6 +300,7 @@ def test_a_sharp_bound_covers_data_that_are_not_quite_of_low_rank(noise):
         (cm.NormBall(dense([[1, 1], [1, NAN]]), TRACE, 3.0), 1),
         (cm.Penalized(dense([[3, 1], [NAN, NAN]]), cm.WeightedTraceNorm([1, 0], [1, 1]), 1.0), 1e9),
         (cm.NormBall(dense([[3, 1], [NAN, NAN]]), cm.WeightedTraceNorm([1, 0], [1, 1]), 0.0), 1e9),
+        (cm.Penalized(dense([[1, 2], [2, 1], [NAN, NAN]]), UNWEIGHED, 50.0), 1e9),
     ],
 )
 def test_several_optima_are_never_called_unique(problem, width):
@@ -323,3 +325,24 @@ def test_a_candidate_out_of_range_proves_nothing(number, form):
     for name in "left", "dual":
         bad = replace(good, **{name: np.full_like(getattr(good, name), number)})
         assert locate(problem, bad).distance == np.inf
+
+
+def test_no_weights_that_a_candidate_claims_hold_a_row_whose_cap_is_zero():
+    problem = cm.Penalized(dense([[1, 2], [2, 1], [NAN, NAN]]), UNWEIGHED, 50.0)
+    weights = np.full(3, 1 / 3), np.full(2, 1 / 2)
+    zero = cm.Candidate(np.zeros((3, 0)), np.zeros((2, 0)), -problem.data.values, weights)
+    assert locate(problem, zero).distance == np.inf
+    assert cm.entry_range(problem, 2, 0) == (-np.inf, np.inf)
+
+
+def test_a_budget_that_the_bounds_leave_unspent_is_not_read_as_a_ball():
+    """Every [[1, t], [t, 1]] with |t| ≤ 1 is optimal, though the loss prefers t = ¼."""
+    bounds = np.where(np.eye(2), 1, -np.inf), None
+    truth = cm.ground_truth(cm.MinNorm(dense([[0, 0.25], [0.25, 0]]), TRACE, 9.0, bounds=bounds))
+    assert truth.distance >= 2**0.5
+    assert not truth.unique
+
+
+def test_factors_with_a_great_many_columns_are_refused():
+    wide = cm.Candidate(*[np.full((1, 10**5), 1e-3)] * 2, np.array([-1.0]))
+    assert "too large" in locate(cm.Penalized(dense([[3]]), TRACE, 1.0), wide).reason
