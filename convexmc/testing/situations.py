@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
+import scipy  # which loads its linalg only when that is first used
 from numpy.random import Generator
 
 from convexmc.linalg.arrays import Shape
@@ -102,7 +102,7 @@ SITUATIONS = {
     ),
     "tied-values": Situation(
         "a Hadamard matrix, whose singular values are all equal",
-        lambda _: Observations.from_dense(reduce(np.kron, [[[1, 1], [1, -1]]] * 3)),
+        lambda _: Observations.from_dense(scipy.linalg.hadamard(8)),
         models=_PLAIN,
     ),
     "at-threshold": Situation(
