@@ -194,7 +194,7 @@ def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:
     well_filled = bool(np.quantile(np.bincount(data.cols), _NEARLY_ALL) >= _WELL_FILLED)
     table = holdout.columns.mixed or well_filled or len(data) <= _SMALL
     both = [("offsets", False)] * ratings + [("mean", True)] * table
-    return both[:1] if holdout.is_rough and not holdout.columns.mixed else both
+    return both[:1] if holdout.is_rough else both
 
 
 def _is_uneven(data: Observations) -> bool:
