@@ -81,7 +81,15 @@ def run(args: Namespace) -> int:
         case ".npz":
             _refuse_problem_flags(args)
             reference = load(args.file)
-            problem, centering = reference.problem, load_readout(args.file).centering
+            readout = load_readout(args.file)
+            problem, centering = reference.problem, readout.centering
+            if not (
+                args.centered or np.isnan([*readout.coding.shifts, *readout.coding.levels]).all()
+            ):
+                raise ValueError(
+                    f"{args.file} was fitted to logarithms or indicators; give the candidate in "
+                    "those terms, and pass --centered"
+                )
         case _:
             if all(getattr(args, name) is None for name in PARAMETERS):
                 raise ValueError("state the problem with one of --lam, --radius and --budget")
