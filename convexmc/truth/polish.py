@@ -110,9 +110,7 @@ def _newton(problem: Problem, program: Program, point: Point) -> Candidate:
     for _ in range(_MAX_STEPS):
         w, theta, z = point = _rotated(point)
         x = program.entries(point)[0]
-        if (
-            budget := problem.loss_term.limit
-        ):  # the last term's radius must be the one that spends it
+        if budget := problem.loss_term.limit:  # the last term's radius must just spend it
             now = _lowered(problem, program, point)
             over = problem.most_loss(measure(problem, now.left, now.right, now.effects)) - budget
             price = z[-1] * program.units.z[-1] * program.units.x[-1]

@@ -69,6 +69,7 @@ def entry_range(problem: Problem, rows: ArrayLike, cols: ArrayLike) -> tuple[Any
     return low.reshape(x.shape)[()], high.reshape(x.shape)[()]
 
 
+@np.errstate(invalid="ignore")  # an infinite distance through a zero feature proves nothing
 def _radius(truth: GroundTruth, cells: Cells) -> Vector:
     """How far these predictions can be from any optimum's, by the proven distance."""
     problem, found, theta = truth.problem, truth.optima, truth.certificate.candidate.effects
@@ -187,7 +188,7 @@ def _tilted(problem: Problem, cell: tuple[Indices, Indices], y: float, slope: fl
 def _for_rows(effects: Any, observations: Indices, more: int) -> Effects:
     """The effects for some of the observations, and for `more` whose covariates are 0."""
     if effects.covariates is None:
-        return replace(effects)
+        return cast(Effects, effects)
     covariates = sp.csr_array(effects.covariates)[observations]
     covariates.resize(len(observations) + more, covariates.shape[1])
     return replace(effects, covariates=covariates)

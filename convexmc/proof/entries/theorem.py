@@ -107,7 +107,8 @@ def locate(problem: Problem, candidate: Candidate) -> Optima:
     """Prove what can be proven about every optimum of `problem`, without trusting `candidate`."""
     proof = certify(problem, candidate)
     largest = proof.upper if problem.bounded == "loss" else problem.largest_norm
-    if largest == 0 and not candidate.left.any() and all(s.high.all() for s in problem.weight_set):
+    zero = not (candidate.left.any() or candidate.right.any())
+    if largest == 0 and zero and all(side.high.all() for side in problem.weight_set):
         # Every optimum has a norm of 0, and the norm weighs every cell.
         why = "the effects are not proven unique" * bool(problem.effects)
         return Optima(0.0, not why, (0, 0), why)

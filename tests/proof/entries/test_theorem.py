@@ -346,3 +346,8 @@ def test_a_budget_that_the_bounds_leave_unspent_is_not_read_as_a_ball():
 def test_factors_with_a_great_many_columns_are_refused():
     wide = cm.Candidate(*[np.full((1, 10**5), 1e-3)] * 2, np.array([-1.0]))
     assert "too large" in locate(cm.Penalized(dense([[3]]), TRACE, 1.0), wide).reason
+
+
+def test_zero_times_nan_is_not_the_matrix_in_a_ball_of_radius_zero():
+    candidate = cm.Candidate(np.zeros((1, 1)), np.full((1, 1), NAN), np.zeros(1))
+    assert locate(cm.NormBall(dense([[3]]), TRACE, 0.0), candidate).distance == np.inf
