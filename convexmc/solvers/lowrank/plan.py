@@ -31,6 +31,8 @@ class Plan(NamedTuple):
     #: The number of guard vectors, and whether the rank has much further to grow.
     width: int
     growing: bool = False
+    #: The highest rank so far. Holding the multipliers while it only recovers could make a cycle.
+    peak: int = 0
     #: The most steps of the next descent, and the residual at which it may end.
     steps: int = tuning.FIRST_STEPS
     target: float = 0.0
@@ -50,9 +52,9 @@ class Plan(NamedTuple):
 
     def for_rank(self, old: int, new: int, most: int) -> Plan:
         """The plan after a rank step. The search doubles in width while most of it is taken up."""
-        growing = old + self.width // 2 <= new < most
+        growing = max(old + self.width // 2, self.peak + 1) <= new < most
         width = max(tuning.GUARD, min(2 * self.width, new) if growing and self.trusted else 0)
-        return self._replace(width=width, growing=growing)
+        return self._replace(width=width, growing=growing, peak=max(self.peak, new))
 
     @property
     def trusted(self) -> bool:
@@ -85,7 +87,8 @@ class Plan(NamedTuple):
         # If the gap would close with Z's dual norm at lam, only the descent has work left.
         size = problem.norm.of_factors(*np.split(point.factors, [problem.shape[0]]))
         state = point.x, size, point.z, point.price, point.effects, tol
-        settled = movement > 0 and estimate_gap(problem, *state) < tol / 2
+        in_vain = self.settled and estimate > self.estimate  # the norm's weights may have to move
+        settled = movement > 0 and not in_vain and estimate_gap(problem, *state) < tol / 2
 
         if idle:  # the rounding in z is in proportion to the penalty parameters
             gains = np.sqrt(self.gains)
