@@ -51,10 +51,9 @@ def ordinal_path(train, norm):
     top = cm.lam_max(labels.data, norm, labels.loss, effects=labels.effects, tol=1e-2)
     for lam in top * 0.85 ** np.arange(1, 30):
         problem = cm.ordinal(train, norm, lam)
-        found = cm.solve(problem, "factored", course.LOOSE, start=fit, strict=False)
-        if not (found.rank and found.certified):
-            continue  # X stays near 0 for a while below lam_max, where the max norm may stall
-        fit = found
+        fit = cm.solve(problem, "factored", course.LOOSE, start=fit)
+        if not fit.rank:
+            continue  # the hinge's kink can keep X at 0 for a while below lam_max
         x, thresholds = fit.left @ fit.right.T, fit.effects.coefficients.reshape(len(fit.left), -1)
         yield levels[np.sum(x[:, :, None] > thresholds[:, None], axis=2)]
 

@@ -107,8 +107,8 @@ def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
     if problem.features or not (free_lines and problem.norm.fixed):
         raise ValueError(
             "is the candidate X, or the whole prediction? This problem needs X itself; give it "
-            "with its effects, or as two factors if it has none, or give the solution, which "
-            "`convexmc solve -o` saves as .npz"
+            "as two factors or with its effects, effects={} if it has none, or give the solution, "
+            "which `convexmc solve -o` saves as .npz"
         )
     p, q = problem.norm.weights(problem.shape)
     effects = {}

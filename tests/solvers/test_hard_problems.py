@@ -182,3 +182,22 @@ def test_a_solution_whose_dual_cancels_in_each_cell_is_a_good_start():
 
 def test_the_max_norm_certifies_when_errors_sit_between_rows_with_no_multiplier():
     assert holds_densely(cm.solve(random_problem(10_007), "factored", max_iter=40))
+
+
+def test_a_rank_that_only_recovers_does_not_hold_the_multipliers_in_a_cycle():
+    signal = cm.theory.random_signal(90, 1)
+    radius = cm.theory.mc(signal)
+    data = cm.theory.Distribution.uniform(signal.shape).sample(signal, int(720 * radius), 0.5, 1)
+    assert cm.solve(cm.theory.erm(data, cm.MaxNorm(), radius), tol=1e-2, max_iter=40).certified
+
+
+def test_an_ordinal_max_norm_path_certifies_where_x_is_about_to_leave_zero():
+    data = generated(60, 60, 1500)
+    stars = data.with_values(np.ceil(data.values))
+    problem, found = cm.ordinal(stars, cm.MaxNorm(), 1), None
+    top = cm.lam_max(problem.data, problem.norm, problem.loss, tol=1e-2, **problem.options)
+    for lam in top * 0.85 ** np.arange(1, 5):
+        found = cm.solve(
+            cm.ordinal(stars, problem.norm, lam), "factored", 1e-2, start=found, max_iter=60
+        )
+        assert found.certified
