@@ -188,18 +188,26 @@ def _features(args: Namespace, data: Observations) -> Features | None:
     return Features(*(name and read_features(name, own, args.encoding) for name, own in pairs))
 
 
-def _bounds(args: Namespace, data: Observations, centering: Centering) -> tuple[Any, Any] | None:
-    """The bounds of --bounds, which are in the file's units, on the centred data."""
-    if args.bounds is None:
-        return None
+def bound_ends(args: Namespace) -> tuple[float, float]:
+    """The two ends of --bounds, in the file's units. One that is not given is infinite."""
+    ends = [end.strip().lower() for end in ",".join(args.bounds or ["", ""]).split(",")]
     try:
-        ends = [end.strip().lower() for end in ",".join(args.bounds).split(",")]
-        low, high = (None if end in ("", "none") else float(end) for end in ends)
+        low, high = (
+            far if end in ("", "none") else float(end)
+            for end, far in zip(ends, (-np.inf, np.inf), strict=True)
+        )
     except ValueError:
         raise ValueError(
             "--bounds takes two numbers, as in --bounds 1 5, or none for one"
         ) from None
-    box = Box.checked((low, high), data)
+    return low, high
+
+
+def _bounds(args: Namespace, data: Observations, centering: Centering) -> tuple[Any, Any] | None:
+    """The bounds of --bounds on the centred data."""
+    if args.bounds is None:
+        return None
+    box = Box.checked(bound_ends(args), data)
     n, m = data.shape if args.center == "offsets" else (1, 1)
     offsets = centering.restore(np.arange(n)[:, None], np.arange(m), np.zeros((n, m)))
     return box.low - offsets, box.high - offsets

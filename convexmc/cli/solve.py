@@ -53,7 +53,8 @@ def run(args: Namespace) -> int:
     def to_dense() -> Matrix:
         return centering.restore(np.arange(n)[:, None], np.arange(m), solution.to_dense())
 
-    outputs.write(solution, Readout.plain(table.data, centering), to_dense, keep_observed=False)
+    readout = Readout.plain(table.data, centering, *flags.bound_ends(args))
+    outputs.write(solution, readout, to_dense, keep_observed=False)
     outputs.draw(solution)
     if args.json:
         print_json(solution_fields(solution) | {"read": table.description})

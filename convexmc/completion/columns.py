@@ -130,7 +130,8 @@ class Columns:
         low[free], high[free] = -np.inf, np.inf
         least, most = self.bounds
         least = np.where(self.count, np.ceil(np.maximum(least, 0)), least)
-        return np.maximum(low, least), np.minimum(high, np.where(self.count, np.floor(most), most))
+        most = np.where(self.count, np.floor(most), most)
+        return low.clip(least, most), high.clip(least, most)
 
 
 def check_values(data: Observations, loss: Loss) -> None:

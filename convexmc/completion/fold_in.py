@@ -32,8 +32,11 @@ def fold_in(completion: Completion, table: Matrix) -> Matrix:
     fit, readout, (k, m) = completion.solution, completion.readout, table.shape
     problem, width = fit.problem, len(readout.coding.owners)
     coded, known = np.zeros((k, width)), np.zeros((k, width), dtype=bool)
-    # A value that has no logarithm is beyond what the model can use.
+    # A value that has no logarithm is beyond what the model can use, and so is a known typo.
     usable = np.where(table + readout.coding.shifts[:-1] <= 0, np.nan, table)
+    for t in completion.typos:
+        column = usable[:, completion.data.cols[t]]
+        column[column == completion.data.values[t]] = np.nan
     if not np.isnan(usable).all():
         given = readout.coding.encode(Observations.from_dense(usable))
         coded[given.rows, given.cols], known[given.rows, given.cols] = given.values, True

@@ -18,6 +18,7 @@ from convexmc.problem.observations import Observations
 KINDS = ("number", "count", "category")
 
 _MOST_LEVELS = 1000  # each level of a category is a column of the matrix
+_MOST_STARS = 10
 
 
 def each_loss(loss: Loss, m: int) -> tuple[Loss, ...]:
@@ -55,7 +56,9 @@ def guessed_kinds(data: Observations) -> tuple[NDArray[Any], Vector | None]:
         if own.all() and np.ptp(y):
             return np.full(m + 1, "category", dtype=object), np.array([no, 1.0])
         answers |= own & ~only(y == no) & ~only(y == 1) & (sizes >= TELLING)
-    if answers.any() or not is_one_scale(data):
+    # Ratings start above 0 and end soon, which shows even if one end is seldom given.
+    stars = len(y) >= TELLING and y.min() >= 1 and y.max() <= _MOST_STARS
+    if answers.any() or not (stars or is_one_scale(data)):
         whole = only((y >= 0) & (y % 1 == 0))
         kind[whole & (whole.all() | (sizes >= PILE))] = "count"
     kind[answers] = "category"

@@ -23,9 +23,9 @@ from convexmc.solvers.solution import Solution
 class Readout:
     """A readout multiplies X by `gain`, undoes `centering` and `coding`, and clips to `limits`.
 
-    In the matrix's columns that are `rates`, X is the logarithm of a mean. The offsets of
-    `fallback` predict alone in a new row or column and, if it `falls_back`, in one that is not
-    `observed`. If it `abstains`, those get NaN. The table's columns that are `whole` are rounded.
+    In the matrix's columns that are `rates`, X is the logarithm of a mean. If it `falls_back`,
+    the offsets of `fallback` predict alone in a row or column that is new or not `observed`. If it
+    `abstains`, those get NaN. The table's columns that are `whole` are rounded.
     `rates`, `whole` and `limits` end with an entry for a new column. `deduced` has the places, in
     order, and the values of cells that are known exactly: (i, j) has the place i·(m + 1) + j.
     """
@@ -43,13 +43,13 @@ class Readout:
     deduced: tuple[Indices, Vector] = field(default=(np.zeros(0, dtype=np.int64), np.zeros(0)))
 
     @classmethod
-    def plain(cls, data: Observations, centering: Centering) -> Readout:
-        """The readout that only undoes `centering`."""
+    def plain(
+        cls, data: Observations, centering: Centering, low: float = -np.inf, high: float = np.inf
+    ) -> Readout:
+        """The readout that only undoes `centering`, and clips to `low` and `high`."""
         observed, m = (data.row_totals > 0, data.col_totals > 0), data.shape[1]
-        endless, none = np.full(m + 1, np.inf), np.zeros(m + 1, dtype=bool)
-        return cls(
-            centering, centering, observed, Coding.of(m, {}), (-endless, endless), none, none
-        )
+        limits, none = (np.full(m + 1, low), np.full(m + 1, high)), np.zeros(m + 1, dtype=bool)
+        return cls(centering, centering, observed, Coding.of(m, {}), limits, none, none)
 
     @classmethod
     def fit(
@@ -114,8 +114,7 @@ class Readout:
 
     def scores(self, entries: Entries, rows: Indices, cols: Indices) -> Vector:
         """The coded matrix at its cells (rows, cols), given the `entries` of the centred one."""
-        x, (n, m) = np.zeros(len(rows)), self.centering.shape
-        seen = self._seen(rows, cols) if self.falls_back else (rows < n) & (cols < m)
+        x, seen = np.zeros(len(rows)), self._seen(rows, cols) | (not self.falls_back)
         x[seen] = entries(rows[seen], cols[seen])
         y = self.centering.restore(rows, cols, x)
         np.exp(y, out=y, where=self.rates[cols])
@@ -148,7 +147,9 @@ class Readout:
 
 
 def split_prediction(solution: Solution, rows: Indices, cols: Indices) -> tuple[Vector, Vector]:
-    """The effects in these cells, and the low-rank part."""
-    fitted = solution.effects
-    effects = fitted.mean + fitted.rows[rows] + fitted.cols[cols]
-    return effects, solution.predict(rows, cols) - effects
+    """The effects in these cells, and the low-rank part. A new line adds nothing to either."""
+    fitted, (n, m) = solution.effects, solution.problem.data.shape
+    effects = fitted.mean + np.append(fitted.rows, 0)[rows] + np.append(fitted.cols, 0)[cols]
+    low_rank, old = np.zeros(len(rows)), (rows < n) & (cols < m)
+    low_rank[old] = solution.predict(rows[old], cols[old]) - effects[old]
+    return effects, low_rank

@@ -18,7 +18,9 @@ MAX_COLUMNS = 300  # each is regressed on the others
 _EXACT = 1e-6  # a smaller share of a column's spread is rounding, even in single precision
 _MOST_TERMS, _SEARCHED_ROWS = 60, 1000
 _RIDGE = 1e-3  # keeps the correlations invertible
-_COINCIDENCES = 0.5  # how many relations as well supported as one that is kept chance may give
+# How many relations as well supported as one that is kept chance may give: by the table's ties,
+# and by those within its own column, which show a short scale, where like columns often agree.
+_COINCIDENCES, _ON_SHORT_SCALE = 0.5, 1e-4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,8 +115,11 @@ def _is_confirmed(table: Matrix, scaled: Matrix, j: int, relation: Vector) -> bo
     if spare < 1 or np.abs(residuals[checked]).max() > 10 * _EXACT:
         return False
     columns, m = used[used < table.shape[1]], table.shape[1]
-    chance = max(_share_of_ties(table[checked, j]), _share_of_ties(table[:_SEARCHED_ROWS]))
-    return bool(math.comb(m, len(columns)) * chance**spare < _COINCIDENCES)
+    overall, own = (
+        math.comb(m, len(columns)) * _share_of_ties(values) ** spare
+        for values in (table[:_SEARCHED_ROWS], table[checked, j])
+    )
+    return bool(overall < _COINCIDENCES and own < _ON_SHORT_SCALE)
 
 
 def _share_of_ties(values: Matrix) -> float:

@@ -126,7 +126,10 @@ class Completion:
         for block in row_blocks(index_vector("rows", rows), m):
             i = np.minimum(block, data.shape[0])
             scores = readout.scores(entries, i.repeat(m), np.tile(np.arange(m), len(i)))
-            scores = np.where(known[i].toarray() > 0, -np.inf, scores.reshape(-1, m))
+            scores, shifts = scores.reshape(-1, m), readout.coding.shifts[:m]
+            logged = ~np.isnan(shifts)
+            scores[:, logged] = np.exp(scores[:, logged]) - shifts[logged]
+            scores[known[i].toarray() > 0] = -np.inf
             scores[:, data.empty_cols] = -np.inf
             best = np.argpartition(-scores, min(n, m) - 1)[:, :n]
             best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
@@ -154,13 +157,7 @@ class Completion:
         if self.frame is None:
             return pd.DataFrame(table, data.row_labels, data.col_labels)
         holes = data.cells.diagonal(data.weights).toarray() == 0
-        filled = filled_frame(self.frame, self.frame_columns, table, holes, self.words)
-        for place, column in zip(self.frame_columns, table.T, strict=True):
-            dtype = self.frame.dtypes.iloc[place]
-            coded = dtype == "category" and np.isin(column, dtype.categories).all()
-            if coded or (dtype.kind == "i" and not (column % 1).any()):
-                filled.isetitem(place, filled.iloc[:, place].astype(dtype))
-        return filled
+        return filled_frame(self.frame, self.frame_columns, table, holes, self.words)
 
     @property
     def notes(self) -> list[OptionError]:
@@ -247,17 +244,17 @@ def filled_frame(
 ) -> Any:
     """A copy of `frame`, in which each column j of `table` that had `holes` stands at positions[j].
 
-    A column among `words` keeps its type and its cells, and gets words in its holes.
+    A column keeps its type and its cells if that can hold the fills. One among `words` gets words.
     """
     polars = hasattr(frame, "with_columns")
     filled = frame if polars else frame.copy()
     for j in np.flatnonzero(holes.any(axis=0)).tolist():
         name, new = frame.columns[positions[j]], table[:, j]
-        if j in words:
-            column = frame[name] if polars else frame.iloc[:, positions[j]]
+        column = frame[name] if polars else frame.iloc[:, positions[j]]
+        if j in words or (not polars and _can_hold(column, new, holes[:, j])):
             cells = column.to_list()
             for i in np.flatnonzero(holes[:, j] & ~np.isnan(new)):
-                cells[i] = words[j][int(new[i])]
+                cells[i] = words[j][int(new[i])] if j in words else new[i]
             new = _in_type_of(column, cells)
         if polars:
             filled = filled.with_columns(**{name: new})
@@ -266,12 +263,24 @@ def filled_frame(
     return filled
 
 
+def _can_hold(column: Any, new: Vector, holes: Any) -> bool:
+    """Whether `new` only fills the holes of a pandas column of integers or categories, in kind."""
+    fills, dtype = new[holes], column.dtype
+    if dtype == "category":
+        return bool(np.isin(new, dtype.categories).all())
+    if dtype.kind not in "iu":
+        return False
+    ends = np.iinfo(dtype.type)
+    fits = (ends.min <= fills) & (fills < ends.max + 1.0) & (fills % 1 == 0)
+    return bool(fits.all() and np.array_equal(column[~holes].to_numpy(float), new[~holes]))
+
+
 def _in_type_of(column: Any, cells: list[Any]) -> Any:
     """The cells as a column of the same type, unless that is only the type of having no value."""
     if not hasattr(column, "isna"):  # polars
         return type(column)(cells, dtype=column.dtype if column.count() else None)
-    new = type(column)(cells, index=column.index)
+    new = type(column)(cells, index=column.index, dtype=object)
     if column.dtype == "category":
         added = [word for word in new.dropna().unique() if word not in column.cat.categories]
         return new.astype(column.cat.add_categories(added).dtype).array
-    return (new.astype(column.dtype) if column.count() else new).array
+    return (new.astype(column.dtype) if column.count() else new.infer_objects()).array

@@ -5,7 +5,7 @@ import gzip
 import io
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from convexmc.files.atomic import FilePath, atomic_write
-from convexmc.files.cells import as_inert, as_text
+from convexmc.files.cells import as_inert, as_text, distinct, numbers
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
@@ -59,7 +59,7 @@ def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bo
 
 def write_predictions(path: FilePath | None, table: Table, pairs: Pairs, values: Vector) -> None:
     """Write a header, then each pair's labels and prediction; with no path, to standard output."""
-    lines = zip(*pairs.labels, _coded(table, values, pairs.cols), strict=True)
+    lines = zip(*pairs.labels, _speller(table)(values, pairs.cols), strict=True)
     rows = chain([(*table.names[:2], "prediction")], lines)
     if path:
         _write(path, table, values, rows)
@@ -79,33 +79,48 @@ def _write_text(file: Any, rows: Iterable[Iterable[Any]], sep: str = ",", point:
 
 
 def _labelled_rows(table: Table, matrix: Matrix) -> Iterator[Iterable[Any]]:
+    spell, cols = _speller(table), np.arange(matrix.shape[1])
     if table.data.row_labels is None:
-        yield from (_coded(table, values) for values in matrix)
+        yield from (spell(values, cols) for values in matrix)
         return
     row_labels, col_labels = table.labels()
     yield "", *col_labels  # an empty corner marks a table as wide, with a header and labels
     for label, values in zip(row_labels, matrix, strict=True):
-        yield label, *_coded(table, values)
+        yield label, *spell(values, cols)
 
 
 def _source_rows(table: Table, source: Source, matrix: Matrix, observed: Any) -> Iterator[Any]:
+    spell = _speller(table)
     if source.header is not None:
         yield source.header
     for cells, values, kept in zip(source.cells, matrix, observed, strict=True):
         row = cells.astype(object)
-        fills = _coded(table, values[~kept], np.flatnonzero(~kept))
+        fills = spell(values[~kept], np.flatnonzero(~kept))
         row[source.matrix_columns[~kept]] = [*map(_without_point, fills)]
         yield row
 
 
-def _coded(table: Table, values: Vector, cols: Indices | None = None) -> list[Any]:
-    """The values, with the file's own word for each that has one. `cols` are their columns."""
-    words = {number: word for word, number in reversed(table.options.codes.items())}
-    cells = [words.get(value, value) for value in values.tolist()] if words else values.tolist()
-    if table.words and cols is not None:
-        for k in np.flatnonzero(np.isin(cols, [*table.words]) & ~np.isnan(values)):
-            cells[k] = table.words[cols[k]][int(values[k])]
-    return cells
+def _speller(table: Table) -> Callable[[Vector, Indices], list[Any]]:
+    """From values and their columns to cells, with the column's own word for each that has one."""
+    codes = {number: word for word, number in reversed(table.options.codes.items())}
+    # A column that is written in numbers takes only the codes that are numbers themselves.
+    numerals = {number: word for number, word in codes.items() if numbers(word)}
+    own = {j: dict(enumerate(words)) for j, words in table.words.items()}
+    if codes and table.source:
+        for j, k in enumerate(table.source.matrix_columns):
+            texts = {as_text(cell).casefold() for cell in distinct(table.source.cells[:, k])[1]}
+            if texts.isdisjoint(map(str.casefold, table.options.codes)) and any(
+                map(numbers, texts)
+            ):
+                own.setdefault(j, numerals)
+
+    def spell(values: Vector, cols: Indices) -> list[Any]:
+        cells: list[Any] = values.tolist()
+        if not (codes or own):
+            return cells
+        return [own.get(j, codes).get(x, x) for x, j in zip(cells, cols.tolist(), strict=True)]
+
+    return spell
 
 
 def _without_point(cell: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from convexmc.cli import main
 from tests.cli.test_commands import RATINGS, run  # noqa: F401
 from tests.completion.samples import mixed_frame
 
@@ -87,3 +88,10 @@ def test_a_word_is_one_category_however_it_is_typed(run, spelling):
         run("complete in.csv --lam 40 -o x.csv", text)
         tables.append(filled())
     assert (tables[0] != tables[1]).to_numpy().sum() <= 1
+
+
+def test_a_column_of_numbers_is_not_filled_with_another_column_s_codes(run):
+    lines = ["low,1,10.5", "high,2,20.1", "low,1,11.2", "high,2,19.4"] * 3 + [",,10.8"]
+    Path("t.csv").write_text("\n".join(["level,kids,age", *lines]))
+    assert main(["complete", "t.csv", "--codes", "low=1,high=2", "--lam", "1", "-o", "x.csv"]) == 0
+    assert filled().iloc[-1].tolist() == ["low", "1", "10.8"]

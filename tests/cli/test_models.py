@@ -80,3 +80,16 @@ def test_the_json_has_the_effects(solve):
 )
 def test_a_wrong_flag_is_named(solve, flags, message):
     assert message in solve(flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("--effects", [3, 3, 3, 4]), ("--bounds 4 5", [4] * 4)],
+)
+def test_an_unseen_id_gets_the_fitted_effects_within_the_bounds(solve, tmp_path, flags, expected):
+    """The table is 4 ± 1 by row ± 1 by column."""
+    (tmp_path / "t.csv").write_text("user,a,b\nann,2,4\nbo,4,6\ned,,\n")
+    (tmp_path / "p.csv").write_text("ed,a\nnew,a\nann,z\nnew,z\n")
+    solve(f"{flags} --predict p.csv -o out.csv")
+    found = np.loadtxt("out.csv", delimiter=",", skiprows=1, usecols=2)
+    assert found == pytest.approx(expected, abs=1e-4)

@@ -159,3 +159,11 @@ def test_numbers_of_a_categorical_type_are_categories_and_numbers_as_text_are_nu
     assert (filled.dtype, set(filled)) == (codes.dtype, {1, 5, 9})
     frame = pd.DataFrame({"a": ["1.5", "2.5", None, "4.5"], "b": [1.5, 2.5, 3.5, 4.5]})
     assert cm.MatrixCompleter(lam=1).fit_transform(frame)["a"][2] == pytest.approx(3.5)
+
+
+def test_ratings_are_not_rounded_though_one_end_of_the_scale_is_rare():
+    stars = np.random.default_rng(0).integers(3, 6, (20, 6)).astype(float)
+    stars[0, :2] = 1, np.nan
+    completion = cm.complete(stars, lam=5)
+    assert set(completion.kinds) == {"number"}
+    assert completion.predict(0, 1) % 1

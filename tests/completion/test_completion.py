@@ -265,3 +265,42 @@ def test_on_plentiful_data_models_are_compared_on_a_sample_and_the_best_is_fitte
     assert len({trial.model for trial in trials}) > len(found.validation.curves) == 1
     assert found.validation.held_out == len(found.solution.problem.data) == len(found.data)
     assert rms((found.to_dense() - truth)[np.isnan(table)]) < 0.4
+
+
+@pytest.mark.parametrize(
+    "fill", [lambda x: cm.complete(x, lam=1).to_frame(), cm.MatrixCompleter(lam=1).fit_transform]
+)
+def test_integer_columns_keep_every_digit_and_never_overflow(fill):
+    x = np.random.default_rng(0).permutation(np.arange(40, 64))
+    x[0] = 70
+    large = pd.array(x * 10**16 + 1, dtype="Int64")
+    frame = pd.DataFrame({"x": x, "large": large, "small": pd.array(2 * x % 128, dtype="Int8")})
+    frame["unsigned"] = pd.array(3 * x, dtype="UInt8")
+    frame.iloc[0, 1:] = pd.NA
+    filled = fill(frame)
+    assert filled["large"].tolist()[1:] == large.tolist()[1:]
+    assert filled.iloc[0, 2:].tolist() == [140, 210]
+    assert filled["unsigned"].dtype == "UInt8"
+
+
+def test_a_typo_does_not_spoil_its_row_in_a_transform():
+    rng = np.random.default_rng(1)
+    table = np.outer(rng.normal(size=40), [3, 10, -1]) + rng.normal([20, 100, 0], 0.1, (40, 3))
+    truth, table[7, :2] = table[7, 1], (2000, nan)
+    filled = cm.MatrixCompleter(lam=1).fit_transform(table)
+    assert filled[7, 0] == 2000
+    assert abs(filled[7, 1] - truth) < 5
+
+
+def test_top_ranks_in_the_table_s_units_when_only_some_columns_are_logged():
+    rng = np.random.default_rng(2)
+    table = np.exp(rng.normal(0, 0.5, (60, 1)) + rng.normal(0, 0.3, (60, 6)))
+    table[:, 1] += 1
+    table[0, 0], table[1:9, :3] = -0.1, nan  # a column with a negative value has no logarithms
+    completion = cm.complete(table, lam=1, log=True, center="offsets", scale=False)
+    for row in range(1, 9):
+        assert (np.diff(completion.top(row, 3)[1]) <= 0).all()
+
+
+def test_bounds_hold_in_a_column_beyond_the_table_s_own_limits(ratings):
+    assert cm.complete(ratings[0], lam=5, bounds={3: (10, 20)}).predict(0, 3) == 10

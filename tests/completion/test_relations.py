@@ -59,3 +59,14 @@ def test_repeated_columns_do_not_fix_the_holes_of_the_others():
 def test_a_new_row_that_breaks_a_relation_gets_nothing_from_it():
     relations = Relations.among(np.outer(np.arange(1.0, 9), [1, 2, 3.5]))
     assert_allclose(relations.deduce(np.array([[1, 2, nan], [1, 5, nan]]))[:, 2], [3.5, nan])
+
+
+def test_ratings_that_agree_by_chance_are_no_relation():
+    rng = np.random.default_rng(0)
+    found = 0
+    for _ in range(20):
+        stars = np.clip(
+            np.round(3 + rng.normal(0, 0.7, (30, 1)) + rng.normal(0, 0.5, (30, 12))), 1, 5
+        )
+        found += len(Relations.among(np.where(rng.random((30, 12)) < 0.5, stars, np.nan)).terms)
+    assert found == 0
