@@ -23,11 +23,11 @@ from convexmc.solvers.solution import Solution
 class Readout:
     """A readout multiplies X by `gain`, undoes `centering` and `coding`, and clips to `limits`.
 
-    In the matrix's columns that are `rates`, X is the logarithm of a mean. If it `falls_back`,
-    the offsets of `fallback` predict alone in a row or column that is new or not `observed`. If it
-    `abstains`, those get NaN. The table's columns that are `whole` are rounded.
-    `rates`, `whole` and `limits` end with an entry for a new column. `deduced` has the places, in
-    order, and the values of cells that are known exactly: (i, j) has the place i·(m + 1) + j.
+    In the matrix's columns that are `rates`, X is the logarithm of a mean. If it `falls_back`, the
+    offsets of `fallback` predict alone in a row or column that is new or not `observed`. If it
+    `abstains`, those get NaN. The table's columns that are `whole` are rounded. `rates`, `whole`
+    and `limits` end with an entry for a new column. `deduced` has the places, in order, and the
+    values of cells that are known exactly: (i, j) has the place i·(m + 1) + j.
     """
 
     centering: Centering

@@ -157,7 +157,7 @@ class Completion:
         if self.frame is None:
             return pd.DataFrame(table, data.row_labels, data.col_labels)
         holes = data.cells.diagonal(data.weights).toarray() == 0
-        return filled_frame(self.frame, self.frame_columns, table, holes, self.words)
+        return filled_frame(self.frame, self.frame_columns, table, holes, self.words, typed=True)
 
     @property
     def notes(self) -> list[OptionError]:
@@ -241,17 +241,19 @@ def filled_frame(
     table: Matrix,
     holes: Any,
     words: Mapping[int, Sequence[Any]],
+    typed: bool = False,
 ) -> Any:
     """A copy of `frame`, in which each column j of `table` that had `holes` stands at positions[j].
 
-    A column keeps its type and its cells if that can hold the fills. One among `words` gets words.
+    A column among `words` keeps its type and its cells, and gets words in its holes. If `typed`,
+    any other keeps them too, where that type can hold the fills.
     """
     polars = hasattr(frame, "with_columns")
     filled = frame if polars else frame.copy()
     for j in np.flatnonzero(holes.any(axis=0)).tolist():
         name, new = frame.columns[positions[j]], table[:, j]
         column = frame[name] if polars else frame.iloc[:, positions[j]]
-        if j in words or (not polars and _can_hold(column, new, holes[:, j])):
+        if j in words or (typed and _can_hold(column, new, holes[:, j])):
             cells = column.to_list()
             for i in np.flatnonzero(holes[:, j] & ~np.isnan(new)):
                 cells[i] = words[j][int(new[i])] if j in words else new[i]

@@ -267,17 +267,14 @@ def test_on_plentiful_data_models_are_compared_on_a_sample_and_the_best_is_fitte
     assert rms((found.to_dense() - truth)[np.isnan(table)]) < 0.4
 
 
-@pytest.mark.parametrize(
-    "fill", [lambda x: cm.complete(x, lam=1).to_frame(), cm.MatrixCompleter(lam=1).fit_transform]
-)
-def test_integer_columns_keep_every_digit_and_never_overflow(fill):
+def test_integer_columns_keep_every_digit_and_never_overflow():
     x = np.random.default_rng(0).permutation(np.arange(40, 64))
     x[0] = 70
     large = pd.array(x * 10**16 + 1, dtype="Int64")
     frame = pd.DataFrame({"x": x, "large": large, "small": pd.array(2 * x % 128, dtype="Int8")})
     frame["unsigned"] = pd.array(3 * x, dtype="UInt8")
     frame.iloc[0, 1:] = pd.NA
-    filled = fill(frame)
+    filled = cm.complete(frame, lam=1).to_frame()
     assert filled["large"].tolist()[1:] == large.tolist()[1:]
     assert filled.iloc[0, 2:].tolist() == [140, 210]
     assert filled["unsigned"].dtype == "UInt8"
