@@ -169,8 +169,8 @@ class Dual:
             nodes: Indices = np.arange(len(self.weights))
             i, j = self._ends
             if isinstance(operator := self.problem.operator, FeatureCells):
-                both = sp.block_diag([operator.a, operator.b], "csr")
-                i, j = (sp.csr_array(both)[ends].toarray() for ends in self._ends)
+                both = sp.block_diag([*map(sp.csr_array, (operator.a, operator.b))], "csr")
+                i, j = (both[ends].toarray() for ends in self._ends)
             unknowns = np.arange(self.count + len(theta))
             return [Clique(nodes, unknowns, len(unknowns), i, j, signs, self.weights)]
         cuts, places = chain.cuts, np.argsort(chain.order)[self._ends]
