@@ -36,7 +36,7 @@ class Threads:
     def map(self, task: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
         """The task's result for each part, in order. Each thread takes a run of the parts."""
         if self._pool is None:
-            return [task(part) for part in parts]
+            return [*map(task, parts)]
 
         def run(k: int) -> list[_Result]:
             first, last = (len(parts) * j // self.count for j in (k, k + 1))

@@ -58,6 +58,8 @@ class Fit:
 
     def value(self, x: Vector) -> float:
         """f(x), for solvers: `total_loss` is the sum whose rounding the proofs allow for."""
+        if len(x) <= _BLOCK:  # a small problem's time goes on calls
+            return float((self.w * self.loss.value(x, self.y)).sum())
         parts = self._blocks(x, self.y, self.w)
         return sum(float((w * loss.value(u, y)).sum()) for loss, u, y, w in parts)
 

@@ -46,8 +46,12 @@ class Cells:
 
     def rounding(self, left: Matrix, right: Matrix) -> Vector:
         """A bound on the error of `apply`."""
-        u, v = product_error(left, right)
-        return u.take(self.rows) * v.take(self.cols)
+        if not left.size:
+            return np.broadcast_to(0.0, self.rows.shape)
+        (u, v), error = product_error(left, right), np.empty(len(self.rows))
+        for i, j, out in blocks(self.rows, self.cols, error):
+            np.multiply(u[i], v[j], out=out)
+        return error
 
     def adjoint(self, z: Vector) -> sp.coo_array:
         """Z = A*(z) = Σ_t z_t·e_i e_jᵀ, with the terms of a repeated cell not yet summed."""
@@ -86,7 +90,9 @@ class Cells:
     @property
     def flat(self) -> Indices:
         """The position of each observation's cell in X.ravel()."""
-        return self.rows * np.int64(self.shape[1]) + self.cols
+        flat = self.rows * np.int64(self.shape[1])
+        flat += self.cols
+        return flat
 
     @cached_property
     def groups(self) -> Groups:

@@ -9,7 +9,7 @@ from functools import cache
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
 from convexmc.solvers import interior, sdp
-from convexmc.solvers.interior.cliques import chain
+from convexmc.solvers.interior.cliques import chain, least_work
 from convexmc.solvers.lowrank import loop
 from convexmc.solvers.protocol import Solver
 from convexmc.solvers.textbook import TEXTBOOK
@@ -52,10 +52,10 @@ def stages(
     rounding stops that early, as on data with a vast offset, the first solver finishes its work.
     """
     if auto:
-        work_of = cache(lambda standard: chain(standard).work)
+        work_of, least = cache(lambda standard: chain(standard).work), least_work(problem())
 
         def newton_work() -> float:
-            return work_of(problem())
+            return least if least > interior.MAX_WORK else work_of(problem())
 
         def may_go_on(work: float) -> bool:
             steps = _NEWTON_STEPS * (_RESTARTS if problem().bounds else 1)

@@ -65,6 +65,12 @@ def chain(problem: Problem) -> Chain:
     return min(costed(np.array([0, 0, size])), costed(np.array(levels)), key=lambda one: one.work)
 
 
+def least_work(problem: Problem) -> float:
+    """A quick lower bound on a chain's work: the cells of a line are in at most two cliques."""
+    half = max(np.bincount(lines).max() for lines in (problem.data.rows, problem.data.cols)) / 2
+    return _work(half, 0)
+
+
 def _work(unknowns: Any, nodes: Any) -> float:
     """The cost of a step, for cliques of these sizes."""
     pairs = np.square(unknowns, dtype=float) * (_PAIR + _TRIPLE * unknowns)

@@ -47,6 +47,11 @@ def step_work(point: Point) -> float:
     return tuning.OVERHEAD + len(point.x) * point.factors.shape[1]
 
 
+def stretch(point: Point) -> float:
+    """From 1 to 2: descents are longer where a rank step costs as much as dozens of their steps."""
+    return 1 + tuning.OVERHEAD / step_work(point)
+
+
 def descend(
     start: Point, metric: Preconditioner, steps: int, target: float, hold: bool, deadline: float
 ) -> Descent:

@@ -53,7 +53,9 @@ class Point:
         self.x = x = operator.entries(factors, effects) if x is None else x
         self.a = np.vecdot(factors, factors) / 2
         self.fit, self.norm = lagrangian.fit(x), lagrangian.norm(self.a)
-        self.loss = self.fit.value + float(operator.ridge * effects @ effects) / 2
+        self.loss = self.fit.value
+        if effects.size:
+            self.loss += float(operator.ridge * effects @ effects) / 2
         self.loss_term = lagrangian.loss_term(self.loss)
         self.norm_term = lagrangian.norm_term(self.norm.value)
         self.value = self.loss_term.value + self.norm_term.value
@@ -77,8 +79,10 @@ class Point:
         """S·W, and then the part for θ. It is half the cost of a point, so is found on demand."""
         if self._gradient is None:
             z = self.z if self.nu == 1 else self.nu * self.z
-            in_factors = self._times(z, self.lam * self.p, self.factors)
-            self._gradient = _joined(in_factors, self._in_effects(z, self.nu * self.effects))
+            self._gradient = self._times(z, self.lam * self.p, self.factors).ravel()
+            if self.effects.size:
+                in_effects = self._in_effects(z, self.nu * self.effects)
+                self._gradient = _joined(self._gradient, in_effects)
         return self._gradient
 
     def hessian(self, direction: Vector) -> Vector:

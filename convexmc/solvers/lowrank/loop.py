@@ -13,7 +13,7 @@ from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.estimate import estimate_gap
 from convexmc.solvers.lowrank import rank, tuning
-from convexmc.solvers.lowrank.descent import descend, step_work
+from convexmc.solvers.lowrank.descent import descend, step_work, stretch
 from convexmc.solvers.lowrank.lagrangian import Point
 from convexmc.solvers.lowrank.merging import merged
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
@@ -67,6 +67,7 @@ def _iterate(
     multipliers = Multipliers(start.dual, p, first_lam(problem, penalties, subspace))
     point, curvature = penalties.point(factors, effects, x, multipliers, plan.gains)
     moved, work = rank_step(point, subspace, curvature, cap), 0.0
+    plan = plan._replace(steps=int(plan.steps * stretch(moved)))
     shared = False  # whether parts of the data may have come to share columns
     while plan.idle < _IDLE:
         grew = moved.factors.shape[1] > max(point.factors.shape[1], tuning.GUARD)
@@ -82,7 +83,7 @@ def _iterate(
             x = operator.entries(factors, effects)
         point, curvature = penalties.point(factors, effects, x, multipliers, plan.gains)
 
-        metric = Preconditioner(point, curvature, subspace if plan.deflates else None)
+        metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
         noise = (_ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(curvature @ np.square(x))
         steps = (
             tuning.GROWING_STEPS

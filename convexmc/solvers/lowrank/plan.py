@@ -15,7 +15,7 @@ from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Problem
 from convexmc.solvers.estimate import estimate_gap, plain_answer
 from convexmc.solvers.lowrank import tuning
-from convexmc.solvers.lowrank.descent import Descent
+from convexmc.solvers.lowrank.descent import Descent, step_work, stretch
 from convexmc.solvers.lowrank.lagrangian import Point
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.subspace import Subspace
@@ -66,10 +66,10 @@ class Plan(NamedTuple):
         """Whether the multipliers are to stay as they are, since a step would only disturb."""
         return self.growing or self.settled
 
-    @property
-    def deflates(self) -> bool:
-        """Whether the last subspace is accurate enough to precondition with."""
-        return not self.growing and self.error < tuning.DEFLATION_ERROR
+    def deflates(self, point: Point) -> bool:
+        """Whether the last subspace is accurate enough to precondition with, and that would pay."""
+        accurate = not self.growing and self.error < tuning.DEFLATION_ERROR
+        return accurate and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
 
     def after(
         self, problem: Problem, descent: Descent, noise: float, estimate: float, settings: Settings
@@ -78,7 +78,7 @@ class Plan(NamedTuple):
         point, tol, movement = descent.point, settings.tol, sum(descent.point.movements)
         slow, steps = estimate > self.estimate / 3, self.steps
         if descent.steps == steps and (slow or movement > 0):
-            steps = min(int(steps * tuning.STEP_GROWTH), tuning.MOST_STEPS)
+            steps = min(int(steps * tuning.STEP_GROWTH ** stretch(point)), tuning.MOST_STEPS)
         # Rounding slows a descent well before it stops it.
         rounded = descent.stuck or descent.residual <= noise * (100 if slow else 1)
         capped = point.factors.shape[1] == settings.max_rank and descent.error < tol

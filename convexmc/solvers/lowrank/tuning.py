@@ -38,6 +38,8 @@ SINGLE_FROM = 5000
 OVERLAP = 2
 #: The shortest columns, this many, are deflated once the relative error is below DEFLATION_ERROR.
 DEFLATED, DEFLATION_ERROR = 32, 0.03
+#: Deflation pays once a step has this many multiplications.
+DEFLATION_FROM = 250_000
 #: The least curvature of a deflated direction, as a share of lam. They are not known any better.
 DEFLATED_FLOOR = 5e-3
 #: The leading directions of the features' Gram matrix that are inverted exactly.
