@@ -175,9 +175,6 @@ class _Run:
             self._record(math.nan, 0)
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
-        least = (
-            tol / 16 if self._problem.plain else tol / 2
-        )  # a margin may hold the gap above tol/4
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
         for latest in _until_breakdown(iterates):
             candidate, estimate, work = latest
@@ -185,8 +182,8 @@ class _Run:
             limit, hopeful = self._limit(), not estimate > worth_proving
             if limit or hopeful or progress.paused or progress.stalled:
                 self._prove(unproven)
-                if hopeful and estimate > 0:  # if we go on, ask more of the next one
-                    worth_proving = max(min(estimate / 2, max(tol, self.floor)), least)
+                if hopeful and estimate > 0:  # ask more of the next one, but solvers aim at tol/2
+                    worth_proving = max(min(estimate / 2, max(tol, self.floor)), tol / 2)
             self._record(estimate, candidate.left.shape[1])
             at_floor = self.floor > max(tol, self.best.gap / 2)
             if self.best.gap <= tol or limit or progress.stalled or at_floor or not may_go_on(work):
