@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import Counter
 from collections.abc import Callable
@@ -66,13 +67,15 @@ def holds_densely(solution: cm.Solution) -> bool:
         norm = cm.WeightedTraceNorm(p / p.sum(), q / q.sum())
     else:
         size = norm(matrix)
-    slopes = np.zeros(data.shape, dtype=np.longdouble)  # repeated cells can all but cancel
     z = np.clip(proof.dual, *(w * end for end in loss.slopes(y)))
     if exact := isinstance(problem, cm.MinNorm) and problem.budget == 0:
         y = np.where(proof.dual > 0, *loss.zeros(y)[::-1])  # where z·x is largest with no loss
         z, y = (np.where(np.isfinite(y), vector, 0) for vector in (proof.dual, y))
-    np.add.at(slopes, (data.rows, data.cols), z)
-    d = norm.dual(slopes.astype(float))
+    # Repeats of a cell can all but cancel, and a tiny weight magnifies any rounding in their sum.
+    slopes, (first, cell) = np.zeros(data.shape), data.cells.groups
+    repeats = np.split(z[np.argsort(cell)], np.bincount(cell).cumsum()[:-1])
+    slopes[data.rows[first], data.cols[first]] = [*map(math.fsum, repeats)]
+    d = norm.dual(slopes)
 
     def dual_value(z: np.ndarray) -> float:
         return -float(z @ y if exact else w @ loss.conjugate(z / w, y))
