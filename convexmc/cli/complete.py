@@ -1,14 +1,12 @@
 """`convexmc complete`: fill in the missing cells, with the model chosen by held-out error."""
 
-import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
-from convexmc.cli.printing import explain, note, print_json, print_summary
+from convexmc.cli.printing import explain, note, print_json, print_summary, progress_line
 from convexmc.cli.solve import solution_fields, solution_lines
 from convexmc.completion.centering import CENTERS
 from convexmc.completion.features import FEATURES
@@ -53,7 +51,7 @@ def run(args: Namespace) -> int:
     options = {name: getattr(args, name) for name in (*_CHOICES, "lam", "screen", "tol", "seed")}
     options["kinds"] = _by_column(args.kinds, table, str)
     options["bounds"] = _by_column(args.bounds, table, _interval)
-    with _progress_bar() as progress:
+    with progress_line("trial", _progress) as progress:
         options |= {"time_limit": args.time_limit, "progress": progress}
         found = complete(table, args.norm, loss if args.loss else None, **options)
     if args.top:
@@ -104,18 +102,5 @@ def _interval(text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[Any], object] | None]:
-    """On a terminal, a line that shows the latest trial."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from tqdm import tqdm
-
-    with tqdm(bar_format="trial {n}{postfix} [{elapsed}]", leave=False) as bar:
-
-        def show(trial: Any) -> None:
-            bar.set_postfix_str(f"error {trial.error:.4g} at lam {trial.lam:.3g}", refresh=False)
-            bar.update()
-
-        yield show
+def _progress(trial: Any) -> str:
+    return f"error {trial.error:.4g} at lam {trial.lam:.3g}"

@@ -4,7 +4,8 @@ import json
 import math
 import shlex
 import sys
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import numpy as np
@@ -52,3 +53,22 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@contextmanager
+def progress_line(
+    unit: str, describe: Callable[[Any], str]
+) -> Iterator[Callable[[Any], object] | None]:
+    """On a terminal, a `progress` callback that counts in `unit` and describes the latest one."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm
+
+    with tqdm(bar_format=unit + " {n}{postfix} [{elapsed}]", leave=False) as bar:
+
+        def show(latest: Any) -> None:
+            bar.set_postfix_str(describe(latest), refresh=False)
+            bar.update()
+
+        yield show

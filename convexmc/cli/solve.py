@@ -2,15 +2,14 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 
 from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
-from convexmc.cli.printing import print_json, print_summary
+from convexmc.cli.printing import print_json, print_summary, progress_line
 from convexmc.completion.readout import Readout
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import OptionError
@@ -66,7 +65,10 @@ def run(args: Namespace) -> int:
 
 
 def _solve(args: Namespace, problem: Problem) -> Solution:
-    with _progress_bar() as progress, redirect_stdout(sys.stderr):  # SCS prints its warnings
+    with (
+        progress_line("iteration", _progress) as progress,
+        redirect_stdout(sys.stderr),
+    ):  # SCS prints its warnings
         return solve(
             problem,
             args.solver,
@@ -133,19 +135,5 @@ def solution_lines(solution: Solution) -> dict[str, str]:
     return lines
 
 
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[Step], object] | None]:
-    """On a terminal, a line that shows the iteration, the gap and the rank."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from tqdm import tqdm
-
-    with tqdm(bar_format="iteration {n}{postfix} [{elapsed}]", leave=False) as bar:
-
-        def show(step: Step) -> None:
-            gap = min(step.gap, step.estimate)
-            bar.set_postfix_str(f"gap about {gap:.1e}, rank {step.rank}", refresh=False)
-            bar.update()
-
-        yield show
+def _progress(step: Step) -> str:
+    return f"gap about {min(step.gap, step.estimate):.1e}, rank {step.rank}"

@@ -162,9 +162,9 @@ class _Run:
 
     def consider(self, candidate: Candidate) -> None:
         """Keep the effects, and any X beside them, if they prove an optimum of 0."""
-        for simple in (candidate, *at_no_cost(self._problem, candidate)) * bool(
-            self._problem.effects
-        ):
+        if not self._problem.effects:
+            return
+        for simple in candidate, *at_no_cost(self._problem, candidate):
             proof = certify(self._problem, replace(simple, dual=0 * simple.dual, binding=None))
             self.best = combine(self.best, proof)
 
