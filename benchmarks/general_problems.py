@@ -84,6 +84,7 @@ def _effects(random: np.random.Generator, plain: cm.Problem, covariates: bool) -
     if covariates and random.random() < 0.3:
         columns = random.normal(size=(len(data), 3)) * 10 ** random.uniform(-2, 2, 3)
         if random.random() < 0.5:
+            columns = np.round(columns * 2**30) / 2**30  # so that a sum of two is exact
             columns[:, 2] = columns[:, 0] + columns[:, 1] if random.random() < 0.5 else data.rows
     spread = np.std(data.values) or 1.0
     unit = np.abs(plain.fit.gradient(data.values - spread * np.sign(data.values))).mean() / spread

@@ -71,7 +71,8 @@ def within(prefix):
 
 def test_the_proof_imports_only_the_problem_and_plain_numerics():
     allowed = {*within("proof"), *within("problem")}
-    allowed |= {f"convexmc.linalg.{name}" for name in ("arrays", "errors", "lanczos")}
+    numerics = "accurate", "arrays", "cholesky", "errors", "lanczos"
+    allowed |= {f"convexmc.linalg.{name}" for name in numerics}
     plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
     used = set().union(*map(imports, within("proof")))
     assert {name for name in used - allowed if name.split(".")[0] not in plain} == set()

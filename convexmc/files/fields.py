@@ -69,7 +69,7 @@ def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
         on = {name: name in stored["effects"] for name in _EFFECTS}
         ridge = [np.asarray(stored[name])[()] for name in _RIDGES]
         options["effects"] = Effects(
-            **on, covariates=stored_matrix("covariates", stored), ridge=ridge
+            **on, covariates=stored_matrix("covariates", stored), ridge=ridge, stored=True
         )
     sides = [stored_matrix(name, stored) for name in _FEATURES]
     if any(side is not None for side in sides):

@@ -19,6 +19,8 @@ Indices: TypeAlias = NDArray[np.integer[Any]]
 Shape: TypeAlias = tuple[int, int]
 
 EPS = float(np.finfo(np.float64).eps)
+#: Underflow is an absolute error, of 5e-324 at a time. This is more than any number of them.
+UNDERFLOW = 1e-300
 #: The most cells that any function here will hold in one dense array (1.6 GB).
 MAX_DENSE_CELLS = 200_000_000
 
@@ -130,6 +132,13 @@ def blocks(*vectors: NDArray[Any], size: int = 2**14) -> Iterator[list[NDArray[A
 def power_of_two(number: float) -> float:
     """The power of two nearest to `number`, or 1 for 0. Scaling by it is free of rounding."""
     return math.ldexp(1.0, min(round(math.log2(number)), 1023)) if number > 0 else 1.0
+
+
+def longest_row(matrix: Any) -> int:
+    """The most terms in an entry of `matrix` @ anything."""
+    if not sp.issparse(matrix):
+        return int(matrix.shape[1])
+    return int(np.diff(matrix.tocsr().indptr).max(initial=0))
 
 
 def brief(thing: object, *fields: str) -> str:

@@ -56,7 +56,7 @@ class _Bounded(Fit):
     def require(self, budget: float) -> None:
         self._free.require(budget)
         best, moved = self.best.nearest(np.zeros(len(self.data))), self._moved
-        if moved.any() and (self.exact or self.total_loss(best) > budget):
+        if moved.any() and (self.exact or self._out_of_reach(budget)):
             raise InfeasibleError(
                 "{bounds} keep cells such as {} from their values, so the loss of every matrix is "
                 "{:.12g} or more, above {budget:{:g}}; raise the budget, or widen the bounds",
@@ -69,6 +69,13 @@ class _Bounded(Fit):
 
 class _BoundedExactFit(_Bounded, ExactFit):
     """The indicator of the entries that have no loss and are within the bounds."""
+
+    @cached_property
+    def _is_consistent(self) -> bool:
+        t = np.flatnonzero(self._zero_error)
+        zeros, error = self.best.low[t], self._zero_error[t]
+        inside = (self._low[t] <= zeros - error) & (zeros + error <= self._high[t])
+        return super()._is_consistent and bool(inside.all())
 
 
 class _BoundedFit(_Bounded):

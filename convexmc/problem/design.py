@@ -9,21 +9,32 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # which loads its linalg only when that is first used
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, brief, finite_array
+from convexmc.linalg.arrays import (
+    EPS,
+    Indices,
+    Matrix,
+    Shape,
+    Vector,
+    brief,
+    finite_array,
+    longest_row,
+)
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.features import longest_row
+from convexmc.problem.dependence import is_combination
 from convexmc.problem.forest import Forest
 from convexmc.problem.operator import Cells
 from convexmc.problem.rounding import SUM_ERROR, Bounds
 
 #: A covariate that is this near to a combination of the other free effects, relatively, is refused,
-#: unless only rounding parts them. It is then aliased: read as exactly that combination.
+#: unless it is exactly such a combination.
 COLLINEAR = 1e-8
 #: The most covariates, and the most numbers in them, unless they only mark disjoint groups.
 MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 50_000_000
 
+_NO_PART = 1e-13  # a covariate with a smaller coefficient is not tried as part of a combination
 _SMALLEST = 1e-60  # so that no product of a covariate with a dual is lost to underflow
 
 
@@ -51,18 +62,20 @@ class Free(NamedTuple):
     """The columns of C that have no ridge, in two kinds.
 
     Those of `incidence` mark groups, of which observation t is in the two ends[:, t], or in fewer.
-    The rows of `others` are the rest, less any that are aliased. `basis` spans what they add.
+    The rows of `others` are the rest, less the `redundant` ones. `basis` spans what they add.
     """
 
     incidence: sp.csr_array
     ends: Indices
     others: Matrix
     basis: Matrix
-    #: For each column of C, how far an entry may be from the combination that it is read as.
-    doubt: Vector
     #: Which columns of C those of `incidence` are, and which the `others`.
     marking: Indices
     kept: Indices
+    #: The columns that are exact combinations of those, on the observations that count.
+    redundant: Indices
+    #: Why no proof can tell some of the `others` apart, or nothing if one can.
+    obstacle: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +128,15 @@ class Design:
     def _forest(self, incidence: sp.csr_array, ends: Indices) -> Forest:
         return Forest(incidence, ends, np.flatnonzero(np.broadcast_to(self.counted, len(ends.T))))
 
+    def require_separable(self) -> None:
+        """Refuse covariates that are nearly, but not exactly, combinations of the other effects."""
+        if self.free.obstacle:
+            raise ValueError(self.free.obstacle)
+
     def rounding(self, theta: Vector) -> Vector:
         """A bound on the error of C @ θ, and of its share in a sum with another number."""
         share = (longest_row(self.matrix) + 2) * EPS
-        return share * (abs(self.matrix) @ np.abs(theta)) + self.free.doubt @ np.abs(theta)
+        return share * (abs(self.matrix) @ np.abs(theta))
 
     def penalty(self, theta: Vector) -> Bounds:
         """Σ ridge_j·θ_j²/2."""
@@ -132,7 +150,7 @@ class Design:
 
     @cached_property
     def free(self) -> Free:
-        """The free columns. Raises ValueError if no proof could tell some of them apart."""
+        """The free columns."""
         count, is_free = self.matrix.shape[0], self.ridge == 0
         cuts = pairwise(np.cumsum([0, *self.sizes]))
         mean, *rest = (start + np.flatnonzero(is_free[start:end]) for start, end in cuts)
@@ -148,45 +166,62 @@ class Design:
         ends[ends < 0] = size = len(marking)
         marks = np.ones(ends.size), ends.T.ravel(), np.arange(0, ends.size + 1, 2)
         incidence = sp.csr_array(marks, (count, size + 1))[:, :size]
-        kept, basis, doubt = self._unaliased(others, incidence, ends)
-        dense = np.ascontiguousarray(self.matrix[:, kept].toarray().T)
-        return Free(incidence, ends, dense, basis, doubt, marking, kept)
+        redundant, basis, obstacle = self._sorted_out(others, incidence, ends)
+        kept = np.setdiff1d(others, redundant)
+        dense = self.matrix[:, kept].toarray(order="F").T
+        return Free(incidence, ends, dense, basis, marking, kept, redundant, obstacle)
 
-    def _unaliased(
+    def _sorted_out(
         self, columns: Indices, incidence: sp.csr_array, ends: Indices
-    ) -> tuple[Indices, Matrix, Vector]:
-        count, doubt = len(ends.T), np.zeros(len(self.ridge))
-        if not len(columns):
-            return columns, np.zeros((0, count)), doubt
-        if len(columns) > min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
-            raise TooLargeError(
-                f"{len(columns):,} covariates for {count:,} observations are past the limit of "
-                f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
-                "those that describe rows or columns as Features"
-            )
-        from scipy.linalg import qr  # slow to import
+    ) -> tuple[Indices, Matrix, str]:
+        """The redundant ones among these columns; a basis for what the rest add; any obstacle.
 
-        counted = np.broadcast_to(self.counted, count)[:, None]
-        dense = self.matrix[:, columns].toarray() * counted
-        lengths = np.hypot.reduce(dense, axis=0, initial=0.0)
-        if not ((lengths == 0) | ((lengths > _SMALLEST) & (lengths < 1 / _SMALLEST))).all():
-            raise ValueError(f"a covariate is below {_SMALLEST:g} or above its inverse; rescale it")
-        dense /= lengths + (lengths == 0)
-        left = self._forest(incidence, ends).residual(dense) * counted
-        basis, triangle, order = qr(left, mode="economic", pivoting=True)
+        A QR factorisation with pivoting names the suspects, and whole numbers judge each of them.
+        """
+        count = len(ends.T)
+        if not len(columns):
+            return columns, np.zeros((0, count)), ""
+        require_few_covariates(len(columns), count)
+        counted, forest = np.broadcast_to(self.counted, count), self._forest(incidence, ends)
+        dense = self.matrix[:, columns].toarray() * counted[:, None]
+        lengths = _column_lengths(dense)
+        residual = forest.residual(dense / lengths) * counted[:, None]
+        # Pivoting is slow on a tall matrix, so it is done on that matrix's triangle.
+        basis, triangle = scipy.linalg.qr(residual, overwrite_a=True, mode="economic")
+        rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
-        # An offset must not let a covariate's variation pass for rounding.
-        variation = np.linalg.norm((dense - dense.sum(axis=0) / counted.sum()) * counted, axis=0)
-        aliased, distances = order[rank:], np.linalg.norm(triangle[rank:, rank:], axis=0)
-        own = (distances > SUM_ERROR) | (distances > 4 * EPS + COLLINEAR * variation[aliased])
-        for k in np.flatnonzero(own)[:1]:
-            raise ValueError(
-                f"covariate {columns[aliased[k]] - sum(self.sizes[:3])} is within "
-                f"{distances[k]:.0e} of a combination of the other effects, too near for a proof "
-                "to tell them apart; drop it, or subtract that combination"
-            )
-        doubt[columns[aliased]] = 2 * (distances + SUM_ERROR) * lengths[aliased]
-        return columns[order[:rank]], basis.T[:rank], doubt
+        basis = rotation[:, :rank].T @ basis.T
+        shares = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
+        for k in range(rank, len(order)):
+            parts = order[:rank][np.abs(shares[:, k - rank]) > _NO_PART]
+            if not is_combination(forest, dense[:, [*parts, order[k]]], np.flatnonzero(counted)):
+                obstacle = (
+                    f"covariate {columns[order[k]] - sum(self.sizes[:3])} is within "
+                    f"{max(np.linalg.norm(triangle[rank:, k]), EPS):.0e} of a combination of the "
+                    "other effects, but is not seen to be exactly one, so no proof can tell them "
+                    "apart; drop it, or subtract that combination"
+                )
+                return columns[order[rank:k]], basis, obstacle
+        return columns[order[rank:]], basis, ""
+
+
+def require_few_covariates(covariates: int, count: int) -> None:
+    """Refuse more covariates, for `count` observations, than a proof can hold in dense arrays."""
+    if covariates > min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
+        raise TooLargeError(
+            f"{covariates:,} covariates for {count:,} observations are past the limit of "
+            f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
+            "those that describe rows or columns as Features"
+        )
+
+
+def _column_lengths(dense: Matrix) -> Vector:
+    """The length of each covariate, or 1 if it is 0. Refuses one that is out of range."""
+    with np.errstate(all="ignore"):
+        lengths = np.where(dense.any(axis=0), np.linalg.norm(dense, axis=0), 1.0)
+    if not ((lengths > _SMALLEST) & (lengths < 1 / _SMALLEST)).all():
+        raise ValueError(f"a covariate is below {_SMALLEST:g} or above its inverse; rescale it")
+    return lengths
 
 
 def _groups(block: sp.csr_array) -> Indices | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import Shape, Vector, finite_array, nonnegative, require
 from convexmc.linalg.errors import OptionError
 from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.design import Design
+from convexmc.problem.design import Design, require_few_covariates
 from convexmc.problem.operator import Cells
 
 
@@ -29,6 +29,8 @@ class Effects:
     cols: bool = True
     covariates: Any = None
     ridge: Any = 0.0
+    #: Whether they come from a file, which must open even if no proof can tell them apart.
+    stored: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in "mean", "rows", "cols":
@@ -51,6 +53,8 @@ class Effects:
                 f"covariates must have one row for each of the {count:,} observations, but have "
                 f"shape {self.covariates.shape}"
             )
+        if self.covariates is not None and (self.covariates != 0).sum() > count:
+            require_few_covariates(self.covariates.shape[1], count)  # they mark no disjoint groups
         for name, ridge, size in zip(("rows", "columns"), self.ridge, (n, m), strict=True):
             if np.shape(ridge) not in ((), (size,)):
                 raise OptionError("{ridge} has {} values for {} {}", len(ridge), size, name)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, longest_row
+from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.linalg.operand import checked_matrix
 from convexmc.problem.labels import Labels, axis_labels, picked
 from convexmc.problem.observations import Observations
@@ -131,21 +132,13 @@ class FeatureCells:
     def least_singular_value(self, distinct: Indices) -> float:
         """A lower bound on that of the map from X to these observations, or 0 if there is none.
 
-        If Cholesky succeeds on K − tI, then λ_min(K) ≥ t − (n + 2)·ε·trace(K), as in the proof of a
-        spectral norm. Each entry of the Gram matrix K is off by `terms`·ε·√(K_ss·K_tt).
+        Its square is the least eigenvalue of the Gram matrix K, in which each entry is off by at
+        most `terms`·ε·√(K_ss·K_tt).
         """
-        if not 0 < (n := len(distinct)) <= min(MAX_EXACT_CELLS, math.prod(self.shape)):
+        if not 0 < len(distinct) <= min(MAX_EXACT_CELLS, math.prod(self.shape)):
             return 0.0
         a, b = self.a[self.cells.rows[distinct]], self.b[self.cells.cols[distinct]]
-        gram = sp.csr_array((a @ a.T) * (b @ b.T)).toarray()
-        t, terms = np.linalg.eigvalsh(gram)[0] / 2, longest_row(a) + longest_row(b)
-        try:
-            np.linalg.cholesky(gram - t * np.eye(n))
-        except np.linalg.LinAlgError:
-            return 0.0
-        return math.sqrt(max(t - (n + terms + 8) * EPS * gram.trace(), 0.0))
-
-
-def longest_row(matrix: Any) -> int:
-    """The most terms in an entry of `matrix` @ anything."""
-    return int(np.diff(matrix.tocsr().indptr).max() if sp.issparse(matrix) else matrix.shape[1])
+        gram = (a @ a.T) * (b @ b.T)
+        gram = gram.toarray() if sp.issparse(gram) else gram
+        terms = longest_row(a) + longest_row(b) + 8
+        return math.sqrt(max(least_eigenvalue(gram) - terms * EPS * gram.trace(), 0.0))

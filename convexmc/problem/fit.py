@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from convexmc.linalg.arrays import EPS, Indices, Vector, blocks
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Vector, blocks
 from convexmc.linalg.errors import InfeasibleError
 from convexmc.problem.best_fit import BestFit, best_fit
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, UNDERFLOW
+from convexmc.problem.rounding import SUM_ERROR
 
 # Of one step between sorted values, the spread counts no more than this many times the range that
 # all steps would span at their median size. The rest comes from an outlier, or from another level.
@@ -161,10 +163,31 @@ class Fit:
         """Observations of the cells where even the best entry has a loss."""
         return np.append(self.best.unattained, self.best.conflicts)
 
+    def meets(self, x: Vector, budget: float) -> bool:
+        """Whether the loss of these very entries is proven to be within the budget.
+
+        Where rounding could decide that, the loss is summed in fractions.
+        """
+        no_error = np.broadcast_to(0.0, x.shape)
+        if self.most_loss(x, no_error) <= budget:
+            return True
+        if not self.least_loss(x, no_error) <= budget:
+            return False
+        total = Fraction(0)
+        for loss, t in self.loss.parts:
+            start, end = loss.zeros(y := self.y[t])
+            is_zero = (start <= x[t]) & (x[t] <= end) & (loss.rounding(y) == 0)
+            terms = np.column_stack([x[t], y, self.w[t]])[~is_zero]
+            for (entry, observed, weight), count in Counter(map(tuple, terms.tolist())).items():
+                if (value := loss.exact_value(Fraction(entry), Fraction(observed))) is None:
+                    return False
+                total += count * Fraction(weight) * value
+        return total <= budget
+
     def require(self, budget: float) -> None:
-        """Raise InfeasibleError if no entries meet the budget."""
-        least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
-        if least > budget * (1 + BUDGET_ERROR):
+        """Raise InfeasibleError if it is certain that no entries meet the budget."""
+        if self._out_of_reach(budget):
+            least = self.total_loss(self.best.nearest(np.zeros(len(self.data))))
             if not len(self.best.conflicts):  # the loss tends to 0, but too slowly to follow
                 raise ValueError(f"the budget must be at least {least:.12g} for this loss")
             raise InfeasibleError(
@@ -174,7 +197,7 @@ class Fit:
             )
 
     def repaired(self, x: Vector, budget: float) -> Vector:
-        """Entries that meet the budget, on the way from x to the nearest best fit."""
+        """Entries on the way from x to the nearest best fit, which meet the budget if that does."""
         best, no_error = self.best.nearest(x), np.broadcast_to(0.0, x.shape)
         excess = self.most_loss(x, no_error) - budget
         if excess <= 0:
@@ -186,6 +209,16 @@ class Fit:
                 return moved
             step *= 2
         return best
+
+    def distances_to_budget(self, x: Vector, budget: float) -> Vector | None:
+        """How far each entry is from entries that are proven to meet the budget, if any are."""
+        target = self.repaired(x, budget)
+        return np.abs(target - x) if self.meets(target, budget) else None
+
+    def _out_of_reach(self, budget: float) -> bool:
+        """Whether even the best entries, which are known to a few ε, are above the budget."""
+        best = self.best.nearest(np.zeros(len(self.data)))
+        return self.least_loss(best, 4 * EPS * np.abs(best)) > budget
 
     def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Loss, Vector, Vector, Vector]]:
         """The terms of c(z) in blocks, each with its loss, z, y and w."""
@@ -249,6 +282,28 @@ class ExactFit(Fit):
 
     def repaired(self, x: Vector, budget: float) -> Vector:
         return self.best.nearest(x)
+
+    def meets(self, x: Vector, budget: float) -> bool:
+        return self.zero_is_perfect and not x.any()
+
+    def distances_to_budget(self, x: Vector, budget: float) -> Vector | None:
+        if not self._is_consistent:
+            return None
+        return np.abs(self.best.nearest(x) - x) + self._zero_error
+
+    @cached_property
+    def _zero_error(self) -> Vector:
+        """How far the loss's true zeros may be from their computed values, as log y is."""
+        return self.loss.rounding(self.y) * ((self.targets != 0) & (self.w > 0))
+
+    @cached_property
+    def _is_consistent(self) -> bool:
+        """Whether the true zeros leave an entry for each cell, as their computed values do."""
+        inexact = np.flatnonzero(self._zero_error)
+        first, cell = self.cells.groups
+        one_value = np.zeros(len(first))
+        one_value[cell[inexact]] = self.y[inexact]
+        return bool((one_value[cell[inexact]] == self.y[inexact]).all())
 
     def _conjugates(self, dual: Vector) -> Iterator[tuple[Vector, Loss, Vector, Vector, Vector]]:
         vectors = dual, self.data.values, self.data.weights, self.best.low, self.best.high

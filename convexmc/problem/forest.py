@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.linalg.arrays import Indices, Matrix
 
 
 class Forest:
@@ -32,12 +32,14 @@ class Forest:
         self._incidence, self.nodes = incidence, np.delete(np.arange(size), roots)
         self._square = splu(incidence[self.edges][:, self.nodes].tocsc())
 
-    def balanced(self, z: Vector) -> Vector:
+    def balanced(self, z: Matrix) -> Matrix:
         """z, changed along the forest so that its sum at every node is 0."""
         moved = z.copy()
-        moved[self.edges] -= self._square.solve((z @ self._incidence)[self.nodes], "T")
+        moved[self.edges] -= self._square.solve((self._incidence.T @ z)[self.nodes], "T")
         return moved
 
     def residual(self, columns: Matrix) -> Matrix:
         """What is left of each column when the effects fit it exactly along the forest."""
-        return columns - self._incidence[:, self.nodes] @ self._square.solve(columns[self.edges])
+        effects = np.zeros((self._incidence.shape[1], *columns.shape[1:]))
+        effects[self.nodes] = self._square.solve(columns[self.edges])
+        return columns - self._incidence @ effects

@@ -70,8 +70,8 @@ class Model(_Options, ABC):
         loads = self.operator.loads(self.data.weights)
         used = (np.ones(len(own), bool) if self.bounds else own > 0 for own in loads)
         check_sizes(self.fit, self.loss_at_zero, [side.centre for side in self.weight_set], used)
-        if self.effects:
-            self.design.free  # noqa: B018 - refuses covariates that are nearly collinear
+        if isinstance(self.effects, Effects) and not self.effects.stored:
+            self.design.require_separable()
 
     @property
     def options(self) -> dict[str, Any]:

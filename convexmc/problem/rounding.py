@@ -10,10 +10,6 @@ from convexmc.linalg.arrays import EPS, Matrix, power_of_two
 
 #: The relative error of one term, plus that of NumPy's pairwise sum of up to 2⁶⁴ of them.
 SUM_ERROR = 64 * EPS
-#: A budget is read to this relative accuracy, so that a loss as computed can serve as one.
-BUDGET_ERROR = 16 * EPS
-#: Underflow is an absolute error, of 5e-324 at a time. This is more than any number of them.
-UNDERFLOW = 1e-300
 
 # The square of this, times any norm weight that a problem accepts, is still free of underflow.
 _SMALLEST_SHARE = 1e-90

@@ -20,10 +20,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, brief
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector, brief
 from convexmc.problem.forms import Measured, Problem
 from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+from convexmc.problem.rounding import SUM_ERROR
 from convexmc.proof.answer import clipped, furthest, measure
 from convexmc.proof.effects import Dual, conjugate_bound, feasible_dual
 from convexmc.proof.spectral import SpectralBound, product_bound, schur_bound, spectral_bound

@@ -11,16 +11,18 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.problem.design import Free
 from convexmc.problem.forest import Forest
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import SUM_ERROR, UNDERFLOW
+from convexmc.problem.rounding import SUM_ERROR
 
 _ROUNDS = 8  # of setting to 0 the entries that a projection takes across that end of their slopes
 _AT_END = 0.01  # the share of the change that an entry takes even at another end of its slopes
 _LEAST_SHARE = 1e-8  # so that every group can still be balanced
+_BLOCK = 2**18  # numbers that are balanced at a time, so that they stay in cache
 _CG_STEPS, _CG_TOL = 100, 1e-4  # the forest mends what these leave, but spreads it less evenly
 
 
@@ -39,6 +41,8 @@ def feasible_dual(problem: Problem, claim: Vector, shares: Vector | float = 1.0)
     fit, z = problem.fit, problem.fit.feasible_dual(claim)
     if not problem.effects or problem.design.ridge.all():
         return Dual(z)
+    if problem.design.free.obstacle:
+        return Dual(np.zeros(len(z)))
     low, high = (fit.feasible_dual(np.full(len(z), end)) for end in (-math.inf, math.inf))
     signed, sign = (low == 0) | (high == 0), np.sign(z)
     shares = np.fmax(shares / np.max(shares), _LEAST_SHARE)
@@ -82,16 +86,18 @@ def _projected(free: Free, z: Vector, room: Vector) -> tuple[Vector, Vector]:
     forest = Forest(free.incidence, free.ends, order)
     z = _on_grid(free, forest, _spread(free, z, room))
     # Where z is not 0, a column may be 0, or be exactly a combination of groups: its sum is then 0.
-    seen, left = free.others[:, order], forest.residual(free.others.T).T
-    whole = ((seen == np.round(seen)) & (np.abs(seen) < 2**20)).all(axis=1)  # so `left` is exact
-    live = left[:, order].any(axis=1) | ~whole
+    small_integers = (free.others == np.round(free.others)) & (np.abs(free.others) < 2**20)
+    live = ~small_integers[:, order].all(axis=1)
+    live[~live] = forest.residual(free.others[~live].T)[order].any(axis=0)  # exact, for those
     if not live.any():
         return z, np.where(np.isfinite(z), 0.0, math.inf)
 
     # Moving by Dᵀy keeps the groups' sums at 0, and the y with C D y = Cᵀz leaves no other sum.
-    columns = free.others[live]
-    seeds = free.basis if live.all() else left[live]
-    ways = np.array([_on_grid(free, forest, _spread(free, room * c, room)) for c in seeds])
+    columns = free.others if live.all() else free.others[live]
+    seeds = free.basis.T if live.all() else forest.residual(columns.T)
+    ways = np.empty(columns.shape)
+    for block in np.array_split(np.arange(len(ways)), min(ways.size // _BLOCK + 1, len(ways))):
+        ways[block] = _on_grid(free, forest, _spread(free, room[:, None] * seeds[:, block], room)).T
     matrix, sizes = columns @ ways.T, np.abs(columns) @ np.abs(ways).T
     try:
         inverse = np.linalg.inv(matrix)
@@ -106,28 +112,30 @@ def _projected(free: Free, z: Vector, room: Vector) -> tuple[Vector, Vector]:
     return z, 2 * (np.abs(inverse) @ sums).max() * np.abs(ways).sum(axis=0)
 
 
-def _spread(free: Free, z: Vector, room: Vector) -> Vector:
-    """Roughly the nearest z with no sum in any group, by Σ change²/room. No proof rests on this."""
+def _spread(free: Free, z: Matrix, room: Vector) -> Matrix:
+    """Roughly the nearest z with no sum in any group, by Σ change²/room. No proof rests on this.
+
+    z may have several columns, which conjugate gradients then treat as one long vector.
+    """
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    groups, unit = free.incidence, float(np.abs(z).max()) or 1.0
-    totals, transposed = room @ groups, groups.T
-    roots = 1 / np.sqrt(np.where(totals > 0, totals, 1))
+    totals = room @ free.incidence
+    groups = free.incidence @ sp.diags_array(1 / np.sqrt(np.where(totals > 0, totals, 1)))
+    changes, unit = sp.diags_array(room) @ groups, np.abs(z).max(axis=0) + UNDERFLOW
+    normal, sums = groups.T @ changes, groups.T @ z / unit
+    matrix = LinearOperator(
+        (sums.size, sums.size), lambda y: (normal @ y.reshape(sums.shape)).ravel(), dtype=float
+    )
+    noise = SUM_ERROR * float(np.linalg.norm(groups.T @ np.abs(z) / unit))
+    y = cg(matrix, sums.ravel(), rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
+    return z - changes @ (unit * y.reshape(sums.shape))
 
-    def normal(y: Vector) -> Vector:
-        return roots * (transposed @ (room * (groups @ (roots * y))))
 
-    matrix, sums = LinearOperator((len(roots),) * 2, normal, dtype=float), transposed @ z / unit
-    noise = SUM_ERROR * float(np.linalg.norm(roots * (transposed @ np.abs(z)))) / unit
-    y = cg(matrix, roots * sums, rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
-    return z - unit * room * (groups @ (roots * y))
-
-
-def _on_grid(free: Free, forest: Forest, z: Vector | Matrix) -> Vector:
-    """A z nearby whose sum over each group is exactly 0, or else NaN."""
-    groups = free.incidence
-    largest = float(max(np.abs(z).max(), (np.abs(z) @ groups).max(initial=0)))
-    grid = power_of_two(max(largest * 4 * EPS, UNDERFLOW)) if largest < math.inf else math.nan
+def _on_grid(free: Free, forest: Forest, z: Matrix) -> Matrix:
+    """A z nearby whose sum over each group is exactly 0, or else NaN. Each column has its grid."""
+    groups = free.incidence.T
+    largest = np.maximum(np.abs(z).max(axis=0), (groups @ np.abs(z)).max(axis=0, initial=0))
+    grid = np.ldexp(1.0, np.frexp(np.maximum(largest * 2 * EPS, UNDERFLOW))[1])
     whole = np.round(forest.balanced(np.round(z / grid)))
-    exact = (np.abs(whole) @ groups).max(initial=0) < 2**53 and not (whole @ groups).any()
+    exact = (groups @ np.abs(whole)).max(initial=0) < 2**53 and not (groups @ whole).any()
     return whole * (grid if exact else math.nan)

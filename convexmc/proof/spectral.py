@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
+from convexmc.linalg.arrays import EPS, Matrix, Vector, longest_row, power_of_two
+from convexmc.linalg.cholesky import proven_floor
 from convexmc.linalg.lanczos import Enclosure, Product, gram_enclosures, orthonormal
-from convexmc.problem.features import FeatureCells, longest_row
+from convexmc.problem.features import FeatureCells
 from convexmc.problem.operator import Cells
 
 #: Up to this length of the shorter side, the bound is deterministic.
@@ -170,27 +171,14 @@ def _gram(tall: Any) -> Matrix:
 
 
 def _cholesky_bound(gram: Matrix, enough: float) -> tuple[float, float]:
-    """A number t for which tI − G can be factored, and the bound on λ_max(G) that this proves.
-
-    If floating-point Cholesky of a symmetric n × n matrix M runs to completion, then
-    λ_min(M) ≥ −(n + 1)·ε·trace(M) (Demmel's bound; Rump, BIT 46, 2006).
-    """
-    n = len(gram)
-
-    def proven(t: float) -> float | None:
-        shifted = -gram
-        shifted.flat[:: n + 1] += t
-        try:
-            np.linalg.cholesky(shifted)
-        except np.linalg.LinAlgError:
-            return None
-        return t + (n + 2) * EPS * float(shifted.trace()) + EPS * t
-
+    """A number t for which tI − G can be factored, and the bound on λ_max(G) that this proves."""
+    n, negated = len(gram), -gram
     # The allowance is below (n + 2)²·ε·t, so this t would prove `enough`.
-    if enough and (bound := proven(t := enough * (1 - (n + 2) ** 2 * EPS))):
+    t = enough * (1 - (n + 2) ** 2 * EPS)
+    if t and (bound := -proven_floor(negated, -t)) < math.inf:
         return t, bound
     top, margin = max(float(np.linalg.eigvalsh(gram)[-1]), EPS**2), 4 * n * EPS
-    while (bound := proven(top * (1 + margin))) is None:
+    while (bound := -proven_floor(negated, -top * (1 + margin))) == math.inf:
         margin *= 16
     return top, bound
 

@@ -9,7 +9,7 @@ from functools import cache
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
 from convexmc.solvers import interior, sdp
-from convexmc.solvers.interior.cliques import chain, least_work
+from convexmc.solvers.interior.cliques import WORK_PER_SECOND, chain, least_work
 from convexmc.solvers.lowrank import loop
 from convexmc.solvers.protocol import Solver
 from convexmc.solvers.textbook import TEXTBOOK
@@ -27,7 +27,6 @@ SOLVERS: dict[str, Solver] = {
 # than this many steps of the interior-point method cost. The rest may need far more.
 _LEAST_WORK, _NEWTON_STEPS = 5e8, 2
 _RESTARTS = 6  # times as many with bounds: when more of them join, it starts again from nothing
-_RATE = 3e9  # about this much work is done in a second
 
 
 def choose(problem: Problem, name: str, max_rank: int | None) -> str:
@@ -64,6 +63,6 @@ def stages(
         yield name, may_go_on
         if newton_work() > interior.MAX_WORK:
             return
-        if newton_work() < _RATE * (deadline - time.perf_counter()):  # a step cannot be cut short
+        if newton_work() < WORK_PER_SECOND * (deadline - time.perf_counter()):
             yield "interior", lambda work: True
     yield name, lambda work: True

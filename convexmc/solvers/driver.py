@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -84,9 +83,10 @@ def solve(
         credited = name if run.best.gap < before else credited
         best = replace(run.best, candidate=expanded(problem, run.best.candidate))
         seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
-        history = tuple(run.history)
-        solution = Solution(problem, best, credited, tol, status, history, seconds, floor)
-        if status != Status.STALLED:
+        solution = Solution(
+            problem, best, credited, tol, status, tuple(run.history), seconds, floor, run.breakdown
+        )
+        if status not in (Status.STALLED, Status.BREAKDOWN):
             break
         own = replace(run.own, candidate=expanded(problem, run.own.candidate))
         first = starting_candidate(problem, replace(solution, certificate=own), max_rank)
@@ -96,21 +96,17 @@ def solve(
 
 
 def check_request(problem: Problem, tol: float) -> None:
-    """Raise ValueError unless `problem` is one, and `tol` is a gap that can be proven."""
+    """Raise ValueError unless `problem` is one for which a gap of `tol` can be proven."""
     if not isinstance(problem, Form):
         raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
+    if problem.effects:
+        problem.design.require_separable()
     if not MIN_TOL <= nonnegative("tol", tol) < 1:
         raise OptionError(
             "{tol} must be at least {:g}, the floor that rounding sets under any gap, and below "
             "1, got {}",
             *(MIN_TOL, tol),
         )
-
-
-def _until_breakdown(iterates: Iterator[Iterate]) -> Iterator[Iterate]:
-    """The iterates, until the arithmetic breaks down, as on a problem with no feasible point."""
-    with suppress(np.linalg.LinAlgError, ArithmeticError):
-        yield from iterates
 
 
 class _Progress:
@@ -159,6 +155,9 @@ class _Run:
         self.history: list[Step] = []
         #: The part of the narrowest gap proven for one iterate that only allows for rounding.
         self.floor, self._narrowest = 0.0, math.inf
+        #: The last error that ended a solver's arithmetic.
+        self.breakdown = ""
+        self._ending: Status | None = None
 
     def consider(self, candidate: Candidate) -> None:
         """Keep the effects, and any X beside them, if they prove an optimum of 0."""
@@ -176,7 +175,7 @@ class _Run:
             return Status.CERTIFIED
         worth_proving, progress, limit = max(tol, _NEAR_ROUNDING), _Progress(), None
         unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
-        for latest in _until_breakdown(iterates):
+        for latest in self._until_error(iterates):
             candidate, estimate, work = latest
             unproven = [*(old for old in unproven[:1] if old.estimate < estimate), latest]
             limit, hopeful = self._limit(), not estimate > worth_proving
@@ -189,15 +188,29 @@ class _Run:
             if self.best.gap <= tol or limit or progress.stalled or at_floor or not may_go_on(work):
                 break
             progress.note(min(self.best.gap, estimate), self.best.upper - self.best.lower)
+        if not self.history:
+            self._record(math.nan, 0)
         if unproven:
             self._prove(unproven)
             last = self.history.pop()
             self.history.append(self._step(last.estimate, last.rank))
         if self.best.gap <= tol:
             return Status.CERTIFIED
-        if self.history and not limit and self.history[-1].rank == self._settings.max_rank:
+        if not limit and self.history[-1].rank == self._settings.max_rank:
             limit = Status.RANK_LIMIT
-        return limit or (Status.ROUNDING_LIMIT if self.floor > tol else Status.STALLED)
+        if self.floor > tol:
+            limit = limit or Status.ROUNDING_LIMIT
+        return limit or self._ending or Status.STALLED
+
+    def _until_error(self, iterates: Iterator[Iterate]) -> Iterator[Iterate]:
+        """The iterates, until the solver has no time for another or its arithmetic breaks down."""
+        self._ending = None
+        try:
+            yield from iterates
+        except TimeoutError:
+            self._ending = Status.TIME_LIMIT
+        except (np.linalg.LinAlgError, ArithmeticError) as error:
+            self._ending, self.breakdown = Status.BREAKDOWN, f"{type(error).__name__}: {error}"
 
     def _limit(self) -> Status | None:
         if len(self.history) + 1 >= self._max_iter:
@@ -213,7 +226,7 @@ class _Run:
             self.best, self.own = combine(self.best, proof), combine(self.own, proof)
             if self.best.gap > tol and not self.best.lower:
                 self.consider(candidate)
-            if self.best.gap > tol and proof.gap <= self._narrowest:
+            if self.best.gap > tol and proof.gap <= self._narrowest and not self._limit():
                 self.floor, self._narrowest = rounding_floor(problem, candidate, proof), proof.gap
         unproven.clear()
         if self.best.gap <= tol and not problem.norm.fixed:

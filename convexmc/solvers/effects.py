@@ -24,7 +24,7 @@ def least_squares(problem: Problem, x: Vector) -> Vector:
 
     matrix, ridge, w = problem.design.matrix, problem.design.ridge, problem.data.weights
     transposed, residual = matrix.T, problem.fit.targets - x
-    totals = (w @ (matrix * matrix) + ridge) * (problem.design.free.doubt == 0)  # none aliased
+    totals = w @ matrix.power(2) + ridge
     roots, theta = 1 / np.sqrt(np.where(totals > 0, totals, np.inf)), np.zeros(len(ridge))
 
     def normal(y: Vector) -> Vector:

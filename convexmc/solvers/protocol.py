@@ -42,7 +42,8 @@ class Solver:
     """A solver yields iterates from a start until it is stopped or can do no better.
 
     `iterate` gets the problem in standard form (see `convexmc.solvers.standard`). `require`
-    raises ValueError, naming the solver to use, for a problem that this one does not take.
+    raises ValueError, naming the solver to use, for a problem that this one does not take. A solver
+    that cannot finish another iterate by the deadline may raise TimeoutError.
     """
 
     iterate: Callable[[Problem, Candidate, Settings], Iterator[Iterate]]

@@ -30,6 +30,7 @@ class Status(StrEnum):
     RANK_LIMIT = "rank limit"
     ROUNDING_LIMIT = "rounding limit"
     STALLED = "stalled"
+    BREAKDOWN = "breakdown"
 
 
 class Step(NamedTuple):
@@ -54,6 +55,8 @@ class Solution:
     """X = left @ right.T, with the proof that lower_bound ≤ optimum ≤ objective.
 
     `floor` is the part of the gap that only allows for rounding, if that put `tol` out of reach.
+    `breakdown` is the error that ended a solver's arithmetic, if any did, even if another solver
+    then finished the work.
     """
 
     problem: Problem
@@ -64,6 +67,7 @@ class Solution:
     history: tuple[Step, ...]
     seconds: float
     floor: float = 0.0
+    breakdown: str = ""
 
     @property
     def left(self) -> Matrix:
@@ -183,11 +187,12 @@ _ADVICE = {
     Status.ITERATION_LIMIT: "raise {max_iter}",
     Status.TIME_LIMIT: "raise {time_limit}",
     Status.RANK_LIMIT: "the optimum has a higher rank, so raise {max_rank}",
-    Status.ROUNDING_LIMIT: "rounding sets a floor of about {:.1e} under the gap, so centre "
+    Status.ROUNDING_LIMIT: "rounding sets a floor of about {4:.1e} under the gap, so centre "
     "values that have a large offset, ask for an exact fit in place of a tiny lam or budget",
     Status.STALLED: "try another solver",
+    Status.BREAKDOWN: "its arithmetic ended in {5}, so try another solver",
 }
-_INFEASIBLE = "it found no answer within the {}, which may be too small for this model, so raise it"
+_INFEASIBLE = "it found no answer within the {6}, which may be too small, so raise it"
 
 
 class NotCertifiedError(RuntimeError):
@@ -201,10 +206,11 @@ class NotCertifiedError(RuntimeError):
     def reason(self) -> OptionError:
         """Why the solve stopped, and which options would let it finish."""
         found = self.solution
-        cause = "the {} solver stopped ({}) with a proven gap of {:.1e}, above {tol:{:g}}; "
-        facts = found.solver, found.status, found.gap, found.tol, found.floor
-        if found.objective == math.inf and found.problem.bounded and not found.problem.plain:
-            return OptionError(cause + _INFEASIBLE, *facts[:-1], found.problem.parameter_name)
+        cause = "the {0} solver stopped ({1}) with a proven gap of {2:.1e}, above {tol:{3:g}}; "
+        facts = found.solver, found.status, found.gap, found.tol, found.floor, found.breakdown
+        gave_up = found.status in (Status.STALLED, Status.BREAKDOWN) or not found.problem.plain
+        if found.objective == math.inf and found.problem.bounded and gave_up:
+            return OptionError(cause + _INFEASIBLE, *facts, found.problem.parameter_name)
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
 
     def __str__(self) -> str:

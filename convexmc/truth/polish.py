@@ -38,7 +38,7 @@ def polished(problem: Problem, candidate: Candidate, cut: float) -> Candidate:
     point = _rotated(point)
     # At an optimum SW = 0, so of a column's length and its slack, the smaller is the one to vanish.
     squares = np.square(point.w).sum(axis=0)
-    slack = (point.w * (program.slack(point.z).astype(float) @ point.w)).sum(axis=0) / squares
+    slack = (point.w * (program.slack(point.z).midpoint @ point.w)).sum(axis=0) / squares
     kept = squares > np.maximum(slack, cut * squares.max(initial=0.0))
     return _newton(problem, program, point._replace(w=point.w[:, kept]))
 
@@ -50,14 +50,14 @@ def widened(problem: Problem, candidate: Candidate) -> Candidate:
     A solver's dual lies on the edge of that set, where nothing can be proven about X.
     """
     program, point = lift(problem, candidate)
-    x = program.entries(point)[0].astype(float)
+    x = program.entries(point).midpoint
     kinks = np.flatnonzero(program.at_kink(x, point.z, 1 / _PENALTY))
     if len(kinks) < 2:
         return candidate
     q, z = np.linalg.qr(point.w)[0], point.z[kinks]
     jacobian, maps = program.jacobian(q, kinks), program.matrix[kinks][:, : len(q) ** 2]
     solve = _factorised(jacobian.T @ jacobian, EPS**0.5)
-    s, low, high = program.slack(point.z).astype(float) + q @ q.T, program.low, program.high
+    s, low, high = program.slack(point.z).midpoint + q @ q.T, program.low, program.high
     width = np.minimum((high - low)[kinks], np.abs(z).mean()) / 2
 
     def projected(move: Vector) -> Vector:
@@ -109,7 +109,7 @@ def _newton(problem: Problem, program: Program, point: Point) -> Candidate:
     best, least, misses = point, np.inf, 0
     for _ in range(_MAX_STEPS):
         w, theta, z = point = _rotated(point)
-        x = program.entries(point)[0]
+        x = program.entries(point).midpoint
         if budget := problem.loss_term.limit:  # the last term's radius must just spend it
             now = _lowered(problem, program, point)
             over = problem.most_loss(measure(problem, now.left, now.right, now.effects)) - budget
@@ -119,7 +119,7 @@ def _newton(problem: Problem, program: Program, point: Point) -> Candidate:
         # Off its kink, a term takes the slope of the side that its z pushes it to.
         side = np.where(z + (x - program.kink) <= program.low, program.low, program.high)
         slopes = np.where(np.isinf(program.kink), program.slopes(x), side)
-        miss = np.where(at, x - program.kink, slopes - z).astype(float)
+        miss = np.where(at, x - program.kink, slopes - z)
         residual = np.hypot(np.linalg.norm(miss), np.linalg.norm(z @ jacobian))
         misses = 0 if residual < least / 2 else misses + 1
         if residual < least:
@@ -142,7 +142,7 @@ def _step(
     (size, rank), count = point.w.shape, len(descent)
     if not count:
         return descent
-    s, root = 2 * program.slack(point.z).astype(float), sp.diags_array(np.sqrt(h)) @ jacobian
+    s, root = 2 * program.slack(point.z).midpoint, sp.diags_array(np.sqrt(h)) @ jacobian
     s -= min(scipy.linalg.eigvalsh(s, subset_by_index=(0, 0))[0], 0) * np.eye(size)
     if count <= _SMALL or (kinks > 1 and count**2 <= MAX_NUMBERS):
         bend = sp.kron(sp.csr_array(s), sp.eye_array(rank), "csr")
@@ -190,9 +190,7 @@ def _lowered(problem: Problem, program: Program, point: Point) -> Candidate:
     w, z = point.w * program.units.w[:, None], point.z * program.units.z
     dual, weights, binding = z[: len(data)], None, None
     if not problem.norm.fixed:
-        diagonal = (
-            np.maximum(program.slack(point.z).diagonal().astype(float), 0) / program.units.w**2
-        )
+        diagonal = np.maximum(program.slack(point.z).midpoint.diagonal(), 0) / program.units.w**2
         weights = diagonal[:n] / diagonal[:n].sum(), diagonal[n:] / diagonal[n:].sum()
     if problem.bounds is not None:
         pressing, seen = z[len(data) :][: np.prod(data.shape)], np.flatnonzero(data.weights)

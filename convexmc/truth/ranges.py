@@ -19,7 +19,7 @@ import scipy
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import EPS, Indices, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Vector
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.errors import TooLargeError
 from convexmc.problem.effects import Effects
@@ -27,7 +27,6 @@ from convexmc.problem.forms import NormBall, Penalized, Problem
 from convexmc.problem.losses import Absolute, Loss, Mixture
 from convexmc.problem.observations import Observations
 from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import BUDGET_ERROR, UNDERFLOW
 from convexmc.solvers.driver import solve
 from convexmc.solvers.solution import NotCertifiedError, Solution
 from convexmc.truth.ground import GroundTruth, ground_truth
@@ -147,8 +146,7 @@ def _relaxation(solution: Solution) -> tuple[Problem, float]:
     if problem.bounded != "loss":
         return problem, upper
     if not problem.exact:
-        budget = problem.loss_term.limit * (1 + BUDGET_ERROR)
-        return NormBall(data, problem.norm, upper, problem.loss, **options), budget
+        return NormBall(data, problem.norm, upper, problem.loss, **options), problem.loss_term.limit
     start, end = problem.fit.loss.zeros(data.values)
     kinds = np.array(
         [start == end, (start < end) & (end < np.inf), (start < end) & (start > -np.inf)]
@@ -165,7 +163,10 @@ def _relaxation(solution: Solution) -> tuple[Problem, float]:
         )
         options["effects"] = replace(_for_rows(effects, t, 0), rows=rows, cols=cols)
     kept = Observations(data.rows[t], data.cols[t], values, data.shape, weights)
-    return Penalized(kept, problem.norm, 1.0, loss, **options), upper
+    # The zeros are rounded, as log y is, so an optimum may be that far from them, and pay for it.
+    rounding = np.broadcast_to(problem.fit.loss.rounding(data.values), len(data))
+    ceiling = upper + 2 * steep * float(rounding[t].sum())
+    return Penalized(kept, problem.norm, 1.0, loss, **options), ceiling * (1 + 2 * EPS)
 
 
 def _tilted(problem: Problem, cell: tuple[Indices, Indices], y: float, slope: float) -> Problem:

@@ -1,5 +1,7 @@
 """Effects, features and bounds that do not fit the data, or each other, are refused by name."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -72,3 +74,14 @@ def test_ordinal_needs_levels_and_a_loss_for_labels(values, loss, message):
 def test_options_that_add_nothing_leave_the_plain_problem():
     options = {"effects": cm.Effects(False, False, False), "features": cm.Features()}
     assert cm.Penalized(DATA, cm.TraceNorm(), 1, **options).plain
+
+
+def test_one_covariate_too_many_is_refused_before_any_copy_in_sparse_form():
+    data = cm.Observations(*np.divmod(np.arange(2000), 40), np.ones(2000))
+    effects = cm.Effects(covariates=np.ones((2000, 1001)))
+    tracemalloc.start()
+    with pytest.raises(cm.TooLargeError, match="1,001 covariates"):
+        cm.Penalized(data, cm.TraceNorm(), 1, effects=effects)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < effects.covariates.nbytes / 4

@@ -85,16 +85,6 @@ def test_the_doubt_covers_what_rounding_leaves_along_a_covariate(seed):
     assert 0 < abs(left) <= np.abs(c) @ doubt < 1e-10
 
 
-def test_a_covariate_that_is_collinear_but_for_rounding_changes_nothing():
-    data, random = two_blocks(0)
-    own = random.normal(size=(len(data), 2))
-    optima = [
-        cm.solve(cm.Penalized(data, TRACE, 1, effects=cm.Effects(covariates=c))).objective
-        for c in (own, np.column_stack([own, own @ [0.3, 0.7]]))
-    ]
-    assert optima[0] == pytest.approx(optima[1], rel=1e-6)
-
-
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 def test_rank_deficient_features_act_as_their_independent_part(storage):
     data, random = two_blocks(1)

@@ -127,7 +127,8 @@ def test_a_budget_that_the_zero_matrix_just_meets_is_solved_by_it(name):
     )
     problem = cm.MinNorm(data, TRACE, math.fsum(loss.value(0 * data.values, data.values)), loss)
     solution = cm.solve(problem)
-    assert (solution.objective, solution.rank) == (0, 0)
+    assert solution.rank == 0
+    assert solution.objective < 1e-11  # rounding may have put the budget just below the true loss
     assert cm.check(problem, np.zeros(data.shape))
 
 

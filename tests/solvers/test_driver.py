@@ -275,3 +275,37 @@ def test_empty_lines_take_no_memory_beyond_the_factors_that_are_returned(norm):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.3 * (solution.left.nbytes + solution.right.nbytes)
+
+
+def breaking(error):
+    def iterate(problem, start, settings):
+        yield Iterate(start)
+        raise error
+
+    return Solver(iterate)
+
+
+@pytest.mark.parametrize("error", [np.linalg.LinAlgError("singular"), OverflowError("too {big}")])
+def test_a_breakdown_is_no_stall_and_carries_its_cause(error, monkeypatch):
+    monkeypatch.setitem(cm.SOLVERS, "proximal", breaking(error))
+    with pytest.raises(cm.NotCertifiedError, match="breakdown") as caught:
+        cm.solve(skewed_problem(), "proximal")
+    cause = f"{type(error).__name__}: {error}"
+    assert caught.value.solution.status == cm.Status.BREAKDOWN
+    assert caught.value.solution.breakdown == cause
+    assert cause in str(caught.value)
+
+
+def test_auto_goes_on_after_a_breakdown_and_still_reports_it(monkeypatch):
+    monkeypatch.setitem(cm.SOLVERS, "proximal", breaking(ZeroDivisionError("no pivot")))
+    solution = cm.solve(skewed_problem())
+    assert (solution.solver, solution.breakdown) == ("interior", "ZeroDivisionError: no pivot")
+
+
+def test_the_interior_point_method_begins_no_step_that_the_time_limit_would_cut(monkeypatch):
+    monkeypatch.setattr("convexmc.solvers.interior.steps._step", None)  # calling it is an error
+    data = cm.Observations.from_dense(np.random.default_rng(0).normal(size=(95, 95)))
+    solution = cm.solve(
+        cm.Penalized(data, cm.TraceNorm(), 1), "interior", time_limit=1, strict=False
+    )
+    assert solution.status == cm.Status.TIME_LIMIT

@@ -147,9 +147,9 @@ class Form(Model):
         """What gaps are measured against if an optimum this small counts as 0, and otherwise 0.
 
         That is a thousandth of the spread: the whole would let a gap of 1e-6 pass squared errors in
-        the third digit. Only effects, or a ball, fit data at no cost.
+        the third digit. Only effects, a ball or a budget let data be fitted at no cost.
         """
-        if self.effects is None and self.bounded != "norm":
+        if self.effects is None and (self.bounded is None or self.exact):
             return 0.0
         spread, negligible = self._spread
         return spread / 1000 if optimum <= negligible else 0.0

@@ -17,7 +17,7 @@ from convexmc.problem.forms.base import NEGLIGIBLE, Conjugate, Form, Measured, o
 from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import Norm
 from convexmc.problem.observations import Observations
-from convexmc.problem.rounding import BUDGET_ERROR, SUM_ERROR, Bounds
+from convexmc.problem.rounding import SUM_ERROR, Bounds
 from convexmc.problem.sdp import Term
 
 
@@ -38,7 +38,8 @@ class MinNorm(Form):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.fit.require(self.budget)
-        if self.exact and not self.plain and self._norm_of_repair(self._a_best_fit) == math.inf:
+        indirect = self.features or not self.shares_cells
+        if self.exact and indirect and self._norm_of_repair(self._a_best_fit) == math.inf:
             raise OptionError(
                 "an exact fit through features or covariates can be proven only if X alone can "
                 "give the observations any values, and for at most {:,} of them; give a small "
@@ -92,11 +93,9 @@ class MinNorm(Form):
         c/(‖X‖ + 2c) if that is more, up to ½. So X itself, and not only its repair, is the answer.
         """
         norm, loss = answer.norm, math.inf if self.exact else self.most_loss(answer)
-        if loss <= self.budget:
+        is_zero = not (norm or answer.ridge or answer.x.any() or answer.error.any())
+        if loss <= self.budget or (is_zero and self._zero_is_feasible):
             return norm * (1 + SUM_ERROR)
-        zero = not (norm or answer.ridge or answer.x.any())
-        if zero and self.loss_at_zero <= self.budget * (1 + BUDGET_ERROR):
-            return 0.0
         c = self._norm_of_repair(answer)
         v = ratio(c, self._spread_norm) if self.exact else loss / self.budget - 1
         return max(norm + 2 * c, (norm + c) / (1 - min(v, 0.5))) * (1 + SUM_ERROR)
@@ -105,11 +104,14 @@ class MinNorm(Form):
         """An upper bound on the norm that it takes to meet the budget, or inf."""
         x, error, norm, ridge = answer
         room = (self.budget - ridge) * (1 - SUM_ERROR) if ridge else self.budget
-        target = self.fit.repaired(x, room)
-        if ridge and not self.fit.most_loss(target, 0 * error) <= room:
+        if (distances := self.fit.distances_to_budget(x, room)) is None:
             return math.inf
-        move = self.norm_of_move(np.abs(target - x) + error)
+        move = self.norm_of_move(distances + error)
         return min(move, self.norm_of_scaling(x, error, norm)) if self.exact else move
+
+    @cached_property
+    def _zero_is_feasible(self) -> bool:
+        return self.fit.meets(np.zeros(len(self.data)), self.budget)
 
     @property
     def _a_best_fit(self) -> Measured:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,6 +93,10 @@ class Loss(ABC):
         of z·y. Proofs widen x by it.
         """
         return 0.0
+
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction | None:
+        """ℓ(x, y) with no rounding, if it is rational. It settles a tie with a budget."""
+        return None
 
     def expression(self, cp: Any, x: Any, y: Vector) -> Any:
         """ℓ(x, y) for a cvxpy expression x, where `cp` is the cvxpy module. The SDP needs it."""

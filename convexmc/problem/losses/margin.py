@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ class Hinge(MarginLoss):
 
     def value(self, x: Vector, y: Vector) -> Vector:
         return np.maximum(1 - y * x, 0)
+
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction:
+        return max(1 - y * x, Fraction(0))
 
     def derivative(self, x: Vector, y: Vector) -> Vector:
         return -y * (y * x < 1)

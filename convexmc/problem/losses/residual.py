@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,9 @@ class Squared(_Residual):
     def value(self, x: Vector, y: Vector) -> Vector:
         return np.square(x - y) / 2
 
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction:
+        return (x - y) ** 2 / 2
+
     def derivative(self, x: Vector, y: Vector) -> Vector:
         return x - y
 
@@ -74,6 +78,9 @@ class Absolute(_Pinball):
 
     def value(self, x: Vector, y: Vector) -> Vector:
         return np.abs(x - y)
+
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction:
+        return abs(x - y)
 
     def derivative(self, x: Vector, y: Vector) -> Vector:
         return np.sign(x - y)
@@ -107,6 +114,10 @@ class Huber(_Residual):
     def value(self, x: Vector, y: Vector) -> Vector:
         slope = self.derivative(x, y)
         return slope * (x - y - slope / 2)
+
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction:
+        slope = min(abs(x - y), Fraction(self.delta))
+        return slope * (abs(x - y) - slope / 2)
 
     def derivative(self, x: Vector, y: Vector) -> Vector:
         return (x - y).clip(-self.delta, self.delta)
@@ -150,6 +161,9 @@ class Quantile(_Pinball):
 
     def value(self, x: Vector, y: Vector) -> Vector:
         return self.derivative(x, y) * (x - y)
+
+    def exact_value(self, x: Fraction, y: Fraction) -> Fraction:
+        return max(x - y, Fraction(0)) - Fraction(self.tau) * (x - y)
 
     def derivative(self, x: Vector, y: Vector) -> Vector:
         return np.sign(x - y).clip(-self.tau, 1 - self.tau)

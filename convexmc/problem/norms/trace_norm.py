@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import (
     EPS,
+    UNDERFLOW,
     Indices,
     Matrix,
     Shape,
@@ -34,7 +35,7 @@ from convexmc.problem.norms.base import (
 )
 from convexmc.problem.norms.weights import Point, Weights
 from convexmc.problem.observations import Observations, require_observations
-from convexmc.problem.rounding import UNDERFLOW, Bounds, normalized
+from convexmc.problem.rounding import Bounds, normalized
 
 _SMALL_SIDE = 64  # up to here, a dense Gram matrix is as quick as Lanczos, and needs no guide
 _LAPACK_SIDE = 3200  # up to here, a dense Gram matrix settles a cluster too tight for Lanczos

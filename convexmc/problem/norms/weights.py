@@ -20,8 +20,10 @@ from convexmc.problem.rounding import SUM_ERROR, normalized
 class Weights(ABC):
     """The weights p with `low` ≤ p ≤ `high` and Σp = `total`. `centre` is one of them."""
 
-    #: Whether the set is one point.
+    #: Whether solvers may take the set for one point, `centre`.
     fixed: ClassVar[bool]
+    #: If so, the largest share by which a weight of the set can be below that point's.
+    leeway: float = 0.0
     low: Vector
     high: Vector
     centre: Vector
@@ -100,7 +102,15 @@ class Point(Weights):
 
 
 class FullCaps(Point):
-    """Caps that leave no choice, since they sum to at most 1, or exceed it only by rounding."""
+    """Caps whose sum is above 1 by no more than rounding, which leaves next to no choice.
+
+    The caps themselves bound the norm from above, and `feasible` gives weights that bound it from
+    below, so a proof is of the true set.
+    """
+
+    def __init__(self, caps: Vector, excess: float) -> None:
+        super().__init__(caps)
+        self.leeway = excess / float(caps[caps > 0].min())
 
     def feasible(self, p: Vector) -> Vector:
         return self.centre * (1 - 2 * SUM_ERROR)
@@ -188,11 +198,14 @@ class Simplex(CappedSimplex):
 
 
 def under_caps(caps: Vector) -> Weights:
-    """The weights from 0 to `caps` whose sum is 1, or as near to 1 as the caps allow."""
+    """The weights from 0 to `caps` whose sum is 1, or the caps themselves if theirs is less."""
     if caps.min() >= 1:
         return Simplex(len(caps))
     caps = np.minimum(caps, 1)
-    return CappedSimplex(caps) if caps.sum() > 1 + SUM_ERROR else FullCaps(caps)
+    excess = math.fsum([-1.0, *caps.tolist()])  # its sign is exact
+    if excess > SUM_ERROR:
+        return CappedSimplex(caps)
+    return FullCaps(caps, excess) if excess > 0 else Point(caps)
 
 
 def _lowered(

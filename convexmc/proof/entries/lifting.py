@@ -13,17 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.problem.effects import NO_EFFECTS
 from convexmc.problem.forms import Problem
 from convexmc.problem.losses import Squared
 from convexmc.problem.operator import Cells
 from convexmc.proof.certificate import Candidate, certify
-from convexmc.proof.entries.program import WIDE, Point, Program, Smooth, Units
+from convexmc.proof.entries.program import FLOOR, Point, Program, Smooth, Units
 from convexmc.proof.entries.verified import UnprovenError, require_size, spanning_columns
 
 # Columns of C get this length, so that the least singular value is that of X's part and not theirs.
 _EFFECT_LENGTH = 4.0
+_MOST_MAP_ERROR = 1e-9  # the theorem's factor of safety covers such a change in a bound on a norm
 
 
 class _Terms(NamedTuple):
@@ -37,6 +38,7 @@ class _Terms(NamedTuple):
     high: Any = 0.0
     wall: Any = math.inf
     doubt: Any = 0.0
+    map_error: Any = 0.0
     cell: Any = -1
 
 
@@ -78,7 +80,7 @@ def _observations(
     data, fit, design, (n, m) = problem.data, problem.fit, problem.design, problem.shape
     sides = problem.features.sides if problem.features else (None, None)
     a, b = (
-        sp.csr_array(sp.eye_array(size) if side is None else side, dtype=WIDE)
+        sp.csr_array(sp.eye_array(size) if side is None else side)
         for side, size in zip(sides, data.shape, strict=True)
     )
     require_size(4 * a.nnz * b.nnz)
@@ -103,9 +105,10 @@ def _observations(
             if not loss.piecewise_linear:
                 smooth.append(Smooth(terms[t], loss, y[t], weights[t]))
                 kink[t] = math.inf
-    doubt = fit.loss.rounding(y) + design.free.doubt @ np.abs(theta)
+    doubt = fit.loss.rounding(y)
+    map_error = EPS if all(side is not None for side in sides) else 0.0  # of a product of features
     same = terms if design.sizes[3] else cell
-    seen = _Terms(every[cell], design.matrix, z, kink, low, high, wall, doubt, same)
+    seen = _Terms(every[cell], design.matrix, z, kink, low, high, wall, doubt, map_error, same)
     if problem.bounds is None:
         return [seen], smooth
 
@@ -176,7 +179,11 @@ def _norm(
         prices += [side.total, *side.high[capped]]
         offset += 1 + len(capped)
     priced = sp.csr_array([[0.0] * (offset - len(prices)) + prices])
-    blocks.append(_Terms(sp.csr_array([weights]) @ halves, priced, np.array([lam]), **total))
+    # All optima share one choice of the weights, and are optima of the problem with those alone.
+    if not (leeway := max(side.leeway for side in problem.weight_set)) <= _MOST_MAP_ERROR:
+        raise UnprovenError("the caps leave a tiny weight free; lower them until they sum to 1")
+    norm = sp.csr_array([weights]) @ halves
+    blocks.append(_Terms(norm, priced, np.array([lam]), map_error=leeway, **total))
     return blocks, np.array(levels)
 
 
@@ -193,7 +200,7 @@ def _in_units(
         sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
         for k, width in enumerate((len(w) ** 2, len(theta)))
     )
-    z, kink, low, high, wall, doubt, cell = (
+    z, kink, low, high, wall, doubt, map_error, cell = (
         np.concatenate([np.broadcast_to(block[k], len(block.z)) for block in blocks])
         for k in range(2, len(_Terms._fields))
     )
@@ -202,7 +209,8 @@ def _in_units(
     values = np.abs(problem.fit.loss.targets(problem.data.values)).max()
     length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0) or np.sqrt(values * p.max())
     w_unit, objective_unit = w_unit * _unit(length), _unit(lam * length**2 / 2)
-    maps = maps @ sp.diags_array(_unit(np.outer(w_unit, w_unit), zero=False).ravel().astype(WIDE))
+    block_unit = _unit(np.outer(w_unit, w_unit), zero=False).ravel()
+    maps = maps @ sp.diags_array(block_unit)
     lengths = _lengths(maps)
     shares = sp.diags_array((lengths > 0) / _unit(lengths)) @ unscaled
     theta_unit = _unit(
@@ -211,11 +219,17 @@ def _in_units(
     effects = unscaled @ sp.diags_array(theta_unit)
     x_unit = _unit(np.where(lengths > 0, lengths, _lengths(effects)))
     rows, z_unit = sp.diags_array(1 / x_unit), _unit(objective_unit / x_unit, zero=False)
+    if not UNDERFLOW * max(block_unit.max(), 1) < FLOOR * x_unit.min():
+        raise UnprovenError("the problem is out of the range of double precision")
 
     counted = np.isfinite(kink) & (low < high) | (low == high) & (high > 0)
     for terms, _, _, weights in smooth:
         counted[terms] = weights > 0
-    moving, null = spanning_columns(unscaled[counted], problem.design.free.doubt > 0)
+    # What is redundant on the observations stays so if no other term sees it, as for a covariate.
+    redundant, other_terms = problem.design.free.redundant, counted.copy()
+    other_terms[: len(problem.data)] = False
+    seen_elsewhere = abs(unscaled[other_terms][:, redundant]).sum(axis=0) > 0
+    moving, null = spanning_columns(unscaled[counted], redundant[~seen_elsewhere])
     program = Program(
         maps=sp.csr_array(rows @ maps),
         effects=sp.csr_array(rows @ effects),
@@ -227,6 +241,7 @@ def _in_units(
         smooth=smooth,
         wall=wall / x_unit,
         doubt=doubt / x_unit,
+        map_error=map_error,
         cell=cell,
         units=Units(x_unit, z_unit, w_unit, theta_unit),
         split=problem.shape[0],
@@ -236,13 +251,16 @@ def _in_units(
 
 
 def _padded(part: Any, height: int, width: int) -> sp.csr_array:
-    padded = sp.csr_array((height, 0) if part is None else part, dtype=WIDE, copy=True)
+    padded = sp.csr_array((height, 0) if part is None else part, dtype=float, copy=True)
     padded.resize(height, width)
     return padded
 
 
 def _lengths(rows: Any) -> Vector:
-    return np.asarray(np.sqrt((rows * rows).sum(axis=1)), float)
+    """The length of each row of a sparse matrix, with no square that could overflow."""
+    cells, lengths = rows.tocoo(), np.zeros(rows.shape[0])
+    np.hypot.at(lengths, cells.row, cells.data)
+    return lengths
 
 
 def _unit(size: Any, zero: bool = True) -> Any:

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector
+from convexmc.linalg.accurate import Enclosure, accurate_product
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, longest_row
 from convexmc.problem.losses import Loss
-from convexmc.problem.rounding import UNDERFLOW
 
-#: Residuals are summed in the widest type that the platform has, whose own ε is allowed for.
-WIDE = np.longdouble
-WIDE_EPS = float(np.finfo(WIDE).eps)
+#: Added to residuals, this is above whatever they, or their squares, lose to underflow.
+FLOOR = 1e-30
 
 
 class Point(NamedTuple):
@@ -70,29 +69,34 @@ class Program:
     wall: Vector
     #: How far x may be from what the term is evaluated at, besides the rounding of its sum.
     doubt: Vector
+    #: Each entry of the true A_t is within this share of the one in `maps`.
+    map_error: Vector
     #: Terms with the same number have the same x. It is negative for a ridge or the norm.
     cell: Indices
     units: Units
 
     def __post_init__(self) -> None:
-        #: B, the linear map from G and the moving part of θ to x, in double precision.
-        self.matrix = sp.hstack([self.maps, self.effects[:, self.moving]], "csr", float)
-        whole = sp.hstack([self.maps, self.effects], "csr")
+        #: B, the linear map from G and the moving part of θ to x.
+        self.matrix = sp.hstack([self.maps, self.effects[:, self.moving]], "csr")
+        self._whole = whole = sp.hstack([self.maps, self.effects], "csr")
+        self._adjoint = self.maps.T.tocsr()
         #: At least the number of terms in an entry of Bv or Bᵀz, and of other roundings in it.
-        self.longest_sum = int(np.diff(whole.indptr).max() + np.bincount(whole.indices).max()) + 8
+        self.longest_sum = longest_row(whole) + int(np.bincount(whole.indices).max()) + 8
 
-    def entries(self, point: Point) -> tuple[Vector, Vector]:
-        """x, in the wide type, and a bound on its error."""
-        w, theta = point.w.astype(WIDE), point.theta
-        sizes = abs(self.maps) @ (abs(point.w) @ abs(point.w.T)).ravel() + abs(self.effects) @ abs(
-            theta
-        )
-        error = (self.longest_sum + w.shape[1]) * WIDE_EPS * sizes.astype(float) + self.doubt
-        return self.maps @ (w @ w.T).ravel() + self.effects @ theta, error + UNDERFLOW
+    def entries(self, point: Point) -> Enclosure:
+        """x."""
+        block, block_error = (part.ravel() for part in accurate_product(point.w, point.w.T))
+        x, error = accurate_product(self._whole, np.append(block, point.theta))
+        sizes = abs(self.maps)
+        error += sizes @ block_error + self.map_error * (sizes @ abs(block)) + self.doubt
+        return Enclosure(x, error + FLOOR)
 
-    def slack(self, z: Vector) -> Matrix:
-        """S, in the wide type."""
-        return np.reshape(z @ self.maps, (len(self.units.w), -1))
+    def slack(self, z: Vector) -> Enclosure:
+        """S."""
+        s, error = accurate_product(self._adjoint, z)
+        error += abs(self._adjoint) @ (self.map_error * abs(z))
+        shape = len(self.units.w), len(self.units.w)
+        return Enclosure(s.reshape(shape), error.reshape(shape))
 
     def jacobian(self, w: Matrix, terms: Any = slice(None)) -> sp.csr_array:
         """Row t is A_t·W, flattened, and then the moving part of row t of C."""
@@ -111,15 +115,13 @@ class Program:
         """f′(x), off the kinks."""
         z = np.where(x > self.kink, self.high, self.low)
         for t, loss, y, weights in self.smooth:
-            z[t] = (
-                weights * loss.derivative(x[t].astype(float) * self.units.x[t], y) / self.units.z[t]
-            )
+            z[t] = weights * loss.derivative(x[t] * self.units.x[t], y) / self.units.z[t]
         return z
 
     def curvatures(self, x: Vector, reach: Vector | float) -> tuple[Vector, Vector]:
         """The least and the largest f″ within `reach` of x. At a kink the largest is infinite."""
         least, most = np.zeros(len(x)), np.where(abs(x - self.kink) <= reach, np.inf, 0.0)
-        ends = [(x + sign * (reach + 2 * EPS * abs(x))).astype(float) for sign in (-1, 1)]
+        ends = [x + sign * (reach + 2 * EPS * abs(x)) for sign in (-1, 1)]
         for t, loss, y, weights in self.smooth:
             found = loss.curvatures(ends[0][t] * self.units.x[t], ends[1][t] * self.units.x[t], y)
             least[t], most[t] = (weights * h * (self.units.x[t] / self.units.z[t]) for h in found)

@@ -28,23 +28,22 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.linalg import norm
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector
+from convexmc.linalg.accurate import accurate_product
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
+from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import UNDERFLOW
 from convexmc.proof.certificate import Candidate, certify
 from convexmc.proof.entries.lifting import lift
-from convexmc.proof.entries.program import WIDE_EPS, Point, Program
+from convexmc.proof.entries.program import FLOOR, Point, Program
 from convexmc.proof.entries.verified import (
     MAX_NUMBERS,
     UnprovenError,
-    least_eigenvalue,
     least_singular_value,
     norm_bound,
     require_size,
 )
 
 _SAFE = 1 + 1e-6  # far above the relative error of a sum of `MAX_NUMBERS` positive terms
-_FLOOR = 1e-30  # added to residuals, it is above whatever their squares lose to underflow
 # These only choose among valid arguments: what counts as a null vector of S, as being at a kink, as
 # a margin there, and as curved; and the first radius to try.
 _NULL, _AT_KINK, _CORNER, _FLAT, _RADIUS = 1e-11, 1e-12, 1e-8, 1e-6, 1e-8
@@ -146,39 +145,42 @@ def _optima(program: Program, candidate: Candidate, steps: _Steps) -> Optima:
 
 def _face(program: Program, point: Point) -> _Face:
     """On vectors that are orthogonal to Q, S is S + QQᵀ. And ‖E‖ ≤ √2·‖S(I − Π)‖."""
-    wide, lengths = program.slack(point.z), norm(point.w, axis=0)
-    q, s = point.w / lengths.astype(wide.dtype), wide.astype(float)
-    if not np.isfinite(shifted := s + (near := q.astype(float)) @ near.T).all():
+    (s, s_error), lengths = program.slack(point.z), norm(point.w, axis=0)
+    q = point.w / lengths
+    if not np.isfinite(shifted := s + q @ q.T).all():
         raise UnprovenError("the candidate is not finite")
     values, vectors = np.linalg.eigh(shifted)
-    q = np.hstack([q, vectors[:, np.abs(values) < _NULL]])
-    near, (size, rank) = q.astype(float), q.shape
-    skew = float(norm(near.T @ near - np.eye(rank))) + (size + 4) * rank * EPS
+    # Q must span W exactly, so it is these columns over their lengths, and `q` is Q rounded.
+    columns = np.hstack([point.w, vectors[:, np.abs(values) < _NULL]])
+    scales = np.pad(lengths, (0, columns.shape[1] - len(lengths)), constant_values=1)
+    q, (size, rank) = columns / scales, columns.shape
+    skew = float(norm(q.T @ q - np.eye(rank))) + (size + 4) * rank * EPS
     if not skew < 0.5:
         raise UnprovenError("the columns of the candidate's factors are far from orthogonal")
-    sizes, terms = (abs(point.z) @ abs(program.maps)).astype(float), program.longest_sum + size
-    error = terms * WIDE_EPS * norm(sizes.reshape(size, size) @ abs(near))
-    sq = float(norm((wide @ q).astype(float)) + error) + _FLOOR
-    margin = least_eigenvalue(s + near @ near.T) - terms * EPS * float(norm(sizes) + 2 * rank)
+    image, image_error = accurate_product(s, columns)
+    sq = float(norm(image / scales) + norm(image_error / scales + s_error @ abs(q))) + FLOOR
+    sizes = (abs(point.z) @ abs(program.maps)).reshape(size, size)
+    share = (program.longest_sum + size) * EPS + program.map_error.max()
+    margin = least_eigenvalue(s + q @ q.T) - share * float(norm(sizes) + 2 * rank)
     if not margin > 0:
         raise UnprovenError("no margin in the dual, as when there are several optima")
     w, e = math.sqrt(1 + skew) * lengths.max(initial=0.0), math.sqrt(2 / (1 - skew)) * sq
-    rounding = terms * EPS * norm(program.matrix.data) * 2 * (1 + rank) * max(w, 1)
-    return _Face(near, skew, margin, w, norm_bound(sizes.reshape(size, size)), sq, e, rounding)
+    rounding = share * norm(program.matrix.data) * 2 * (1 + rank) * max(w, 1)
+    return _Face(q, skew, margin, w, norm_bound(sizes), sq, e, rounding)
 
 
 def _terms(program: Program, point: Point, radius: float) -> _Terms:
     """At a kink x̂ is the kink, and ẑ is the nearest slope to z. Elsewhere x̂ is x."""
     (x, error), z, low, high = program.entries(point), point.z, program.low, program.high
     at = program.at_kink(x, z, error + _AT_KINK)
-    xi = np.where(at, abs(x - program.kink) + error, 0).astype(float)
+    xi = np.where(at, abs(x - program.kink) + error, 0)
     reach = _SAFE * (radius * np.sqrt((program.matrix**2).sum(axis=1)) + xi + error)
     room = (program.wall - x) * np.sign(program.wall - program.kink)
     if not (np.isinf(program.wall) | (room > reach)).all():
         raise UnprovenError("an entry is too near to both ends of its interval")
     least, most = program.curvatures(x, reach)
     slopes = program.slopes(x)
-    moved = np.where(np.isfinite(program.kink), 0, most) * (error + EPS * abs(x).astype(float))
+    moved = np.where(np.isfinite(program.kink), 0, most) * (error + EPS * abs(x))
     zeta = abs(slopes - z) + 8 * EPS * abs(slopes) + moved + UNDERFLOW / program.units.z
     # A slope is a product that was rounded. Since (z* − ẑ)(x* − x̂) ≥ margin·|x* − x̂|, a kink with
     # a margin acts as a great curvature.
@@ -228,9 +230,8 @@ def _within(program: Program, point: Point, face: _Face, radius: float) -> _Step
     """The bounds that hold for optima with ‖(ΔG, Δθ)‖ ≤ radius."""
     terms, matrix, size = _terms(program, point, radius), program.matrix, len(point.w)
     kinks, xi, zeta, curved = terms.kinks, terms.xi, terms.zeta, terms.least > 0
-    effects, z = program.effects[:, program.moving], point.z
-    error = program.longest_sum * WIDE_EPS * (abs(z) @ abs(effects))
-    sums = float(norm((abs(z @ effects) + error).astype(float))) + _FLOOR
+    balance = accurate_product(program.effects[:, program.moving].T, point.z)
+    sums = float(norm(abs(balance.midpoint) + balance.radius)) + FLOOR
 
     # The part of ΔG off the face has a square of at most 2·‖G*‖₂·tr(ΠG*), and |D(x* − x̂)| ≤ c.
     weights = np.sqrt(np.minimum(terms.least, 1))

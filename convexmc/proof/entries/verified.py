@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy  # which loads its linalg only when that is first used
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
 from convexmc.linalg.arrays import EPS, Indices, Matrix
+from convexmc.linalg.cholesky import least_eigenvalue
 
 #: The most numbers in one array (200 MB).
 MAX_NUMBERS = 25_000_000
@@ -34,26 +34,6 @@ def norm_bound(matrix: Any) -> float:
     return math.sqrt((size.T @ (size @ np.ones(size.shape[1]))).max(initial=0.0))
 
 
-def least_eigenvalue(matrix: Matrix) -> float:
-    """At most λ_min of a symmetric matrix M, which is overwritten; or 0, if none above is proven.
-
-    Inverse iteration guesses t. If floating-point Cholesky of M − tI runs to completion, then
-    λ_min ≥ t − (n + 2)·ε·trace(M) (Demmel's bound; Rump, BIT 46, 2006).
-    """
-    n, diagonal = len(matrix), matrix.diagonal().copy()
-    x = np.random.default_rng(0).standard_normal(n)
-    try:
-        factor = scipy.linalg.cho_factor(matrix)
-        for _ in range(12):
-            x = scipy.linalg.cho_solve(factor, x / np.linalg.norm(x))
-        del factor
-        np.fill_diagonal(matrix, diagonal - (t := 0.5 / float(np.linalg.norm(x))))
-        scipy.linalg.cho_factor(matrix)
-    except ValueError:  # not positive definite, or not finite
-        return 0.0
-    return max(t - (n + 2) * EPS * float(diagonal.sum()), 0.0)
-
-
 def least_singular_value(tall: Any, error: float) -> float:
     """At most min |Bv|/|v|, for every B within `error` of A = `tall` in the spectral norm."""
     if not tall.shape[1]:
@@ -66,15 +46,15 @@ def least_singular_value(tall: Any, error: float) -> float:
     return max(math.sqrt(max(least_eigenvalue(gram) - rounding, 0.0)) - error, 0.0)
 
 
-def spanning_columns(matrix: sp.csr_array, aliased: NDArray[np.bool_]) -> tuple[Indices, Matrix]:
+def spanning_columns(columns: sp.csr_array, redundant: Indices) -> tuple[Indices, Matrix]:
     """Columns of C that span all the rest exactly, and the null vectors that show it.
 
-    The first columns may be marked as `aliased`: the problem reads them as combinations of the
-    others, and their null vectors are NaN. Otherwise, columns that depend on each other only to
-    rounding span one more direction. So each null vector is checked, in whole numbers.
+    Those that are known to be `redundant` get null vectors of NaN. Columns that depend on each
+    other only to rounding span one more direction, so each other null vector is checked, in whole
+    numbers.
     """
-    require_size((k := matrix.shape[1]) ** 2)
-    columns, tried = matrix.astype(float), np.delete(np.arange(k), np.flatnonzero(aliased))
+    require_size((k := columns.shape[1]) ** 2)
+    tried = np.delete(np.arange(k), redundant)
     gram = (columns.T @ columns).toarray()
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     r, order = scipy.linalg.qr(
@@ -87,4 +67,4 @@ def spanning_columns(matrix: sp.csr_array, aliased: NDArray[np.bool_]) -> tuple[
     exact = (used == np.rint(used)).all() and (abs(columns) @ np.abs(null) < 2**53).all()
     if not exact or (columns @ null).any():
         raise UnprovenError("some covariates are too nearly dependent on the other effects")
-    return np.sort(kept), np.hstack([null, np.full((k, np.count_nonzero(aliased)), np.nan)])
+    return np.sort(kept), np.hstack([null, np.full((k, len(redundant)), np.nan)])

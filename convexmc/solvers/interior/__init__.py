@@ -33,4 +33,4 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
     """The iterates. The method has a start of its own."""
     from convexmc.solvers.interior.steps import follow  # scipy.linalg is slow to import
 
-    return follow(problem, settings.tol)
+    return follow(problem, settings)

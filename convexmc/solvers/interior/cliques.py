@@ -20,6 +20,8 @@ from convexmc.solvers.interior.multipliers import Multipliers
 # of a pair of its unknowns, of a triple, and of a triple of its nodes.
 _CALLS, _PAIR, _TRIPLE, _NODE_TRIPLE = 5e6, 15.0, 0.02, 5.0
 _PRODUCT = 0.3  # and of a pair of unknowns with one feature
+#: About how much of that work is done in a second.
+WORK_PER_SECOND = 3e9
 
 
 class Chain(NamedTuple):

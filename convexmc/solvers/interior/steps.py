@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,27 +14,33 @@ from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.estimate import estimate_gap
-from convexmc.solvers.interior.cliques import chain
+from convexmc.solvers.interior.cliques import WORK_PER_SECOND, chain
 from convexmc.solvers.interior.dual import Clique, Dual
 from convexmc.solvers.interior.newton import NewtonSystem
 from convexmc.solvers.parts import separated
-from convexmc.solvers.protocol import Iterate
+from convexmc.solvers.protocol import Iterate, Settings
 
 _MAX_STEPS = 100
 _TO_BOUNDARY = 0.95  # the share of the way to the boundary that a step may go
 _SPARE = 8  # the gap is closed to tol over this, so that the small eigenvalues of P can be dropped
 
 
-def follow(problem: Problem, tol: float) -> Iterator[Iterate]:
-    """Follow the central path, with a candidate after each step, until rounding ends them."""
-    dual = Dual(problem, chain(problem))
+def follow(problem: Problem, settings: Settings) -> Iterator[Iterate]:
+    """Follow the central path, with a candidate after each step.
+
+    A factorisation cannot be cut short, so no step is begun that would end after the deadline.
+    """
+    cliques = chain(problem)
+    dual, step_seconds = Dual(problem, cliques), cliques.work / WORK_PER_SECOND
     y, barrier = dual.start()
     blocks = [barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques]
     point = _Point(y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0]))
-    with suppress(np.linalg.LinAlgError):
-        for _ in range(_MAX_STEPS):
-            point = _step(dual, point)
-            yield _candidate(dual, point, tol)
+    for _ in range(_MAX_STEPS):
+        if (began := time.perf_counter()) + step_seconds > settings.deadline:
+            raise TimeoutError
+        point = _step(dual, point)
+        step_seconds = time.perf_counter() - began
+        yield _candidate(dual, point, settings.tol)
 
 
 class _Point(NamedTuple):

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.linalg.arrays import longest_row
 from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.features import FeatureCells, longest_row
+from convexmc.problem.features import FeatureCells
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Candidate
 from convexmc.solvers.protocol import Iterate, Settings

@@ -1,0 +1,41 @@
+"""Proven bounds on eigenvalues, from a Cholesky factorisation in floating point.
+
+If the factorisation of a symmetric n × n matrix M runs to completion, then
+λ_min(M) ≥ −(n + 1)·ε·trace(M) (Demmel's bound; Rump, BIT 46, 2006).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy  # which loads its linalg only when that is first used
+
+from convexmc.linalg.arrays import EPS, Matrix
+
+_INVERSE_ITERATIONS = 12  # enough for a guess that is within a factor of 2 of λ_min
+
+
+def proven_floor(matrix: Matrix, guess: float) -> float:
+    """A lower bound on λ_min of a symmetric matrix: `guess` less rounding, or else −inf."""
+    n, shifted = len(matrix), matrix.copy()
+    shifted.flat[:: n + 1] -= guess
+    rounding = (n + 2) * EPS * float(shifted.trace()) + EPS * abs(guess)
+    try:
+        factor = np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return -math.inf
+    return guess - rounding if np.isfinite(factor.diagonal()).all() else -math.inf
+
+
+def least_eigenvalue(matrix: Matrix) -> float:
+    """A lower bound on λ_min of a symmetric matrix, or 0 if no positive one is proven."""
+    x = np.random.default_rng(0).standard_normal(len(matrix))
+    try:
+        factor = scipy.linalg.cho_factor(matrix.T)
+    except ValueError:  # it is not positive definite, or not finite
+        return 0.0
+    for _ in range(_INVERSE_ITERATIONS):
+        x = scipy.linalg.cho_solve(factor, x / np.linalg.norm(x), check_finite=False)
+    del factor  # it is as large as the matrix, which is copied next
+    return max(0.0, proven_floor(matrix, 0.5 / float(np.linalg.norm(x))))
