@@ -32,7 +32,7 @@ from convexmc.problem.rounding import SUM_ERROR, Bounds
 #: unless it is exactly such a combination.
 COLLINEAR = 1e-8
 #: The most covariates, and the most numbers in them, unless they only mark disjoint groups.
-MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 50_000_000
+MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 25_000_000
 
 _NO_PART = 1e-13  # a covariate with a smaller coefficient is not tried as part of a combination
 _SMALLEST = 1e-60  # so that no product of a covariate with a dual is lost to underflow
@@ -74,8 +74,8 @@ class Free(NamedTuple):
     kept: Indices
     #: The columns that are exact combinations of those, on the observations that count.
     redundant: Indices
-    #: Why no proof can tell some of the `others` apart, or nothing if one can.
-    obstacle: str
+    #: Why no proof can deal with the `others`, if none can.
+    obstacle: ValueError | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +129,9 @@ class Design:
         return Forest(incidence, ends, np.flatnonzero(np.broadcast_to(self.counted, len(ends.T))))
 
     def require_separable(self) -> None:
-        """Refuse covariates that are nearly, but not exactly, combinations of the other effects."""
+        """Refuse covariates that are too many, or nearly but not exactly collinear."""
         if self.free.obstacle:
-            raise ValueError(self.free.obstacle)
+            raise self.free.obstacle
 
     def rounding(self, theta: Vector) -> Vector:
         """A bound on the error of C @ θ, and of its share in a sum with another number."""
@@ -168,20 +168,19 @@ class Design:
         incidence = sp.csr_array(marks, (count, size + 1))[:, :size]
         redundant, basis, obstacle = self._sorted_out(others, incidence, ends)
         kept = np.setdiff1d(others, redundant)
-        dense = self.matrix[:, kept].toarray(order="F").T
+        dense = self.matrix[:, kept[: len(basis)]].toarray(order="F").T
         return Free(incidence, ends, dense, basis, marking, kept, redundant, obstacle)
 
     def _sorted_out(
         self, columns: Indices, incidence: sp.csr_array, ends: Indices
-    ) -> tuple[Indices, Matrix, str]:
+    ) -> tuple[Indices, Matrix, ValueError | None]:
         """The redundant ones among these columns; a basis for what the rest add; any obstacle.
 
         A QR factorisation with pivoting names the suspects, and whole numbers judge each of them.
         """
         count = len(ends.T)
-        if not len(columns):
-            return columns, np.zeros((0, count)), ""
-        require_few_covariates(len(columns), count)
+        if (too_many := excess_of_covariates(len(columns), count)) or not len(columns):
+            return columns[:0], np.zeros((0, count)), too_many
         counted, forest = np.broadcast_to(self.counted, count), self._forest(incidence, ends)
         dense = self.matrix[:, columns].toarray() * counted[:, None]
         lengths = _column_lengths(dense)
@@ -195,24 +194,25 @@ class Design:
         for k in range(rank, len(order)):
             parts = order[:rank][np.abs(shares[:, k - rank]) > _NO_PART]
             if not is_combination(forest, dense[:, [*parts, order[k]]], np.flatnonzero(counted)):
-                obstacle = (
+                obstacle = ValueError(
                     f"covariate {columns[order[k]] - sum(self.sizes[:3])} is within "
                     f"{max(np.linalg.norm(triangle[rank:, k]), EPS):.0e} of a combination of the "
                     "other effects, but is not seen to be exactly one, so no proof can tell them "
                     "apart; drop it, or subtract that combination"
                 )
                 return columns[order[rank:k]], basis, obstacle
-        return columns[order[rank:]], basis, ""
+        return columns[order[rank:]], basis, None
 
 
-def require_few_covariates(covariates: int, count: int) -> None:
-    """Refuse more covariates, for `count` observations, than a proof can hold in dense arrays."""
-    if covariates > min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
-        raise TooLargeError(
-            f"{covariates:,} covariates for {count:,} observations are past the limit of "
-            f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
-            "those that describe rows or columns as Features"
-        )
+def excess_of_covariates(covariates: int, count: int) -> TooLargeError | None:
+    """The error for more covariates, on `count` observations, than a proof can hold densely."""
+    if covariates <= min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
+        return None
+    return TooLargeError(
+        f"{covariates:,} covariates for {count:,} observations are past the limit of "
+        f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
+        "those that describe rows or columns as Features"
+    )
 
 
 def _column_lengths(dense: Matrix) -> Vector:

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import Shape, Vector, finite_array, nonnegative, require
 from convexmc.linalg.errors import OptionError
 from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.design import Design, require_few_covariates
+from convexmc.problem.design import Design, excess_of_covariates
 from convexmc.problem.operator import Cells
 
 
@@ -29,7 +29,7 @@ class Effects:
     cols: bool = True
     covariates: Any = None
     ridge: Any = 0.0
-    #: Whether they come from a file, which must open even if no proof can tell them apart.
+    #: Whether they come from a file, which must open even if no proof can deal with them.
     stored: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -53,8 +53,13 @@ class Effects:
                 f"covariates must have one row for each of the {count:,} observations, but have "
                 f"shape {self.covariates.shape}"
             )
-        if self.covariates is not None and (self.covariates != 0).sum() > count:
-            require_few_covariates(self.covariates.shape[1], count)  # they mark no disjoint groups
+        overlap = self.covariates is not None and (self.covariates != 0).sum() > count
+        if (
+            overlap
+            and not self.stored
+            and (error := excess_of_covariates(self.covariates.shape[1], count))
+        ):
+            raise error  # at once, since they cannot be marks of disjoint groups
         for name, ridge, size in zip(("rows", "columns"), self.ridge, (n, m), strict=True):
             if np.shape(ridge) not in ((), (size,)):
                 raise OptionError("{ridge} has {} values for {} {}", len(ridge), size, name)
