@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.io import loadmat
 
 from convexmc.files.atomic import FilePath
+from convexmc.files.matlab import matrix_names, real_matrix, variables
 from convexmc.files.table import Table, require_dense
 from convexmc.files.values import Notation
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.observations import MAX_SIDE, Observations
 
-_REAL, _WHOLE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan)", r"[-+]?\d+"
+# Fortran writes an exponent with D. C writes a NaN with a sign, and on Windows as -nan(ind).
+_REAL = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?|(?i:nan)(?:\(\w*\))?)"
+_WHOLE = r"[-+]?\d+"
 _FIELDS = {"real": [_REAL], "double": [_REAL], "pattern": []}
 _FIELDS |= {"integer": [_WHOLE], "unsigned-integer": [_WHOLE]}
 _MIRRORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
@@ -25,6 +27,7 @@ _HEADER = re.compile(
     r"^[ \t]*(\d+)[ \t]+(\d+)(?:[ \t]+(\d+))?[ \t]*$",
     re.IGNORECASE | re.MULTILINE | re.DOTALL | re.ASCII,
 ).match
+_NAMED = 20  # the variables that a message lists
 
 
 def matrix_market(text: str, notation: Notation) -> tuple[Any, str]:
@@ -53,7 +56,8 @@ def matrix_market(text: str, notation: Notation) -> tuple[Any, str]:
     if wrong := re.search(rf"\n(?![ \t]*(?:{entry})?[ \t]*$)(.*)", body, re.MULTILINE | re.ASCII):
         number = text.count("\n", 0, header.end() + wrong.end()) + 1
         raise ValueError(f"line {number}: {wrong[1][:60]!r} is not a {field} {layout} entry")
-    stored = np.loadtxt(io.StringIO(body), ndmin=2) if body.strip() else np.empty((0, len(parts)))
+    lines = io.StringIO(body.replace("D", "e").replace("d", "e"))
+    stored = np.loadtxt(lines, comments="(", ndmin=2) if body.strip() else np.empty((0, len(parts)))
     count = int(header[6]) if sparse else n * (n + mirror) // 2 if mirror else n * m
     if len(stored) != count:
         raise ValueError(f"its size calls for {count:,} entries, but it holds {len(stored):,}")
@@ -103,39 +107,22 @@ def read_npy(path: FilePath, notation: Notation) -> Table:
     return _dense_table(npy(path), notation, "NumPy array")
 
 
-def matlab(path: FilePath) -> dict[str, Any]:
-    """The real matrices in a .mat file, dense or sparse, by name. A number is a 1 × 1 matrix."""
-    with open(path, "rb") as file:
-        try:
-            found = loadmat(file, spmatrix=False)
-            for sparse in filter(sp.issparse, found.values()):
-                sparse.tocsc().check_format()
-        except Exception as error:  # SciPy refuses version 7.3, and damage fails in any layer
-            raise ValueError(
-                f"this is no .mat file that SciPy reads ({error}); save it with the option -v7"
-            ) from None
-    return {
-        name: array
-        for name, array in found.items()
-        if not name.startswith("__") and array.ndim == 2 and array.dtype.kind in "biuf"
-    }
-
-
 def read_matlab(path: FilePath, notation: Notation, name: str | None) -> Table:
     """The variable `name`, or the file's one matrix: its stored entries, or those not NaN."""
-    matrices = matlab(path)
-    names = [key for key, array in matrices.items() if array.shape != (1, 1)] or [*matrices]
-    if not names:
-        raise ValueError("it holds no real matrix outside a struct or cell; save the matrix itself")
-    if (name := names[0] if name is None and len(names) == 1 else name) not in matrices:
+    found = variables(path)
+    if not (names := matrix_names(found)):
+        raise ValueError("it holds no array of numbers; save the matrix itself")
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in found:
+        listed = ", ".join(names[:_NAMED]) + ", ..." * (len(names) > _NAMED)
         raise OptionError(
-            'it holds the matrices {}; name one, as in {sheet:"{}"}', ", ".join(names), names[0]
+            'it holds the matrices {}; name one, as in {sheet:"{}"}', listed, names[0]
         )
-    kind = f"MATLAB variable {name}"
-    if not sp.issparse(matrix := matrices[str(name)]):
-        return _dense_table(matrix, notation, kind)
-    matrix = matrix.tocoo()
-    return _sparse_table(matrix, notation.parse(matrix.data), f"{kind}, sparse")
+    matrix, kind = real_matrix(name, found[name]), f"MATLAB variable {name}"
+    if sp.issparse(matrix):
+        return _sparse_table(matrix, notation.parse(matrix.data), f"{kind}, sparse")
+    return _dense_table(matrix, notation, kind)
 
 
 def _dense_table(array: Matrix, notation: Notation, kind: str) -> Table:

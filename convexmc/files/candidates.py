@@ -6,8 +6,9 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from convexmc.files.arrays import matlab, matrix_market, npy
+from convexmc.files.arrays import matrix_market, npy
 from convexmc.files.atomic import FilePath
+from convexmc.files.matlab import matrix_names, real_matrix, variables
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source, read_file
 from convexmc.files.storage import load, read_archive
@@ -46,9 +47,10 @@ def read_candidate(
         return load(path), {}
     arrays = _archive(path)
     names = FittedEffects._fields if problem.effects else ()
-    effects = {name: arrays.pop(name) for name in names if name in arrays}
-    factors = {"left", "right"} <= arrays.keys()
-    return (arrays["left"], arrays["right"]) if factors else _only(path, arrays), effects
+    effects = {name: _take(path, arrays, name) for name in names if name in arrays}
+    if {"left", "right"} <= arrays.keys():
+        return (_take(path, arrays, "left"), _take(path, arrays, "right")), effects
+    return _only(path, arrays), effects
 
 
 def read_effects(path: FilePath) -> dict[str, Any]:
@@ -83,18 +85,26 @@ def _archive(path: FilePath) -> dict[str, Any]:
     if Path(path).suffix.lower() == ".npz":
         return read_archive(path)
     with errors_from(path):
-        return {name: _dense(matrix) for name, matrix in matlab(path).items()}
+        return variables(path)
+
+
+def _take(path: FilePath, arrays: dict[str, Any], name: str) -> Matrix:
+    """Remove an array from those of an archive, and return it."""
+    if Path(path).suffix.lower() == ".npz":
+        return arrays.pop(name)
+    with errors_from(path):
+        return _dense(real_matrix(name, arrays.pop(name)))
 
 
 def _only(path: FilePath, arrays: dict[str, Any]) -> Matrix:
     """An archive's array X, or its one matrix."""
-    names = ["X"] if "X" in arrays else [name for name in arrays if arrays[name].size != 1]
-    if len(names := names or [*arrays]) != 1:
+    names = ["X"] if "X" in arrays else matrix_names(arrays)
+    if len(names) != 1:
         raise ValueError(
             f'{path} must hold the matrix as "X", or its factors as "left" and "right", but has '
             f"{', '.join(names) or 'no real matrix'}"
         )
-    return arrays[names[0]]
+    return _take(path, arrays, names[0])
 
 
 def _dense(matrix: Any) -> Matrix:

@@ -202,6 +202,15 @@ def test_a_matlab_file_that_is_unclear_or_damaged_is_refused(capsys):
     assert "x.mat: this is no .mat file" in capsys.readouterr().err
 
 
+def test_a_complex_candidate_is_refused_by_name_and_spoils_no_other(capsys):
+    best = np.diag([4.0, 3, 2])
+    scipy.io.savemat("x.mat", {"X": 1j * best, "mask": best})
+    assert run("check data.csv x.mat --lam 1") == 2
+    assert "x.mat: X is complex" in capsys.readouterr().err
+    scipy.io.savemat("x.mat", {"X": best, "spectrum": 1j * best, "steps": np.ones((2, 2, 2))})
+    assert run("check data.csv x.mat --lam 1") == 0
+
+
 def test_json_names_the_worst_row_by_its_label(capsys):
     np.save("x.npy", np.diag([4, 3.5, 2]))
     assert run("check data.csv x.npy --lam 1 --json") == 1

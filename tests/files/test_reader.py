@@ -285,6 +285,12 @@ def test_matrix_market_gives_the_matrix_that_it_stores(file, text, expected):
     assert read_table(file(BANNER + text, "a.mtx")).to_dense().tolist() == expected
 
 
+@pytest.mark.parametrize("hole", ["nan", "-nan", "+NaN", "-nan(ind)"])
+def test_matrix_market_is_read_as_c_and_fortran_write_it(file, hole):
+    data = cm.read(file(BANNER + f"array real general\n2 2\n1.0D+00\n{hole}\n-.25d1\n5D-1\n"))
+    assert cells(data) == [(0, 0, 1), (0, 1, -2.5), (1, 1, 0.5)]
+
+
 def test_matrix_market_keeps_stored_zeros_and_repeats(file):
     data = cm.read(file(BANNER + "coordinate real general\n2 2 3\n1 1 0\n2 2 1\n2 2 1\n"))
     assert cells(data) == [(0, 0, 0), (1, 1, 1), (1, 1, 1)]
