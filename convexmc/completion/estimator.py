@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from convexmc.completion.fold_in import fold_in
 from convexmc.completion.result import filled_frame, row_blocks
 from convexmc.completion.search import choose_and_fit
-from convexmc.linalg.arrays import real_array
+from convexmc.linalg.arrays import nan_for_na, real_array
 from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.observations import Observations
 
@@ -105,6 +105,7 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
             X = X.where(X.notna(), np.nan)
         elif isinstance(X, np.ma.MaskedArray | list | tuple):  # a list may hold masked rows
             X = real_array("X", X, 2)
+        X = nan_for_na(X)
         return validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", **options)
 
     def __sklearn_is_fitted__(self) -> bool:

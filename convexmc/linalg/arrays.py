@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator, Sized
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -30,12 +31,10 @@ def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDA
     if sp.issparse(array):
         raise ValueError(f"{name} is a sparse matrix, but must be dense; call its toarray()")
     try:
-        if hasattr(array, "isna"):
-            array = np.where(array.isna(), np.nan, array)
         given: Any = array if isinstance(array, np.ndarray) else np.ma.asarray(array)
         if given.dtype.kind in "cMm":
             raise TypeError(f"got {given.dtype}")
-        result = np.array(given, dtype=np.float64, copy=copy or None)
+        result = np.array(nan_for_na(given), dtype=np.float64, copy=copy or None)
         if np.ma.is_masked(given):
             result = np.where(given.mask, np.nan, result)
     except (TypeError, ValueError) as error:
@@ -43,6 +42,14 @@ def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDA
     if result.ndim != ndim:
         raise ValueError(f"{name} must be {ndim}-dimensional, but has shape {result.shape}")
     return result
+
+
+def nan_for_na(array: Any) -> Any:
+    """An array of objects with NaN in place of pandas.NA. Anything else is unchanged."""
+    pandas = sys.modules.get("pandas")  # if it is not loaded, nothing can be its NA
+    if pandas and isinstance(array, np.ndarray) and array.dtype == object:
+        return np.where(pandas.isna(array), np.nan, array)
+    return array
 
 
 def finite_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[np.float64]:

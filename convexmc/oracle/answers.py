@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector, nan_for_na
 from convexmc.linalg.operand import are_factors, as_factors
 from convexmc.problem.design import FittedEffects
 from convexmc.problem.features import Features
@@ -154,7 +154,7 @@ def diverged(given: Any) -> bool:
         return False
     parts = candidate if are_factors(candidate) else [candidate]
     sizes = [
-        float(np.abs(np.asarray(part, dtype=float)).max(initial=0))
+        float(np.abs(np.asarray(nan_for_na(np.asarray(part)), dtype=float)).max(initial=0))
         for part in (*parts, *(effects or {}).values())
     ]
     return not all(size <= _LARGEST for size in (*sizes, math.prod(sizes[: len(parts)])))
