@@ -13,7 +13,7 @@ from convexmc.completion.coding import Coding, Entries
 from convexmc.completion.columns import Columns
 from convexmc.completion.kinds import each_loss
 from convexmc.completion.scales import Mask
-from convexmc.linalg.arrays import Indices, Shape, Vector
+from convexmc.linalg.arrays import Indices, Shape, Vector, index_vector
 from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import Solution
@@ -93,6 +93,8 @@ class Readout:
 
         With no solution, X is 0.
         """
+        if solution is not None:
+            refuse_ids(solution.problem.data, self.shape, rows, cols)
         i, j = np.broadcast_arrays(*positions(rows, cols, self.shape))
         return self.read(self.entries(solution), i.ravel(), j.ravel()).reshape(i.shape)[()]
 
@@ -144,6 +146,19 @@ class Readout:
 
     def _seen(self, rows: Indices, cols: Indices) -> Any:
         return np.append(self.observed[0], False)[rows] & np.append(self.observed[1], False)[cols]
+
+
+def refuse_ids(data: Observations, shape: Shape, rows: ArrayLike, cols: ArrayLike) -> None:
+    """If `data` has labels, refuse a position more than one past the end of a table of `shape`."""
+    if not (data.row_labels or data.col_labels):
+        return
+    for name, given, size in zip(("rows", "cols"), (rows, cols), shape, strict=True):
+        if (last := index_vector(name, np.ravel(given)).max(initial=0)) > size:
+            raise ValueError(
+                f"{name} takes positions from 0 to {size - 1}, or {size} for a new one, but got "
+                f"{last}; for ids, use completion.at(row_labels, col_labels), or find their "
+                "positions in data.row_labels and data.col_labels"
+            )
 
 
 def split_prediction(solution: Solution, rows: Indices, cols: Indices) -> tuple[Vector, Vector]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from convexmc.completion.centering import Centering
 from convexmc.completion.columns import Columns
 from convexmc.completion.model import Model
-from convexmc.completion.readout import Readout
+from convexmc.completion.readout import Readout, refuse_ids
 from convexmc.completion.relations import Relations
 from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import (
@@ -26,6 +27,7 @@ from convexmc.linalg.arrays import (
 )
 from convexmc.linalg.display import html_table
 from convexmc.linalg.errors import OptionError
+from convexmc.problem.labels import LabelIndex
 from convexmc.problem.observations import Observations
 from convexmc.solvers.solution import Solution
 
@@ -95,17 +97,37 @@ class Completion:
         """The columns that stay empty."""
         return self.data.empty_cols[: None if self.readout.abstains else 0]
 
-    def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
-        """Predictions in the data's units. The indices broadcast, as in NumPy.
+    def at(self, row_labels: Any, col_labels: Any, *, case: str | None = None) -> Any:
+        """Predictions for the cells with these labels, which broadcast, as in NumPy.
 
-        They are positions from 0, not labels. An index past the end stands for a new row or column.
-        There, and in an empty one, the offsets predict alone if the table's scale supports that.
-        Otherwise the prediction is NaN.
+        Labels are compared as text, so 103 finds "103". An unknown one is a new row or column, as
+        in `predict`. `case` is "keep" or "ignore", for one that differs only in letter case. Rows
+        or columns that have no labels go by those that `to_frame` gives them.
         """
+        rows, cols = self._label_indexes
+        return self.predict(rows.find(row_labels, case), cols.find(col_labels, case))
+
+    @cached_property
+    def _label_indexes(self) -> tuple[LabelIndex, LabelIndex]:
+        data, (n, m) = self.data, self.data.shape
+        unlabelled_rows = range(n) if self.frame is None else self.frame.index
+        return LabelIndex(data.row_labels or unlabelled_rows), LabelIndex(
+            data.col_labels or range(m)
+        )
+
+    def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
+        """Predictions in the data's units, at positions from 0, which broadcast. `at` takes labels.
+
+        The position one past the end stands for a new row or column. There, and in an empty one,
+        the offsets predict alone if the table's scale supports that. Otherwise the prediction is
+        NaN. A later position is new too, but with labelled data it is refused as a likely id.
+        """
+        refuse_ids(self.data, self.data.shape, rows, cols)
         return self.readout.predict(self.solution, rows, cols)
 
     def seen(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Whether each cell's row and column have observations. If not, `predict` falls back."""
+        refuse_ids(self.data, self.data.shape, rows, cols)
         return self.readout.seen(rows, cols)
 
     def top(self, row: int, n: int = 10) -> tuple[Indices, Vector]:
@@ -118,6 +140,7 @@ class Completion:
     def tops(self, n: int, rows: ArrayLike) -> Iterator[tuple[Indices, Indices, Vector]]:
         """The rows, columns and predictions of the `top` cells of `rows`, a block at a time."""
         require_count("top", n)
+        refuse_ids(self.data, self.data.shape, rows, 0)
         data, readout, m = self.data, self.readout, self.data.shape[1]
         if self.columns.mixed or len(readout.coding.owners) > m:
             raise OptionError("{top} ranks the columns, so they must all be in one unit")

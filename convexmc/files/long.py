@@ -10,14 +10,8 @@ from convexmc.files.layout import Outline
 from convexmc.files.table import Table
 from convexmc.linalg.arrays import Indices
 from convexmc.linalg.errors import OptionError
-from convexmc.problem.labels import label_text
+from convexmc.problem.labels import CASE_QUESTION, label_text
 from convexmc.problem.observations import Observations
-
-#: The template of the question about two labels, after their place.
-CASE_QUESTION = (
-    '{}: {!r} differs from {!r} only in letter case; pass {case:"ignore"} if they are one label, '
-    'or {case:"keep"} if they are two'
-)
 
 
 def read_long(table: Outline, columns: list[int]) -> Table:

@@ -8,13 +8,12 @@ import numpy as np
 from convexmc.files.atomic import FilePath
 from convexmc.files.cells import as_text
 from convexmc.files.layout import role
-from convexmc.files.long import CASE_QUESTION
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source
 from convexmc.files.table import Table
 from convexmc.linalg.arrays import Indices
 from convexmc.linalg.errors import OptionError
-from convexmc.problem.labels import label_text
+from convexmc.problem.labels import LabelIndex, label_text
 
 
 class Pairs(NamedTuple):
@@ -48,7 +47,8 @@ def read_pairs(
         if (short := (frame == "").any(axis=1)).any():
             raise ValueError(f"line {short.idxmax()} needs both a row label and a column label")
         labels = frame.to_numpy().T.tolist()
-        rows, cols = (_indices(labels[k], known[k], table.options.case) for k in (0, 1))
+        case = table.options.case
+        rows, cols = (np.array(LabelIndex(known[k]).find(labels[k], case)) for k in (0, 1))
         if (rows == len(known[0])).all() and (cols == len(known[1])).all():
             raise ValueError(
                 f"none of its labels occurs in the data, whose rows are like {known[0][0]!r} and "
@@ -63,16 +63,3 @@ def _is_header(cells: list[str], known: list[list[str]]) -> bool | None:
     if any(cell in labels or cell.isdecimal() for cell, labels in zip(first, known, strict=False)):
         return False
     return any(all(map(str.isdecimal, labels)) for labels in known) or role(first[1]) == 1 or None
-
-
-def _indices(wanted: list[str], known: list[str], case: str | None) -> Indices:
-    places = {label: k for k, label in enumerate(known)}
-    if repeated := [label for k, label in enumerate(known) if places[label] != k]:
-        raise ValueError(f"the data have the label {repeated[0]!r} more than once")
-    spellings = {} if case == "keep" else {label.casefold(): label for label in known}
-    for label in (wanted := [*map(label_text, wanted)]):
-        if label not in places and (twin := spellings.get(label.casefold())):
-            if case is None:
-                raise OptionError(CASE_QUESTION, "a pair", label, twin)
-            places[label] = places[twin]
-    return np.array([places.get(label, len(known)) for label in wanted])

@@ -10,12 +10,21 @@ from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.errors import OptionError
 
 Labels: TypeAlias = Sequence[Hashable] | None
 
 # A whole number as a float is written: 103.0, 103,00 or 1.03e+02. But 103.000 may be thousands.
 _FLOAT = re.compile(r"-?(0|[1-9]\d*)[.,](0|00|0{4,}|\d+[eE]\+\d\d)", re.ASCII).fullmatch
+
+#: The template of the question about two labels, after their place.
+CASE_QUESTION = (
+    '{}: {!r} differs from {!r} only in letter case; pass {case:"ignore"} if they are one label, '
+    'or {case:"keep"} if they are two'
+)
 
 
 def is_frame(table: Any) -> bool:
@@ -45,12 +54,44 @@ def label_text(label: Any) -> str:
 
 def tidy_text(label: Any) -> str:
     """A label as text, without the differences that nobody sees."""
+    if isinstance(label, tuple):  # from a MultiIndex, whose numbers may be NumPy's or Python's
+        label = tuple(part.item() if isinstance(part, np.number) else part for part in label)
+    if isinstance(label, np.datetime64):
+        label = label.astype("datetime64[us]").item()
     if isinstance(label, datetime.datetime):
         return str(label).removesuffix(" 00:00:00")
     text = str(label)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     return text.strip()
+
+
+class LabelIndex:
+    """The positions of the labels of the data's rows, or of its columns, by their `label_text`."""
+
+    def __init__(self, labels: Sequence[Hashable]) -> None:
+        texts = [*map(label_text, labels)]
+        self._places = {text: k for k, text in enumerate(texts)}
+        if repeated := [text for k, text in enumerate(texts) if self._places[text] != k]:
+            raise ValueError(f"the data have the label {repeated[0]!r} more than once")
+        self._spellings = {text.casefold(): text for text in texts}
+        # The labels of a MultiIndex are tuples. Among others, a tuple is a sequence of labels.
+        self._single = (str, bytes, tuple) if isinstance(labels[0], tuple) else (str, bytes)
+
+    def find(self, wanted: Any, case: str | None) -> Any:
+        """The position of a label, or a list for many. An unknown label is one past the end.
+
+        `case` says whether to "keep" or to "ignore" a difference in letter case alone.
+        """
+        if not isinstance(wanted, self._single) and np.iterable(wanted):
+            return [self.find(label, case) for label in wanted]
+        text = label_text(wanted)
+        if text not in self._places and case != "keep":
+            twin = self._spellings.get(text.casefold(), text)
+            if twin != text and case != "ignore":
+                raise OptionError(CASE_QUESTION, "a pair", text, twin)
+            text = twin
+        return self._places.get(text, len(self._places))
 
 
 def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:

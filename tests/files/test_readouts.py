@@ -29,7 +29,7 @@ COUNTS = np.round(np.exp(TABLE))
 def test_every_part_of_a_readout_is_stored(table, options, tmp_path):
     found, path = cm.complete(table, **{"lam": 20, "folds": 2} | options), tmp_path / "x.npz"
     cm.save(found.solution, path, found.readout)
-    cells = np.indices(np.add(found.data.shape, 2))
+    cells = np.indices(np.add(found.data.shape, 1))
     assert_allclose(cm.load_readout(path).predict(cm.load(path), *cells), found.predict(*cells))
 
 
@@ -37,3 +37,11 @@ def test_labels_in_format_1_predict_what_they_did_when_saved():
     path = Path(__file__).with_name("readout-1-labels.npz")
     found = cm.load_readout(path).predict(cm.load(path), [[0], [1], [2], [9]], range(8))
     assert_array_equal(found, np.where(np.outer([1, 1, 0, 0], np.arange(8) == 4), 1, -1))
+
+
+def test_a_stored_readout_of_labelled_data_refuses_an_id_for_a_position(tmp_path):
+    data = cm.Observations([0, 0, 1], [0, 1, 0], [1, 2, 2], col_labels=[58559, 79132])
+    found, path = cm.complete(data, lam=1), tmp_path / "x.npz"
+    cm.save(found.solution, path, found.readout)
+    with pytest.raises(ValueError, match="cols takes positions from 0 to 1"):
+        cm.load_readout(path).predict(cm.load(path), 1, 58559)
