@@ -9,6 +9,7 @@ import argparse
 import io
 import os
 import sys
+import time
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -34,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="convexmc", description="Matrix completion with proven optimality gaps."
     )
     parser.add_argument("--version", action="version", version=f"convexmc {__version__}")
+    parser.set_defaults(started=time.perf_counter())
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     argv = sys.argv[1:] if argv is None else argv
     for name, summary in COMMANDS.items():

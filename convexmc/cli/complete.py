@@ -69,9 +69,10 @@ def run(args: Namespace) -> int:
         names = "lam", "gain", "error", "kinds", "unfilled_rows", "unfilled_cols"
         fields |= {name: getattr(found, name) for name in names}
         fields["typos"] = [(data.rows[t], data.cols[t]) for t in found.typos]
-        print_json(solution_fields(found.solution) | fields)
+        print_json(solution_fields(found.solution, args.started) | fields)
     else:
-        lines = flags.describe(table) | found.summary() | solution_lines(found.solution)
+        lines = flags.describe(table) | found.summary()
+        lines |= solution_lines(found.solution, args.started)
         print_summary(lines, outputs.summary_stream)
     for remark in found.notes:
         explain(remark, vars(args))

@@ -1,6 +1,7 @@
 """`convexmc solve`: solve the problem as stated, and prove how close to optimal the answer is."""
 
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from typing import Any
@@ -56,9 +57,10 @@ def run(args: Namespace) -> int:
     outputs.write(solution, readout, to_dense, keep_observed=False)
     outputs.draw(solution)
     if args.json:
-        print_json(solution_fields(solution) | {"read": table.description})
+        print_json(solution_fields(solution, args.started) | {"read": table.description})
     else:
-        print_summary(flags.describe(table) | solution_lines(solution), outputs.summary_stream)
+        lines = flags.describe(table) | solution_lines(solution, args.started)
+        print_summary(lines, outputs.summary_stream)
     if not solution.certified:
         raise NotCertifiedError(solution)
     return 0
@@ -98,10 +100,11 @@ def _ground_truth(args: Namespace, problem: Problem) -> Solution:
         return error.solution
 
 
-def solution_fields(solution: Solution) -> dict[str, Any]:
-    """A solution's attributes, and the size of its problem, for --json."""
+def solution_fields(solution: Solution, started: float) -> dict[str, Any]:
+    """A solution's attributes, its problem's size and the time since `started`, for --json."""
     data = solution.problem.data
     found = {name: getattr(solution, name) for name in _ATTRIBUTES}
+    found["elapsed"] = time.perf_counter() - started
     if solution.problem.effects:
         found["effects"] = solution.effects._asdict()
     if isinstance(solution, GroundTruth):
@@ -109,17 +112,18 @@ def solution_fields(solution: Solution) -> dict[str, Any]:
     return found | {"shape": data.shape, "observations": len(data)}
 
 
-def solution_lines(solution: Solution) -> dict[str, str]:
-    """The lines of a summary that describe a solution."""
+def solution_lines(solution: Solution, started: float) -> dict[str, str]:
+    """The lines of a summary that describe a solution, and the time since `started`."""
     verdict = "certified" if solution.certified else "NOT certified"
     proof = "proven" if solution.bound == "deterministic" else f"proven, {solution.bound}"
+    elapsed = time.perf_counter() - started
     lines = {
         "objective": f"{solution.objective:.12g}",
         "lower bound": f"{solution.lower_bound:.12g} ({proof})",
         "gap": f"{solution.gap:.1e} ({verdict} to {solution.tol:g})",
         "rank": str(solution.rank),
         "solver": f"{solution.solver}, {len(solution.history):,} iterations",
-        "time": f"{solution.seconds:.2f} s",
+        "time": f"{elapsed:.2f} s in all, {solution.seconds:.2f} s for this fit",
     }
     if isinstance(solution, GroundTruth):
         lines |= solution.findings()

@@ -8,6 +8,7 @@ import re
 import runpy
 import subprocess
 import sys
+import time
 from dataclasses import fields
 from pathlib import Path
 
@@ -225,6 +226,21 @@ def test_pairs_need_no_header_and_go_to_standard_output(run, header):
     _, first, second = run("solve in.csv --budget 0 --predict pairs.csv").out.splitlines()
     assert float(first.removeprefix("Zoë,NA,")) == pytest.approx(1, abs=1e-5)
     assert second == "Ed,NA,0.0"
+
+
+@pytest.mark.parametrize("command", ["solve", "complete"])
+def test_the_time_in_all_includes_what_comes_before_the_fit(run, monkeypatch, command):
+    def slow_read(*args, read=flags.read_file, **options):
+        time.sleep(0.2)
+        return read(*args, **options)
+
+    monkeypatch.setattr(flags, "read_file", slow_read)
+    printed = run(f"{command} in.csv --lam 1").out
+    in_all, fit = map(float, re.search(r"time +(\S+) s in all, (\S+) s", printed).groups())
+    assert in_all >= fit + 0.18  # each is rounded to 0.01
+    began = time.perf_counter()
+    fields = json.loads(run(f"{command} in.csv --lam 1 --json").out)
+    assert fields["seconds"] + 0.19 <= fields["elapsed"] <= time.perf_counter() - began
 
 
 def test_a_first_pair_of_new_labels_is_not_taken_for_a_header(run):
