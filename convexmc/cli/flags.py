@@ -26,10 +26,11 @@ _READING: dict[str, dict[str, Any]] = {
     "ignore": {"action": "append", "metavar": "COLUMNS", "help": "columns to leave out, or none"},
     "missing": {"action": "append", "metavar": "MARKS", "help": "more marks for a hole, or none"},
     "codes": {"action": "append", "metavar": "WORD=NUMBER,...", "help": "such as y=1,n=-1"},
-    "case": {"choices": ("keep", "ignore"), "help": "labels that differ only in letter case"},
+    "case": {"choices": ("keep", "ignore"), "help": "words that differ only in letter case"},
     "sep": {"metavar": "CHARACTER", "help": "the separator; also tab, space or ::"},
     "decimal": {"metavar": "MARK", "help": "the decimal mark: . or ,"},
     "skip": {"metavar": "N", "type": int, "help": "the number of lines above the table"},
+    "footer": {"metavar": "N", "type": int, "help": "the number of lines under the table"},
     "sheet": {"metavar": "NAME", "help": "an xlsx file's worksheet, or a .mat file's variable"},
     "encoding": {"default": "utf-8-sig", "help": "of the text (default: UTF-8)"},
 }
@@ -73,7 +74,9 @@ def read_file(args: Namespace, categories: bool = False) -> Table:
 
     options = {name: getattr(args, name) for name in _READING}
     options |= {name: ",".join(given) for name, given in options.items() if isinstance(given, list)}
-    return read_table(args.file, categories=categories, **options)
+    table = read_table(args.file, categories=categories, **options)
+    table.data.first_number = 1  # as the flags and a file of pairs count
+    return table
 
 
 def describe(table: Table) -> dict[str, str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,15 @@ from convexmc.problem.observations import Observations
 
 #: The values of a matrix at the cells (rows, cols).
 Entries = Callable[[Indices, Indices], Vector]
+#: A column's words: those for 0, 1, 2 and so on, or a word for each of some numbers.
+Words = Sequence[Any] | Mapping[float, Any]
+
+
+def nearest_word(words: Words, value: float) -> Any:
+    """The word whose number is nearest to `value`."""
+    if isinstance(words, Mapping):
+        return words[min(words, key=lambda number: abs(number - value))]
+    return words[int(value)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -29,7 +29,7 @@ def each_loss(loss: Loss, m: int) -> tuple[Loss, ...]:
 
 def column_name(data: Observations, j: int) -> str:
     """Column j, as a message should name it."""
-    return str(data.col_labels[j] if data.col_labels else j)
+    return data.name(data.col_labels, j)
 
 
 def implied_kinds(data: Observations, loss: Loss) -> tuple[NDArray[Any], Vector | None]:

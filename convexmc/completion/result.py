@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering
+from convexmc.completion.coding import Words, nearest_word
 from convexmc.completion.columns import Columns
 from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout, refuse_ids
@@ -55,7 +56,7 @@ class Completion:
     relations: Relations | None
     frame: Any = None
     frame_columns: Sequence[int] = ()
-    words: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    words: Mapping[int, Words] = field(default_factory=dict)
 
     @property
     def model(self) -> Model:
@@ -196,9 +197,8 @@ class Completion:
         if len(data) >= math.prod(data.shape) and len(data.cells.groups.first) == math.prod(
             data.shape
         ):
-            message = "the table has no hole; if {0:g} marks one, read it with {missing:{0:g}}"
-            values, counts = np.unique(data.values, return_counts=True)
-            notes.append(OptionError(message, values[counts.argmax()] if counts.max() > 1 else 0))
+            message = "the table has no hole; if a number marks one, name it, as in {missing:0}"
+            notes.append(OptionError(message))
         if self.typos.size:
             cells = [f"{data.cell_name(t)} is {data.values[t]:g}" for t in self.typos[:_NAMED]]
             message = (
@@ -211,7 +211,8 @@ class Completion:
             ("columns", self.unfilled_cols, data.col_labels),
         ):
             if lines.size:
-                names = [str(labels[k]) if labels else f"index {k}" for k in lines[:_NAMED]]
+                prefix = "" if labels or data.first_number else "index "
+                names = [prefix + data.name(labels, k) for k in lines[:_NAMED]]
                 message = "{} with no value stay empty, since nothing tells their level: {}"
                 notes.append(OptionError(message, name, _listed(names, len(lines))))
         if math.isnan(self.error) and self.validation.held_out:
@@ -263,7 +264,7 @@ def filled_frame(
     positions: Sequence[int],
     table: Matrix,
     holes: Any,
-    words: Mapping[int, Sequence[Any]],
+    words: Mapping[int, Words],
     typed: bool = False,
 ) -> Any:
     """A copy of `frame`, in which each column j of `table` that had `holes` stands at positions[j].
@@ -279,7 +280,7 @@ def filled_frame(
         if j in words or (typed and _can_hold(column, new, holes[:, j])):
             cells = column.to_list()
             for i in np.flatnonzero(holes[:, j] & ~np.isnan(new)):
-                cells[i] = words[j][int(new[i])] if j in words else new[i]
+                cells[i] = nearest_word(words[j], new[i]) if j in words else new[i]
             new = _in_type_of(column, cells)
         if polars:
             filled = filled.with_columns(**{name: new})

@@ -75,8 +75,8 @@ def complete(
         time_limit=time_limit,
         progress=progress,
     )
-    frame = data.copy() if columns else None
-    return replace(found, frame=frame, frame_columns=columns, words=table.words)
+    frame = data.iloc[: table.data.shape[0]].copy() if columns else None
+    return replace(found, frame=frame, frame_columns=columns, words={**table.codes, **table.words})
 
 
 def _as_table(data: Any, categories: bool, reading: dict[str, Any]) -> Table:

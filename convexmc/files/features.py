@@ -32,6 +32,11 @@ def read_features(path: str, labels: Labels, encoding: str) -> Any:
             table = read_file(Path(path), options)
         except OptionError as error:  # whose way out is a flag for the data's file
             raise ValueError(f"{error.cause}; {_PLAIN}") from None
+        if table.source and table.source.left_out:
+            raise ValueError(
+                f"column {table.source.left_out[0]} holds text, and features are numbers; replace "
+                "it by a column of 0 and 1 for each of its words, or remove it"
+            )
         data, sparse = table.data, table.layout == "sparse"
         matrix = sp.csr_array(data.cells.adjoint(data.values)) if sparse else table.to_dense()
     return picked(matrix, data.row_labels, labels, path) if is_table else matrix

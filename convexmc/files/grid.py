@@ -17,6 +17,8 @@ from convexmc.linalg.errors import OptionError
 
 # The layout is judged from about this much of the start of a table: enough for ids to repeat.
 _HEAD_CELLS, _HEAD_LINES = 20_000, 100
+#: Notes and totals under a table take up to this many lines.
+CLOSING_LINES = 12
 # In order of preference: a decimal comma splits lines as evenly as the real separator does.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 # Before 3.1, pandas changes the last digits of a float unless it is asked not to.
@@ -24,10 +26,11 @@ _OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 
 
 class Line(NamedTuple):
-    """The cells of one line, as text, and its number from 1."""
+    """The cells of one line, as text, its number from 1, and the count of blank lines above it."""
 
     number: int
     cells: list[str]
+    blanks_above: int = 0
 
     def __str__(self) -> str:
         text = ", ".join(self.cells)
@@ -35,11 +38,17 @@ class Line(NamedTuple):
 
 
 class Grid:
-    """The cells of a DataFrame. `head` holds the first lines that are not blank."""
+    """The cells of a DataFrame, without the last `footer` lines.
+
+    `head` holds the first lines that are not blank. `last` is the number of the last line, with
+    the footer.
+    """
 
     sep = ","
 
-    def __init__(self, frame: pd.DataFrame, kind: str) -> None:
+    def __init__(self, frame: pd.DataFrame, kind: str, footer: int | None) -> None:
+        self.last = len(frame)
+        frame = frame.iloc[: -footer if footer else None]
         self._frame = frame.set_axis(range(frame.shape[1]), axis=1)
         self._frame.index = pd.RangeIndex(1, len(frame) + 1)
         self.kind, self.head = kind, _head(enumerate(frame.itertuples(False, None), 1))
@@ -51,13 +60,22 @@ class Grid:
         """
         return self._frame.loc[start:]
 
+    def or_footer(self, number: int) -> OptionError | str:
+        """The end of a message about a faulty line, for one that may be a note under the table."""
+        count = self.last - number + 1
+        message = "; if the table ends above this line, pass {footer:{}}"
+        return OptionError(message, count) if count <= min(CLOSING_LINES, number - 2) else ""
+
 
 class TextGrid(Grid):
     """Delimited text. pandas reads the cells, and the stricter csv module finds any faulty line."""
 
-    def __init__(self, text: str, sep: str | None, skip: int) -> None:
+    def __init__(self, text: str, sep: str | None, skip: int, footer: int | None) -> None:
         if hint := re.match(r"sep=(.)\n", text):  # Excel's way to name it
             sep, skip = sep or hint[1], max(skip, 1)
+        used = text.rstrip("\n" + "".join(_SEPARATORS))
+        self.last = used.count("\n") + 1
+        text = used.rsplit("\n", footer)[0] if footer else text
         text = text.rstrip("\n") if text.endswith("\n\n") else text  # blank lines look short
         self._bytes, self._first = text.encode(), skip + 1
         first = [*map(bytes.decode, islice(self._from(self._first), _HEAD_LINES))]
@@ -110,10 +128,10 @@ class TextGrid(Grid):
         """The line where each record starts, or 0 for a blank one. Refuses a ragged record."""
         for number, fields in self._records(start):
             if len(fields) > width or (len(fields) < width and "".join(fields).strip()):
-                raise ValueError(
-                    f"{Line(number, fields)} has {len(fields)} fields where the table has {width}; "
-                    "leave a missing value empty, and put quotes around a field that holds the "
-                    "separator"
+                raise OptionError(
+                    "{} has {} fields where the table has {}; leave a missing value empty, and put "
+                    "quotes around a field that holds the separator{}",
+                    *(Line(number, fields), len(fields), width, self.or_footer(number)),
                 )
             yield number if len(fields) == width else 0
 
@@ -125,7 +143,8 @@ class TextGrid(Grid):
                 number = start + reader.line_num
         except csv.Error as error:
             line = Line(number, [self._from(number).readline().decode().strip()])
-            raise ValueError(f"{line} has a stray quote ({error})") from None
+            message = "{} has a stray quote ({}){}"
+            raise OptionError(message, line, error, self.or_footer(number)) from None
 
     def _from(self, start: int) -> io.BytesIO:
         file = io.BytesIO(self._bytes)
@@ -134,11 +153,13 @@ class TextGrid(Grid):
 
 
 def _head(records: Iterable[tuple[int, Iterable[Any]]]) -> list[Line]:
-    head, size = [], 0
+    head, size, blanks = [], 0, 0
     for number, fields in records:
         if any(cells := [*map(as_text, fields)]):
-            head.append(Line(number, cells))
-            size += len(cells)
+            head.append(Line(number, cells, blanks))
+            size, blanks = size + len(cells), 0
+        else:
+            blanks += 1
         if size >= _HEAD_CELLS and len(head) >= _HEAD_LINES:
             break
     return head

@@ -1,7 +1,7 @@
-"""Where a table starts, whether it has a header, and whether it is long or wide.
+"""Where a table starts and ends, whether it has a header, and whether it is long or wide.
 
-Each question is answered from the first lines, and only when they leave no real doubt. Otherwise
-the error names the option that settles it.
+Each question is answered from the first or last lines, and only when they leave no real doubt.
+Otherwise the error names the option that settles it.
 """
 
 import math
@@ -10,7 +10,10 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from convexmc.files.grid import Grid, Line
+import pandas as pd
+
+from convexmc.files.cells import as_text
+from convexmc.files.grid import CLOSING_LINES, Grid, Line
 from convexmc.files.options import Options
 from convexmc.files.values import Notation
 from convexmc.linalg.errors import OptionError
@@ -28,6 +31,8 @@ is_key = re.compile(
     r"|(user|item|movie|customer|product|patient|subject|sample|student|case|row)id)|.*[a-z]I[dD]"
 ).fullmatch
 _YEAR = re.compile(r"(19|20)\d\d").fullmatch
+# How a note differs from a label: "* provisional", "Source: UN", or three words and more.
+_NOTE = re.compile(r"^[*#©(]|:( |$)|\S+ \S+ \S").search
 # Among this many lines, pairs of measurements would seldom repeat as only ids do.
 _ENOUGH_LINES = 50
 
@@ -105,12 +110,37 @@ def outline(grid: Grid, options: Options, notation: Notation) -> Outline:
     if _is_header(first, rest, notation) if options.header is None else options.header:
         if len(lines) == 1:
             raise ValueError(f"there are no data below {first}")
-        return Outline(*known, first.cells, lines[1].number, rest or [[""] * width], len(titles))
+        start = lines[1].number - lines[1].blanks_above
+        return Outline(*known, first.cells, start, rest or [[""] * width], len(titles))
     if doubtful := [line for line in titles if not _is_comment(line)]:
         message = "{} could be a title or data; pass {skip:{}} or {skip:0}"
         raise OptionError(message, doubtful[0], titles[-1].number)
     start = first.number if titles else (options.skip or 0) + 1
     return Outline(*known, None, start, [first.cells, *rest], len(titles))
+
+
+def refuse_closing_notes(table: Outline, body: pd.DataFrame) -> None:
+    """Refuse a note under the table, which would otherwise be one more row, with no values.
+
+    It is a line with one cell of text, which a blank line sets off or which reads like a note.
+    """
+    tail = body.loc[table.grid.last - CLOSING_LINES :].itertuples(name=None)
+    lines = [Line(number, [*map(as_text, cells)]) for number, *cells in tail]
+    note = None
+    for above, line in reversed([*pairwise(line for line in lines if any(line.cells))]):
+        (j, text), *others = (
+            pair for pair in zip(body.columns, line.cells, strict=True) if pair[1]
+        )
+        if others or table.notation.is_value(text):
+            break
+        if line.number > above.number + 1 or (_NOTE(text) and not _NOTE(table.sample[0][j])):
+            note = Line(line.number, [text])
+    if note and table.options.footer != 0:
+        message = (
+            "{} could be a note under the table or a row with no values; pass {footer:{}} if the "
+            "table ends above it, or {footer:0} if not"
+        )
+        raise OptionError(message, note, table.grid.last - note.number + 1)
 
 
 def long_columns(table: Outline) -> list[int] | None:

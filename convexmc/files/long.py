@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from convexmc.files.cells import as_text, distinct, numbers
-from convexmc.files.layout import Outline
+from convexmc.files.layout import Outline, refuse_closing_notes
 from convexmc.files.table import Table
+from convexmc.files.values import code_words
 from convexmc.linalg.arrays import Indices
 from convexmc.linalg.errors import OptionError
 from convexmc.problem.labels import CASE_QUESTION, label_text
@@ -23,18 +24,21 @@ def read_long(table: Outline, columns: list[int]) -> Table:
     plain = (needs_point or not notation.point_may_group) and notation.decimal != ","
     types[columns[2]] = "float64" if plain and not notation.codes else "object"
     frame = table.grid.body(table.start, table.width, types)
+    refuse_closing_notes(table, frame[columns])
     lines, cells = frame.index, frame[columns[2]].to_numpy()[:, None]
     way_out = '{columns:"ROW,COLUMN,VALUE"}, or {skip:N} for a header of several lines'
-    values = notation.values(cells, lines, names[2:], way_out)[:, 0]
+    values = notation.values(cells, lines, names[2:], way_out, table.grid.or_footer)[:, 0]
     rows, row_labels = _labelled(frame[columns[0]], table.options.case)
     cols, col_labels = _labelled(frame[columns[1]], table.options.case)
     observed = ~np.isnan(values)
     for name, places in zip(names[:2], (rows, cols), strict=True):
         if (nameless := np.flatnonzero(observed & (places < 0))).size:
-            raise ValueError(
-                f"line {lines[nameless[0]]} has the value {as_text(cells[nameless[0], 0])!r} but "
-                f"no label in column {name}; give it one, or remove the line"
+            line, value = lines[nameless[0]], as_text(cells[nameless[0], 0])
+            message = (
+                "line {} has the value {!r} but no label in column {}; give it one, or remove "
+                "the line{}"
             )
+            raise OptionError(message, line, value, name, table.grid.or_footer(line))
     if not observed.any():
         raise OptionError('column {} has no values; pass {columns:"ROW,COLUMN,VALUE"}', names[2])
     notes = [f"rows from column {names[0]}, columns from {names[1]}, values from {names[2]}"]
@@ -45,7 +49,10 @@ def read_long(table: Outline, columns: list[int]) -> Table:
     keep = slice(None) if observed.all() else observed  # which spares copying the indices
     found = rows[keep], cols[keep], values[observed], (len(row_labels), len(col_labels))
     data = Observations(*found, row_labels=row_labels, col_labels=col_labels, copy=False)
-    return Table(data, "long", "; ".join(notes), tuple(names) if table.header else Table.names)
+    words = code_words(cells[:, 0], values) if notation.codes else {}
+    codes = dict.fromkeys(range(len(col_labels) + 1), words) if words else {}
+    titles = tuple(names) if table.header else Table.names
+    return Table(data, "long", "; ".join(notes), titles, codes=codes)
 
 
 def _labelled(column: pd.Series, case: str | None) -> tuple[Indices, list[Hashable]]:

@@ -34,6 +34,7 @@ class Options:
     sep: str | None = None
     decimal: str | None = None
     skip: int | None = None
+    footer: int | None = None
     sheet: str | None = None
     encoding: str = "utf-8-sig"
 
@@ -47,8 +48,11 @@ class Options:
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
                 raise OptionError("{" + name + "} must be {!r} or {!r}, not {!r}", *choices, given)
-        if self.skip is not None and not (isinstance(self.skip, int) and self.skip >= 0):
-            raise OptionError("{skip} counts lines, so it cannot be {!r}", self.skip)
+        for name in "skip", "footer":
+            if (given := getattr(self, name)) is not None and not (
+                isinstance(given, int) and given >= 0
+            ):
+                raise OptionError("{" + name + "} counts lines, so it cannot be {!r}", given)
         if self.columns and not len(self.columns) == len(set(self.columns)) == 3:
             raise OptionError('name three different columns, as in {columns:"ROW,COLUMN,VALUE"}')
         if self.columns and self.wide:
@@ -72,7 +76,8 @@ def _items(given: Any) -> list[str]:
 
 
 def _codes(given: Any) -> dict[str, float]:
-    pairs = given.items() if isinstance(given, Mapping) else (p.split("=") for p in _items(given))
+    written = (item.rsplit("=", 1) for item in _items(given))  # the word may be <=10
+    pairs = given.items() if isinstance(given, Mapping) else written
     try:
         codes = {str(word).strip(): float(number) for word, number in pairs}
         if all(map(math.isfinite, codes.values())):

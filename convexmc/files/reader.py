@@ -47,10 +47,11 @@ def read(source: Any, **options: Any) -> Observations:
         ignore    columns that are no part of the matrix, or "none"
         missing   further marks for a missing value, such as 99, or "none"
         codes     numbers for words, such as {"y": 1, "n": -1}
-        case      "keep" or "ignore", for labels that differ only in letter case
+        case      "keep" or "ignore", for labels or categories that differ only in letter case
         sep       the separator
         decimal   "." or ","
         skip      the number of lines above the table
+        footer    the number of lines under it
         sheet     the name of a worksheet, or of a variable in a .mat file
         encoding  of the text; "utf-8-sig" by default
 
@@ -104,7 +105,7 @@ def open_source(path: Path, options: Options) -> Grid | str:
     if path.exists() and not path.is_file():
         raise ValueError("this is a folder or a pipe, and an ordinary file is needed")
     if suffix in (".xlsx", ".xlsm"):
-        return read_sheet(path, options.sheet)
+        return read_sheet(path, options.sheet, options.footer)
     if suffix in _UNREAD:
         raise ValueError(f"{suffix} files are not read; save the table as CSV or xlsx")
     opener: Any = gzip.open if suffix == ".gz" else open
@@ -121,22 +122,22 @@ def open_source(path: Path, options: Options) -> Grid | str:
         raise OptionError(_ENCODING, text.count("\n", 0, nul) + 1, "\0", "text")
     if text[:14].lower() == "%%matrixmarket" or path.name.lower().endswith((".mtx", ".mtx.gz")):
         return text
-    return TextGrid(text, options.sep, options.skip or 0)
+    return TextGrid(text, options.sep, options.skip or 0, options.footer)
 
 
 def _read_frame(frame: Any, options: Options, categories: bool) -> Table:
     """A DataFrame's index labels its rows, unless it only numbers them or the table is long."""
     if frame.index.nlevels == 2 and frame.shape[1] == 1 and options.layout != "wide":
         frame, options.layout = frame.reset_index(), "long"
-    grid, header = Grid(frame, "DataFrame"), [*map(as_text, frame.columns)]
+    grid, header = Grid(frame, "DataFrame", options.footer), [*map(as_text, frame.columns)]
     if not grid.head:
         raise ValueError("the DataFrame holds no data")
     labelled = frame.index.name is not None or frame.index.dtype.kind not in "iu"
     if labelled and not {0, 1, 2} <= set(map(role, header)):
         options.layout = options.layout or "wide"
     table = Outline(grid, options, Notation(options), header, 1, [line.cells for line in grid.head])
-    axes = list(frame.index) if labelled else None, list(frame.columns)
-    return _interpret(table, axes, categories)
+    index = list(frame.index[: len(frame) - (options.footer or 0)]) if labelled else None
+    return _interpret(table, (index, list(frame.columns)), categories)
 
 
 def _answers(grid: Grid) -> dict[str, float]:
@@ -152,10 +153,11 @@ def _answers(grid: Grid) -> dict[str, float]:
 def _interpret(found: Outline, axes: Any, categories: bool) -> Table:
     columns, options, grid = long_columns(found), found.options, found.grid
     table = read_long(found, columns) if columns else read_wide(found, axes, categories)
-    marks, decimal = [mark for mark in options.missing if mark != "none"], found.notation.decimal
+    marks, decimal = found.notation.missing, found.notation.decimal
     notes = [
         f"{table.layout}, {grid.kind}, {'with a' if found.header else 'no'} header",
         f"lines skipped above it: {found.titles}" if found.titles else "",
+        f"lines skipped under it: {options.footer}" if options.footer else "",
         table.description,
         "decimal comma" if decimal == "," else "",
         ", ".join(f"{word} is {number:g}" for word, number in options.codes.items()),

@@ -13,11 +13,15 @@ from convexmc.problem.observations import Observations
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The cells of a wide table as they were read, and the columns of it that form the matrix."""
+    """The cells of a wide table as they were read, and the columns of it that form the matrix.
+
+    `left_out` names the other columns, apart from that of the row labels.
+    """
 
     header: list[str] | None
     cells: NDArray[Any]
     matrix_columns: Indices
+    left_out: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +31,8 @@ class Table:
     `layout` is "long", "wide", "sparse" (Matrix Market coordinates) or "array". `names` are the
     names of the row, column and value. `source`, and `options` with the separator, decimal mark
     and codes that were found, let an output be written as the input was. In a column j that is
-    among `words`, the value k stands for words[j][k].
+    among `words`, the value k stands for words[j][k]. A column j among `codes` is written wholly
+    in words that have numbers, and codes[j] has the word for each; j = m is a new column.
     """
 
     data: Observations
@@ -37,6 +42,7 @@ class Table:
     source: Source | None = None
     options: Options = field(default_factory=Options)
     words: dict[int, list[Any]] = field(default_factory=dict)
+    codes: dict[int, dict[float, Any]] = field(default_factory=dict)
 
     def labels(self) -> tuple[list[str], list[str]]:
         """The row and column labels as text. Where the file has none, the numbers from 1."""

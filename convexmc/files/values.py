@@ -1,7 +1,8 @@
 """From cells to values: numbers in the file's notation, codes, and marks for a missing value."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -26,21 +27,29 @@ class Notation:
     """How a file with the separator `sep` writes its values. `parse` settles `decimal`."""
 
     def __init__(self, options: Options, sep: str = ",") -> None:
-        self.decimal, self.missing, self.codes = options.decimal, options.missing, options.codes
+        self.decimal, self.codes, self._given = options.decimal, options.codes, options.missing
+        self.missing = [mark for mark in options.missing if mark != "none"]
         self.point_may_group = sep == ";"  # 1.234 is 1234 in the places that use semicolons
-        meanings = dict.fromkeys(MISSING, math.nan) | self.codes
+        # Where words are values, None may be one of them, as in None, Mild and Severe.
+        in_words = not all(map(numbers, self.codes))
+        marks = [mark for mark in MISSING if not (in_words and mark == "None")]
+        meanings = dict.fromkeys(marks, math.nan) | self.codes
         meanings |= dict.fromkeys(self.missing, math.nan)
         # A mark or a code that is a number stands for that number however it is written.
-        self._words = {w.casefold(): x for w, x in meanings.items() if not numbers(w)}
+        self._words = {_word(w): x for w, x in meanings.items() if not numbers(w)}
         self._numbers = {n: x for w, x in meanings.items() for n in [*numbers(w).values()][:1]}
 
     def is_missing(self, text: str) -> bool:
         """Whether `text` is a mark for a missing value."""
-        return text in self.missing or math.isnan(self._words.get(text.casefold(), 0.0))
+        return text in self.missing or math.isnan(self._words.get(_word(text), 0.0))
+
+    def is_code(self, text: str) -> bool:
+        """Whether `text` is a word that stands for a number."""
+        return not math.isnan(self._words.get(_word(text), math.nan))
 
     def is_value(self, text: str) -> bool:
         """Whether `text` is a number or a code."""
-        return not self.is_missing(text) and (text.casefold() in self._words or bool(numbers(text)))
+        return not self.is_missing(text) and (self.is_code(text) or bool(numbers(text)))
 
     def parse(self, cells: NDArray[Any], lines: Any = None) -> Matrix:
         """The values in a block of cells: NaN where one is missing, inf where it is no number."""
@@ -58,11 +67,17 @@ class Notation:
         return values
 
     def values(
-        self, cells: NDArray[Any], lines: Indices, names: Sequence[str], way_out: str
+        self,
+        cells: NDArray[Any],
+        lines: Indices,
+        names: Sequence[str],
+        way_out: str,
+        or_footer: Callable[[int], object],
     ) -> Matrix:
         """As `parse`, but refuses a cell that is no number, and a number that may be a mark.
 
         `way_out` is a template for an `OptionError`, whose fact is the name of the column.
+        `or_footer` is the grid's.
         """
         values = self.parse(cells, lines)
         if not (wrong := np.isinf(values)).any():
@@ -73,13 +88,17 @@ class Notation:
         where = f"line {lines[i]}, column {names[j]}: {text[:60]!r}"
         if self.decimal and numbers(text) and self.decimal not in numbers(text):
             raise ValueError(f"{where} does not fit the decimal mark {self.decimal!r}; correct it")
-        if any(map(str.isdigit, text)):  # so it is hardly a mark for a missing value
-            advice = "write it with no unit, currency or other text, or pass {2}"
-        else:
-            advice = 'correct it, or pass {missing:"{1}"} if it marks a missing value, or {2}'
-        mark = text if len(text) < 20 and not {",", '"', "\n"} & set(text) else "MARK"
-        marks, other = ",".join([*self.missing, mark]), OptionError(way_out, names[j])
-        raise OptionError("{0} is not a finite number; " + advice, where, marks, other)
+        mark = text.replace(",", ".") if len(text) < 40 and not {'"', "\n"} & set(text) else "MARK"
+        codes = [f"{word}={number:.15g}" for word, number in self.codes.items()]
+        raise OptionError(
+            "{} is not a finite number; write it with no unit, currency or other text, or pass "
+            '{codes:"{}"} to give it a number, {missing:"{}"} if it marks a missing value, or {}{}',
+            where,
+            ",".join([*codes, f"{mark}=NUMBER"]),
+            ",".join([*self._given, mark]),
+            OptionError(way_out, names[j]),
+            or_footer(lines[i]),
+        )
 
     def _is_typed(self, cell: Any) -> bool:
         return isinstance(cell, Real | Decimal) and not (isinstance(cell, bool) and self.codes)
@@ -88,7 +107,7 @@ class Notation:
         if not isinstance(cell, str):
             return float(cell)
         mark = self.decimal or "."
-        return numbers(cell, mark).get(mark, self._words.get(cell.casefold(), math.inf))
+        return numbers(cell, mark).get(mark, self._words.get(_word(cell), math.inf))
 
     def _decimal_mark(self, found: list[Any], places: Indices, lines: Indices) -> str | None:
         """The first number that can be read in only one way settles how all are read."""
@@ -107,7 +126,7 @@ class Notation:
 
     def refuse_stand_ins(self, values: Matrix, lines: Indices, unit: str = "line") -> None:
         """Refuse a number like −999 that recurs far from the rest of the table or its columns."""
-        if "none" in self.missing or not values.size:
+        if "none" in self._given or not values.size:
             return
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         ends[1, ends[0] == ends[1]] = np.nan  # a column of one value has one end
@@ -134,6 +153,19 @@ class Notation:
                     '{missing:"{3}{1}"} if it marks a missing value, or {missing:"{3}none"} if not'
                 )
                 raise OptionError(message, where, text.removesuffix(".0"), hits.sum(), given)
+
+
+def code_words(cells: NDArray[Any], values: NDArray[Any]) -> dict[float, Any]:
+    """The commonest cell for each value, if the cells are all codes and none is a number."""
+    known = ~np.isnan(values)
+    pairs = Counter(zip(values[known].tolist(), cells[known], strict=True))
+    in_words = not any(numbers(as_text(cell)) for _, cell in pairs)
+    return dict(pair for pair, _ in reversed(pairs.most_common())) if in_words else {}
+
+
+def _word(text: str) -> str:
+    """A mark or a code as it is compared. Commas part a list of them, so <0.5 stands for <0,5."""
+    return text.casefold().replace(",", ".")
 
 
 def _is_far(number: float, values: Vector, count: float) -> bool:

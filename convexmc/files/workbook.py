@@ -18,7 +18,7 @@ from convexmc.linalg.errors import OptionError
 _TO_BE_CALCULATED = re.compile(rb"fullCalcOnLoad=.(1|true)").search
 
 
-def read_sheet(path: Path, name: str | None) -> Grid:
+def read_sheet(path: Path, name: str | None, footer: int | None) -> Grid:
     """The named sheet, or else the only one with two or more rows and columns in use."""
     sheets, uncalculated = _sheets(path, results=False)
     shapes = {title: np.max([(0, 0), *cells], axis=0) for title, cells in sheets.items()}
@@ -39,7 +39,7 @@ def read_sheet(path: Path, name: str | None) -> Grid:
     values = np.full(shapes[name], None)
     for (i, j), cell in cells.items():
         values[i - 1, j - 1] = cell.value
-    return Grid(pd.DataFrame(values, dtype=object), f"sheet {name!r}")
+    return Grid(pd.DataFrame(values, dtype=object), f"sheet {name!r}", footer)
 
 
 def write_sheet(file: BinaryIO, rows: Iterable[Iterable[Any]]) -> None:

@@ -7,14 +7,16 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from convexmc.completion.coding import nearest_word
 from convexmc.files.atomic import FilePath, atomic_write
-from convexmc.files.cells import as_inert, as_text, distinct, numbers
+from convexmc.files.cells import as_inert, as_text, numbers
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
@@ -25,6 +27,8 @@ from convexmc.linalg.errors import TooLargeError
 _MAX_CELLS = 50_000_000
 _SHEET_SHAPE = 1_048_575, 16_383  # Excel's limits, less the header and the labels
 _FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".xlsx", ".npy")
+# From values and their columns to cells.
+_Speller = Callable[[Vector, Indices], list[Any]]
 
 
 def check_format(path: FilePath, shape: Shape) -> None:
@@ -44,16 +48,19 @@ def check_format(path: FilePath, shape: Shape) -> None:
 def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bool) -> None:
     """Write `matrix` as a wide table with the labels, and any other columns, of `table`.
 
-    With `keep_observed`, the observed cells of a wide table are written just as they were read.
+    With `keep_observed`, the observed cells of a wide table are written just as they were read,
+    and a column of codes gets the nearest one in each hole.
     """
+    spell = _speller(table, nearest=keep_observed)
     if table.source is None:
-        _write(path, table, matrix, _labelled_rows(table, matrix))
+        _write(path, table, matrix, _labelled_rows(table, matrix, spell))
         return
     kept = np.zeros(matrix.shape, dtype=bool)
     kept[table.data.rows, table.data.cols] = keep_observed
-    if str(path).lower().endswith(".xlsx"):  # where a number must not be text
-        kept &= ~np.vectorize(isinstance)(table.source.cells[:, table.source.matrix_columns], str)
-    rows = _source_rows(table, table.source, matrix, kept)
+    source = table.source
+    if str(path).lower().endswith(".xlsx"):
+        source = _with_typed_numbers(table, source)
+    rows = _source_rows(source, matrix, kept, spell)
     _write(path, table, matrix, rows, ";" if table.options.sep == ";" else ",")
 
 
@@ -78,8 +85,18 @@ def _write_text(file: Any, rows: Iterable[Iterable[Any]], sep: str = ",", point:
     csv.writer(file, delimiter=sep, lineterminator="\n").writerows(map(spell, row) for row in rows)
 
 
-def _labelled_rows(table: Table, matrix: Matrix) -> Iterator[Iterable[Any]]:
-    spell, cols = _speller(table), np.arange(matrix.shape[1])
+def _with_typed_numbers(table: Table, source: Source) -> Source:
+    """`source` for a workbook, where a number of the matrix must not be text."""
+    cells, mark = source.cells.astype(object), table.options.decimal or "."
+    for k in np.delete(source.matrix_columns, [*table.words]):
+        for i, cell in enumerate(cells[:, k]):
+            if isinstance(cell, str):
+                cells[i, k] = _without_point(numbers(as_text(cell), mark).get(mark, cell))
+    return replace(source, cells=cells)
+
+
+def _labelled_rows(table: Table, matrix: Matrix, spell: _Speller) -> Iterator[Iterable[Any]]:
+    cols = np.arange(matrix.shape[1])
     if table.data.row_labels is None:
         yield from (spell(values, cols) for values in matrix)
         return
@@ -89,8 +106,7 @@ def _labelled_rows(table: Table, matrix: Matrix) -> Iterator[Iterable[Any]]:
         yield label, *spell(values, cols)
 
 
-def _source_rows(table: Table, source: Source, matrix: Matrix, observed: Any) -> Iterator[Any]:
-    spell = _speller(table)
+def _source_rows(source: Source, matrix: Matrix, observed: Any, spell: _Speller) -> Iterator[Any]:
     if source.header is not None:
         yield source.header
     for cells, values, kept in zip(source.cells, matrix, observed, strict=True):
@@ -100,25 +116,22 @@ def _source_rows(table: Table, source: Source, matrix: Matrix, observed: Any) ->
         yield row
 
 
-def _speller(table: Table) -> Callable[[Vector, Indices], list[Any]]:
-    """From values and their columns to cells, with the column's own word for each that has one."""
-    codes = {number: word for word, number in reversed(table.options.codes.items())}
+def _speller(table: Table, nearest: bool = False) -> _Speller:
+    """Spells a value as its column's word for it, or if there is none as the `nearest` word."""
     # A column that is written in numbers takes only the codes that are numbers themselves.
-    numerals = {number: word for number, word in codes.items() if numbers(word)}
-    own = {j: dict(enumerate(words)) for j, words in table.words.items()}
-    if codes and table.source:
-        for j, k in enumerate(table.source.matrix_columns):
-            texts = {as_text(cell).casefold() for cell in distinct(table.source.cells[:, k])[1]}
-            if texts.isdisjoint(map(str.casefold, table.options.codes)) and any(
-                map(numbers, texts)
-            ):
-                own.setdefault(j, numerals)
+    numerals = {x: word for word, x in reversed(table.options.codes.items()) if numbers(word)}
+    own: dict[int, dict[float, Any]] = table.codes | {
+        j: dict(enumerate(words)) for j, words in table.words.items()
+    }
+
+    def spell_one(value: float, j: int) -> Any:
+        if nearest and j in own and not math.isnan(value):
+            return nearest_word(own[j], value)
+        return own.get(j, numerals).get(value, value)
 
     def spell(values: Vector, cols: Indices) -> list[Any]:
         cells: list[Any] = values.tolist()
-        if not (codes or own):
-            return cells
-        return [own.get(j, codes).get(x, x) for x, j in zip(cells, cols.tolist(), strict=True)]
+        return [*map(spell_one, cells, cols.tolist())] if numerals or own else cells
 
     return spell
 

@@ -40,6 +40,8 @@ def as_pandas(table: Any) -> Any:
     import pandas as pd
 
     frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
+    categorical = sys.modules["polars"].Categorical, sys.modules["polars"].Enum
+    frame = frame.astype({own.name: "category" for own in table if own.dtype in categorical})
     made_up = table.columns == [f"column_{j}" for j in range(table.width)]
     return frame.set_axis(pd.RangeIndex(table.width), axis=1) if made_up else frame
 

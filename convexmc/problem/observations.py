@@ -46,6 +46,9 @@ class Observations:
     by handing them over: whoever passes it must never write to them again.
     """
 
+    #: The number that messages give to the first row or column, where there are no labels.
+    first_number = 0
+
     def __init__(
         self,
         rows: ArrayLike,
@@ -137,10 +140,12 @@ class Observations:
 
     def cell_name(self, t: int) -> str:
         """The cell of observation t, as a message should name it."""
-        i, j = int(self.rows[t]), int(self.cols[t])
-        row = i if self.row_labels is None else self.row_labels[i]
-        col = j if self.col_labels is None else self.col_labels[j]
-        return f"({row}, {col})"
+        i, j = self.rows[t], self.cols[t]
+        return f"({self.name(self.row_labels, i)}, {self.name(self.col_labels, j)})"
+
+    def name(self, labels: Sequence[Hashable] | None, k: int) -> str:
+        """Row or column k, as a message should name it. `labels` are those of its side."""
+        return str(labels[k] if labels else k + self.first_number)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -150,7 +155,9 @@ class Observations:
 
     def _like(self, i: Indices, j: Indices, values: ArrayLike, weights: Vector) -> Observations:
         labels: dict[str, Any] = {"row_labels": self.row_labels, "col_labels": self.col_labels}
-        return Observations(i, j, values, self.shape, weights, **labels)
+        like = Observations(i, j, values, self.shape, weights, **labels)
+        like.first_number = self.first_number
+        return like
 
 
 def require_observations(data: object) -> None:

@@ -5,12 +5,13 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from convexmc.cli import main
 from tests.cli.test_commands import RATINGS, run  # noqa: F401
-from tests.completion.samples import mixed_frame
+from tests.completion.samples import low_rank, mixed_frame
 
 # ruff: noqa: F811
 MIXED = mixed_frame(80)[1].to_csv(index=False)
@@ -95,3 +96,39 @@ def test_a_column_of_numbers_is_not_filled_with_another_column_s_codes(run):
     Path("t.csv").write_text("\n".join(["level,kids,age", *lines]))
     assert main(["complete", "t.csv", "--codes", "low=1,high=2", "--lam", "1", "-o", "x.csv"]) == 0
     assert filled().iloc[-1].tolist() == ["low", "1", "10.8"]
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_holes_among_codes_get_words(run, layout):
+    words = np.array(["low", "mid", "high"])[np.add.outer(np.r_[:12], np.r_[:4] // 3) % 3]
+    table = pd.DataFrame(words, [f"u{k}" for k in range(12)], list("abcd"))
+    table = table.mask(np.eye(12, 4, dtype=bool))
+    long = table.stack().dropna().rename_axis(["user", "item"]).rename("rating")
+    text = (table if layout == "wide" else long).to_csv()
+    run("complete in.csv --lam 5 --codes low=1,mid=2,high=3 -o x.csv", text)
+    assert set(filled()[list("abcd")].stack()) == {"low", "mid", "high"}
+
+
+def test_a_workbook_gets_each_observed_word_as_it_was_and_numbers_as_numbers(run):
+    text = "a,b,c,w\n<10,1.5,ok,Rye\n5,2,fine,rye\n12,,bad,Rye\n,3,,Ely\n14,4,ok,Ely\n11,1,bad,\n"
+    run("complete in.csv --lam 1 --codes <10=5,ok=1,fine=1,bad=0 -o x.xlsx", text)
+    found = pd.read_excel("x.xlsx", dtype=object)
+    assert found.iloc[:2].to_numpy().tolist() == [["<10", 1.5, "ok", "Rye"], [5, 2, "fine", "rye"]]
+
+
+def test_a_table_with_no_hole_casts_no_doubt_on_an_ordinary_value(run):
+    notes = run("complete in.csv --lam 1 -o x.csv", "a,b\n124.4,99.5\n130.1,124.4\n").err
+    assert "no hole" in notes
+    assert "124.4" not in notes
+
+
+def test_every_message_numbers_unlabelled_rows_and_columns_from_1(run):
+    table = low_rank(share=0.9)[1] + np.linspace(40, 80, 24)[:, None]
+    table[4], table[7, 2] = np.nan, 5000
+    np.save("a.npy", table)
+    printed = run("complete a.npy --lam 5 -o x.csv")
+    assert "1 with no observation: 5\n" in printed.out
+    assert "tells their level: 5\n" in printed.err
+    assert "(8, 3) is 5000" in printed.err
+    assert "cell (8, 3) is 5000" in run("complete a.npy --bounds 0:100", status=2).err
+    assert "column 3 holds" in run("complete a.npy --kinds 3=count", status=2).err

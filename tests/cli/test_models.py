@@ -17,6 +17,7 @@ def solve(tmp_path, monkeypatch, capsys):
     (tmp_path / "t.csv").write_text(T)
     (tmp_path / "a.csv").write_text(FEATURES)
     (tmp_path / "few.csv").write_text(FEATURES.replace("bo,1,1\n", ""))
+    (tmp_path / "text.csv").write_text("user,x,sex\nann,1,F\nbo,2,M\ncy,0,M\ndi,1,F\n")
     (tmp_path / "yes.csv").write_text(
         "user,x,y\nann,True,False\nbo,False,True\ncy,True,True\ndi,True,False\n"
     )
@@ -73,6 +74,7 @@ def test_the_json_has_the_effects(solve):
         ("--bounds 1", "two numbers"),
         ("--bounds 4 1", "--bounds must have low <= high"),
         ("--row-features few.csv", "no line for 'bo'"),
+        ("--row-features text.csv", "text.csv: column sex holds text"),
         ("--row-features a.csv --bounds 1 5", "--bounds are not supported together with features"),
         ("--row-features a.csv --norm weighted", "use --norm trace or max"),
         ("--row-features a.csv -o a.csv", "a.csv"),
