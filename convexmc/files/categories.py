@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from convexmc.files.cells import as_text, distinct
 from convexmc.files.layout import Outline, is_key
-from convexmc.files.long import CASE_QUESTION
 from convexmc.linalg.arrays import Vector
 from convexmc.linalg.errors import OptionError
 
@@ -20,6 +19,10 @@ MOST_WORDS = 30
 # Some marks for a hole are also words: NA is a continent, and null an allele.
 _COULD_BE_WORD = re.compile(r"[\w/]+").fullmatch
 _ABBREVIATION = re.compile(r"[A-Z]{1,5}").fullmatch  # such as EU or LATAM
+_ONE_WORD_OR_TWO = (
+    '{}: {!r} differs from {!r} only in letter case, and both recur; pass {case:"ignore"} if they '
+    'are one word, or {case:"keep"} if they are two'
+)
 
 
 class Category(NamedTuple):
@@ -82,7 +85,7 @@ def _category(
     recurring: dict[str, str] = {}
     for key in (key for key in counts if counts[key] > 1 and table.options.case is None):
         if (twin := recurring.setdefault(key.casefold(), key)) != key:
-            question = question or OptionError(CASE_QUESTION, where, key, twin)
+            question = question or OptionError(_ONE_WORD_OR_TWO, where, key, twin)
     if table.options.case != "keep" and not question:
         keys = [*map(str.casefold, keys)]
     if doubtful:

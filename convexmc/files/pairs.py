@@ -41,7 +41,10 @@ def read_pairs(
             raise OptionError(message + "{pairs_header:False}", first)
         if header and len(grid.head) == 1:
             raise ValueError(f"there are no pairs below {first}")
-        frame = grid.body(grid.head[header].number, len(names))
+        try:
+            frame = grid.body(grid.head[header].number, len(names))
+        except OptionError as error:  # whose way out may be a flag for the data's file
+            raise ValueError(f"{error.cause}; correct that line, or remove it") from None
         frame = frame[[*map(names.index, wanted)] if named else [0, 1]].map(as_text)
         frame = frame[(frame != "").any(axis=1)]
         if (short := (frame == "").any(axis=1)).any():

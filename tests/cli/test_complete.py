@@ -132,3 +132,14 @@ def test_every_message_numbers_unlabelled_rows_and_columns_from_1(run):
     assert "(8, 3) is 5000" in printed.err
     assert "cell (8, 3) is 5000" in run("complete a.npy --bounds 0:100", status=2).err
     assert "column 3 holds" in run("complete a.npy --kinds 3=count", status=2).err
+
+
+def test_the_footer_flag_is_named_for_the_data_but_not_for_the_pairs(run):
+    text = "name,a,b\nAnn,1.5,\nBo,2,3\nCy,4,1\nSource: UN\n"
+    assert "--footer 1" in run("complete in.csv --lam 1", text, status=2).err
+    run("complete in.csv --lam 1 --footer 1 -o x.csv", text)
+    assert filled()["name"].tolist() == ["Ann", "Bo", "Cy"]
+    Path("pairs.csv").write_text("Ann,b\nBo,a\nCy,a\nEnd\n")
+    refusal = run("complete in.csv --lam 1 --footer 1 --predict pairs.csv", text, status=2).err
+    assert "line 4" in refusal
+    assert "--footer" not in refusal
