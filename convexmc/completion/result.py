@@ -197,8 +197,10 @@ class Completion:
         if len(data) >= math.prod(data.shape) and len(data.cells.groups.first) == math.prod(
             data.shape
         ):
-            message = "the table has no hole; if a number marks one, name it, as in {missing:0}"
-            notes.append(OptionError(message))
+            message = "the table has no hole; if a number marks one, name it, as in {missing:{:g}}"
+            # A mark stands outside the values, as the only negative number of a table does.
+            negative = np.unique(data.values[data.values < 0])
+            notes.append(OptionError(message, negative[0] if len(negative) == 1 else 0))
         if self.typos.size:
             cells = [f"{data.cell_name(t)} is {data.values[t]:g}" for t in self.typos[:_NAMED]]
             message = (
