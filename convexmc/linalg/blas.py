@@ -3,6 +3,9 @@
 The solvers make many short BLAS calls, which gain nothing from BLAS's threads. Those threads wait
 by spinning, so they take the cores from the sparse products, and beside one other busy process a
 solve can take twenty times as long.
+
+MKL, and an OpenBLAS built on OpenMP, have a setting for each thread. Any other BLAS has one for the
+whole process, which the first of any overlapping users lowers and the last restores.
 """
 
 from __future__ import annotations
@@ -10,15 +13,22 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 _LONG_CALL = 500  # the side from which one factorisation is long enough to gain from threads
 
-_lock, _limit, _users, _allowed = threading.Lock(), ExitStack(), 0, 1
+_PROCESS = None  # the owner of a setting that is no single thread's
+
+#: The thread of each use that is under way.
+_users: list[int] = []
+#: For each thread, and for the process, the libraries that were lowered and what they had before.
+_lowered: dict[int | None, dict[Any, int]] = {}
+
+_lock = threading.Lock()
 if hasattr(os, "register_at_fork"):  # a child that inherited a held lock would wait for ever
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -27,27 +37,55 @@ if hasattr(os, "register_at_fork"):  # a child that inherited a held lock would 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting is the whole process's, so the last of any overlapping users restores it."""
-    global _users, _allowed
-    with _lock:
-        if _users == 0:
-            _allowed = min((library["num_threads"] for library in _controller().info()), default=1)
-            _limit.enter_context(_controller().limit(limits=1))
-        _users += 1
+    """Hold BLAS to one thread. Uses may nest, and may overlap in several threads."""
+    thread = threading.get_ident()
     try:
+        with _lock:
+            _users.append(thread)
+            _lower(thread)
         yield
     finally:
         with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
+            _users.remove(thread)
+            if not _users:
+                _restore(_PROCESS)
+            if thread not in _users:
+                _restore(thread)
+                # threadpoolctl ignores every thread but the one that first changed OpenBLAS.
+                OpenBLASController.clear_controlling_thread()
 
 
 def all_blas_threads(side: int) -> AbstractContextManager[object]:
     """Within `one_blas_thread`, give BLAS its threads back to factorise a matrix of this side."""
-    return _controller().limit(limits=_allowed) if _users and side >= _LONG_CALL else nullcontext()
+    if side < _LONG_CALL:
+        return nullcontext()
+    before = _lowered.get(_PROCESS, {}) | _lowered.get(threading.get_ident(), {})
+    return _controller().limit(limits=min(before.values(), default=None))
+
+
+def _lower(thread: int) -> None:
+    for library in _controller().lib_controllers:
+        before = library.num_threads
+        library.set_num_threads(1)
+        if library.num_threads != before:  # or another thread holds it, and will restore it
+            owner = thread if _is_per_thread(library) else _PROCESS
+            _lowered.setdefault(owner, {}).setdefault(library, before)
+
+
+def _is_per_thread(library: Any) -> bool:
+    if library.internal_api == "openblas":
+        return library.threading_layer == "openmp"
+    return library.internal_api == "mkl"
+
+
+def _restore(owner: int | None) -> None:
+    for library, before in _lowered.pop(owner, {}).items():
+        library.set_num_threads(before)
 
 
 @cache
 def _controller() -> Any:
+    """Control of the libraries that are loaded by now. SciPy brings a BLAS of its own."""
+    import scipy.linalg  # noqa: F401  # slow to import
+
     return ThreadpoolController().select(user_api="blas")

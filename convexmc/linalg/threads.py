@@ -24,14 +24,25 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def allowed_threads() -> int:
+    """The user's limit on threads: the first number in OMP_NUM_THREADS, which may be a list."""
+    first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return (first.isdecimal() and int(first)) or _MAX_THREADS
+
+
 class Threads:
-    """`count` threads, the caller's included: as many as work on so many cells can use."""
+    """Threads for work on so many cells, which is best cut into `count` parts.
+
+    The user's limit lowers the number of threads, the caller's included, but not `count`. So it
+    changes no sum's order, and no result.
+    """
 
     def __init__(self, cells: int) -> None:
-        self.count, self._pool = min(cells // _THREAD_CELLS, _MAX_THREADS) or 1, None
-        if self.count > 1:
-            self.count = min(self.count, cores())
-            self._pool = ThreadPoolExecutor(self.count)  # its threads end when it is collected
+        self.count, self._workers, self._pool = 1, 1, None
+        if cells >= 2 * _THREAD_CELLS:
+            self.count = min(cells // _THREAD_CELLS, _MAX_THREADS, cores())
+            self._workers = min(self.count, allowed_threads())
+            self._pool = ThreadPoolExecutor(self._workers)  # its threads end when it is collected
 
     def map(self, task: Callable[[_Part], _Result], parts: Sequence[_Part]) -> list[_Result]:
         """The task's result for each part, in order. Each thread takes a run of the parts."""
@@ -39,9 +50,9 @@ class Threads:
             return [*map(task, parts)]
 
         def run(k: int) -> list[_Result]:
-            first, last = (len(parts) * j // self.count for j in (k, k + 1))
+            first, last = (len(parts) * j // self._workers for j in (k, k + 1))
             return [task(part) for part in parts[first:last]]
 
         # A copy of the context carries NumPy's error state into the other threads.
-        others = [self._pool.submit(copy_context().run, run, k) for k in range(1, self.count)]
+        others = [self._pool.submit(copy_context().run, run, k) for k in range(1, self._workers)]
         return [*run(0), *(result for future in others for result in future.result())]
