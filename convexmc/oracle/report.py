@@ -13,6 +13,7 @@ from convexmc.linalg.lanczos import FAILURE_PROBABILITY
 from convexmc.oracle.answers import Given, Named, read_answer
 from convexmc.oracle.breakdown import Breakdown, break_down
 from convexmc.oracle.causes import proven_cause
+from convexmc.oracle.distance import distances, largest
 from convexmc.oracle.inquiry import Cause, Inquiry
 from convexmc.oracle.verdict import Effort, Finding, Verdict, claim_of, judge
 from convexmc.problem.forms import Problem
@@ -44,13 +45,15 @@ class Report(Finding):
 
     @cached_property
     def distance(self) -> Bounds | None:
-        """Bounds on the Frobenius distance from X to any optimum, by a `ground_truth` reference.
+        """Bounds on the Frobenius distance from any optimum, by a `ground_truth` reference.
 
-        That is proven anew against this problem. With any other reference, this is None.
+        It is the largest of the distances of X, of the predicted matrix, and with covariates of the
+        fitted values. The reference is proven anew against this problem. With any other reference,
+        this is None.
         """
         if not isinstance(self.reference, GroundTruth):
             return None
-        return proven(self.reference, self.problem).distance_from(self.left, self.right)
+        return largest(distances(proven(self.reference, self.problem), self.answer))
 
     @property
     def left(self) -> Matrix:

@@ -1,11 +1,12 @@
-"""Compare a matrix with the optimum, entry by entry, where that has a meaning."""
+"""Compare an answer with the optimum, entry by entry, where that has a meaning."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from convexmc.linalg.arrays import nonnegative
-from convexmc.oracle.answers import Given, read_answer
+from convexmc.oracle.answers import Answer, Given, Named, read_answer
+from convexmc.oracle.distance import distances, largest
 from convexmc.oracle.report import require_reference
 from convexmc.problem.forms import Problem
 from convexmc.problem.rounding import Bounds
@@ -13,15 +14,23 @@ from convexmc.truth import GroundTruth, ground_truth, proven
 
 
 def assert_close_to_optimum(
-    problem: Problem, candidate: Given, rtol: float = 1e-6, *, reference: GroundTruth | None = None
+    problem: Problem,
+    candidate: Given,
+    rtol: float = 1e-6,
+    *,
+    effects: Named | None = None,
+    reference: GroundTruth | None = None,
 ) -> Bounds:
     """Assert that ‖X − X*‖ ≤ rtol·‖X*‖ is proven for the only optimum X*, in the Frobenius norm.
 
-    Returns bounds on that distance. If X* is 0, `rtol` is relative to the values. A `reference`
-    from `ground_truth` saves the solve, and is proven anew against `problem`.
+    With effects or features, the same must hold for the predicted matrix, and with covariates for
+    the fitted values of the observations. `candidate` and `effects` are read as `check` reads them.
+
+    Returns bounds on the largest of those distances. If X* is 0, no size counts as less than that
+    of the values. A `reference` from `ground_truth` saves the solve, and is proven anew.
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
-    rtol, answer = nonnegative("rtol", rtol), read_answer(problem, candidate)
+    rtol, answer = nonnegative("rtol", rtol), read_answer(problem, candidate, effects)
     require_reference(problem, reference)
     truth = ground_truth(problem) if reference is None else proven(reference, problem)
     instead = "use assert_optimal, which compares objectives"
@@ -32,18 +41,29 @@ def assert_close_to_optimum(
             "entries cannot be compared, since the optimum is not proven unique "
             f"({truth.reason}); {instead}"
         )
-    distance = truth.distance_from(answer.left, answer.right)
-    zero = truth.distance_from(answer.left[:, :0], answer.right[:, :0])
+    found, sizes = distances(truth, answer), _sizes(truth)
+    for part, distance in found.items():
+        if distance.lower > rtol * sizes[part].upper:
+            raise AssertionError(
+                f"{part} is {distance.lower:.3g} from the optimum, whose size is "
+                f"{sizes[part].upper:.3g}: proven to be above rtol={rtol:g}"
+            )
+    for part, distance in found.items():
+        if not distance.upper <= rtol * sizes[part].lower:
+            raise AssertionError(
+                f"entries cannot be compared to rtol={rtol:g}, since {part} is only proven to "
+                f"within {distance.upper:.1e} of the optimum; {instead}"
+            )
+    return largest(found)
+
+
+def _sizes(truth: GroundTruth) -> dict[str, Bounds]:
+    """The size of each part of the optimum, which is its distance from 0."""
+    problem = truth.problem
+    zero = Answer(truth.left[:, :0], truth.right[:, :0], np.zeros_like(problem.design.ridge))
     values = float(np.linalg.norm(problem.fit.targets[problem.data.weights > 0]))
-    size = zero if truth.rank else Bounds(values, values)
-    if distance.upper <= rtol * size.lower:
-        return distance
-    if distance.lower > rtol * size.upper:
-        raise AssertionError(
-            f"the candidate is {distance.lower:.3g} from the optimum, whose size is "
-            f"{size.upper:.3g}: proven to be above rtol={rtol:g}"
-        )
-    raise AssertionError(
-        f"entries cannot be compared to rtol={rtol:g}, since the optimum is only proven to within "
-        f"{truth.distance:.1e}; {instead}"
-    )
+    least = 0.0 if truth.rank else values
+    return {
+        part: Bounds(max(size.lower, least), max(size.upper, least))
+        for part, size in distances(truth, zero).items()
+    }
