@@ -6,7 +6,7 @@ because importing that loads NumPy and SciPy, which must wait until a test asks 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from convexmc.testing.baseline import Level
 
 _BASELINE = "convexmc-baseline.json"
+_RESULTS = "convexmc-results"  # the name under which pytest keeps this run's `_Results`
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,7 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     """Start to collect results."""
-    config.pluginmanager.register(_Results(config))
+    config.pluginmanager.register(_Results(config), _RESULTS)
 
 
 @pytest.fixture(scope="session")
@@ -48,12 +49,10 @@ def assert_optimal(
     """`convexmc.testing.assert_optimal`, with cached references, the baseline and the summary."""
     from convexmc.testing.plugin import Assertion
 
-    def record(result: dict[str, Any]) -> None:  # xdist carries these from its workers
-        request.node.user_properties.append(("convexmc", result))
-
     config = request.config
+    results: Any = config.pluginmanager.get_plugin(_RESULTS)
     cache, updating = getattr(config, "cache", None), config.getoption("convexmc_update")
-    return Assertion(request.node.nodeid, _convexmc_baseline, updating, cache, record)
+    return Assertion(request.node.nodeid, _convexmc_baseline, updating, cache, results.record)
 
 
 def _baseline_file(config: pytest.Config) -> Path:
@@ -66,10 +65,24 @@ class _Results:
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._note = config, ""
         self._results: dict[str, dict[str, Any]] = {}
+        self._unreported: dict[str, dict[str, Any]] = {}
+
+    def record(self, result: dict[str, Any]) -> None:
+        """Keep a case's result for the running test's next report."""
+        self._unreported[result["name"]] = result
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        """Put the results on the report, whose attributes xdist carries from its workers.
+
+        Its `user_properties` will not do, since any test may write anything there.
+        """
+        outcome = yield
+        if self._unreported:
+            outcome.get_result().convexmc_results, self._unreported = self._unreported, {}
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        properties: list[tuple[str, Any]] = report.user_properties
-        self._results |= {value["name"]: value for key, value in properties if key == "convexmc"}
+        self._results |= getattr(report, "convexmc_results", {})
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         worker = hasattr(self._config, "workerinput")
@@ -91,9 +104,10 @@ class _Results:
         if not self._results:
             return
         results = [result for _, result in sorted(self._results.items())]
-        shown = [r for r in results if r["notable"] or self._config.get_verbosity() > 0]
+        shown = [r for r in results if r["notable"] or self._config.getoption("verbose") > 0]
         table = [["verdict", "excess", "violation", "baseline", "case"]] * bool(shown) + [
-            [r["verdict"], *(f"{x:.1e}" for x in r["now"]), r["change"], r["name"]] for r in shown
+            [r["verdict"], *(f"{x:.1e}" for x in r["now"][:2]), r["change"], r["name"]]
+            for r in shown
         ]
         terminalreporter.section("convexmc")
         for *cells, name in table:

@@ -9,7 +9,7 @@ from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.storage import decoded
 from convexmc.testing.baseline import Level
 
-FORMAT, VERSION = "convexmc baseline", 1
+FORMAT, VERSION = "convexmc baseline", 2
 
 
 def read_baseline(path: FilePath) -> dict[str, Level]:
@@ -17,7 +17,7 @@ def read_baseline(path: FilePath) -> dict[str, Level]:
     with decoded(path, Path(path).read_bytes(), FORMAT, VERSION) as header:
         levels = {name: Level(**level) for name, level in dict(header["cases"]).items()}
         for name, level in levels.items():
-            if not all(0 <= number < math.inf for number in level):
+            if not all(0 <= x < math.inf for x in (*level[:2], level.difference or 0)):
                 raise ValueError(f"the figures of {name} must be finite, and not negative")
         return levels
 
@@ -29,13 +29,18 @@ def update_baseline(path: FilePath, levels: Mapping[str, Level]) -> None:
     """
     merged = (read_baseline(path) if Path(path).exists() else {}) | dict(levels)
     lines = (
-        f'  {json.dumps(name)}: {{"excess": {excess:.3g}, "violation": {violation:.3g}}}'
-        for name, (excess, violation) in sorted(merged.items())
-        if math.isfinite(excess + violation)
+        f"  {json.dumps(name)}: {json.dumps(_figures(level))}"
+        for name, level in sorted(merged.items())
+        if math.isfinite(level.excess + level.violation)
     )
     head = f'{{"format": "{FORMAT}", "version": {VERSION}, "cases": {{\n'
     with atomic_write(path) as file:
         file.write((head + ",\n".join(lines) + "\n}}\n").encode())
+
+
+def _figures(level: Level) -> dict[str, float]:
+    """The figures that a level has, to three digits, so that noise leaves the file as it is."""
+    return {name: float(f"{x:.3g}") for name, x in level._asdict().items() if x is not None}
 
 
 def entry_for(levels: Mapping[str, Level], name: str) -> str:

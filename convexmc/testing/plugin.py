@@ -53,7 +53,7 @@ class Assertion:
         standing = Standing(Level.of(report), self.baseline.get(name), report.tol)
         notable = not report or standing.change == "better"
         self.record(
-            {"name": name, "verdict": str(report.verdict), "now": [*map(float, standing.now)]}
+            {"name": name, "verdict": str(report.verdict), "now": list(standing.now)}
             | {"change": standing.change, "notable": notable}
         )
         if not (standing.passes or self.updated):

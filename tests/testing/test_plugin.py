@@ -54,6 +54,23 @@ def test_a_run_that_does_not_use_the_plugin_loads_no_numpy_and_prints_nothing(ru
     assert (status, "convexmc" in printed) == (0, False)
 
 
+def test_a_test_may_record_any_property_of_its_own(run, tmp_path):
+    (tmp_path / "test_other.py").write_text(
+        "def test(record_property, request):\n"
+        "    record_property('convexmc', '0.1.0')\n"
+        "    record_property('convexmc', {'name': 'mine'})\n"
+        "    request.node.user_properties.append('no pair')\n"
+    )
+    status, printed = run()
+    assert (status, "convexmc" in printed) == (0, False), printed
+
+
+def test_a_verbose_summary_lists_the_optimal_cases_too(run, tmp_path):
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    status, printed = run("-vv")
+    assert (status, printed.count("new         test_mine.py")) == (0, 4), printed
+
+
 def test_the_baseline_the_cache_and_the_summary_work_across_runs_and_workers(run, tmp_path):
     (tmp_path / "test_mine.py").write_text(TESTS)
     status, printed = run("-p", "xdist", "-n", "2", "--convexmc-update", error=0.1)
