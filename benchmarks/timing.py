@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
@@ -118,13 +117,21 @@ def tally(owner: object, name: str) -> Iterator[Tally]:
 
 def with_peak_memory(function: Callable[..., T], *args: object) -> tuple[T, int]:
     """`function(*args)` from a fresh process, and the most bytes that the process ever held."""
-    # A spawned process would inherit this one's peak. The fork server's children do not.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+    # On POSIX a spawned process inherits this one's peak, and the fork server's children do not.
+    method = "spawn" if sys.platform == "win32" else "forkserver"
+    with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         return pool.submit(_and_peak, function, *args).result()
 
 
 def _and_peak(function: Callable[..., T], *args: object) -> tuple[T, int]:
-    result, unit = function(*args), 1 if sys.platform == "darwin" else 1024
+    result = function(*args)
+    if sys.platform == "win32":
+        import psutil
+
+        return result, psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
     return result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 

@@ -32,8 +32,8 @@ def run_page(page, capsys):
                 assert printed == textwrap.dedent(shown["body"]), f"{page.name}:{line}"
         elif block["language"] == "console":
             for arguments, shown in COMMAND.findall(body.replace("\\\n", "")):
-                command = f"{shlex.quote(sys.executable)} -m convexmc {arguments}"
-                done = subprocess.run(command, shell=True, capture_output=True, text=True)
+                command = [sys.executable, "-m", "convexmc", *shlex.split(arguments)]
+                done = subprocess.run(command, capture_output=True, text=True)
                 message = f"{page.name}:{line}: convexmc {arguments}\n{done.stderr}"
                 assert done.returncode == 0 or SHOWN_TO_FAIL.search(shown), message
                 assert "Traceback" not in done.stderr, message

@@ -22,9 +22,10 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_a_replaced_file_keeps_its_permissions(tmp_path):
     path = tmp_path / "out.csv"
     path.touch(0o600)
+    mode = path.stat().st_mode  # Windows keeps less of it
     with atomic_write(path) as file:
         file.write(b"new")
-    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+    assert (path.read_text(), path.stat().st_mode) == ("new", mode)
 
 
 @pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
