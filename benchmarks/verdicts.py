@@ -2,7 +2,7 @@
 
 Every third random problem has effects, features or bounds. Its optimum is perturbed by known
 amounts. The truth about each candidate is then worked out here from the dense matrix, by the
-documented definitions and with none of the oracle's bounds. The optimum itself is enclosed by a
+formulas of `definitions`, and with none of the oracle's. The optimum itself is enclosed by a
 separate, much tighter solve that `check` never sees.
 """
 
@@ -14,9 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import convexmc as cm
+from benchmarks import definitions
 from benchmarks.general_problems import general_problem
 from benchmarks.random_problems import random_problem
-from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.arrays import Matrix, Vector
 
 TOL = 1e-6
 _CLEAR = 3  # a truth this many times away from tol should be decided
@@ -34,7 +35,7 @@ def run(count: int) -> str:
         problem = general_problem(seed) if seed % 3 == 2 else random_problem(seed)
         best = cm.solve(problem, tol=_TRUTH_TOL, max_iter=_TRUTH_ITERATIONS, strict=False)
         for kind, candidate, dense in _candidates(best, np.random.default_rng(seed)):
-            excess, violation = _truth(best, dense)
+            excess, violation = truth_about(best, dense)
             verdict = cm.check(problem, candidate, TOL, effects=best.effects).verdict
             low, high = map(max, excess, violation)
             row = "within" if high < TOL / _CLEAR else "beyond" if low > TOL * _CLEAR else "near"
@@ -82,7 +83,7 @@ def _candidates(
     yield "factors", (left, right), left @ right.T
 
 
-def _truth(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
+def truth_about(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
     """Intervals that hold the relative excess and violation of `matrix`."""
     problem, data = best.problem, best.problem.data
     a, b = problem.features.sides if problem.features else (None, None)
@@ -90,48 +91,31 @@ def _truth(best: cm.Solution, matrix: Matrix) -> tuple[Interval, Interval]:
     predicted = predicted if b is None else predicted @ b.T
     mean, rows, cols, coefficients = best.effects
     predicted = predicted + mean + rows[:, None] + cols
-    x, ridge, beyond = predicted[data.rows, data.cols], 0.0, 0.0
+    x, ridge = predicted[data.rows, data.cols], 0.0
     if effects := problem.effects:
         x = x if effects.covariates is None else x + effects.covariates @ coefficients
         ridge = (np.sum(effects.ridge[0] * rows**2) + np.sum(effects.ridge[1] * cols**2)) / 2
-    if problem.bounds:
-        low, high = problem.bounds
-        spread = np.abs(data.values - problem.fit.offsets)[data.weights > 0].mean() or 1.0
-        beyond = np.abs(predicted - np.clip(predicted, low, high)).max() / spread
-    loss = problem.total_loss(x) + ridge
-    if isinstance(problem.norm, cm.MaxNorm):
-        norms = _max_norm(matrix, _TRUTH_TOL)
-    else:
-        norms = np.full(2, problem.norm(matrix))
+    loss, norms = definitions.total_loss(problem, x) + ridge, _norms(problem.norm, matrix)
     match problem:
         case cm.Penalized():
-            own, violation = loss + problem.lam * norms, np.zeros(2)
+            own = loss + problem.lam * norms
         case cm.NormBall():
-            over = norms / problem.radius - 1 if problem.radius else np.where(norms, np.inf, 0.0)
-            own, violation = np.full(2, loss), over
+            own = np.full(2, loss)
         case cm.MinNorm():
-            own, violation = norms, np.array([_violation(problem, x, loss, n) for n in norms[::-1]])
-    floor, violation = best.certificate.scale, np.maximum(violation, beyond)
-    excess = (own - [best.objective, best.lower_bound]) / np.maximum(own, floor or 1e-300)
-    return (excess[0], excess[1]), (violation[0], violation[1])
+            own = norms
+    beyond = definitions.overshoot(problem, predicted)
+    least, most = sorted(max(definitions.violation(problem, x, loss, n), beyond) for n in norms)
+    floor = best.certificate.scale or 1e-300
+    excess = (own - [best.objective, best.lower_bound]) / np.maximum(own, floor)
+    return (excess[0], excess[1]), (least, most)
 
 
-def _max_norm(matrix: Matrix, tol: float) -> np.ndarray:
+def _norms(norm: cm.Norm, matrix: Matrix, tol: float = _TRUTH_TOL) -> Vector:
+    """A lower and an upper bound on the norm."""
+    if not isinstance(norm, cm.MaxNorm | cm.LocalMaxNorm):
+        return np.full(2, definitions.trace_norm(norm, matrix))
     try:
-        proof = cm.MaxNorm().proof(matrix, tol)
+        proof = norm.proof(matrix, tol)
     except ValueError:  # the bounds would not close that far
-        return _max_norm(matrix, 10 * tol)
+        return _norms(norm, matrix, 10 * tol)
     return np.array([proof.lower, proof.upper])
-
-
-def _violation(problem: cm.MinNorm, x: np.ndarray, loss: float, norm: float) -> float:
-    data, fit, y = problem.data, problem.fit.best, problem.data.values
-    if problem.budget:
-        return max(loss / problem.budget - 1, 0.0)
-    once, level = fit.distinct, 0.0 if problem.loss.takes_labels or not np.ptp(y) else y.mean()
-    measure = cm.TraceNorm() if problem.features else problem.norm
-    c, spread, fitted = (
-        measure.of_cells(data.rows[once], data.cols[once], residual[once], data.shape)
-        for residual in (fit.nearest(x) - x, fit.nearest(0 * x + level) - level, x)
-    )
-    return c / min((norm if problem.plain else fitted) + 2 * c, spread)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,9 +38,27 @@ def test_transform_gives_fitted_rows_their_fitted_values(center, scale):
     completer = cm.MatrixCompleter(lam=25, alpha=0.7, center=center, scale=scale, tol=1e-9, folds=2)
     filled, known = completer.fit_transform(table), np.isfinite(table)
     assert completer.rank_ > 0
-    assert_allclose(filled[1:], completer.completion_.to_dense()[1:], atol=1e-3)
+    completion = completer.completion_
+    expected, seen = completion.to_dense(), known.any(axis=0)
+    # `complete` leaves the empty row empty here, where a pipeline needs its model's prediction.
+    assert np.isnan(expected[0]).all()
+    model = replace(completion.readout, abstains=False)
+    expected[0, seen] = model.predict(completion.solution, 0, np.flatnonzero(seen))
+    assert_allclose(filled, expected, atol=1e-3)
+    assert_array_equal(np.isfinite(filled[0]), seen)
     assert_array_equal(filled[known], table[known])
     assert_array_equal(table, before)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+@pytest.mark.parametrize("center", CENTERS)
+def test_transform_agrees_with_the_completion_in_empty_lines_of_ratings_too(center, scale):
+    stars = np.clip(np.round(3 + 1.5 * low_rank()[1]), 1, 5)
+    stars[0], stars[:, 1] = nan, nan
+    completer = cm.MatrixCompleter(lam=25, alpha=0.7, center=center, scale=scale, tol=1e-9, folds=2)
+    filled = completer.fit_transform(stars)
+    assert completer.rank_ > 0
+    assert_allclose(filled, completer.completion_.to_dense(), atol=1e-3, equal_nan=False)
 
 
 def test_a_row_is_filled_alike_whatever_rows_come_with_it():
@@ -93,7 +113,7 @@ FRAME = pd.DataFrame(HOLED, columns=[*"abc"])
     ids=["masked", "masked rows", "nullable", "objects"],
 )
 def test_a_masked_cell_or_na_is_a_hole(table):
-    filled = cm.MatrixCompleter(lam=1).fit_transform(table)
+    filled = cm.MatrixCompleter().fit_transform(table)
     assert_allclose(np.diag(filled), [1, 4, 9], rtol=0.02)
 
 

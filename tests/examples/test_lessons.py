@@ -55,9 +55,9 @@ def test_in_the_race_the_faster_rate_wins(lesson):
 
 
 def test_with_two_blocks_only_the_trace_norm_gets_worse_as_n_grows(lesson):
-    small, large = lesson(3, "--sizes 30 150 --samples 32").mean[:, 0]
+    small, large = lesson(3, "--sizes 30 200 --samples 32 --repeats 4").mean[:, 0]
+    assert (large > small).tolist() == [True, False, False, False]
     assert large[0] > 1.5 * small[0]
-    assert (large[1:] < 1.1 * small[1:]).all()  # the max norm's error is level, so not always lower
     assert large[0] > 1.5 * max(large[1:])
 
 
