@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import statistics
 from collections import Counter
 from collections.abc import Callable
@@ -25,6 +24,7 @@ def run(
     count, first, limit = options.problems, options.first_seed, options.sweep_seconds
     second, steps = _SECOND_OPINIONS[solver]
     times, solvers, failed, false, tight = [], Counter[str](), [], [], 0
+    unconfirmed, breakdowns = [], 0
     for seed in range(first, first + count):
         problem = problems(seed)
         solution = cm.solve(problem, solver, time_limit=limit, strict=False)
@@ -33,20 +33,28 @@ def run(
         in_time = solution.certified and solution.seconds <= limit
         solvers[solution.solver] += in_time
         tight += other.gap <= 100 * TOL
+        breakdowns += solution.status == "breakdown"
+        exact = cm.verify(solution)
         if not in_time:
             failed.append(f"{seed} (gap {solution.gap:.0e})")
+        elif not exact.confirmed:
+            unconfirmed.append(f"{seed} (gap {exact.gap:.1e})")
         lower, upper = (
             max(solution.lower_bound, other.lower_bound),
             min(solution.objective, other.objective),
         )
-        if lower > upper or (problem.plain and not holds_densely(solution)):
+        if lower > upper or contradicts(exact, solution):
             false.append(str(seed))
     passed = count - len(failed)
+    confirmed = passed - len(unconfirmed)
     rows = {
         "problems": f"{count}, from seed {first}",
         f"certified to {TOL:g} within {limit:g} s": f"{passed} ({passed / count:.1%})",
         "by solver": ", ".join(f"{name} {wins}" for name, wins in solvers.most_common()),
         "not certified: seed": ", ".join(failed) or "none",
+        "breakdowns": breakdowns,
+        "confirmed by the exact checker": f"{confirmed} ({confirmed / max(passed, 1):.1%})",
+        "not confirmed: seed": ", ".join(unconfirmed) or "none",
         "false certificates": ", ".join(false) or "none",
         f"bounds from {second} within {100 * TOL:g} to compare with": tight,
         "median time": duration(statistics.median(times)),
@@ -56,36 +64,12 @@ def run(
     return "\n".join(markdown({"sweep": name, "result": value} for name, value in rows.items()))
 
 
-def holds_densely(solution: cm.Solution) -> bool:
-    """Whether both bounds follow from the solution by dense SVDs, without the certificate."""
-    problem, proof = solution.problem, solution.certificate.candidate
-    data, loss, norm = problem.data, problem.fit.loss, problem.norm
-    matrix, y, w = solution.to_dense(), data.values, data.weights
-    if isinstance(norm, cm.MaxNorm):
-        size = np.prod([np.linalg.norm(f, axis=1).max() for f in (proof.left, proof.right)])
-        p, q = proof.weights or norm.weights(data.shape)
-        norm = cm.WeightedTraceNorm(p / p.sum(), q / q.sum())
-    else:
-        size = norm(matrix)
-    z = np.clip(proof.dual, *(w * end for end in loss.slopes(y)))
-    if exact := isinstance(problem, cm.MinNorm) and problem.budget == 0:
-        y = np.where(proof.dual > 0, *loss.zeros(y)[::-1])  # where z·x is largest with no loss
-        z, y = (np.where(np.isfinite(y), vector, 0) for vector in (proof.dual, y))
-    # Repeats of a cell can all but cancel, and a tiny weight magnifies any rounding in their sum.
-    slopes, (first, cell) = np.zeros(data.shape), data.cells.groups
-    repeats = np.split(z[np.argsort(cell)], np.bincount(cell).cumsum()[:-1])
-    slopes[data.rows[first], data.cols[first]] = [*map(math.fsum, repeats)]
-    d = norm.dual(slopes)
+def contradicts(exact: cm.Verification, solution: cm.Solution) -> bool:
+    """Whether the exact bounds show one of the solution's bounds to be false."""
+    return exact.lower > solution.objective or exact.upper < solution.lower_bound
 
-    def dual_value(z: np.ndarray) -> float:
-        return -float(z @ y if exact else w @ loss.conjugate(z / w, y))
 
-    fit, slack = problem.total_loss(matrix[data.rows, data.cols]), 1 + TOL / 100
-    match problem:
-        case cm.Penalized(lam=lam):
-            upper, lower = fit + lam * size, dual_value(z * lam / max(d, lam))
-        case cm.NormBall(radius=radius):
-            upper, lower = fit if size <= radius * slack else np.inf, dual_value(z) - radius * d
-        case cm.MinNorm(budget=budget):
-            upper, lower = size, (dual_value(z) - budget) / d if d else 0.0
-    return upper <= solution.objective * slack and solution.lower_bound <= max(lower, 0) * slack
+def holds_exactly(solution: cm.Solution) -> bool:
+    """Whether the exact checker confirms the solution's tol, and agrees with its bounds."""
+    exact = cm.verify(solution)
+    return exact.confirmed and not contradicts(exact, solution)

@@ -33,12 +33,14 @@ if TYPE_CHECKING:
     from convexmc import plots as plots
     from convexmc import testing as testing
     from convexmc import theory as theory
+    from convexmc.checker import Verification
     from convexmc.completion.centering import Centering
     from convexmc.completion.estimator import MatrixCompleter
     from convexmc.completion.result import Completion
     from convexmc.completion.validation import Validation, cross_validate
     from convexmc.files import load, load_readout, read, save
     from convexmc.files.completing import complete
+    from convexmc.files.storage import verify
     from convexmc.linalg.svt import svt
     from convexmc.oracle import Convergence, Report, check, convergence
     from convexmc.solvers.paths import lam_max, path
@@ -83,6 +85,7 @@ __all__ = [
     "TooLargeError",
     "TraceNorm",
     "Validation",
+    "Verification",
     "WeightedTraceNorm",
     "certify",
     "check",
@@ -100,6 +103,7 @@ __all__ = [
     "save",
     "solve",
     "svt",
+    "verify",
 ]
 
 # These are imported on first use, so that the core loads no pandas, scikit-learn or joblib.
@@ -108,6 +112,8 @@ _LAZY = {
     "save": "files",
     "load": "files",
     "load_readout": "files",
+    "verify": "files.storage",
+    "Verification": "checker",
     "check": "oracle",
     "Report": "oracle",
     "convergence": "oracle",

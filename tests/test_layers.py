@@ -14,7 +14,7 @@ from convexmc.problem.forms import Form
 
 PACKAGE = Path(__file__).parent.parent / "convexmc"
 LAYERS = [
-    {"version", "linalg"},
+    {"version", "linalg", "checker"},
     {"problem"},
     {"proof"},
     {"solvers"},
@@ -61,8 +61,8 @@ def test_no_module_imports_from_a_later_layer():
     assert backwards == []
 
 
-def test_the_root_holds_at_most_five_files():
-    assert len([path for path in PACKAGE.iterdir() if path.is_file()]) <= 5
+def test_the_root_holds_at_most_six_files():
+    assert len([path for path in PACKAGE.iterdir() if path.is_file()]) <= 6
 
 
 def within(prefix):
@@ -76,6 +76,16 @@ def test_the_proof_imports_only_the_problem_and_plain_numerics():
     plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
     used = set().union(*map(imports, within("proof")))
     assert {name for name in used - allowed if name.split(".")[0] not in plain} == set()
+
+
+def test_the_checker_imports_only_numpy_and_the_standard_library():
+    libraries = {name.split(".")[0] for name in imports("convexmc.checker")}
+    assert libraries - sys.stdlib_module_names == {"numpy"}
+
+
+def test_no_solver_or_certificate_uses_the_checker():
+    users = {module for module in TREES if "convexmc.checker" in imports(module)}
+    assert users == {"convexmc", "convexmc.cli.verify", "convexmc.files.storage"}
 
 
 def test_nothing_that_a_proof_rests_on_starts_a_thread():
@@ -158,6 +168,7 @@ def test_the_search_for_type_tests_finds_each_kind(code, asks):
 
 def test_only_a_form_a_norm_or_a_loss_asks_which_one_it_is():
     own = {*within("problem.forms"), *within("problem.norms"), *within("problem.losses")}
+    own |= {"convexmc.checker"}  # which states each of them again
     asked = [(m, *found) for m in sorted(TREES.keys() - own) for found in questions(TREES[m])]
     for place in "solvers.sdp", "files.fields", "cli.flags":  # each may have one table
         first = next((table for m, _, table in asked if m in within(place) and table), "")

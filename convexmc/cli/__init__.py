@@ -22,6 +22,7 @@ COMMANDS = {
     "complete": "fill in the missing cells, with the model chosen by held-out error",
     "norm": "a trace norm or a max norm of a whole matrix",
     "check": "judge another solver's answer; the exit status is 0 only if it is optimal",
+    "verify": "confirm a saved solution's bounds in exact arithmetic",
     "suite": "write the conformance suite as plain files, for a solver in any language",
 }
 

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
+from convexmc import checker
 from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.fields import describe, matrix_arrays, problem_arrays, rebuild, stored_matrix
@@ -30,6 +32,26 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
             f"solution must be what solve returns, got {solution!r:.60}; for a completion, call "
             "save(completion.solution, path, completion.readout)"
         )
+    arrays = _arrays(solution) | (readout_arrays(readout) if readout is not None else {})
+    with atomic_write(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def verify(solution: Solution | FilePath, tol: float | None = None) -> checker.Verification:
+    """Prove a solution's bounds again in exact arithmetic, with no code that found or certified it.
+
+    `solution` may be the path of a saved one. The result is `confirmed` if its gap is at most
+    `tol`, which by default is the solution's own.
+    """
+    if isinstance(solution, Solution):
+        return checker.verify(_arrays(solution), tol)
+    if not isinstance(solution, str | PathLike):
+        raise ValueError(f"solution must be what solve returns, or a path, got {solution!r:.60}")
+    return checker.verify(solution, tol)
+
+
+def _arrays(solution: Solution) -> dict[str, Any]:
+    """The members of a solution's archive."""
     problem, candidate = solution.problem, solution.certificate.candidate
     data = problem.data
     header = {
@@ -54,10 +76,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
         arrays["theta"] = candidate.effects
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
-    if readout is not None:
-        arrays |= readout_arrays(readout)
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    return arrays
 
 
 def load(path: FilePath) -> Solution:

@@ -8,7 +8,7 @@ import pytest
 import convexmc as cm
 from benchmarks.inputs import generated
 from benchmarks.random_problems import random_problem
-from benchmarks.sweep import holds_densely
+from benchmarks.sweep import holds_exactly
 from convexmc.testing import planted_problem
 
 FIRST_ORDER = [
@@ -52,7 +52,7 @@ def test_repeats_that_disagree_certify_at_a_tiny_lam_and_a_tight_budget(norm, so
         cm.MinNorm(data, norm, least * 1.001, loss),
     ):
         solution = cm.solve(problem, solver)
-        assert holds_densely(solution)
+        assert holds_exactly(solution)
         assert least <= problem.total_loss(solution.predict(data.rows, data.cols)) <= least * 1.01
 
 
@@ -108,24 +108,24 @@ def test_a_binding_rank_cap_ends_by_itself_at_the_best_fit_of_that_rank():
 
 
 @pytest.mark.parametrize("seed", range(10_000, 10_040))
-def test_a_random_problem_certifies_and_its_bounds_hold_by_dense_svds(seed):
-    assert holds_densely(cm.solve(random_problem(seed, largest=20)))
+def test_a_random_problem_certifies_and_its_bounds_hold_in_exact_arithmetic(seed):
+    assert holds_exactly(cm.solve(random_problem(seed, largest=20)))
 
 
-def test_the_dense_check_rejects_a_bound_that_was_moved():
+def test_the_exact_check_rejects_a_bound_that_was_moved():
     solution = cm.solve(cm.Penalized(sparse_sample(), cm.TraceNorm(), 1))
     proof = solution.certificate
     for moved in (
         replace(proof, lower=proof.lower * 1.00001, upper=proof.upper * 1.00001),
         replace(proof, lower=proof.lower * 0.99999, upper=proof.upper * 0.99999),
     ):
-        assert not holds_densely(replace(solution, certificate=moved))
+        assert not holds_exactly(replace(solution, certificate=moved))
 
 
 def test_a_max_norm_solution_starts_a_problem_that_observes_more_rows():
     data = sparse_sample()
     fewer = cm.solve(cm.Penalized(data.subset(data.rows > 5), cm.MaxNorm(), 3))
-    assert holds_densely(cm.solve(cm.Penalized(data, cm.MaxNorm(), 3), start=fewer))
+    assert holds_exactly(cm.solve(cm.Penalized(data, cm.MaxNorm(), 3), start=fewer))
 
 
 @each_solver
@@ -155,7 +155,7 @@ def test_a_vast_ball_gives_the_least_loss(norm, solver, radius):
 def test_a_max_norm_solution_has_no_more_columns_than_rank(seed, solver):
     solution = cm.solve(random_problem(seed, largest=20), solver)
     assert solution.rank == np.linalg.matrix_rank(solution.to_dense())
-    assert holds_densely(solution)
+    assert holds_exactly(solution)
 
 
 def test_norm_weights_beyond_single_precision_give_a_valid_bound():
@@ -177,11 +177,11 @@ def test_exact_completion_from_zero_does_not_inflate_the_rank(seed):
 def test_a_solution_whose_dual_cancels_in_each_cell_is_a_good_start():
     problem = random_problem(970)  # a ball that does not bind, around many repeats
     start = cm.solve(problem, tol=1e-3)
-    assert holds_densely(cm.solve(problem, start=start, max_iter=20))
+    assert holds_exactly(cm.solve(problem, start=start, max_iter=20))
 
 
 def test_the_max_norm_certifies_when_errors_sit_between_rows_with_no_multiplier():
-    assert holds_densely(cm.solve(random_problem(10_007), "factored", max_iter=40))
+    assert holds_exactly(cm.solve(random_problem(10_007), "factored", max_iter=40))
 
 
 def test_a_rank_that_only_recovers_does_not_hold_the_multipliers_in_a_cycle():

@@ -5,7 +5,7 @@ import pytest
 
 import convexmc as cm
 from benchmarks.hard import band, pascals
-from benchmarks.sweep import holds_densely
+from benchmarks.sweep import holds_exactly
 from convexmc.solvers.interior import MAX_WORK, cliques
 from convexmc.solvers.interior.cliques import chain
 from convexmc.solvers.standard import Standard
@@ -47,7 +47,7 @@ def test_a_chain_of_cliques_has_the_optimum_of_the_first_order_solver(norm, form
         )
     assert len(chain(Standard(problem).problem).cuts) > 5
     solution = cm.solve(problem, "interior")
-    assert holds_densely(solution)
+    assert holds_exactly(solution)
     rough = cm.solve(problem, "factored", 1e-4)
     assert rough.lower_bound <= solution.objective <= rough.objective * (1 + 1e-6)
 
@@ -65,7 +65,7 @@ def test_blocks_that_share_no_line_have_the_sum_of_their_norms():
 @pytest.mark.parametrize("make", [lambda r: band(r, 70, 5), lambda r: pascals(r, 35)])
 def test_a_band_and_a_vast_offset_certify_by_default(make, seed):
     solution = cm.solve(make(np.random.default_rng(seed)))
-    assert holds_densely(solution)
+    assert holds_exactly(solution)
     assert len(solution.history) < 100
 
 

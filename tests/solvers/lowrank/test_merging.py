@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from benchmarks.sweep import holds_densely
+from benchmarks.sweep import holds_exactly
 from convexmc.solvers.lowrank.merging import merged
 from convexmc.solvers.standard import Standard
 from convexmc.solvers.start import starting_candidate
@@ -50,5 +50,5 @@ def test_each_form_has_the_optimum_that_the_factored_solver_finds(form, alpha, l
     problem = form(data, norm, {cm.Penalized: 200, cm.NormBall: 0.5, cm.MinNorm: 100}[form], loss)
     rough = cm.solve(problem, "factored", 1e-2)
     solution = cm.solve(problem, "proximal", start=rough)
-    assert holds_densely(solution)
+    assert holds_exactly(solution)
     assert solution.objective == pytest.approx(cm.solve(problem, "factored").objective, rel=2e-6)
