@@ -48,9 +48,10 @@ ZERO, ONE = Fraction(0), Fraction(1)
 
 # 1. Arithmetic. A number that is irrational, or too long, is replaced by a bound on the safe side.
 
-BITS = 100  # the length of such a bound, which affects only how tight the results are
+# The lengths of such bounds, which affect only how tight the results are.
+BITS, GRID_BITS = 100, 59
 UPWARDS = decimal.Context(prec=30, rounding=decimal.ROUND_CEILING)
-EXP_RANGE = 2000  # exp(±2000) is far outside the range of a float
+EXP_RANGE = Fraction(2000)  # exp(±2000) is far outside the range of a float
 
 
 def rounded_up(x: Number) -> Number:
@@ -90,7 +91,7 @@ def x_log_x_up(x: Fraction) -> Fraction:
 
 def clip(x: Number, low: Number, high: Number) -> Number:
     """The point of [low, high] that is nearest to x."""
-    return min(max(x, low), high)
+    return low if x < low else high if x > high else x
 
 
 def integers(array: Array) -> tuple[Array, int]:
@@ -100,23 +101,31 @@ def integers(array: Array) -> tuple[Array, int]:
     return np.array(numerators, dtype=object).reshape(array.shape), common
 
 
-def product(a: Array, b: Array) -> Array:
-    """The matrix product. It is formed in integers, which is far quicker than in fractions."""
+def dot(pairs: Iterable[tuple[Fraction, Fraction]]) -> Fraction:
+    """Σ a·b. It is formed in integers, which is far quicker than in fractions."""
+    parts = [(a.numerator * b.numerator, a.denominator * b.denominator) for a, b in pairs]
+    common = math.lcm(*{below for _, below in parts})
+    return Fraction(sum(above * (common // below) for above, below in parts), common)
+
+
+def product(a: Array, b: Array) -> tuple[Array, int]:
+    """The matrix product, as integers over one denominator."""
     (a, a_denominator), (b, b_denominator) = integers(a), integers(b)
-    return (a @ b) * Fraction(1, a_denominator * b_denominator)
+    return a @ b, a_denominator * b_denominator
 
 
 def largest_eigenvalue(matrix: Array) -> Fraction:
-    """An upper bound on the eigenvalues of a symmetric matrix G.
+    """An upper bound on the eigenvalues of a symmetric matrix G of integers.
 
     For any L and any s ≥ 0, G ⪯ H = G + s·LLᵀ. By Gershgorin's theorem, no eigenvalue of H exceeds
     the largest H_ii + Σ_{j≠i} |H_ij|. The hint L makes H nearly a multiple of the identity.
     """
-    size = abs(matrix).max() or ONE
-    root = hint_root(matrix * (ONE / size))
-    above = matrix + size * product(root, root.T)
+    size = abs(matrix).max() or 1
+    root = hint_root(matrix / size)
+    square, denominator = product(root, root.T)
+    above = matrix * denominator + size * square
     diagonal = above.diagonal()
-    return max(diagonal + abs(above).sum(axis=1) - abs(diagonal))
+    return Fraction(max(diagonal + abs(above).sum(axis=1) - abs(diagonal)), denominator)
 
 
 # 2. The problem.
@@ -253,6 +262,8 @@ class Weights(NamedTuple):
 
     def support(self, a: Array) -> Fraction:
         """The largest Σ p_i·a_i over the set, for a ≥ 0: the largest a_i get their caps first."""
+        if self.total == inf:
+            return dot(zip(self.caps, a, strict=True))
         result, unspent = ZERO, self.total
         for value, cap in sorted(zip(a, self.caps, strict=True), reverse=True):
             weight = min(cap, unspent)
@@ -261,7 +272,7 @@ class Weights(NamedTuple):
 
     def member(self, p: Array) -> Array:
         """Any vector p, moved into the set."""
-        p = np.clip(p, ZERO, self.caps)
+        p = np.minimum(abs(p), self.caps)
         return p if p.sum() <= self.total else p * (self.total / p.sum())
 
 
@@ -315,11 +326,11 @@ class Answer(NamedTuple):
 def stored_answer(problem: Problem, left: Array, right: Array, theta: Mapping[int, Any]) -> Answer:
     """The point X = left @ right.T, with the effects θ."""
     a, b = problem.features
-    (u, u_denominator), (v, v_denominator) = integers(product(a, left)), integers(product(b, right))
+    (u, u_denominator), (v, v_denominator) = product(a, left), product(b, right)
     x = []
     for term in problem.terms:
         entry = u[term.cell[0]] @ v[term.cell[1]] if term.cell else 0
-        effects = sum(c * theta[k] for k, c in term.effects.items())
+        effects = dot((c, theta[k]) for k, c in term.effects.items())
         x.append(Fraction(entry, u_denominator * v_denominator) + effects)
     return Answer(x, norm_of_factors(problem, left, right))
 
@@ -331,10 +342,13 @@ def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
     weights, it is tighter to add up that bound over the columns, by the triangle inequality.
     """
     rows, cols = problem.weights
-    u, v = left * left, right * right
+    (u, u_denominator), (v, v_denominator) = integers(left), integers(right)
+    u, v = u * u, v * v
     if rows.total == inf:
-        return sum(map(sqrt_up, product(rows.caps, u) * product(cols.caps, v)), ZERO)
-    return sqrt_up(rows.support(u.sum(axis=1)) * cols.support(v.sum(axis=1)))
+        squares = [rows.support(a) * cols.support(b) for a, b in zip(u.T, v.T, strict=True)]
+    else:
+        squares = [rows.support(u.sum(axis=1)) * cols.support(v.sum(axis=1))]
+    return sum(map(sqrt_up, squares), ZERO) / (u_denominator * v_denominator)
 
 
 def corrected(problem: Problem, answer: Answer, moves: Mapping[Cell, Fraction]) -> Answer:
@@ -366,7 +380,7 @@ def norm_of_correction(problem: Problem, sizes: Mapping[Cell, Fraction]) -> Numb
     if not problem.has_features:
         matrix = np.zeros((n, m), dtype=object)
         for cell, size in sizes.items():
-            matrix[cell] = size or 0
+            matrix[cell] = size
         by_rows = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
         return min(by_rows, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T))
     if len(sizes) > n * m or (kappa := least_gram_eigenvalue(a, b, list(sizes))) <= 0:
@@ -381,13 +395,15 @@ def least_gram_eigenvalue(a: Array, b: Array, cells: Sequence[Cell]) -> Fraction
     K is a principal submatrix of AAᵀ ⊗ BBᵀ. So if A and B have independent rows, the product of the
     least eigenvalues of AAᵀ and BBᵀ will do, and K need not be formed.
     """
+    (a, a_denominator), (b, b_denominator) = integers(a), integers(b)
+    denominator = (a_denominator * b_denominator) ** 2
     if len(cells) > MAX_SIDES and len(a) <= a.shape[1] and len(b) <= b.shape[1]:
-        least = [-largest_eigenvalue(-product(side, side.T)) for side in (a, b)]
+        least = [-largest_eigenvalue(-side @ side.T) for side in (a, b)]
         if min(least) > 0:
-            return least[0] * least[1]
+            return least[0] * least[1] / denominator
     require_at_most(MAX_SIDES, len(cells), "cells to fit exactly through dependent features")
     a, b = a[[i for i, _ in cells]], b[[j for _, j in cells]]
-    return -largest_eigenvalue(-product(a, a.T) * product(b, b.T))
+    return -largest_eigenvalue(-(a @ a.T) * (b @ b.T)) / denominator
 
 
 def upper_bound(
@@ -417,13 +433,15 @@ def lower_bound(problem: Problem, z: Sequence[Fraction], p: Array, q: Array) -> 
     if any(effect_sums(problem, z).values()):
         return ZERO
     rows, cols = problem.weights
-    d = dual_norm(adjoint(problem, z), rows.member(p), cols.member(q))
+    matrix, denominator = adjoint(problem, z)
+    d = dual_norm(matrix, rows.member(p), cols.member(q))
     if d == inf:
         return ZERO
+    d = rounded_up(d / denominator)
     if problem.form == "lam" and d > problem.parameter:
         shrink = problem.parameter / d  # which keeps Cᵀz = 0, and makes d = lam
         z = [shrink * z_t for z_t in z]
-    c = sum(term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True))
+    c = sum((term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True)), ZERO)
     if problem.form == "lam":
         return max(ZERO, -c)
     if problem.form == "radius":
@@ -433,22 +451,23 @@ def lower_bound(problem: Problem, z: Sequence[Fraction], p: Array, q: Array) -> 
 
 def effect_sums(problem: Problem, z: Sequence[Fraction]) -> dict[int, Fraction]:
     """Cᵀz."""
-    sums: dict[int, Fraction] = defaultdict(Fraction)
+    columns = defaultdict(list)
     for term, z_t in zip(problem.terms, z, strict=True):
-        for k, c in term.effects.items() if z_t else ():
-            sums[k] += c * z_t
-    return sums
+        for k, c in term.effects.items():
+            columns[k].append((c, z_t))
+    return {k: dot(pairs) for k, pairs in columns.items()}
 
 
-def adjoint(problem: Problem, z: Sequence[Fraction]) -> Array:
-    """AᵀZB."""
-    (a, a_denominator), b = integers(problem.features[0]), problem.features[1]
+def adjoint(problem: Problem, z: Sequence[Fraction]) -> tuple[Array, int]:
+    """AᵀZB, as integers over one denominator."""
+    (a, a_denominator), (b, b_denominator) = map(integers, problem.features)
     numerators, z_denominator = integers(np.array(z, dtype=object))
     half = np.zeros((len(b), a.shape[1]), dtype=object)  # ZᵀA
     for term, z_t in zip(problem.terms, numerators, strict=True):
         if term.cell and z_t:
-            half[term.cell[1]] += z_t * a[term.cell[0]]
-    return product(half.T, b) / (a_denominator * z_denominator)
+            i, j = term.cell
+            half[j] += z_t * a[i]
+    return half.T @ b, a_denominator * z_denominator * b_denominator
 
 
 def dual_norm(matrix: Array, p: Array, q: Array) -> Number:
@@ -462,18 +481,19 @@ def dual_norm(matrix: Array, p: Array, q: Array) -> Number:
         return inf
     if not matrix.any():
         return ZERO
-    a, b = ([sqrt_up(1 / weight) if weight else ZERO for weight in side] for side in (p, q))
-    scaled = (matrix.T * a).T * b
-    unit = rounded_up(abs(scaled).max()) / 2**60
-    whole = (scaled if len(p) >= len(q) else scaled.T) // unit
-    gram = product(whole.T, whole)
-    return unit * (sqrt_up(largest_eigenvalue(gram)) + sqrt_up(Fraction(whole.size)))
+    roots = ([sqrt_up(1 / weight) if weight else ZERO for weight in side] for side in (p, q))
+    (a, a_denominator), (b, b_denominator) = (integers(np.array(side)) for side in roots)
+    scaled = a[:, None] * matrix * b
+    unit = Fraction(abs(scaled).max(), 2**GRID_BITS)
+    whole = (scaled if len(p) >= len(q) else scaled.T) * unit.denominator // unit.numerator
+    in_units = sqrt_up(largest_eigenvalue(whole.T @ whole)) + sqrt_up(Fraction(whole.size))
+    return in_units * unit / (a_denominator * b_denominator)
 
 
 # 5. The gap, as the manual's page "The certificate" defines it. Neither bound depends on this part.
 
-# That page calls an optimum 0 if it is below the cost of residuals that are these shares of the
-# values' deviations and of the values, or for a loss that is never 0, below this share of the spread.
+# That page counts an optimum as 0 if it is below the cost of residuals that are these shares of the
+# values' deviations and of the values, plus this share of the spread if a loss is never 0.
 OF_DEVIATION, OF_VALUE, OF_SPREAD = Fraction(1, 10**12), Fraction(64, 2**52), Fraction(1, 2**53)
 
 
@@ -481,8 +501,8 @@ OF_DEVIATION, OF_VALUE, OF_SPREAD = Fraction(1, 10**12), Fraction(64, 2**52), Fr
 class Verification:
     """lower ≤ optimum ≤ upper, exactly. `upper` is inf if no feasible point was found.
 
-    `upper` is the objective of the stored answer, after any correction that makes it feasible, and
-    `violation` is the relative size of that correction. `scale` is 0 unless the optimum counts as 0.
+    `upper` is the objective of the stored answer, after any correction that makes it feasible.
+    `violation` is that correction's relative size. `scale` is 0 unless the optimum counts as 0.
     """
 
     lower: Fraction
@@ -532,7 +552,7 @@ def deviations(problem: Problem) -> dict[int, Fraction]:
     groups: dict[str, dict[int, Fraction]] = defaultdict(dict)
     for t in np.flatnonzero(problem.observed).tolist():
         groups[problem.terms[t].loss.name][t] = problem.terms[t].loss.target
-    result = {}
+    result: dict[int, Fraction] = {}
     for name, values in groups.items():
         levels = sorted(set(values.values()))
         steps = [high - low for low, high in pairwise(levels)]
@@ -547,7 +567,7 @@ def deviations(problem: Problem) -> dict[int, Fraction]:
 
 
 def cost(problem: Problem, residuals: Mapping[int, Fraction]) -> Number:
-    """What it adds to the objective if each of these observations is predicted that much too low."""
+    """What it adds to the objective if these observations are predicted that much too low."""
     terms = problem.terms
     if problem.form != "budget":
         losses = ((terms[t].weight, terms[t].loss, r) for t, r in residuals.items())
@@ -623,6 +643,7 @@ def proven(problem: Problem, stored: Stored, tol: float) -> Verification:
 FORMAT, VERSIONS = "convexmc solution", (1, 2)
 MAX_SIDES, MAX_OBSERVATIONS = 600, 40_000  # as for the SDP
 MAX_EFFECTS, MAX_COVARIATES, MAX_NUMBERS = 10_000, 30, 500_000  # so that it ends within a minute
+HALF_SQUARE = stated_loss("squared", {}, ZERO)
 
 
 class LimitError(ValueError):
@@ -676,7 +697,7 @@ class Archive(dict[str, Any]):
         return array.tolist()
 
     def matrix(self, name: str, height: int) -> tuple[dict[int, dict[int, Fraction]], int]:
-        """A dense or sparse matrix as {row: {column: entry}}, and its width, or 0 if it is absent."""
+        """A dense or sparse matrix as {row: {column: entry}}, and its width: 0 if it is absent."""
         rows: dict[int, dict[int, Fraction]] = defaultdict(dict)
         if f"{name}_shape" in self:
             stored_height, width = self[f"{name}_shape"].tolist()
@@ -690,7 +711,8 @@ class Archive(dict[str, Any]):
             return rows, 0
         require_at_most(MAX_NUMBERS, len(values), f"numbers in {name}")
         for row, column, value in zip(i, j, exactly(values), strict=True):
-            rows[row][column] = rows[row].get(column, 0) + value
+            entries = rows[row]  # repeats add up
+            entries[column] = entries[column] + value if column in entries else value
         return rows, width
 
 
@@ -706,12 +728,13 @@ class Side(NamedTuple):
     best_weights: Array
 
 
-def stated_side(archive: Archive, norm: str, size: int, axis: int) -> Side:
+def stated_side(archive: Archive, header: Any, axis: int) -> Side:
     """The rows, for axis 0, or the columns, without those that have no term and are 0 in X.
 
     The optimum stays the same: dropping a row raises no norm, and nor does adding a row of zeros.
     """
     line, factor_name, p = (("row", "left", "p"), ("col", "right", "q"))[axis]
+    size = header["shape"][axis]
     entries, width = archive.matrix(f"{line}_features", size)
     length = width or size
     factor = archive.floats(factor_name, length, archive["left"].shape[1])
@@ -724,76 +747,90 @@ def stated_side(archive: Archive, norm: str, size: int, axis: int) -> Side:
     if width:
         features[:] = [[entries[i].get(k, 0) for k in kept] for i in lines]
 
-    norms = {"trace": ("", inf), "weighted": (p, inf), "max": ("", ONE)}
-    caps_name, total = (norms | {"local": (f"{line}_caps", ONE)})[norm]
+    caps_name, total = {
+        "trace": (None, inf),
+        "weighted": (p, inf),
+        "max": (None, ONE),
+        "local": (f"{line}_caps", ONE),
+    }[header["norm"]]
     caps = archive.floats(caps_name, length, least=0) if caps_name else np.ones(length)
     best = archive.floats(f"dual_{p}", length) if f"dual_{p}" in archive else caps
     place, weights = {i: k for k, i in enumerate(lines)}, Weights(exactly(caps[kept]), total)
     return Side(place, features, bool(width), weights, exactly(factor[kept]), best[kept])
 
 
-def stated(arrays: Mapping[str, Any]) -> tuple[Problem, Stored]:
-    """The problem that an archive states, and the solver's claims about it."""
-    archive, header = Archive(arrays), json.loads(arrays["header"].item())
-    require(header["format"] == FORMAT, f"its format is {header['format']!r}")
-    if header["version"] not in VERSIONS:
-        raise LimitError(f"format version {header['version']} needs a newer checker")
-    (n, m), ((form, parameter),) = header["shape"], header["form"].items()
-    require(form in ("lam", "radius", "budget") and parameter >= 0, "its form is unknown")
-    is_exact = form == "budget" and parameter == 0
-
-    # The rows and columns.
-    require_at_most(MAX_OBSERVATIONS, count := len(archive["rows"]), "observations")
+def stated_terms(archive: Archive, header: Any, rows: Side, cols: Side) -> tuple[list[Term], Any]:
+    """The terms of the observations and of any bounds, and their stored dual numbers."""
+    (n, m), count = header["shape"], len(archive["rows"])
     cells = list(zip(archive.indices("rows", n), archive.indices("cols", m), strict=True))
-    rows, cols = (stated_side(archive, header["norm"], (n, m)[axis], axis) for axis in (0, 1))
-    require_at_most(MAX_SIDES, len(rows.factor) + len(cols.factor), "rows and columns")
-
-    # The effects θ = (μ, a, b, β). Those that the problem does not have take no room.
-    has = {name: name in header.get("effects", ()) for name in ("mean", "rows", "cols")}
-    covariates, width = archive.matrix("covariates", count)
-    require_at_most(MAX_COVARIATES, max(map(len, covariates.values()), default=0), "covariates")
-    a, b, beta, length = accumulate([int(has["mean"]), n * has["rows"], m * has["cols"], width])
-
-    def effects(i: int, j: int, t: int) -> dict[int, Fraction]:
-        marked = [0] * has["mean"] + [a + i] * has["rows"] + [b + j] * has["cols"]
-        return dict.fromkeys(marked, ONE) | {beta + k: c for k, c in covariates[t].items() if c}
-
-    # One term for each observation, and with bounds one for each other cell.
     values = exactly(archive.floats("values", count))
     weights = exactly(archive.floats("weights", count, least=0))
-    dual, bounds = list(exactly(archive.floats("dual", count))), []
+    dual = list(exactly(archive.floats("dual", count)))
+    covariates, width = archive.matrix("covariates", count)
+    require_at_most(MAX_COVARIATES, max(map(len, covariates.values()), default=0), "covariates")
+
+    bounds = []
     if "lower_bounds" in archive or "upper_bounds" in archive:
         require(not (width or rows.has_features or cols.has_features), "bounds must be on X itself")
-        ends = archive["lower_bounds"], archive["upper_bounds"]
-        require((ends[0] <= ends[1]).all(), "its bounds cross")
-        bounds = [np.broadcast_to(exactly(end), (n, m)) for end in ends]
+        low, high = archive["lower_bounds"], archive["upper_bounds"]
+        require((low <= high).all(), "its bounds cross")
+        bounds = [np.broadcast_to(exactly(end), (n, m)) for end in (low, high)]
         binding, seen = archive.matrix("binding", n)[0], set(cells)
         cells += [(i, j) for i in range(n) for j in range(m) if (i, j) not in seen]
         dual += [binding[i].get(j, ZERO) for i, j in cells[count:]]
-    terms, half_square = [], stated_loss("squared", {}, ZERO)
+
+    terms, (a, b, beta) = [], effect_starts(header)
     for t, (i, j) in enumerate(cells):
-        loss, weight = half_square, ZERO
+        loss, weight, named = HALF_SQUARE, ZERO, header
+        if header["loss"] == "bycolumn":
+            named = header["loss_parameters"]["losses"][j]
         if t < count:
-            named = header
-            if header["loss"] == "bycolumn":
-                named = header["loss_parameters"]["losses"][j]
             loss = stated_loss(named["loss"], named["loss_parameters"], values[t])
             weight = weights[t]
+        places = {"mean": 0, "rows": a + i, "cols": b + j}
+        effects = {places[name]: ONE for name in header.get("effects", ())}
+        effects |= {beta + k: c for k, c in covariates[t].items() if c}
         cell = rows.place[i], cols.place[j]
-        terms.append(Term(cell, effects(i, j, t), loss, weight, *(end[i, j] for end in bounds)))
+        terms.append(Term(cell, effects, loss, weight, *(end[i, j] for end in bounds)))
+    return terms, dual
 
-    # One term for each ridge, unless its effect is 0 and is in no other term.
-    theta = archive.floats("theta", length) if "theta" in archive else np.zeros(length)
-    in_use = {k for term in terms for k in term.effects}.union(np.flatnonzero(theta).tolist())
-    require_at_most(MAX_EFFECTS, len(in_use), "effects")
-    ridges = np.zeros(length)
+
+def effect_starts(header: Any) -> list[int]:
+    """Where a, b and β start in θ = (μ, a, b, β). Effects that are absent take no room."""
+    lengths = zip(("mean", "rows", "cols"), (1, *header["shape"]), strict=True)
+    return list(accumulate(size * (name in header.get("effects", ())) for name, size in lengths))
+
+
+def stated(archive: Archive) -> tuple[Problem, Stored]:
+    """The problem that an archive states, and the solver's claims about it."""
+    header = json.loads(archive["header"].item())
+    require(header["format"] == FORMAT, f"its format is {header['format']!r}")
+    if header["version"] not in VERSIONS:
+        raise LimitError(f"format version {header['version']} needs a newer checker")
+    ((form, parameter),) = header["form"].items()
+    require(form in ("lam", "radius", "budget") and parameter >= 0, "its form is unknown")
+    require(0 <= header["tol"] < inf, "its tol is out of range")
+    require_at_most(MAX_OBSERVATIONS, len(archive["rows"]), "observations")
+    rows, cols = (stated_side(archive, header, axis) for axis in (0, 1))
+    require_at_most(MAX_SIDES, len(rows.factor) + len(cols.factor), "rows and columns")
+    terms, dual = stated_terms(archive, header, rows, cols)
+
+    # An effect that is in no term, and is stored as 0, can be left out with its ridge.
+    theta = {k: ZERO for term in terms for k in term.effects}
+    if "theta" in archive:
+        stored = archive.floats("theta", len(archive["theta"]))
+        theta |= {k: Fraction(stored[k]) for k in np.flatnonzero(stored).tolist()}
+    require_at_most(MAX_EFFECTS, len(theta), "effects")
+    a, b, beta = effect_starts(header)
     for name, start, end in ("row_ridge", a, b), ("col_ridge", b, beta):
         if start < end:
-            ridges[start:end] = archive.floats(name, *archive[name].shape, least=0)
-    for k in sorted(k for k in in_use if ridges[k]):
-        terms.append(Term(None, {k: ONE}, half_square, Fraction(ridges[k])))
-        dual.append(ZERO)
+            ridge = archive.floats(name, *archive[name].shape, least=0) * np.ones(end - start)
+            for k in theta:
+                if start <= k < end and ridge[k - start]:
+                    terms.append(Term(None, {k: ONE}, HALF_SQUARE, Fraction(ridge[k - start])))
+                    dual.append(ZERO)
 
+    is_exact = form == "budget" and parameter == 0
     problem = Problem(
         terms=exact_fit(terms) if is_exact else terms,
         features=(rows.features, cols.features),
@@ -801,12 +838,10 @@ def stated(arrays: Mapping[str, Any]) -> tuple[Problem, Stored]:
         weights=(rows.weights, cols.weights),
         form=form,
         parameter=Fraction(parameter),
-        observed=np.sign(weights) * ONE if is_exact else weights,
+        observed=exactly(np.sign(archive["weights"]) if is_exact else archive["weights"]),
     )
-    effects_in_use = {k: Fraction(theta[k]) for k in in_use}
-    best = [rows.best_weights, cols.best_weights]
-    require(0 <= (tol := header["tol"]) < inf, "its tol is out of range")
-    return problem, Stored(rows.factor, cols.factor, effects_in_use, dual, best, tol)
+    best_weights = [rows.best_weights, cols.best_weights]
+    return problem, Stored(rows.factor, cols.factor, theta, dual, best_weights, header["tol"])
 
 
 def exact_fit(terms: Sequence[Term]) -> list[Term]:
@@ -850,7 +885,7 @@ def verify(source: Any, tol: float | None = None) -> Verification:
     is_read = isinstance(source, dict)
     arrays, name = (source, "the archive") if is_read else (read_archive(source), source)
     try:
-        problem, stored = stated(arrays)
+        problem, stored = stated(Archive(arrays))
         with np.errstate(all="ignore"):  # a hint may overflow
             return proven(problem, stored, stored.tol if tol is None else float(tol))
     except LimitError:
@@ -1036,10 +1071,11 @@ def projected(problem: Problem, z: Any, room: Any) -> list[Fraction]:
     if not triples or not z.any():
         return list(exactly(z))
     t, k, c = map(np.array, zip(*triples, strict=True))
-    k, unit = np.unique(k, return_inverse=True)[1], np.abs(z).max()
+    unit = np.abs(z).max()
     totals = np.bincount(k, room[t] * c * c)
     c, z = c / np.sqrt(np.where(totals > 0, totals, inf))[k], z / unit
-    direction = residual = np.bincount(k, c * z[t])
+    residual = np.bincount(k, c * z[t])
+    direction: Any = residual
     noise = 1e-14 * np.linalg.norm(np.bincount(k, np.abs(c * z[t])))
     for _ in range(CG_STEPS):
         if not (size := residual @ residual) > noise**2:
@@ -1047,7 +1083,7 @@ def projected(problem: Problem, z: Any, room: Any) -> list[Fraction]:
         image = np.bincount(t, c * direction[k], len(z))
         z = z - size / (room * image @ image) * room * image
         residual = np.bincount(k, c * z[t])
-        direction = residual + residual @ residual / size * direction
+        direction = residual + float(residual @ residual / size) * direction
     return list(exactly(np.nan_to_num(z * unit, posinf=0, neginf=0)))
 
 
