@@ -42,6 +42,8 @@ Number: TypeAlias = Any
 #: A NumPy array of such numbers, or of Python's unbounded integers.
 Array: TypeAlias = Any
 Cell: TypeAlias = tuple[int, int]
+#: How much a correction to X adds to the predictions in each cell.
+Moves: TypeAlias = dict[Cell, Fraction]
 
 ZERO, ONE = Fraction(0), Fraction(1)
 
@@ -351,7 +353,7 @@ def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
     return sum(map(sqrt_up, squares), ZERO) / (u_denominator * v_denominator)
 
 
-def corrected(problem: Problem, answer: Answer, moves: Mapping[Cell, Fraction]) -> Answer:
+def corrected(problem: Problem, answer: Answer, moves: Moves) -> Answer:
     """The point X + E, for a matrix E that moves each cell's predictions by `moves`.
 
     ‖X + E‖ ≤ ‖X‖ + ‖E‖. Where a term's bounds have an error, E makes up for that too.
@@ -406,8 +408,19 @@ def least_gram_eigenvalue(a: Array, b: Array, cells: Sequence[Cell]) -> Fraction
     return -largest_eigenvalue(-(a @ a.T) * (b @ b.T)) / denominator
 
 
+def within_bounds(problem: Problem, x: Sequence[Fraction], moves: Moves) -> Moves:
+    """The moves nearest to these that leave each prediction within its bounds."""
+    result = {}
+    for cell, terms in problem.cells.items():
+        result[cell] = moves.get(cell, ZERO)
+        for t in terms:
+            term = problem.terms[t]
+            result[cell] = clip(x[t] + result[cell], term.low, term.high) - x[t]
+    return result
+
+
 def upper_bound(
-    problem: Problem, answer: Answer, factor: Fraction, moves: Mapping[Cell, Fraction]
+    problem: Problem, answer: Answer, factor: Fraction, moves: Moves
 ) -> tuple[Number, Number]:
     """The objective after multiplying (X, θ) by `factor` and making `moves`; how far X went."""
     scaled = Answer([factor * x_t for x_t in answer.x], abs(factor) * answer.norm)
@@ -628,7 +641,10 @@ def violation(problem: Problem, answer: Answer, distance: Number, objective: Num
 def proven(problem: Problem, stored: Stored, tol: float) -> Verification:
     """The whole proof: both bounds, and then their gap."""
     answer = stored_answer(problem, stored.left, stored.right, stored.theta)
-    upper, distance = upper_bound(problem, answer, *hint_correction(problem, answer))
+    factor, moves = ONE, within_bounds(problem, answer.x, {})
+    if problem.form == "budget":
+        factor, moves = hint_correction(problem, answer, moves)
+    upper, distance = upper_bound(problem, answer, factor, moves)
     p, q = map(hint_weights, problem.weights, stored.weights)
     lower = lower_bound(problem, hint_dual(problem, stored.dual, p, q), p, q)
 
@@ -942,17 +958,6 @@ def hint_slope(term: Term, z: Fraction) -> Fraction:
     return s
 
 
-def within_bounds(problem: Problem, x: Sequence[Fraction], moves: Any) -> dict[Cell, Fraction]:
-    """The moves nearest to these that leave each prediction within its bounds."""
-    result = {}
-    for cell, terms in problem.cells.items():
-        result[cell] = moves.get(cell, ZERO)
-        for t in terms:
-            term = problem.terms[t]
-            result[cell] = clip(x[t] + result[cell], term.low, term.high) - x[t]
-    return result
-
-
 def best_move(pairs: Sequence[tuple[Term, Fraction]]) -> Fraction:
     """The least move of a cell that minimises its loss, given its terms and their predictions."""
     starts, ends = [], []
@@ -976,7 +981,7 @@ def best_move(pairs: Sequence[tuple[Term, Fraction]]) -> Fraction:
     return Fraction(far)
 
 
-def hint_fits(problem: Problem, answer: Answer) -> list[tuple[Fraction, dict[Cell, Fraction]]]:
+def hint_fits(problem: Problem, answer: Answer) -> list[tuple[Fraction, Moves]]:
     """Corrections that make the loss least: move each cell, or scale until all margins are 1."""
     moves = {}
     for cell, terms in problem.cells.items():
@@ -989,16 +994,13 @@ def hint_fits(problem: Problem, answer: Answer) -> list[tuple[Fraction, dict[Cel
     return fits
 
 
-def hint_correction(problem: Problem, answer: Answer) -> tuple[Fraction, dict[Cell, Fraction]]:
-    """A factor and moves that make the answer feasible, and change it little."""
-    if problem.form == "budget" and not problem.parameter:
+def hint_correction(problem: Problem, answer: Answer, start: Moves) -> tuple[Fraction, Moves]:
+    """A factor and moves that meet the budget, near the moves that only meet the bounds."""
+    if not problem.parameter:
         fits = hint_fits(problem, answer)
         if problem.has_features or len(fits) == 1:
             return fits[-1]
         return min(fits, key=lambda hint: upper_bound(problem, answer, *hint)[0])
-    start = within_bounds(problem, answer.x, {})
-    if problem.form != "budget":
-        return ONE, start
 
     def excess(moves: Mapping[Any, Fraction]) -> Number:
         pairs = zip(problem.terms, answer.x, strict=True)

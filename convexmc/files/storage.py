@@ -32,7 +32,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
             f"solution must be what solve returns, got {solution!r:.60}; for a completion, call "
             "save(completion.solution, path, completion.readout)"
         )
-    arrays = _arrays(solution) | (readout_arrays(readout) if readout is not None else {})
+    arrays = archive_arrays(solution) | (readout_arrays(readout) if readout is not None else {})
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -44,13 +44,13 @@ def verify(solution: Solution | FilePath, tol: float | None = None) -> checker.V
     `tol`, which by default is the solution's own.
     """
     if isinstance(solution, Solution):
-        return checker.verify(_arrays(solution), tol)
+        return checker.verify(archive_arrays(solution), tol)
     if not isinstance(solution, str | PathLike):
         raise ValueError(f"solution must be what solve returns, or a path, got {solution!r:.60}")
     return checker.verify(solution, tol)
 
 
-def _arrays(solution: Solution) -> dict[str, Any]:
+def archive_arrays(solution: Solution) -> dict[str, Any]:
     """The members of a solution's archive."""
     problem, candidate = solution.problem, solution.certificate.candidate
     data = problem.data

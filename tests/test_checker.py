@@ -1,0 +1,377 @@
+"""The exact checker encloses optima that are known in closed form, whatever it is given."""
+
+import json
+import math
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+import convexmc as cm
+from benchmarks.general_problems import general_problem
+from benchmarks.random_problems import count_problem, mixed_problem
+from benchmarks.sweep import holds_exactly
+from convexmc import checker
+from convexmc.files.storage import archive_arrays
+
+FILES = Path(__file__).parent / "files"
+FALSE_BOUND = FILES / "format-2-false-bound.npz"
+TRACE, MAX = cm.TraceNorm(), cm.MaxNorm()
+mp = mpmath.mp.clone()
+mp.dps = 200
+
+
+def dense(values, **options):
+    return cm.Observations.from_dense(values, **options)
+
+
+def real(x):
+    return mp.inf if x == math.inf else mp.mpf(x.numerator) / x.denominator
+
+
+DIAGONAL = dense([[3, 0], [0, 1]])
+CONTRAST = dense([[6, 1], [3, 6]])  # additive effects, plus 2·[[1, −1], [−1, 1]] of trace norm 4
+SIGNS = dense([[1, 1], [1, -1]])
+CORNER = dense([[1, 2], [2, None]])
+TWICE = cm.Observations([0, 0], [0, 0], [2.0, 4.0], weights=[1, 3])
+PAIR = dense([[3, None]])
+
+# Each problem with its optimum. For one cell, the norm is |x|, and calculus gives the rest.
+KNOWN = {
+    "penalized": (cm.Penalized(DIAGONAL, TRACE, 2), 4.5),
+    "ball": (cm.NormBall(DIAGONAL, TRACE, 1), 2.5),
+    "budget": (cm.MinNorm(DIAGONAL, TRACE, 0.25), 3),
+    "exact": (cm.MinNorm(CORNER, TRACE), 4),
+    "weighted": (cm.MinNorm(DIAGONAL, cm.WeightedTraceNorm([2, 1], [1, 9])), 3 * mp.sqrt(2) + 3),
+    "max": (cm.MinNorm(SIGNS, MAX), mp.sqrt(2)),
+    "local": (cm.MinNorm(DIAGONAL, cm.LocalMaxNorm([0.75, 1], [0.75, 1])), 2.5),
+    "repeats": (cm.Penalized(TWICE, TRACE, 2), 8),
+    "repeats under a budget": (cm.MinNorm(TWICE, TRACE, 2), 3),
+    "absolute": (cm.Penalized(DIAGONAL, TRACE, 0.5, cm.Absolute()), 2),
+    "huber": (cm.NormBall(dense([[3]]), TRACE, 1, cm.Huber(0.5)), 0.875),
+    "quantile": (cm.NormBall(dense([[-3]]), TRACE, 1, cm.Quantile(0.25)), 1.5),
+    "hard margin": (cm.MinNorm(SIGNS, TRACE, 0, cm.Hinge()), 2 * mp.sqrt(2)),
+    "logistic": (
+        cm.Penalized(dense([[-1]]), TRACE, 0.25, cm.Logistic()),
+        mp.log(mp.mpf(4) / 3) + mp.log(3) / 4,
+    ),
+    "logistic under a budget": (
+        cm.MinNorm(dense([[1]]), TRACE, 0.25, cm.Logistic()),
+        -mp.log(mp.expm1(0.25)),
+    ),
+    "poisson": (
+        cm.Penalized(dense([[5]]), TRACE, 1, cm.Poisson()),
+        5 * mp.log(5) - 4 * mp.log(4) - 1,
+    ),
+    "exact counts": (cm.MinNorm(dense([[5, 1]]), TRACE, 0, cm.Poisson()), mp.log(5)),
+    "by column": (
+        cm.Penalized(
+            dense([[3, None], [None, 1]]), TRACE, 0.5, cm.ByColumn([cm.Squared(), cm.Hinge()])
+        ),
+        1.875,
+    ),
+    "effects": (cm.Penalized(CONTRAST, TRACE, 1, effects=cm.Effects()), 3.5),
+    "redundant covariates": (
+        cm.Penalized(
+            CONTRAST, TRACE, 1, effects=cm.Effects(covariates=[[0.1, 7], [0.1, 3], [5, 7], [5, 3]])
+        ),
+        3.5,
+    ),
+    "a covariate": (  # only the part of y that is orthogonal to (3, 4) is left, of length 5
+        cm.Penalized(dense([[7, 1]]), TRACE, 1, effects=cm.Effects(False, False, False, [3, 4])),
+        4.5,
+    ),
+    "ridge": (
+        cm.Penalized(dense([[3]]), TRACE, 1, effects=cm.Effects(False, True, False, ridge=1)),
+        2,
+    ),
+    "features": (cm.Penalized(dense([[3], [4]]), TRACE, 5, features=cm.Features([[3], [4]])), 4.5),
+    "exact through features": (
+        cm.MinNorm(dense([[10]]), TRACE, features=cm.Features(sp.csr_array([[3.0, 4.0]]))),
+        2,
+    ),
+    "margin through features": (
+        cm.MinNorm(dense([[1], [-1]]), TRACE, 0, cm.Hinge(), features=cm.Features([[4], [-2]])),
+        0.5,
+    ),
+    "a bound on a value": (cm.Penalized(dense([[3]]), TRACE, 1, bounds=(None, 1)), 3),
+    "a bound on a hole": (cm.MinNorm(PAIR, TRACE, bounds=([[0, 4]], None)), 5),
+    "an empty row": (cm.Penalized(dense([[None], [3]]), MAX, 1), 2.5),
+}
+each_known = pytest.mark.parametrize("name", KNOWN)
+
+
+@cache
+def solved(name):
+    return cm.solve(KNOWN[name][0])
+
+
+def saved(name):
+    return archive_arrays(solved(name))
+
+
+def encloses(exact, optimum):
+    return real(exact.lower) <= optimum <= real(exact.upper)
+
+
+def with_header(arrays, **fields):
+    header = json.loads(arrays["header"]) | fields
+    return arrays | {"header": np.bytes_(json.dumps(header).encode())}
+
+
+@given(st.fractions(-800, 800), st.integers(-400, 400))
+def test_each_rounded_function_is_above_the_truth_and_close_to_it(x, exponent):
+    y = (abs(x) or 1) * Fraction(3) ** exponent
+    for found, true in (
+        (checker.rounded_up(-y), -real(y)),
+        (checker.sqrt_up(y), mp.sqrt(real(y))),
+        (checker.exp_up(x), mp.exp(real(x))),
+        (checker.log_up(y), mp.log(real(y))),
+    ):
+        slack = mp.mpf(10) ** -190 * abs(true)  # mpmath's own rounding
+        assert true - slack <= real(found) <= true + 1e-25 * max(abs(true), 1)
+
+
+def test_the_eigenvalue_bound_is_above_the_truth_and_close_to_it():
+    path = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], dtype=object)
+    assert 2 <= checker.largest_eigenvalue(path) ** 2 <= 2 + 1e-13
+
+
+@each_known
+def test_a_known_optimum_is_enclosed_in_fractions_and_confirmed(name):
+    exact = cm.verify(solved(name))
+    assert {type(exact.lower), type(exact.upper)} == {Fraction}
+    assert encloses(exact, KNOWN[name][1])
+    assert exact.confirmed
+    assert exact.upper - exact.lower <= 1e-6 * exact.upper
+
+
+@each_known
+def test_no_change_to_the_answer_or_its_dual_gives_a_false_bound(name):
+    arrays, random = saved(name), np.random.default_rng(0)
+    claims = {"left", "right", "dual", "theta", "dual_p", "dual_q", "binding_values"}
+    for member in sorted(claims & arrays.keys()):
+        own = arrays[member]
+        noisy = [own + size * random.normal(size=own.shape) for size in (1e-15, 1e-7, 1e-2, 10)]
+        for altered in [*noisy, 0 * own, -own, 0.99 * own, 1.01 * own, 1e30 * own]:
+            assert encloses(checker.verify(arrays | {member: altered}), KNOWN[name][1]), member
+
+
+def shaken(hint, random, size):
+    """A hint of the same form, with an error in each of its numbers."""
+    if isinstance(hint, dict):
+        return {key: shaken(value, random, size) for key, value in hint.items()}
+    if isinstance(hint, np.ndarray):
+        return np.reshape(shaken(list(hint.flat), random, size), hint.shape)
+    if isinstance(hint, list | tuple):
+        return [shaken(value, random, size) for value in hint]
+    return hint + Fraction(size * random.normal())
+
+
+@each_known
+def test_no_change_to_one_of_the_checkers_own_hints_gives_a_false_bound(name, monkeypatch):
+    random = np.random.default_rng(0)
+    for hint in "hint_root", "hint_weights", "hint_slope", "hint_correction", "hint_dual":
+        true = getattr(checker, hint)
+        for size in 1e-15, 1e-7, 1e-2, 1, 1, 10:
+            with monkeypatch.context() as patch:
+                patch.setattr(checker, hint, lambda *a, f=true, s=size: shaken(f(*a), random, s))
+                assert encloses(checker.verify(saved(name)), KNOWN[name][1]), hint
+
+
+@pytest.mark.parametrize(
+    ("name", "member"),
+    [
+        *(("penalized", member) for member in ("left", "right", "dual", "values", "weights")),
+        ("ball", "left"),
+        ("budget", "left"),
+        ("exact", "values"),
+        ("weighted", "p"),
+        ("max", "dual_p"),
+        ("local", "row_caps"),
+        ("effects", "theta"),
+        ("a covariate", "covariates"),
+        ("ridge", "row_ridge"),
+        ("features", "row_features"),
+        ("a bound on a value", "upper_bounds"),
+        ("a bound on a hole", "binding_values"),
+    ],
+)
+@pytest.mark.parametrize("factor", [0.9, 1.1])
+def test_an_archive_with_one_altered_number_is_not_confirmed(name, member, factor):
+    altered = np.array(saved(name)[member])
+    altered.flat[0] *= factor
+    assert not checker.verify(saved(name) | {member: altered}).confirmed
+
+
+def test_altered_data_give_bounds_on_the_altered_problem():
+    exact = checker.verify(saved("penalized") | {"values": np.array([5.0, 0, 0, 4])})
+    assert encloses(exact, 8 + 6)  # each singular value σ above lam costs lam·σ − lam²/2
+
+
+def test_a_correction_that_is_optimal_does_not_confirm_the_answer_that_needed_it():
+    arrays = archive_arrays(cm.solve(cm.MinNorm(dense([[3]]), TRACE)))
+    exact = checker.verify(arrays | {"left": 0 * arrays["left"]})
+    assert exact.upper - exact.lower < 1e-9
+    assert (exact.violation, exact.confirmed) == (1, False)
+
+
+def test_the_false_lower_bound_of_an_earlier_release_is_not_confirmed():
+    """Two covariates share a fill value of 1e16. That release certified an optimum of 6.98."""
+    assert json.loads(np.load(FALSE_BOUND)["header"].item())["status"] == "certified"
+    exact = cm.verify(FALSE_BOUND)
+    assert not exact.confirmed
+    assert 0 < exact.lower <= Fraction(1, 32)  # the objective of X = 0 with β = (1, −1)
+
+
+def test_a_budget_is_exactly_the_stored_float():
+    arrays = archive_arrays(cm.solve(cm.MinNorm(dense([[2]]), TRACE, 2)))
+    assert checker.verify(arrays).upper == 0
+    budget = math.nextafter(2, 0)
+    exact = checker.verify(with_header(arrays, form={"budget": budget}))
+    assert encloses(exact, 2 - mp.sqrt(2 * mp.mpf(budget)))
+
+
+def test_caps_that_sum_to_just_under_one_are_the_weights():
+    norm = cm.LocalMaxNorm([1 / 3] * 3, [1 / 3] * 3)
+    exact = cm.verify(cm.solve(cm.MinNorm(dense(np.ones((3, 3))), norm)))
+    assert exact.confirmed
+    assert encloses(exact, 3 * mp.mpf(1 / 3))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        cm.NormBall(CORNER, TRACE, 100),
+        cm.NormBall(SIGNS, MAX, 1000, cm.Logistic()),
+        cm.Penalized(dense([[0.1, 0.3], [0.7, None]]), TRACE, 1, effects=cm.Effects()),
+        cm.MinNorm(dense([[0.1, 0.3], [0.7, None]]), TRACE, effects=cm.Effects()),
+    ],
+)
+def test_an_optimum_of_zero_is_confirmed_against_the_spread(problem):
+    solution = cm.solve(problem)
+    exact = cm.verify(solution)
+    assert (exact.confirmed, exact.lower) == (True, 0)
+    assert exact.upper == 0 or exact.scale == pytest.approx(solution.certificate.scale)
+
+
+def test_an_optimum_that_is_only_small_gets_no_scale():
+    arrays = archive_arrays(cm.solve(cm.NormBall(DIAGONAL, TRACE, 4 - 1e-5), strict=False))
+    exact = checker.verify(arrays | {"dual": 0 * arrays["dual"]})
+    assert exact.upper < 1e-9
+    assert (exact.scale, exact.gap) == (0, 1)
+
+
+@pytest.mark.parametrize("unit", [1e-110, 1e110])
+@pytest.mark.parametrize("form", [cm.Penalized, cm.NormBall, cm.MinNorm])
+def test_data_at_the_ends_of_the_range_are_confirmed(form, unit):
+    data = CONTRAST.with_values(CONTRAST.values * unit)
+    parameter = unit**2 if form is cm.MinNorm else unit
+    assert holds_exactly(cm.solve(form(data, MAX, parameter, effects=cm.Effects())))
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("make", [general_problem, count_problem, mixed_problem])
+def test_the_certificate_of_a_random_problem_is_confirmed(make, seed):
+    assert holds_exactly(cm.solve(make(seed, largest=10)))
+
+
+@pytest.mark.parametrize(
+    "path", sorted({*FILES.glob("format-*.npz")} - {FALSE_BOUND}), ids=lambda path: path.name
+)
+def test_an_archive_of_either_released_format_is_confirmed(path):
+    assert cm.verify(path).confirmed
+
+
+def test_another_tol_can_be_asked_for():
+    rough = saved("penalized") | {"dual": 0.99 * saved("penalized")["dual"]}
+    assert [checker.verify(rough, tol).confirmed for tol in (None, 1e-2)] == [False, True]
+    with pytest.raises(ValueError, match="tol must be"):
+        checker.verify(rough, math.nan)
+
+
+def test_a_loss_of_ones_own_is_refused_by_name():
+    @dataclass(frozen=True)
+    class Mine(cm.Squared):
+        pass
+
+    with pytest.raises(ValueError, match="Mine"):
+        cm.verify(cm.solve(cm.Penalized(DIAGONAL, TRACE, 1, Mine())))
+
+
+def test_the_size_limit_counts_only_the_rows_and_columns_in_use():
+    def diagonal(count):
+        data = cm.Observations(range(count), range(count), np.ones(count), (5000, 5000))
+        return cm.solve(cm.Penalized(data, TRACE, 2))
+
+    assert encloses(cm.verify(diagonal(3)), 1.5)
+    with pytest.raises(ValueError, match="602 rows and columns are past the exact checker's limit"):
+        cm.verify(diagonal(301))
+
+
+def test_many_cells_are_fitted_exactly_through_independent_features():
+    values, features = np.ones((25, 25)), cm.Features(2 * np.eye(25), np.eye(25) / 8)
+    exact = cm.verify(cm.solve(cm.MinNorm(dense(values), TRACE, features=features)))
+    assert exact.confirmed
+    assert encloses(exact, 100)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": "something else"}, "its format is 'something else'"),
+        ({"version": 3}, "format version 3 needs a newer checker"),
+        ({"loss": "cauchy"}, "no 'cauchy' loss"),
+        ({"loss": "hinge"}, "no 'hinge' loss with {} for the value 3"),
+        ({"norm": "schatten"}, "schatten"),
+        ({"form": {"lam": -1}}, "its form is unknown"),
+        ({"weights": np.array([1.0, 1, 1, -1])}, "weights is out of range"),
+        ({"dual": np.full(4, np.nan)}, "dual is out of range"),
+        ({"rows": np.array([0, 0, 1, -1])}, "rows is out of range"),
+        ({"left": np.ones((3, 1))}, "left must be"),
+    ],
+)
+def test_an_archive_that_states_no_known_problem_is_refused(change, cause):
+    arrays = saved("penalized")
+    altered = arrays | change if change.keys() <= arrays.keys() else with_header(arrays, **change)
+    with pytest.raises(ValueError, match=cause):
+        checker.verify(altered)
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
+    path, whole = tmp_path / "solution.npz", (FILES / "format-2-ridge.npz").read_bytes()
+    expected, refused = cm.verify(FILES / "format-2-ridge.npz"), 0
+    for place in range(0, len(whole), 23):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
+        try:
+            assert cm.verify(path) == expected
+        except ValueError:
+            refused += 1
+    assert refused > len(whole) / 46
+
+
+def test_the_file_runs_alone_and_its_exit_status_is_the_verdict(tmp_path):
+    shutil.copy(checker.__file__, tmp_path)
+    (tmp_path / "text.npz").write_text("user,film,stars\n")
+    without_the_package = (
+        "import runpy, sys; sys.modules.update(convexmc=None, scipy=None); "
+        "runpy.run_path('checker.py', run_name='__main__')"
+    )
+    for path, status, words in (
+        (FILES / "format-1.npz", 0, "confirmed at tol 1e-09: 4.49999"),
+        (FALSE_BOUND, 1, "not confirmed"),
+        ("text.npz", 2, "text.npz is damaged"),
+    ):
+        command = [sys.executable, "-c", without_the_package, path]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode, (done.stdout + done.stderr)[: len(words)]) == (status, words)
