@@ -150,6 +150,11 @@ class Loss(NamedTuple):
     #: How far `zeros` may be from the truth, which for a count is irrational.
     zeros_error: Fraction = ZERO
 
+    @property
+    def reaches_zero(self) -> bool:
+        """Whether ℓ is 0 somewhere."""
+        return self.zeros[0] < inf and self.zeros[1] > -inf
+
 
 def stated_loss(name: str, parameters: Mapping[str, Any], y: Fraction) -> Loss:
     """The manual's table of losses, with their conjugates."""
@@ -607,7 +612,7 @@ def scale_of_zero(problem: Problem, answer: Answer, upper: Number) -> Fraction:
     rounding = {
         t: OF_DEVIATION * abs(deviation[t]) + OF_VALUE * abs(loss.target) * has_effects
         for t, loss in losses.items()
-        if loss.zeros[0] < inf and loss.zeros[1] > -inf
+        if loss.reaches_zero
     }
     negligible = max(cost(problem, rounding), cost(problem, {t: -r for t, r in rounding.items()}))
     if len(rounding) < len(losses):  # some loss only tends to 0
@@ -867,7 +872,7 @@ def exact_fit(terms: Sequence[Term]) -> list[Term]:
         if term.weight:
             (start, end), error = term.loss.zeros, term.loss.zeros_error
             low, high = max(term.low, start), min(term.high, end)
-            require(low <= high and low < inf and high > -inf, "no matrix fits it exactly")
+            require(low <= high and term.loss.reaches_zero, "no matrix fits it exactly")
             if term.loss.name == "poisson":  # the true log y must suit its bounds and its cell too
                 agrees = targets.setdefault(term.cell, start) == start
                 require(agrees and term.low <= start - error, "no matrix is proven to fit it")
@@ -985,7 +990,9 @@ def hint_fits(problem: Problem, answer: Answer) -> list[tuple[Fraction, Moves]]:
     """Corrections that make the loss least: move each cell, or scale until all margins are 1."""
     moves = {}
     for cell, terms in problem.cells.items():
-        if pairs := [(problem.terms[t], answer.x[t]) for t in terms if problem.terms[t].weight]:
+        pairs = [(problem.terms[t], answer.x[t]) for t in terms if problem.terms[t].weight]
+        # A ball has no room for the long way towards a zero at infinity.
+        if pairs and (problem.form == "budget" or all(term.loss.reaches_zero for term, _ in pairs)):
             moves[cell] = best_move(pairs)
     fits = [(ONE, within_bounds(problem, answer.x, moves))]
     labels = [(problem.terms[t].loss, answer.x[t]) for t in np.flatnonzero(problem.observed)]

@@ -254,6 +254,7 @@ def test_caps_that_sum_to_just_under_one_are_the_weights():
     [
         cm.NormBall(CORNER, TRACE, 100),
         cm.NormBall(SIGNS, MAX, 1000, cm.Logistic()),
+        cm.NormBall(dense([[0, 3], [5, 2]]), MAX, 100, cm.Poisson()),
         cm.Penalized(dense([[0.1, 0.3], [0.7, None]]), TRACE, 1, effects=cm.Effects()),
         cm.MinNorm(dense([[0.1, 0.3], [0.7, None]]), TRACE, effects=cm.Effects()),
     ],
