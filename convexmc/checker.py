@@ -283,7 +283,7 @@ class Weights(NamedTuple):
         return p if p.sum() <= self.total else p * (self.total / p.sum())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     """The terms, the matrices A and B, the norm's two sets of weights, and the form."""
 
@@ -390,27 +390,28 @@ def norm_of_correction(problem: Problem, sizes: Mapping[Cell, Fraction]) -> Numb
             matrix[cell] = size
         by_rows = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
         return min(by_rows, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T))
-    if len(sizes) > n * m or (kappa := least_gram_eigenvalue(a, b, list(sizes))) <= 0:
+    if (kappa := least_gram_eigenvalue(problem)) <= 0:
         return inf
     frobenius_squared = sum(size * size for size in sizes.values()) / kappa
     return sqrt_up(min(n, m) * max(rows.caps) * max(cols.caps) * frobenius_squared)
 
 
-def least_gram_eigenvalue(a: Array, b: Array, cells: Sequence[Cell]) -> Fraction:
+@lru_cache(maxsize=1)
+def least_gram_eigenvalue(problem: Problem) -> Fraction:
     """A lower bound on the eigenvalues of K, where K[(i, j), (k, l)] = (AAᵀ)[i, k]·(BBᵀ)[j, l].
 
     K is a principal submatrix of AAᵀ ⊗ BBᵀ. So if A and B have independent rows, the product of the
-    least eigenvalues of AAᵀ and BBᵀ will do, and K need not be formed.
+    least eigenvalues of AAᵀ and BBᵀ will do, and a large K need not be formed.
     """
-    (a, a_denominator), (b, b_denominator) = integers(a), integers(b)
-    denominator = (a_denominator * b_denominator) ** 2
-    if len(cells) > MAX_SIDES and len(a) <= a.shape[1] and len(b) <= b.shape[1]:
-        least = [-largest_eigenvalue(-side @ side.T) for side in (a, b)]
-        if min(least) > 0:
-            return least[0] * least[1] / denominator
-    require_at_most(MAX_SIDES, len(cells), "cells to fit exactly through dependent features")
-    a, b = a[[i for i, _ in cells]], b[[j for _, j in cells]]
-    return -largest_eigenvalue(-(a @ a.T) * (b @ b.T)) / denominator
+    (a, a_denominator), (b, b_denominator) = map(integers, problem.features)
+    cells, denominator = problem.cells, (a_denominator * b_denominator) ** 2
+    if len(cells) <= min(MAX_SIDES, a.shape[1] * b.shape[1]):
+        a, b = a[[i for i, _ in cells]], b[[j for _, j in cells]]
+        return -largest_eigenvalue(-(a @ a.T) * (b @ b.T)) / denominator
+    if len(a) <= a.shape[1] and len(b) <= b.shape[1]:
+        of_rows, of_cols = (max(-largest_eigenvalue(-side @ side.T), ZERO) for side in (a, b))
+        return of_rows * of_cols / denominator
+    return ZERO
 
 
 def within_bounds(problem: Problem, x: Sequence[Fraction], moves: Moves) -> Moves:
@@ -597,22 +598,24 @@ def cost(problem: Problem, residuals: Mapping[int, Fraction]) -> Number:
 def scale_of_zero(problem: Problem, answer: Answer, upper: Number) -> Fraction:
     """A thousandth of the spread if the optimum is proven to be 0 to double precision, or else 0.
 
-    No gap can be relative to 0, which is the optimum where a ball or effects fit the data freely.
+    No gap can be relative to 0, which a ball, a budget or effects can make the optimum.
     """
     has_effects = any(term.effects for term in problem.terms)
-    if not (has_effects or problem.form == "radius"):
+    is_norm = problem.form == "budget"  # the objective is then a norm, and otherwise a loss
+    if problem.form == "lam" and not has_effects:
         return ZERO
     deviation = deviations(problem)
     losses = {t: problem.terms[t].loss for t in deviation}
     spread = cost(problem, deviation)
-    if problem.form != "budget":
+    if not is_norm:
         spread = min(spread, cost(problem, {t: loss.target for t, loss in losses.items()}))
     if not upper < spread / 1000 < inf:
         return ZERO
+    of_value = OF_VALUE if has_effects or is_norm else ZERO
     rounding = {
-        t: OF_DEVIATION * abs(deviation[t]) + OF_VALUE * abs(loss.target) * has_effects
+        t: OF_DEVIATION * abs(deviation[t]) + of_value * abs(loss.target)
         for t, loss in losses.items()
-        if loss.reaches_zero
+        if is_norm or loss.reaches_zero
     }
     negligible = max(cost(problem, rounding), cost(problem, {t: -r for t, r in rounding.items()}))
     if len(rounding) < len(losses):  # some loss only tends to 0
@@ -650,6 +653,8 @@ def proven(problem: Problem, stored: Stored, tol: float) -> Verification:
     if problem.form == "budget":
         factor, moves = hint_correction(problem, answer, moves)
     upper, distance = upper_bound(problem, answer, factor, moves)
+    if distance == inf and not problem.parameter:
+        require_at_most(MAX_SIDES, len(problem.cells), "exact cells under dependent features")
     p, q = map(hint_weights, problem.weights, stored.weights)
     lower = lower_bound(problem, hint_dual(problem, stored.dual, p, q), p, q)
 

@@ -240,6 +240,7 @@ def test_a_budget_is_exactly_the_stored_float():
     budget = math.nextafter(2, 0)
     exact = checker.verify(with_header(arrays, form={"budget": budget}))
     assert encloses(exact, 2 - mp.sqrt(2 * mp.mpf(budget)))
+    assert exact.confirmed  # since so small a norm counts as 0
 
 
 def test_caps_that_sum_to_just_under_one_are_the_weights():
@@ -325,6 +326,14 @@ def test_many_cells_are_fitted_exactly_through_independent_features():
     exact = cm.verify(cm.solve(cm.MinNorm(dense(values), TRACE, features=features)))
     assert exact.confirmed
     assert encloses(exact, 100)
+
+
+def test_too_many_exact_cells_under_dependent_features_are_refused():
+    random = np.random.default_rng(0)
+    data = cm.Observations(np.arange(625) % 50, np.arange(625) // 25, random.normal(size=625))
+    problem = cm.MinNorm(data, TRACE, features=cm.Features(random.normal(size=(50, 40))))
+    with pytest.raises(ValueError, match="625 exact cells under dependent features are past"):
+        cm.verify(cm.solve(problem, max_iter=1, strict=False))
 
 
 @pytest.mark.parametrize(
