@@ -283,7 +283,7 @@ class Weights(NamedTuple):
         return p if p.sum() <= self.total else p * (self.total / p.sum())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Problem:
     """The terms, the matrices A and B, the norm's two sets of weights, and the form."""
 
@@ -306,6 +306,11 @@ class Problem:
             if term.cell and (term.weight or term.low > -inf or term.high < inf):
                 cells[term.cell].append(t)
         return dict(cells)
+
+    @cached_property
+    def kappa(self) -> Fraction:
+        """The κ of `norm_of_correction`, which is slow to find."""
+        return least_gram_eigenvalue(self)
 
     def loss(self, x: Iterable[Fraction]) -> Number:
         """An upper bound on f, given the predictions x."""
@@ -380,8 +385,8 @@ def norm_of_correction(problem: Problem, sizes: Mapping[Cell, Fraction]) -> Numb
     With features, let K be the Gram matrix of the map from E to the cells. If K ⪰ κ·I with κ > 0,
     the least E has ‖E‖_F² ≤ Σ sizes²/κ, and ‖E‖² ≤ rank·max p·max q·‖E‖_F².
     """
-    (rows, cols), (a, b) = problem.weights, problem.features
-    n, m = a.shape[1], b.shape[1]
+    rows, cols = problem.weights
+    n, m = len(rows.caps), len(cols.caps)
     if not any(sizes.values()):
         return ZERO
     if not problem.has_features:
@@ -390,13 +395,12 @@ def norm_of_correction(problem: Problem, sizes: Mapping[Cell, Fraction]) -> Numb
             matrix[cell] = size
         by_rows = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
         return min(by_rows, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T))
-    if (kappa := least_gram_eigenvalue(problem)) <= 0:
+    if problem.kappa <= 0:
         return inf
-    frobenius_squared = sum(size * size for size in sizes.values()) / kappa
+    frobenius_squared = sum(size * size for size in sizes.values()) / problem.kappa
     return sqrt_up(min(n, m) * max(rows.caps) * max(cols.caps) * frobenius_squared)
 
 
-@lru_cache(maxsize=1)
 def least_gram_eigenvalue(problem: Problem) -> Fraction:
     """A lower bound on the eigenvalues of K, where K[(i, j), (k, l)] = (AAᵀ)[i, k]·(BBᵀ)[j, l].
 

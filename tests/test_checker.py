@@ -25,7 +25,7 @@ from convexmc import checker
 from convexmc.files.storage import archive_arrays
 
 FILES = Path(__file__).parent / "files"
-FALSE_BOUND = FILES / "format-2-false-bound.npz"
+FALSE_BOUND = FILES / "format-2-collinear.npz"
 TRACE, MAX = cm.TraceNorm(), cm.MaxNorm()
 mp = mpmath.mp.clone()
 mp.dps = 200

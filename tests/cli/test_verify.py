@@ -9,7 +9,7 @@ import pytest
 
 from convexmc.cli import main
 
-FALSE_BOUND = str(Path(__file__).parents[1] / "files" / "format-2-false-bound.npz")
+FALSE_BOUND = str(Path(__file__).parents[1] / "files" / "format-2-collinear.npz")
 
 
 @pytest.fixture(autouse=True)
