@@ -876,14 +876,15 @@ def stated(archive: Archive) -> tuple[Problem, Stored]:
 
 def exact_fit(terms: Sequence[Term]) -> list[Term]:
     """The terms under a budget of 0, which confines each prediction to the zeros of its loss."""
-    confined, targets = [], dict[Cell | None, Fraction]()
+    confined, counts = [], dict[Cell | None, Fraction]()
     for term in terms:
         if term.weight:
             (start, end), error = term.loss.zeros, term.loss.zeros_error
             low, high = max(term.low, start), min(term.high, end)
             require(low <= high and term.loss.reaches_zero, "no matrix fits it exactly")
             if term.loss.name == "poisson":  # the true log y must suit its bounds and its cell too
-                agrees = targets.setdefault(term.cell, start) == start
+                y = -term.loss.slopes[0]
+                agrees = counts.setdefault(term.cell, y) == y
                 require(agrees and term.low <= start - error, "no matrix is proven to fit it")
             term = term._replace(weight=ZERO, low=low, high=high, error=error)
         confined.append(term)

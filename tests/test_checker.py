@@ -1,5 +1,6 @@
 """The exact checker encloses optima that are known in closed form, whatever it is given."""
 
+import decimal
 import json
 import math
 import shutil
@@ -74,6 +75,7 @@ KNOWN = {
         5 * mp.log(5) - 4 * mp.log(4) - 1,
     ),
     "exact counts": (cm.MinNorm(dense([[5, 1]]), TRACE, 0, cm.Poisson()), mp.log(5)),
+    "other exact counts": (cm.MinNorm(dense([[0.3]]), TRACE, 0, cm.Poisson()), -mp.log(0.3)),
     "by column": (
         cm.Penalized(
             dense([[3, None], [None, 1]]), TRACE, 0.5, cm.ByColumn([cm.Squared(), cm.Hinge()])
@@ -98,6 +100,10 @@ KNOWN = {
     "features": (cm.Penalized(dense([[3], [4]]), TRACE, 5, features=cm.Features([[3], [4]])), 4.5),
     "exact through features": (
         cm.MinNorm(dense([[10]]), TRACE, features=cm.Features(sp.csr_array([[3.0, 4.0]]))),
+        2,
+    ),
+    "rank 2 through features": (
+        cm.MinNorm(dense([[2, 0], [0, 2]]), TRACE, features=cm.Features(2 * np.eye(2))),
         2,
     ),
     "margin through features": (
@@ -165,6 +171,37 @@ def test_no_change_to_the_answer_or_its_dual_gives_a_false_bound(name):
         noisy = [own + size * random.normal(size=own.shape) for size in (1e-15, 1e-7, 1e-2, 10)]
         for altered in [*noisy, 0 * own, -own, 0.99 * own, 1.01 * own, 1e30 * own]:
             assert encloses(checker.verify(arrays | {member: altered}), KNOWN[name][1]), member
+
+
+@each_known
+@pytest.mark.parametrize("digits", [1, 2, 3])
+def test_the_bounds_hold_however_coarsely_the_checker_rounds(name, digits, monkeypatch):
+    monkeypatch.setattr(checker, "BITS", 3 * digits)
+    monkeypatch.setattr(checker, "GRID_BITS", 8 - 2 * digits)
+    monkeypatch.setattr(checker, "UPWARDS", decimal.Context(digits, decimal.ROUND_CEILING))
+    monkeypatch.setattr(checker, "log_up", checker.log_up.__wrapped__)
+    assert encloses(checker.verify(saved(name)), KNOWN[name][1])
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3])
+@pytest.mark.parametrize("count", [Fraction(3, 10), Fraction(5)])
+def test_a_counts_conjugates_are_above_the_truth_with_a_coarse_logarithm(
+    count, digits, monkeypatch
+):
+    monkeypatch.setattr(checker, "UPWARDS", decimal.Context(digits, decimal.ROUND_CEILING))
+    monkeypatch.setattr(checker, "log_up", checker.log_up.__wrapped__)
+    loss = checker.stated_loss("poisson", {}, count)
+    (exact,) = checker.exact_fit([checker.Term((0, 0), {}, loss, Fraction(1))])
+    y = real(count)
+    assert real(loss.conjugate(-count)) >= y - y * mp.log(y)
+    for z in -1, 1:
+        assert real(exact.conjugate(Fraction(z))) >= z * mp.log(y)
+
+
+def test_the_dual_norm_is_above_the_truth_on_a_coarse_grid(monkeypatch):
+    monkeypatch.setattr(checker, "GRID_BITS", 1)
+    one = np.array([Fraction(1)])
+    assert checker.dual_norm(np.array([[3], [4]], dtype=object), one.repeat(2), one) >= 5
 
 
 def shaken(hint, random, size):
