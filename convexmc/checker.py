@@ -771,8 +771,8 @@ def stated_side(archive: Archive, header: Any, axis: int) -> Side:
     used = set(range(size) if "lower_bounds" in archive else archive.indices(f"{line}s", size))
     lines = sorted(used if width else used.union(np.flatnonzero(factor.any(axis=1)).tolist()))
     kept = list(range(width)) if width else lines
-    require_at_most(MAX_SIDES, len(kept), "rows and columns")
-    require_at_most(MAX_NUMBERS, len(lines) * len(kept), f"numbers in {line}_features")
+    require_at_most(MAX_SIDES, len(kept), ("rows", "columns")[axis])
+    require_at_most(MAX_NUMBERS, len(lines) * width, f"numbers in {line}_features")
     features = np.eye(len(lines), len(kept), dtype=object)
     if width:
         features[:] = [[entries[i].get(k, 0) for k in kept] for i in lines]
@@ -1065,7 +1065,8 @@ def hint_dual(problem: Problem, claim: Sequence[Fraction], p: Array, q: Array) -
             pairs = zip(z, domains, strict=True)
             shrink = min(clip(z_t, *ends) / z_t if z_t else ONE for z_t, ends in pairs)
             return [shrink * z_t for z_t in z] if shrink < 1 else z
-        floats = np.where(signed & (room <= room[crossed].max()), 0.0, floats)
+        # An entry that crossed an end at 0 is likely 0 at the optimum, as is any with less room.
+        floats = np.where(crossed | (signed & (room < room[crossed].max())), 0.0, floats)
     return z
 
 

@@ -332,6 +332,16 @@ def test_an_archive_of_either_released_format_is_confirmed(path):
     assert cm.verify(path).confirmed
 
 
+def test_a_crude_dual_whose_entries_tie_is_still_repaired():
+    """Rows 0 and 1 each have both labels in one cell. In each other row, z must end as 0."""
+    data = cm.Observations([0, 0, 1, 1, 2, 3, 3], [0] * 7, [1, -1, 1, -1, 1, 1, 1])
+    effects = cm.Effects(mean=False, cols=False)
+    arrays = archive_arrays(cm.solve(cm.Penalized(data, TRACE, 1, cm.Hinge(), effects=effects)))
+    exact = checker.verify(arrays | {"dual": -data.values})
+    assert exact.confirmed
+    assert encloses(exact, 4)
+
+
 def test_another_tol_can_be_asked_for():
     rough = saved("penalized") | {"dual": 0.99 * saved("penalized")["dual"]}
     assert [checker.verify(rough, tol).confirmed for tol in (None, 1e-2)] == [False, True]

@@ -44,7 +44,8 @@ def test_columns_that_share_no_row_shrink_each_by_its_length():
 @pytest.mark.parametrize("loss", [cm.Squared(), cm.Huber(0.5)], ids=str)
 @pytest.mark.parametrize("alpha", [0, 0.7])
 @pytest.mark.parametrize("form", [cm.Penalized, cm.NormBall, cm.MinNorm])
-def test_each_form_has_the_optimum_that_the_factored_solver_finds(form, alpha, loss):
+def test_each_form_has_the_optimum_that_the_factored_solver_finds(form, alpha, loss, monkeypatch):
+    monkeypatch.setattr("convexmc.checker.MAX_SIDES", 1000)  # one side is short, so it is quick
     data = long_tail()
     norm = cm.WeightedTraceNorm.empirical(data, alpha)
     problem = form(data, norm, {cm.Penalized: 200, cm.NormBall: 0.5, cm.MinNorm: 100}[form], loss)
