@@ -10,8 +10,8 @@ import numpy as np
 
 import convexmc as cm
 from convexmc.linalg.arrays import Indices, Vector
-from convexmc.problem.losses import MarginLoss
-from convexmc.problem.operator import Cells
+from convexmc.program.losses.margin import MarginLoss
+from convexmc.program.operators import Entries
 
 MOVIELENS = "ml-latest-small/ratings.csv"
 JESTER = "jester/jester-data-1.csv.gz"
@@ -48,7 +48,7 @@ def generated(n: int, m: int, count: int, seed: int = 0) -> cm.Observations:
     rows, cols = np.divmod(np.sort(random.permutation(cells)[:count]), m)
     spectrum = np.arange(1, 51) ** -0.7
     left = random.normal(size=(n, 50)) * (0.7 * spectrum / np.linalg.norm(spectrum))
-    stars = 3.5 + Cells(rows, cols, (n, m)).apply(left, random.normal(size=(m, 50)))
+    stars = 3.5 + Entries(rows, cols, (n, m)).apply(left, random.normal(size=(m, 50)))
     stars += 0.7 * random.normal(size=count)
     return _centred(rows, cols, np.clip(np.round(2 * stars) / 2, 0.5, 5))
 

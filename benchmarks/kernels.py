@@ -16,7 +16,7 @@ from benchmarks.inputs import RATINGS
 from benchmarks.tables import Options, Row, duration, figure
 from benchmarks.timing import timed
 from convexmc.linalg.pattern import Pattern
-from convexmc.solvers.standard import Standard
+from convexmc.solvers.presolve import Presolve
 
 _LISTED = 6  # functions per profile
 _RANK = 64
@@ -74,11 +74,11 @@ def rates(options: Options) -> Iterator[Row]:
     yield row("machine", "copy, one thread", "", 0, memory)
     for name in filter(options.wants, RATINGS):
         given = cm.Penalized(RATINGS[name].load(options.data), cm.TraceNorm(), 1.0)
-        data = Standard(given).problem.data  # in the order that the solvers see
+        data = Presolve(given.program).program.operator  # in the order that the solvers see
         pattern = Pattern(data.rows, data.cols, data.shape)
         for dtype in gemm:
             left, right = (random.normal(size=(n, _RANK)).astype(dtype) for n in data.shape)
-            matrix = pattern.matrix(data.values.astype(dtype))
+            matrix = pattern.matrix(random.normal(size=len(data)).astype(dtype))
             for kernel, call in {
                 "sample UVᵀ": partial(pattern.sample, left, right),
                 "Z V": partial(operator.matmul, matrix, right),

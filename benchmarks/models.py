@@ -16,7 +16,7 @@ from benchmarks import peers, ratings, small
 from benchmarks.inputs import combinations, movielens
 from benchmarks.tables import TOL, Options, Row, Speedup, figure, our_time, peer_time, summary
 from benchmarks.timing import Trial, fewest, once
-from convexmc.linalg.operand import as_factors
+from convexmc.interface.matrices import as_factors
 
 
 def on_ratings(options: Options) -> Iterator[Row]:

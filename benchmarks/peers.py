@@ -21,10 +21,10 @@ import scipy.sparse as sp
 import convexmc as cm
 from benchmarks.tables import TOL
 from benchmarks.timing import Trial, once
+from convexmc.interface.matrices import as_factors
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.operand import as_factors
 from convexmc.proof.certificate import combine
-from convexmc.solvers.sdp.program import Program
+from convexmc.solvers.sdp.recovery import Recovery
 
 # Max-norm weights that should be 0 come back as noise, which spoils the bound unless they are
 # lifted a little. The peer gets the best of these lifts.
@@ -126,9 +126,13 @@ def pyproximal(problem: cm.Penalized, **settings: Any) -> Answer:
     return Answer(seconds, as_factors("x", x.reshape(data.shape), data.shape))
 
 
+def _block_program(problem: cm.Problem) -> Recovery:
+    return Recovery(problem.program)
+
+
 def scs(problem: cm.Problem, **settings: Any) -> Answer:
     """cvxpy and SCS, written the usual way: `normNuc`, or the PSD block for the max norm."""
-    write = _NuclearProgram if problem.norm.fixed else Program
+    write = _NuclearProgram if problem.norm.fixed else _block_program
     writing, program = once(lambda: write(problem))
     seconds = writing + _solve(program.cvxpy, settings)
     if program.cvxpy.status not in ("optimal", "optimal_inaccurate"):

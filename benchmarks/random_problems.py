@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import convexmc as cm
-from convexmc.problem.losses import MarginLoss
+from convexmc.program.losses.margin import MarginLoss
 
 #: Seeds below this have no band and no offset, so their figures compare across versions.
 FIRST_EXTENDED_SEED = 1000
@@ -83,8 +83,8 @@ def _posed(
             of_ones = norm.of_factors(*(np.ones((side, 1)) for side in data.shape))
             return cm.NormBall(data, norm, radius + abs(offset) * of_ones, loss)
     roomy = cm.MinNorm(data, norm, 2 * baseline, loss)
-    least = roomy.total_loss(roomy.fit.best.nearest(constant))
-    exact = least == 0 and roomy.fit.best.attained and random.random() < 0.5
+    least = roomy.total_loss(roomy.program.minimisers.ranges.nearest(constant))
+    exact = least == 0 and not roomy.program.minimisers.unattained.size and random.random() < 0.5
     return cm.MinNorm(data, norm, 0.0 if exact else least + strength * (baseline - least), loss)
 
 

@@ -17,7 +17,7 @@ from benchmarks.timing import tally, with_peak_memory
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.pattern import Pattern
-from convexmc.problem.operator import Cells
+from convexmc.program.operators import Entries
 from convexmc.solvers import driver
 
 #: Rows, columns, entries, and lams that give a like rank.
@@ -55,7 +55,7 @@ def exact(options: Options, side: int = 2000, rank: int = 10, share: float = 0.0
     random = np.random.default_rng(0)
     left, right = random.normal(size=(2, side, rank))
     rows, cols = np.divmod(random.choice(side**2, round(share * side**2), replace=False), side)
-    values = Cells(rows, cols, (side, side)).apply(left, right)
+    values = Entries(rows, cols, (side, side)).apply(left, right)
     data = cm.Observations(rows, cols, values, (side, side))
     run, row = _measure(data, partial(cm.MinNorm, norm=cm.TraceNorm()), TOL, options)
     difference = svd(np.hstack([left, run.left]), np.hstack([right, -run.right]))[1]

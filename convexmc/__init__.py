@@ -3,30 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from convexmc.linalg.errors import InfeasibleError, TooLargeError
+from convexmc.interface.errors import InfeasibleError, TooLargeError
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.losses import (
-    LOSSES,
-    Absolute,
-    ByColumn,
-    Hinge,
-    Huber,
-    Logistic,
-    Loss,
-    Poisson,
-    Quantile,
-    Squared,
-)
+from convexmc.problem.losses import LOSSES, ByColumn
 from convexmc.problem.norms import LocalMaxNorm, MaxNorm, Norm, TraceNorm, WeightedTraceNorm
-from convexmc.problem.norms.max_proof import MaxNormProof
 from convexmc.problem.observations import Observations
 from convexmc.problem.ordinal import ordinal
-from convexmc.proof.certificate import Candidate, Certificate, certify
+from convexmc.problem.solution import NotCertifiedError, Solution
+from convexmc.problem.solving import certify, solve
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.margin import Hinge, Logistic
+from convexmc.program.losses.poisson import Poisson
+from convexmc.program.losses.residual import Absolute, Huber, Quantile, Squared
+from convexmc.program.program import Candidate
+from convexmc.proof.certificate import Certificate
 from convexmc.solvers.choice import SOLVERS
-from convexmc.solvers.driver import solve
-from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
+from convexmc.solvers.norms.max_norm import MaxNormProof
+from convexmc.solvers.protocol import Status, Step
 from convexmc.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -41,10 +36,11 @@ if TYPE_CHECKING:
     from convexmc.files import load, load_readout, read, save
     from convexmc.files.completing import complete
     from convexmc.files.storage import verify
-    from convexmc.linalg.svt import svt
     from convexmc.oracle import Convergence, Report, check, convergence
-    from convexmc.solvers.paths import lam_max, path
-    from convexmc.truth import GroundTruth, entry_range, ground_truth
+    from convexmc.problem.paths import lam_max, path
+    from convexmc.problem.ranges import entry_range
+    from convexmc.problem.truth import GroundTruth, ground_truth
+    from convexmc.solvers.prox import svt
 
 __all__ = [
     "LOSSES",
@@ -118,12 +114,12 @@ _LAZY = {
     "Report": "oracle",
     "convergence": "oracle",
     "Convergence": "oracle",
-    "ground_truth": "truth",
-    "GroundTruth": "truth",
-    "entry_range": "truth",
-    "svt": "linalg.svt",
-    "lam_max": "solvers.paths",
-    "path": "solvers.paths",
+    "ground_truth": "problem.truth",
+    "GroundTruth": "problem.truth",
+    "entry_range": "problem.ranges",
+    "svt": "solvers.prox",
+    "lam_max": "problem.paths",
+    "path": "problem.paths",
     "cross_validate": "completion.validation",
     "complete": "files.completing",
     "Centering": "completion.centering",

@@ -25,7 +25,7 @@ from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.lowrank import svd
 from convexmc.oracle.convergence import Convergence
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
 from convexmc.testing.comparison import Comparison
 
 Run: TypeAlias = Solution | Convergence

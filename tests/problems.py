@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 import convexmc as cm
-from convexmc.problem.losses import MarginLoss
+from convexmc.program.losses.margin import MarginLoss
 
 NORMS = ["trace", "weighted", "max"]
 FORMS = ["penalized", "ball", "budget"]
@@ -51,5 +51,5 @@ def skewed_problem(norm="trace", loss="squared", form="penalized", seed=0, **sam
     if form == "ball":
         return cm.NormBall(data, norm, 0.7 * at_zero / lam_max, loss)
     roomy = cm.MinNorm(data, norm, at_zero, loss)
-    least = roomy.total_loss(roomy.fit.best.nearest(zero))
+    least = roomy.total_loss(roomy.program.minimisers.ranges.nearest(zero))
     return cm.MinNorm(data, norm, least + 0.3 * (at_zero - least), loss)

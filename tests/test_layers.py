@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import convexmc as cm
-from convexmc.problem.forms import Form
+from convexmc.program.forms import Form
 
 PACKAGE = Path(__file__).parent.parent / "convexmc"
 LAYERS = [

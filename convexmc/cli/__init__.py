@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from convexmc.cli.printing import explain, note
-from convexmc.solvers.solution import NotCertifiedError
+from convexmc.problem.solution import NotCertifiedError
 from convexmc.version import __version__
 
 COMMANDS = {

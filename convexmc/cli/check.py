@@ -15,10 +15,11 @@ from convexmc.files.atomic import check_output
 from convexmc.files.baselines import entry_for, read_baseline, update_baseline
 from convexmc.files.options import Options
 from convexmc.files.storage import load, load_readout
-from convexmc.linalg.arrays import Matrix, finite_array
+from convexmc.interface.checks import finite_array
+from convexmc.linalg.arrays import Matrix
 from convexmc.oracle import Report, Verdict, check
 from convexmc.problem.forms import PARAMETERS, Problem
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
 from convexmc.testing.baseline import Level, Standing, sharpened
 
 #: The exit status for each verdict. Bad input is 2, as for every command.

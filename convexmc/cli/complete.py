@@ -12,7 +12,7 @@ from convexmc.completion.centering import CENTERS
 from convexmc.completion.features import FEATURES
 from convexmc.files.table import Table
 from convexmc.problem.labels import label_text
-from convexmc.solvers.solution import NotCertifiedError
+from convexmc.problem.solution import NotCertifiedError
 
 _SWITCHES = {
     "scale": "scale the columns",

@@ -8,13 +8,14 @@ import numpy as np
 
 from convexmc.completion.centering import CENTERS, Centering
 from convexmc.files.table import Table
-from convexmc.problem.box import Box
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import PARAMETERS, Problem
-from convexmc.problem.losses import LOSSES, Loss
+from convexmc.problem.limits import Limits
+from convexmc.problem.losses import LOSSES
 from convexmc.problem.norms import NORMS, Norm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
 
 # The options of `convexmc.read`.
 _READING: dict[str, dict[str, Any]] = {
@@ -210,7 +211,7 @@ def _bounds(args: Namespace, data: Observations, centering: Centering) -> tuple[
     """The bounds of --bounds on the centred data."""
     if args.bounds is None:
         return None
-    box = Box.checked(bound_ends(args), data)
+    box = Limits.checked(bound_ends(args), data)
     n, m = data.shape if args.center == "offsets" else (1, 1)
     offsets = centering.restore(np.arange(n)[:, None], np.arange(m), np.zeros((n, m)))
     return box.low - offsets, box.high - offsets

@@ -15,9 +15,10 @@ from convexmc.completion.readout import Readout
 from convexmc.files import storage
 from convexmc.files.atomic import atomic_write, check_output
 from convexmc.files.table import Table
-from convexmc.linalg.arrays import Matrix, require_count
-from convexmc.solvers.paths import path, top_lam
-from convexmc.solvers.solution import Solution
+from convexmc.interface.checks import require_count
+from convexmc.linalg.arrays import Matrix
+from convexmc.problem.paths import path, top_lam
+from convexmc.problem.solution import Solution
 
 if TYPE_CHECKING:
     from convexmc.completion.result import Completion

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from convexmc.linalg.errors import OptionError, as_keyword
+from convexmc.interface.errors import OptionError, as_keyword
 
 
 def note(message: str) -> None:

@@ -12,13 +12,14 @@ from convexmc.cli import flags
 from convexmc.cli.outputs import Outputs, add_outputs
 from convexmc.cli.printing import print_json, print_summary, progress_line
 from convexmc.completion.readout import Readout
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Problem
+from convexmc.problem.solution import NotCertifiedError, Solution
+from convexmc.problem.solving import solve
+from convexmc.problem.truth import GroundTruth, ground_truth
 from convexmc.solvers.choice import SOLVERS
-from convexmc.solvers.driver import solve
-from convexmc.solvers.solution import NotCertifiedError, Solution, Step
-from convexmc.truth import GroundTruth, ground_truth
+from convexmc.solvers.protocol import Step
 
 _ATTRIBUTES = (
     *("objective", "lower_bound", "gap", "certified", "status", "bound", "tol", "rank"),

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import EPS, Indices, Shape, Vector, index_vector
-from convexmc.problem.losses import Loss
+from convexmc.interface.checks import index_vector
+from convexmc.linalg.arrays import EPS, Indices, Shape, Vector
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.program.losses.base import Loss
 
 CENTERS = ("none", "mean", "offsets")
 

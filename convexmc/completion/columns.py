@@ -29,12 +29,13 @@ from convexmc.completion.scales import (
     logarithms,
     spread_disparity,
 )
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import TraceNorm
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 
 
 @dataclass(frozen=True, eq=False, repr=False)

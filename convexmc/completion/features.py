@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.completion.centering import Centering
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.features import Features
 from convexmc.problem.norms import Norm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
@@ -35,7 +35,7 @@ def with_features(name: str, data: Observations, norm: Norm) -> tuple[Norm, Feat
         sides[axis] = _cosines(data.shape[axis])
     else:
         # The more numerous lines have the fewer values each, and so the more to gain.
-        axis, seen = int(np.argmax(data.shape)), data.cells.diagonal(data.weights) > 0
+        axis, seen = int(np.argmax(data.shape)), data.cells.totals(data.weights) > 0
         sides[axis] = _own_and_pattern(weights[axis], seen.T if axis else seen)
     weights[axis] = np.ones(sides[axis].shape[1])
     return WeightedTraceNorm(*weights), Features(*sides)
@@ -65,7 +65,7 @@ def _cosines(size: int) -> Matrix:
 def telling_orders(data: Observations) -> list[str]:
     """The orders in which neighbouring lines are alike beyond their offsets, as years are."""
     x = Centering.fit(data, "offsets").apply(data)
-    matrix = x.cells.diagonal(x.values * (x.weights > 0))
+    matrix = x.cells.totals(x.values * (x.weights > 0))
     found = []
     for name, lines in zip(ORDERS, (matrix, matrix.T.tocsr()), strict=True):
         if _FEWEST_PERIODS <= lines.shape[0] <= _MOST_PERIODS:

@@ -16,9 +16,9 @@ from convexmc.completion.centering import Centering
 from convexmc.completion.readout import split_prediction
 from convexmc.completion.result import Completion
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.problem.losses import Loss
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
 
 _NEWTON_STEPS, _SETTLED = 50, 1e-8
 _LONGEST_STEP = (

@@ -129,6 +129,6 @@ def _chains(data: Observations, rows: Indices) -> tuple[Matrix, Matrix]:
 
     cells = data.subset(data.weights > 0).cells
     lengths = shortest_path(cells.graph(), indices=rows, unweighted=True)[:, data.shape[0] :]
-    seen = (cells.diagonal(np.ones(len(cells.rows))) > 0).astype(float)
+    seen = (cells.totals(np.ones(len(cells.rows))) > 0).astype(float)
     possible = np.outer(seen[rows].sum(axis=1), seen.sum(axis=0))
     return lengths, (seen.T @ (seen @ seen[rows].toarray().T)).T / np.maximum(possible, 1)

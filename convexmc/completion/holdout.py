@@ -13,9 +13,11 @@ from convexmc.completion.features import telling_orders
 from convexmc.completion.folds import Split, deal, is_dense, remote_share, transplant
 from convexmc.completion.readout import Readout
 from convexmc.completion.scales import FAR_APART
-from convexmc.linalg.arrays import Indices, Vector, require_count
-from convexmc.problem.losses import Loss, Squared
+from convexmc.interface.checks import require_count
+from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 
 _FOLDS = 5
 _ENOUGH = 5_000  # held-out cells, which measure a root mean square error to about 1%

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from convexmc.completion.centering import Centering
 from convexmc.completion.coding import Coding
 from convexmc.completion.scales import PILE, TELLING, Mask, is_one_scale
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Vector
-from convexmc.linalg.errors import OptionError
-from convexmc.problem.losses import Loss
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
 
 KINDS = ("number", "count", "category")
 

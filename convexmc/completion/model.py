@@ -12,13 +12,13 @@ from convexmc.completion.columns import Columns
 from convexmc.completion.features import FEATURES, with_features
 from convexmc.completion.kinds import each_loss
 from convexmc.completion.readout import Readout
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Vector
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.effects import Effects
 from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Loss
 from convexmc.problem.norms import WeightedTraceNorm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
 
 # The ridges of the rows' and columns' effects under a link. The second only keeps them finite.
 _LINK_RIDGES = 1.0, 0.01

@@ -13,10 +13,11 @@ from convexmc.completion.coding import Coding, Entries
 from convexmc.completion.columns import Columns
 from convexmc.completion.kinds import each_loss
 from convexmc.completion.scales import Mask
-from convexmc.linalg.arrays import Indices, Shape, Vector, index_vector
-from convexmc.problem.losses import Loss
+from convexmc.interface.checks import index_vector
+from convexmc.linalg.arrays import Indices, Shape, Vector
 from convexmc.problem.observations import Observations
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
+from convexmc.program.losses.base import Loss
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,19 +18,13 @@ from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout, refuse_ids
 from convexmc.completion.relations import Relations
 from convexmc.completion.validation import Validation
-from convexmc.linalg.arrays import (
-    Indices,
-    Matrix,
-    Vector,
-    index_vector,
-    require_count,
-    require_room,
-)
-from convexmc.linalg.display import html_table
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.checks import index_vector, require_count, require_room
+from convexmc.interface.display import html_table
+from convexmc.interface.errors import OptionError
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.problem.labels import LabelIndex
 from convexmc.problem.observations import Observations
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
 
 _BLOCK_CELLS = 2**20
 _NAMED = 5  # the rows, columns or cells that a note names
@@ -145,7 +139,7 @@ class Completion:
         data, readout, m = self.data, self.readout, self.data.shape[1]
         if self.columns.mixed or len(readout.coding.owners) > m:
             raise OptionError("{top} ranks the columns, so they must all be in one unit")
-        entries, known = readout.entries(self.solution), data.cells.diagonal(data.weights)
+        entries, known = readout.entries(self.solution), data.cells.totals(data.weights)
         known.resize(data.shape[0] + 1, m)  # a new row has nothing
         for block in row_blocks(index_vector("rows", rows), m):
             i = np.minimum(block, data.shape[0])
@@ -180,7 +174,7 @@ class Completion:
         data, table = self.data, self.to_dense()
         if self.frame is None:
             return pd.DataFrame(table, data.row_labels, data.col_labels)
-        holes = data.cells.diagonal(data.weights).toarray() == 0
+        holes = data.cells.totals(data.weights).toarray() == 0
         return filled_frame(self.frame, self.frame_columns, table, holes, self.words, typed=True)
 
     @property

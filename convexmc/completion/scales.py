@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convexmc.completion.centering import Centering
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices, Vector
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.observations import Observations
 
 Mask = NDArray[np.bool_]

@@ -28,12 +28,17 @@ from convexmc.completion.validation import (
     summary,
     trace_curves,
 )
-from convexmc.linalg.arrays import Matrix, nonnegative
-from convexmc.linalg.errors import OptionError
-from convexmc.problem.losses import ByColumn, Logistic, Loss, Poisson, Squared
+from convexmc.interface.checks import nonnegative
+from convexmc.interface.errors import OptionError
+from convexmc.linalg.arrays import Matrix
+from convexmc.problem.losses import ByColumn
 from convexmc.problem.norms import takes_alpha
 from convexmc.problem.observations import Observations
-from convexmc.solvers.driver import solve
+from convexmc.problem.solving import solve
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.margin import Logistic
+from convexmc.program.losses.poisson import Poisson
+from convexmc.program.losses.residual import Squared
 
 _FIRST_ALPHA = 0.5  # the centring is chosen at this alpha, which suits any sampling tolerably
 # alpha matters only if the rows' or columns' totals vary by more than this share of their mean.

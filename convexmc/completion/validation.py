@@ -18,15 +18,17 @@ from convexmc.completion.features import ORDERS
 from convexmc.completion.holdout import Holdout, hold_out
 from convexmc.completion.model import Model
 from convexmc.completion.readout import split_prediction
-from convexmc.linalg.arrays import Matrix, Vector, finite_array
-from convexmc.linalg.display import html_table
+from convexmc.interface.checks import finite_array
+from convexmc.interface.display import html_table
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import takes_alpha
 from convexmc.problem.observations import Observations
-from convexmc.solvers.driver import solve
-from convexmc.solvers.paths import descending, top_lam
-from convexmc.solvers.solution import Solution
+from convexmc.problem.paths import descending, top_lam
+from convexmc.problem.solution import Solution
+from convexmc.problem.solving import solve
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 
 #: The plain trace norm, the even mixture, and nearly all the weight on the observed marginals.
 ALPHAS = (0.0, 0.5, 0.9)

@@ -10,10 +10,10 @@ import numpy as np
 from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.oracle.convergence import Convergence, convergence
+from convexmc.problem.solution import Solution
 from convexmc.solvers.choice import SOLVERS, choose
+from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Settings
-from convexmc.solvers.solution import Solution
-from convexmc.solvers.standard import Standard, expanded
 from convexmc.solvers.start import starting_candidate
 
 _SPACING = 1.2  # between the steps that are judged, which is close enough for a logarithmic axis
@@ -29,19 +29,19 @@ def race(
     """
     problem = reference.problem
     judged: list[int] = []
-    method = SOLVERS[choose(problem, solver, None)]
+    method = SOLVERS[choose(problem.program, solver, None)]
 
     def iterates() -> Iterator[tuple[Matrix, Matrix]]:
         began = time.perf_counter()
-        standard = Standard(problem.compact[0])
-        first = standard.lower(starting_candidate(problem, None, None))
-        run = method.iterate(standard.problem, first, Settings(reference.tol))
+        presolve = Presolve(problem.program)
+        first = starting_candidate(problem.program, None, None)
+        run = presolve.iterates(method, first, Settings(reference.tol))
         for k, latest in enumerate(run, 1):
             spent = time.perf_counter() - began
             last = k == steps or spent > seconds or latest.estimate <= reference.tol
             if last or k >= _SPACING * max(judged, default=0):
                 judged.append(k)
-                candidate = expanded(problem, standard.lift(latest.candidate))
+                candidate = presolve.lift(latest.candidate)
                 yield candidate.left, candidate.right
                 began = time.perf_counter() - spent  # judging is off the clock
             if last:

@@ -12,8 +12,8 @@ from convexmc.files.atomic import FilePath
 from convexmc.files.matlab import matrix_names, real_matrix, variables
 from convexmc.files.table import Table, require_dense
 from convexmc.files.values import Notation
+from convexmc.interface.errors import OptionError, TooLargeError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.problem.observations import MAX_SIDE, Observations
 
 # Fortran writes an exponent with D. C writes a NaN with a sign, and on Windows as -nan(ind).

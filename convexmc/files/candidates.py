@@ -14,13 +14,13 @@ from convexmc.files.reader import errors_from, open_source, read_file
 from convexmc.files.storage import load, read_archive
 from convexmc.files.table import require_dense
 from convexmc.files.values import Notation
+from convexmc.interface.errors import OptionError, TooLargeError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError, TooLargeError
 from convexmc.oracle.answers import line_labels
-from convexmc.problem.design import FittedEffects
+from convexmc.problem.effects import FittedEffects
 from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels, in_order
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
 
 _SUFFIXES = (".mtx", ".csv", ".tsv", ".txt", ".npy", ".npz", ".mat")
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from convexmc.files.cells import as_text, distinct
 from convexmc.files.layout import Outline, is_key
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Vector
-from convexmc.linalg.errors import OptionError
 
 #: Text with more different words than this is taken for names or remarks.
 MOST_WORDS = 30

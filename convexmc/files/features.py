@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, read_file
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 from convexmc.problem.labels import Labels, picked
 
 _BY_POSITION = {".npy", ".mtx", ".mat"}  # formats that hold no labels

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import PARAMETERS, Problem
-from convexmc.problem.losses.names import loss_fields, loss_from_fields
+from convexmc.problem.losses import loss_fields, loss_from_fields
 from convexmc.problem.norms import NORMS
 from convexmc.problem.observations import Observations
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from convexmc.files.cells import as_text
 from convexmc.files.values import MISSING
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 
 # The layout is judged from about this much of the start of a table: enough for ids to repeat.
 _HEAD_CELLS, _HEAD_LINES = 20_000, 100

@@ -16,7 +16,7 @@ from convexmc.files.cells import as_text
 from convexmc.files.grid import CLOSING_LINES, Grid, Line
 from convexmc.files.options import Options
 from convexmc.files.values import Notation
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 
 # The usual names of a long file's row, column and value.
 _ROLES = (

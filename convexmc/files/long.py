@@ -9,8 +9,8 @@ from convexmc.files.cells import as_text, distinct, numbers
 from convexmc.files.layout import Outline, refuse_closing_notes
 from convexmc.files.table import Table
 from convexmc.files.values import code_words
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.labels import CASE_QUESTION, label_text
 from convexmc.problem.observations import Observations
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 
 _CHOICES: dict[str, tuple[object, object]] = {
     "layout": ("long", "wide"),

@@ -11,8 +11,8 @@ from convexmc.files.layout import role
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source
 from convexmc.files.table import Table
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.labels import LabelIndex, label_text
 
 

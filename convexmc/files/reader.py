@@ -20,7 +20,7 @@ from convexmc.files.table import Table
 from convexmc.files.values import Notation
 from convexmc.files.wide import read_wide
 from convexmc.files.workbook import read_sheet
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 from convexmc.problem.labels import as_pandas, is_frame
 from convexmc.problem.observations import ROUTES, Observations
 

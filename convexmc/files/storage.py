@@ -13,11 +13,14 @@ from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.fields import describe, matrix_arrays, problem_arrays, rebuild, stored_matrix
 from convexmc.files.readouts import readout_arrays, stored_readout
-from convexmc.linalg.arrays import finite_array, nonnegative
+from convexmc.interface.checks import finite_array, nonnegative
 from convexmc.problem.observations import Observations
-from convexmc.proof.certificate import Candidate, certify, combine
-from convexmc.solvers.solution import Solution, Status
-from convexmc.truth import GroundTruth, proven
+from convexmc.problem.solution import Solution
+from convexmc.problem.solving import certify
+from convexmc.problem.truth import GroundTruth, proven
+from convexmc.program.program import Candidate
+from convexmc.proof.certificate import combine
+from convexmc.solvers.protocol import Status
 
 FORMAT, VERSION = "convexmc solution", 2
 

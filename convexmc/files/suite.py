@@ -12,12 +12,12 @@ from convexmc.files.atomic import FilePath, atomic_write, check_output
 from convexmc.files.fields import describe, problem_arrays, rebuild
 from convexmc.files.reader import read
 from convexmc.files.storage import decoded
-from convexmc.linalg.errors import TooLargeError
+from convexmc.interface.errors import TooLargeError
 from convexmc.problem.forms import Problem
 from convexmc.problem.observations import Observations
-from convexmc.solvers.solution import NotCertifiedError
+from convexmc.problem.solution import NotCertifiedError
+from convexmc.problem.truth import GroundTruth, ground_truth
 from convexmc.testing.conformance import Case
-from convexmc.truth import GroundTruth, ground_truth
 
 FORMAT, VERSION = "convexmc problem", 2
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from convexmc.files.options import Options
-from convexmc.linalg.arrays import Indices, Matrix, require_room
+from convexmc.interface.checks import require_room
+from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.problem.observations import Observations
 
 

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from convexmc.files.cells import as_text, distinct, numbers
 from convexmc.files.options import Options
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.linalg.errors import OptionError
 
 #: These mean a missing value in any letter case, but never in a label.
 MISSING = ("", "NA", "N/A", "#N/A", "NaN", "null", "None", "<NA>", "?")

@@ -12,8 +12,8 @@ from convexmc.files.cells import as_text, distinct
 from convexmc.files.layout import Outline, is_key, refuse_closing_notes
 from convexmc.files.table import Source, Table
 from convexmc.files.values import Notation, code_words
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError
 from convexmc.problem.observations import Observations
 
 # A number with a unit, a currency or brackets: to be refused, not passed over as text. No number

@@ -12,7 +12,7 @@ import pandas as pd
 
 from convexmc.files.grid import Grid
 from convexmc.files.table import require_dense
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 
 # A program that writes formulas but calculates none stores 0 for each, and sets this.
 _TO_BE_CALCULATED = re.compile(rb"fullCalcOnLoad=.(1|true)").search

@@ -20,8 +20,8 @@ from convexmc.files.cells import as_inert, as_text, numbers
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
+from convexmc.interface.errors import TooLargeError
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
-from convexmc.linalg.errors import TooLargeError
 
 # About a gigabyte of text.
 _MAX_CELLS = 50_000_000

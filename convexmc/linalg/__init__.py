@@ -1,1 +1,1 @@
-"""Numerical kernels, with no knowledge of losses, norms or problems."""
+"""Numerical linear algebra: products, the partial SVD, and bounds that allow for rounding."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.lazy import Product
 
 #: The chance, over the random start, that any upper end from two runs of `enclosures` is wrong.
 FAILURE_PROBABILITY = 1e-9
@@ -71,29 +72,7 @@ def enclosures(
                 return
 
 
-class Product:
-    """The product of matrices, with `@` and `.T`, never formed."""
-
-    def __init__(self, *factors: Any) -> None:
-        self.factors = factors
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """That of the product."""
-        return self.factors[0].shape[0], self.factors[-1].shape[1]
-
-    def __matmul__(self, block: Matrix) -> Matrix:
-        for factor in reversed(self.factors):
-            block = factor @ block
-        return block
-
-    @property
-    def T(self) -> Product:
-        """The transpose."""
-        return Product(*(factor.T for factor in reversed(self.factors)))
-
-
-class Enclosure(NamedTuple):
+class EigenvalueBounds(NamedTuple):
     """lower ≤ λ ≤ upper. No more steps could bring `upper` below `limit`.
 
     `rounding` is the relative allowance that both of those include.
@@ -105,7 +84,7 @@ class Enclosure(NamedTuple):
     rounding: float
 
 
-def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
+def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[EigenvalueBounds]:
     """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA.
 
     A is in CSR or CSC form, or a `Product` of such. Let Q be an orthonormal basis for the guide. In
@@ -129,7 +108,7 @@ def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[Enclosure]:
     parts = tall.factors if isinstance(tall, Product) else [tall]
     seed = digest(*(x for a in parts for x in (a.format, a.shape, a.indptr, a.indices, a.data)))
     for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
-        yield Enclosure(max(inside, ritz), top(ritz), top(beta), rounding)
+        yield EigenvalueBounds(max(inside, ritz), top(ritz), top(beta), rounding)
 
 
 def orthonormal(guide: Matrix) -> Matrix:

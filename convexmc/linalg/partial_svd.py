@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector, brief
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import orthonormalize, qr
 
 
@@ -19,24 +18,7 @@ class Svd(NamedTuple):
     v: Matrix
 
     def __repr__(self) -> str:
-        return brief(self, "u", "s", "v")
-
-
-@dataclass(frozen=True)
-class PlusLowRank:
-    """base + left @ right.T, with `@` and `.T`, never formed. The base is usually sparse."""
-
-    base: Any
-    left: Matrix
-    right: Matrix
-
-    def __matmul__(self, block: Matrix) -> Matrix:
-        return self.base @ block + self.left @ (self.right.T @ block)
-
-    @property
-    def T(self) -> PlusLowRank:
-        """The transpose."""
-        return PlusLowRank(self.base.T, self.right, self.left)
+        return f"Svd({len(self.u)} x {len(self.v)}, of rank {len(self.s)})"
 
 
 def partial_svt(

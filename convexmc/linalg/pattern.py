@@ -57,25 +57,15 @@ class Pattern:
                 fill(band)
         return entries
 
-    def products(self, entries: Vector, stacked: Matrix, diagonal: Vector | None = None) -> Matrix:
-        """(diag(diagonal) + [[0, A], [Aᵀ, 0]])·stacked, for A = matrix(entries)."""
-        lower, out = slice(self.shape[0], None), np.empty_like(stacked)
+    def products(self, entries: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """(A @ right, Aᵀ @ left), for A = matrix(entries)."""
 
-        def write(rows: slice, product: Matrix) -> None:
-            if diagonal is None:
-                out[rows] = product
-            else:
-                np.multiply(diagonal[rows, None], stacked[rows], out=out[rows])
-                out[rows] += product
-
-        def multiply(band: DenseBand | SparseBand) -> Any:
+        def multiply(band: DenseBand | SparseBand) -> tuple[Matrix, Matrix]:
             block = band.matrix(entries[band.cells])
-            write(band.rows, block @ stacked[lower])
-            return block.T @ stacked[band.rows]
+            return block @ right, block.T @ left[band.rows]
 
-        first, *others = self.threads.map(multiply, self.bands)
-        write(lower, sum(others, first))
-        return out
+        rows, (cols, *others) = zip(*self.threads.map(multiply, self.bands), strict=True)
+        return np.concatenate(rows) if others else rows[0], sum(others, cols)
 
     def matrix(self, entries: Vector) -> Any:
         """A = Σ_t entries[t]·e_rows[t] e_cols[t]ᵀ, as something that has `@` and `.T`."""

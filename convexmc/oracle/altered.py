@@ -93,7 +93,7 @@ def truncated(case: Inquiry) -> Cause | None:
 def repeats_the_data(case: Inquiry) -> bool:
     """Whether the candidate is an array that holds the data, where the optimum does not."""
     data = case.problem.data
-    cell = data.cells.groups.cell
+    cell = data.cells.groups.number
     once = (np.bincount(cell)[cell] == 1) & (data.weights > 0)
     y = data.values[once]
 

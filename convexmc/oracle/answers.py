@@ -9,14 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Matrix, Vector, nan_for_na
-from convexmc.linalg.operand import are_factors, as_factors
-from convexmc.problem.design import FittedEffects
+from convexmc.interface.checks import nan_for_na
+from convexmc.interface.matrices import are_factors, as_factors
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.problem.effects import FittedEffects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels, axis_labels, in_order, is_frame
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
+from convexmc.program.program import Candidate
 
 #: A candidate's effects by name: any of "mean", "rows", "cols" and "coefficients".
 Named: TypeAlias = Mapping[str, Any] | FittedEffects

@@ -17,15 +17,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Vector
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.oracle.answers import Answer, own_lines
-from convexmc.oracle.inquiry import Inquiry, pulls, smooth
+from convexmc.oracle.conditions import effect_residuals, factor_residuals, smooth
+from convexmc.oracle.inquiry import Inquiry
 from convexmc.oracle.verdict import Verdict
-from convexmc.problem.forms import Problem
 from convexmc.problem.labels import Labels
-from convexmc.problem.norms import WeightedTraceNorm
-from convexmc.proof.certificate import relaxed
 from convexmc.proof.evaluation import Evaluation
 
 _LISTED = 5  # lines in one sentence
@@ -78,7 +76,7 @@ def break_down(case: Inquiry) -> Breakdown | None:
     problem, own = case.problem, case.finding.evaluation
     best = case.effort.evaluate(problem, Answer.of(problem, case.optimum.candidate), case.tol)
     unit = max(own.objective.upper, case.optimum.scale) or 1.0
-    penalty = problem.norm_term.low * (own.norm.upper - best.norm.upper) / unit
+    penalty = problem.form.norm_multiplier.low * (own.norm.upper - best.norm.upper) / unit
     loss = 0.0 if problem.bounded == "loss" else (own.loss.upper - best.loss.upper) / unit
     labels = problem.data.row_labels, problem.data.col_labels
     rows, cols = map(_standing_out, _shares(case, best), labels)
@@ -101,14 +99,6 @@ def _shown(label: Hashable) -> str:
     return repr(str(label)) if isinstance(label, str) else str(label)
 
 
-def _residuals(
-    problem: Problem, z: Vector, lam: float, weights: Sequence[Vector], factors: Sequence[Matrix]
-) -> list[Matrix]:
-    """The gradients in L and R of ⟨Z, LRᵀ⟩ + λ/2·(Σ p_i·‖L_i‖² + Σ q_j·‖R_j‖²)."""
-    sides = zip(pulls(problem, z, *factors), weights, factors, strict=True)
-    return [pull + lam * side[:, None] * factor for pull, side, factor in sides]
-
-
 def _gradient(case: Inquiry) -> dict[str, float]:
     """The gradient at balanced factors, or at the candidate's own if one is nearly 0 there.
 
@@ -116,27 +106,25 @@ def _gradient(case: Inquiry) -> dict[str, float]:
     matrix in unbalanced factors shows as one only once they are balanced.
     """
     problem, given = case.problem, (case.answer.left, case.answer.right)
-    if not problem.norm.fixed or not smooth(problem):
+    if not problem.norm.fixed or not smooth(problem.program):
         return {}
-    z, weights = problem.fit.gradient(case.x), problem.norm.weights(problem.shape)
-    lam, size = problem.norm_term.low, case.finding.evaluation.norm.upper
+    z, weights = problem.fit.gradient(case.x), problem.program.norm.centre
+    lam, size = problem.form.norm_multiplier.low, case.finding.evaluation.norm.upper
     if problem.bounded:  # at an optimum, ⟨Z, X⟩ = −λ·‖X‖
         lam = max(float(-z @ problem.operator.apply(*given)) / size, 0.0) if size else 0.0
     balanced, own = (
-        [float(np.linalg.norm(side)) for side in _residuals(problem, z, lam, weights, factors)]
-        for factors in (WeightedTraceNorm(*weights).balance(*given), given)
+        [
+            float(np.linalg.norm(side))
+            for side in factor_residuals(problem.program, z, lam, weights, factors)
+        ]
+        for factors in (problem.program.norm.balanced(*given), given)
     )
     sizes = own if _CLEARLY * min(own) < min(balanced) else balanced
-    by_name = problem.named(_effect_residuals(case, z))._asdict().items()
+    by_name = problem.named(effect_residuals(problem.program, z, case.answer))._asdict().items()
     effects = zip(by_name, problem.design.sizes, strict=True)
     return dict(zip(("left", "right"), sizes, strict=True)) | {
         name: float(np.linalg.norm(part)) for (name, part), size in effects if size
     }
-
-
-def _effect_residuals(case: Inquiry, z: Vector) -> Vector:
-    """Cᵀz + ridge·θ: the gradient in the effects."""
-    return z @ case.problem.design.matrix + case.problem.design.ridge * case.answer.effects
 
 
 def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
@@ -151,27 +139,31 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
         return [np.asarray(np.bincount(lines, terms, size), dtype=float) for lines, size in sides]
 
     if case.finding.verdict == Verdict.INFEASIBLE:  # the error is then the violation
-        if problem.bounds:
+        if bounds := problem.program.bounds:
             margin = -case.finding.tol * float(np.abs(x).mean())
-            below, above = problem.bounds.overshoots(*problem.predicted(*case.answer), margin)
+            below, above = bounds.overshoots(*case.answer, margin)
             if (beyond := below + above).nnz:
                 return [beyond.sum(axis=axis) / beyond.sum() for axis in (1, 0)]
-        if problem.fit.exact:
+        if problem.exact:
             return by_line(losses / losses.sum())
     tangent = z * (x - x_best)
     gains = losses - data.weights * problem.fit.loss.value(x_best, data.values)
-    gains = tangent if problem.fit.exact else gains
-    total = float(tangent.sum()) if problem.fit.exact else own.loss.upper - best.loss.upper
+    gains = tangent if problem.exact else gains
+    total = float(tangent.sum()) if problem.exact else own.loss.upper - best.loss.upper
     ridge = np.where(problem.design.ridge > 0, problem.design.ridge, np.inf)
-    effects = problem.named(np.square(_effect_residuals(case, z)) / (2 * ridge))
+    effects = problem.named(
+        np.square(effect_residuals(problem.program, z, case.answer)) / (2 * ridge)
+    )
     shares = by_line(np.maximum(gains - tangent, 0))
     shares = [shares[0] + effects.rows, shares[1] + effects.cols]
-    lam = proof.dual_norm.value if problem.bounded else problem.norm_term.low
+    lam = proof.dual_norm.value if problem.bounded else problem.form.norm_multiplier.low
     if 0 < lam < math.inf:
-        given = proof.candidate.weights or problem.norm.weights(problem.shape)
-        weights = [side.feasible(w) for side, w in zip(problem.weight_set, given, strict=True)]
-        factors = WeightedTraceNorm(*weights).balance(case.answer.left, case.answer.right)
-        residuals = _residuals(*relaxed(problem, proof.candidate), lam, weights, factors)
+        norm = problem.program.norm
+        stacked = norm.feasible(proof.candidate.weights)
+        factors, weights = norm.balanced(*case.answer[:2], stacked), norm.split(stacked)
+        residuals = factor_residuals(
+            *problem.program.relaxation(proof.candidate), lam, stacked, factors
+        )
         for k in np.flatnonzero(own_lines(problem)):
             scale = np.where(weights[k] > 0, 2 * lam * weights[k], np.inf)
             shares[k] += np.square(residuals[k]).sum(axis=1) / scale

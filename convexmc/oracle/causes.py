@@ -53,7 +53,7 @@ def _pasted(case: Inquiry) -> Cause | None:
     if not altered.repeats_the_data(case) or (table := case.matrix) is None:
         return None
     problem, data = case.problem, case.problem.data
-    missing = data.cells.diagonal(data.weights).toarray() == 0
+    missing = data.cells.totals(data.weights).toarray() == 0
     pasted = "observed cells pasted back over the fit: the candidate repeats the data there"
     if not missing.any():
         return Cause("pasted", f"{pasted}, and with no cell missing, no fit is left to judge")

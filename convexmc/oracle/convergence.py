@@ -12,22 +12,23 @@ import numpy as np
 
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.linalg.blas import one_blas_thread
+from convexmc.linalg.rounding import Interval
 from convexmc.oracle.answers import Given, diverged, on_host, read_answer
 from convexmc.oracle.report import require_reference
 from convexmc.oracle.verdict import Effort, Finding, claim_of
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import Bounds
-from convexmc.proof.certificate import Candidate, Certificate, certify, combine
-from convexmc.solvers.driver import MIN_TOL, check_request
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
+from convexmc.problem.solving import MIN_TOL, certify, check_request
+from convexmc.program.program import Candidate
+from convexmc.proof.certificate import Certificate, combine
 
 
 class Point(NamedTuple):
     """One iterate: the solver's time so far, and bounds that are infinite if it has diverged."""
 
     seconds: float
-    excess: Bounds
-    violation: Bounds
+    excess: Interval
+    violation: Interval
 
     @property
     def error(self) -> float:
@@ -132,9 +133,9 @@ def follow(
 @one_blas_thread()
 def _bounds(
     problem: Problem, given: Any, optimum: Certificate, tol: float
-) -> tuple[Bounds, Bounds]:
+) -> tuple[Interval, Interval]:
     if diverged(given):
-        return Bounds(math.inf, math.inf), Bounds(math.inf, math.inf)
+        return Interval(math.inf, math.inf), Interval(math.inf, math.inf)
     answer = read_answer(problem, given)
     evaluation = Effort(math.inf).evaluate(problem, answer, tol / 10)
     finding = Finding(problem, answer, tol, evaluation, optimum, math.inf)

@@ -9,10 +9,10 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.oracle.answers import Answer
-from convexmc.oracle.inquiry import Cause, Inquiry, changed, smooth
+from convexmc.oracle.conditions import smooth
+from convexmc.oracle.inquiry import Cause, Inquiry, changed
 from convexmc.oracle.misstated import best_parameter, per_observation_problem
-from convexmc.problem.design import FittedEffects
-from convexmc.problem.effects import Effects
+from convexmc.problem.effects import Effects, FittedEffects
 from convexmc.problem.forms import Problem
 from convexmc.solvers.effects import least_squares
 
@@ -22,7 +22,7 @@ _BALANCED = 0.05  # beside the slopes, their sums under free effects are no larg
 def another_ridge(case: Inquiry) -> Cause | None:
     """The candidate solves this problem with another ridge on its effects, and perhaps lam too."""
     problem, effects = case.problem, case.problem.effects
-    if not isinstance(effects, Effects) or not smooth(problem):
+    if not isinstance(effects, Effects) or not smooth(problem.program):
         return None
     own, sums = problem.named(case.answer.effects), problem.named(_sums(case, problem))
     ridge, words = list(effects.ridge), []
@@ -68,12 +68,12 @@ def wrong_effects(case: Inquiry) -> Cause | None:
 def unstated_effects(case: Inquiry) -> Cause | None:
     """The candidate solves a problem with effects, where this one has none."""
     problem = case.problem
-    if not (problem.plain and problem.loss.quadratic and smooth(problem)):
+    if not (problem.plain and problem.loss.quadratic and smooth(problem.program)):
         return None
     for words, other, mean in _conventions(problem):
         if other is None:
             continue
-        beside = Answer(*case.answer[:2], least_squares(other, case.x))
+        beside = Answer(*case.answer[:2], least_squares(other.program, case.x))
         if case.solves(other, beside):
             return Cause("effects", f"the candidate is the X of the optimum with {words}", other)
         design, sums = other.design, _sums(case, other)

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix
 from convexmc.oracle.answers import Answer
-from convexmc.oracle.verdict import Effort, Finding, Verdict, judge, leading_part
+from convexmc.oracle.conditions import leading_part, may_be_stationary, smooth
+from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem
-from convexmc.problem.norms import WeightedTraceNorm
-from convexmc.proof.certificate import Candidate, Certificate
+from convexmc.program.program import Candidate
+from convexmc.proof.certificate import Certificate
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,
 _LOOSEST, _TIGHTEST = 1e-4, 1e-10  # and an excess in this range, where a proof is within reach
-_ALIGNED = 0.95  # the cosine below which a candidate is too far from stationary to be worth a solve
 _ITERATIONS = 500  # of any one solve: a hint is not worth a long wait
 
 
@@ -48,7 +48,9 @@ class Inquiry:
         self.tol = min(_EXPLAINED * finding.error.lower, _LOOSEST)
         # Parts of an optimum complete the candidate in some tests. Their error goes as the root of
         # the gap for a smooth loss, and costs the norm as much; a kink's finer gap is slow to get.
-        self._aim = max(self.tol**2 if smooth(self.problem) else self.tol / 30, _TIGHTEST / 30)
+        self._aim = max(
+            self.tol**2 if smooth(self.problem.program) else self.tol / 30, _TIGHTEST / 30
+        )
         self.x = self.answer.entries(self.problem)
 
     @property
@@ -59,7 +61,7 @@ class Inquiry:
     @cached_property
     def part(self) -> Candidate:
         """The candidate in balanced factors that are as wide as its rank."""
-        return leading_part(self.problem, self.answer)
+        return leading_part(self.problem.program, self.answer)
 
     @property
     def rank(self) -> int:
@@ -81,7 +83,7 @@ class Inquiry:
     def best(self) -> Answer:
         """The optimum found, in balanced factors that are as wide as its rank."""
         found = Answer.of(self.problem, self.optimum.candidate)
-        return Answer.of(self.problem, leading_part(self.problem, found))
+        return Answer.of(self.problem, leading_part(self.problem.program, found))
 
     @cached_property
     def matrix(self) -> Matrix | None:
@@ -101,7 +103,7 @@ class Inquiry:
         if other is None or not self.open:
             return False
         known = self.optimum.candidate if other is self.problem else None
-        if known is None and not _may_be_stationary(other, answer):
+        if known is None and not may_be_stationary(other.program, answer):
             return False
         return judge(other, answer, self.tol, self.effort, known).verdict == Verdict.OPTIMAL
 
@@ -112,37 +114,3 @@ def changed(problem: Problem, **changes: Any) -> Problem | None:
         return replace(problem, **changes)
     except ValueError:
         return None
-
-
-def smooth(problem: Problem) -> bool:
-    """Whether the loss has a gradient, which no exact fit or bound adds a multiplier to."""
-    if problem.fit.exact or problem.bounds:
-        return False
-    x, y = np.zeros(1), problem.data.values
-    parts = problem.fit.loss.parts
-    return all(np.isfinite(loss.curvatures(x, x, y[t][:1])[1]).all() for loss, t in parts)
-
-
-def pulls(problem: Problem, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-    """(ZR, ZᵀL): the gradients in the factors L and R of a loss whose slopes are z."""
-    matrix = problem.operator.adjoint(z)
-    return matrix @ right, matrix.T @ left
-
-
-def _may_be_stationary(problem: Problem, answer: Answer) -> bool:
-    """A quick way to rule a problem out, where the loss has a gradient Z that says something.
-
-    At an optimum with balanced factors L and R, (ZR, ZᵀL) is opposite to (diag(p)·L, diag(q)·R).
-    """
-    if not problem.norm.fixed or not smooth(problem):
-        return True
-    if not (part := leading_part(problem, answer)).left.size:
-        return True
-    p, q = problem.norm.weights(problem.shape)
-    left, right = WeightedTraceNorm(p, q).balance(part.left, part.right)
-    z = problem.fit.gradient(answer.entries(problem))
-    roots: Vector = np.sqrt(np.concatenate([p, q]))[:, None]
-    pull: Matrix = -np.vstack(pulls(problem, z, left, right)) / np.where(roots > 0, roots, np.inf)
-    place = roots * np.vstack([left, right])
-    pull, place = (m / (np.abs(m).max(initial=0) or 1.0) for m in (pull, place))  # or they overflow
-    return bool(np.vdot(pull, place) >= _ALIGNED * np.linalg.norm(pull) * np.linalg.norm(place))

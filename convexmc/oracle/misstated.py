@@ -8,14 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from convexmc.oracle.inquiry import Cause, Inquiry, changed, smooth
+from convexmc.linalg.accurate import Enclosure
+from convexmc.oracle.conditions import smooth
+from convexmc.oracle.inquiry import Cause, Inquiry, changed
 from convexmc.oracle.verdict import Verdict, judge
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import NormBall, Problem
 from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
-from convexmc.proof.certificate import dual_norm_bound
+from convexmc.proof.spectral import dual_norm_bound
 
 _SAME = 0.02  # an estimate of a parameter is this close to the value that it stands for
 _TIGHT = 1e-9  # a mean below this share of the values is what centring them leaves
@@ -40,7 +42,7 @@ def another_parameter(case: Inquiry) -> Cause | None:
     if (estimate := best_parameter(case, problem)) is None:
         return None
     # With a kink in the loss, one matrix can be optimal for a whole range of lam.
-    vague = not problem.bounded and not smooth(problem)
+    vague = not problem.bounded and not smooth(problem.program)
     guesses = [
         (factor * given, f"which is {remark}")
         for factor, remark in slips.items()
@@ -57,7 +59,7 @@ def _zero_fit(case: Inquiry, problem: Problem) -> Cause | None:
     """The zero matrix is optimal for every lam from the dual norm of the loss's slope upwards."""
     data, lam = problem.data, problem.parameter.value
     slope = replace(case.part, weights=problem.operator.loads(data.weights))
-    enough = dual_norm_bound(problem, slope).value
+    enough = dual_norm_bound(problem.program, slope, Enclosure(slope.dual, 0 * slope.dual)).value
     if not case.solves(other := changed(problem, lam=enough)):
         return None
     explanation = f"the candidate is zero, which is optimal for lam = {enough:.6g} and above"
@@ -217,7 +219,7 @@ def best_parameter(case: Inquiry, problem: Problem) -> float | None:
     if problem.bounded or (size := own.norm.upper) == 0:
         return own.norm.upper
     slope = case.part.dual
-    if not smooth(problem):  # at a kink, only a solve can tell which slope applies
+    if not smooth(problem.program):  # at a kink, only a solve can tell which slope applies
         ball = NormBall(problem.data, problem.norm, size, problem.loss, **problem.options)
         found = judge(ball, case.answer, case.tol, case.effort)
         if found.verdict != Verdict.OPTIMAL:

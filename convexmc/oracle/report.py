@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 
-from convexmc.linalg.arrays import Matrix, nonnegative
-from convexmc.linalg.display import html_table
+from convexmc.interface.checks import nonnegative
+from convexmc.interface.display import html_table
+from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY
+from convexmc.linalg.rounding import Interval
 from convexmc.oracle.answers import Given, Named, read_answer
 from convexmc.oracle.breakdown import Breakdown, break_down
 from convexmc.oracle.causes import proven_cause
@@ -17,11 +19,10 @@ from convexmc.oracle.distance import distances, largest
 from convexmc.oracle.inquiry import Cause, Inquiry
 from convexmc.oracle.verdict import Effort, Finding, Verdict, claim_of, judge
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import Bounds
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.driver import check_request
-from convexmc.solvers.solution import Solution
-from convexmc.truth import GroundTruth, proven
+from convexmc.problem.solution import Solution
+from convexmc.problem.solving import check_request
+from convexmc.problem.truth import GroundTruth, proven
+from convexmc.program.program import Candidate
 
 _HEADLINES = {
     Verdict.OPTIMAL: "proven to be within tol={tol:g} of the optimum",
@@ -44,7 +45,7 @@ class Report(Finding):
     reference: Solution | Candidate | None = None
 
     @cached_property
-    def distance(self) -> Bounds | None:
+    def distance(self) -> Interval | None:
         """Bounds on the Frobenius distance from any optimum, by a `ground_truth` reference.
 
         It is the largest of the distances of X, of the predicted matrix, and with covariates of the
@@ -66,14 +67,14 @@ class Report(Finding):
         return self.answer.right
 
     @property
-    def objective(self) -> Bounds:
+    def objective(self) -> Interval:
         """Bounds on the candidate's own objective."""
         return self.evaluation.objective
 
     @property
-    def optimum(self) -> Bounds:
+    def optimum(self) -> Interval:
         """Bounds on the optimum, no tighter than the verdict needed."""
-        return Bounds(self.certificate.lower, self.certificate.upper)
+        return Interval(self.certificate.lower, self.certificate.upper)
 
     @property
     def cause(self) -> Cause | None:
@@ -204,7 +205,7 @@ def require_reference(problem: Problem, reference: Solution | Candidate | None) 
         )
 
 
-def _span(bounds: Bounds, digits: int) -> str:
+def _span(bounds: Interval, digits: int) -> str:
     """An interval as text, rounded outwards so that it still holds."""
     lower, upper = (
         f"{float(Context(digits, rounding).create_decimal(end)):.{digits}g}"

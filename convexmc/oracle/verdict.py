@@ -13,21 +13,20 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.blas import one_blas_thread
+from convexmc.linalg.rounding import Interval
 from convexmc.oracle.answers import Answer
+from convexmc.oracle.conditions import leading_part
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import Bounds
-from convexmc.proof.certificate import Candidate, Certificate, certify, combine
+from convexmc.problem.solution import Solution
+from convexmc.problem.solving import MIN_TOL, certify, solve
+from convexmc.program.program import Candidate
+from convexmc.proof.certificate import Certificate, combine
 from convexmc.proof.evaluation import Evaluation, evaluate, excess
-from convexmc.solvers.driver import MIN_TOL, solve
-from convexmc.solvers.solution import Solution
-from convexmc.solvers.standard import expanded
-from convexmc.solvers.start import starting_candidate
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
 _SHARP = 0.01  # the width of a sharp excess, as a share of itself
 _SLOW_LINES = 1000  # rows and columns, beyond which optimising a norm's weights takes seconds
-_NOISE = 1e-6  # singular values below this share of the largest would only slow a warm start
 
 
 class Verdict(StrEnum):
@@ -52,7 +51,12 @@ class Effort:
 
     def evaluate(self, problem: Problem, answer: Answer, tol: float) -> Evaluation:
         """The tightest bounds on what a matrix achieves that are within reach."""
-        return evaluate(problem, answer.left, answer.right, tol, self._deadline, answer.effects)
+        left, right, theta = answer
+        norm = Interval(0.0, 0.0)
+        if left.any() and right.any():
+            with np.errstate(all="ignore"):  # overflow ends as the trivial bounds
+                norm = problem.norm.enclose(left, right, tol, self._deadline)
+        return evaluate(problem.program, left, right, theta, norm)
 
     def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
         """The best solution that is within reach, certified or not."""
@@ -76,19 +80,19 @@ class Finding:
     seconds_left: float
 
     @property
-    def excess(self) -> Bounds:
+    def excess(self) -> Interval:
         """Bounds on (objective − optimum)/objective, relative as the gap is, and at least 0."""
-        return excess(self.problem, self.evaluation.objective, self.certificate)
+        return excess(self.problem.program, self.evaluation.objective, self.certificate)
 
     @property
-    def violation(self) -> Bounds:
+    def violation(self) -> Interval:
         """Bounds on the relative violation of the constraint: see the form's `violation`."""
         return self.evaluation.violation
 
     @property
-    def error(self) -> Bounds:
+    def error(self) -> Interval:
         """Bounds on the larger of the excess and the violation."""
-        return Bounds(*map(max, self.excess, self.violation))
+        return Interval(*map(max, self.excess, self.violation))
 
     @property
     def verdict(self) -> Verdict:
@@ -137,16 +141,6 @@ def claim_of(reference: Solution | Candidate) -> Candidate:
     return reference.certificate.candidate if isinstance(reference, Solution) else reference
 
 
-def leading_part(problem: Problem, answer: Answer) -> Candidate:
-    """X in balanced factors, less what rounding to float32 adds, with the loss's slope as dual."""
-    whole = starting_candidate(problem, (answer.left, answer.right), None)
-    values = problem.compact[0].weight_set[0].centre @ np.square(whole.left)
-    keep = values > _NOISE * values.max(initial=0)
-    whole = expanded(problem, whole)
-    slope = problem.fit.gradient(problem.entries(whole.left, whole.right, answer.effects))
-    return Candidate(whole.left[:, keep], whole.right[:, keep], slope, effects=answer.effects)
-
-
 def _certificates(
     problem: Problem,
     answer: Answer,
@@ -159,7 +153,7 @@ def _certificates(
         claim = claim_of(reference)
         for slack in (tol, 0.0):  # the quick proof, and then the tight one
             yield (known := certify(problem, claim, slack))
-    own = leading_part(problem, answer)
+    own = leading_part(problem.program, answer)
     yield (proof := certify(problem, own, tol))
 
     start: Solution | tuple[Matrix, Matrix] | None = own.left, own.right

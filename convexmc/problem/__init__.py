@@ -1,1 +1,1 @@
-"""What is to be solved: observations, losses, norms and forms."""
+"""What users write: observations, norms, effects and forms. Each problem builds its `Program`."""

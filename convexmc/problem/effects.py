@@ -2,17 +2,88 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Shape, Vector, finite_array, nonnegative, require
-from convexmc.linalg.errors import OptionError
-from convexmc.linalg.operand import checked_matrix
-from convexmc.problem.design import Design, excess_of_covariates
-from convexmc.problem.operator import Cells
+from convexmc.interface.checks import finite_array, nonnegative, require
+from convexmc.interface.display import brief
+from convexmc.interface.errors import OptionError
+from convexmc.interface.matrices import checked_matrix
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.program.design import excess_of_covariates
+from convexmc.program.operators import Entries
+
+
+class FittedEffects(NamedTuple):
+    """μ, a, b and β. Those that the problem does not have are 0, or empty."""
+
+    mean: float
+    rows: Vector
+    cols: Vector
+    coefficients: Vector
+
+    def __repr__(self) -> str:
+        return brief(self, "mean", "rows", "cols", "coefficients")
+
+    def beside(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The factors of left @ right.T + μ + a_i + b_j."""
+        n, m = np.ones(len(left)), np.ones(len(right))
+        return (
+            np.column_stack([left, self.mean * n, self.rows, n]),
+            np.column_stack([right, m, m, self.cols]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class EffectColumns:
+    """The effects of one problem, as one vector θ = (μ, a, b, β), whose parts have these `sizes`.
+
+    `matrix` takes θ to its part of the observations' predictions, and `ridge` is that of each.
+    """
+
+    matrix: sp.csr_array
+    ridge: Vector
+    sizes: tuple[int, int, int, int]
+
+    def split(self, theta: Vector | None, shape: Shape) -> FittedEffects:
+        """θ, by name. None is 0."""
+        whole = np.zeros(len(self.ridge)) if theta is None else theta
+        mean, *lines, coefficients = np.split(whole, np.cumsum(self.sizes)[:-1])
+        a, b = (own if own.size else np.zeros(k) for own, k in zip(lines, shape, strict=True))
+        return FittedEffects(float(mean.sum()), a, b, coefficients)
+
+    def joined(self, named: Mapping[str, Any] | FittedEffects) -> Vector:
+        """θ, from a user's effects by name. Those that are left out are 0."""
+        given = named._asdict() if isinstance(named, FittedEffects) else named
+        names, parts = FittedEffects._fields, []
+        if not isinstance(given, Mapping) or not set(given) <= set(names):
+            raise ValueError(f"effects must be a dict with keys among {', '.join(names)}")
+        for name, size in zip(names, self.sizes, strict=True):
+            own = finite_array(f"effects[{name!r}]", np.ravel(given.get(name, np.zeros(size))), 1)
+            if len(own) != size and (size or own.any()):
+                raise ValueError(
+                    f"effects[{name!r}] has {len(own):,} values, but the problem has {size:,}; "
+                    "state the problem with the same effects as the answer"
+                )
+            parts.append(own[:size])
+        return np.concatenate(parts)
+
+    def by_row_and_column(self, shape: Shape) -> tuple[sp.csr_array, sp.csr_array]:
+        """The matrices that take θ to μ + a_i for each row, and to b_j for each column."""
+        (n, m), (mean, rows, cols, _), width = shape, self.sizes, len(self.ridge)
+        by_row = sp.hstack([np.ones((n, mean)), sp.eye_array(n, rows)], "csr")
+        by_col = sp.hstack([sp.csr_array((m, mean + rows)), sp.eye_array(m, cols)], "csr")
+        by_row.resize(n, width)
+        by_col.resize(m, width)
+        return by_row, by_col
+
+    def penalty(self, theta: Vector) -> float:
+        """Σ ridge_j·θ_j²/2."""
+        return float(self.ridge @ np.square(theta)) / 2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +116,7 @@ class Effects:
             raise OptionError("{ridge} must be a number, or a pair for the rows and the columns")
         object.__setattr__(self, "ridge", tuple(map(_checked_ridge, pair)))
 
-    def design(self, cells: Cells) -> Design:
+    def design(self, cells: Entries) -> EffectColumns:
         """The matrix that takes θ = (μ, a, b, β) to its part of the predictions in these cells."""
         count, (n, m) = len(cells.rows), cells.shape
         if self.covariates is not None and self.covariates.shape[0] != count:
@@ -73,7 +144,7 @@ class Effects:
             if size:
                 blocks.insert(0, sp.csr_array((np.ones(count), line, starts), (count, size)))
         ridge = [np.full(k, own) for k, own in zip(sizes, (0, *self.ridge, 0), strict=True) if k]
-        return Design(sp.hstack(blocks, "csr"), np.concatenate([[], *ridge]), sizes)
+        return EffectColumns(sp.hstack(blocks, "csr"), np.concatenate([[], *ridge]), sizes)
 
     def sizes(self, shape: Shape) -> tuple[int, int, int, int]:
         """The lengths of μ, a, b and β."""

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, longest_row
-from convexmc.linalg.cholesky import least_eigenvalue
-from convexmc.linalg.operand import checked_matrix
+from convexmc.interface.matrices import checked_matrix
 from convexmc.problem.labels import Labels, axis_labels, picked
 from convexmc.problem.observations import Observations
-from convexmc.problem.operator import Cells
-
-#: The most cells for which features are proven to reach any values, as an exact fit needs.
-MAX_EXACT_CELLS = 4000
+from convexmc.program.operators import Entries, ThroughFeatures
 
 _SMALLEST, _LARGEST = 1e-30, 1e30  # the largest feature, times that of the other side, squared
 
@@ -56,7 +49,7 @@ class Features:
             *(picked(own, self._labels.get(k), labels[k], f"features.{k}") for k, own in sides)
         )
 
-    def through(self, cells: Cells) -> FeatureCells:
+    def through(self, cells: Entries) -> ThroughFeatures:
         """The operator that takes X to its predictions in these cells."""
         sides = []
         for name, side, size in zip(("row", "column"), self.sides, cells.shape, strict=True):
@@ -66,7 +59,7 @@ class Features:
                     f"{name}s, but have shape {side.shape}"
                 )
             sides.append(sp.eye_array(size, format="csr") if side is None else side)
-        return FeatureCells(cells, *sides)
+        return ThroughFeatures(cells, *sides)
 
     @property
     def sides(self) -> tuple[Any, Any]:
@@ -76,69 +69,3 @@ class Features:
     def __repr__(self) -> str:
         rows, cols = (None if side is None else side.shape for side in self.sides)
         return f"Features(rows={rows}, cols={cols})"
-
-
-@dataclass(frozen=True, eq=False)
-class FeatureCells:
-    """The operator that takes X to (A X Bᵀ)[rows[t], cols[t]]. It acts as `Cells` does."""
-
-    cells: Cells
-    a: Any
-    b: Any
-
-    @property
-    def shape(self) -> Shape:
-        """The shape of X."""
-        return self.a.shape[1], self.b.shape[1]
-
-    def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """The factors of A X Bᵀ."""
-        return self.a @ left, self.b @ right
-
-    def apply(self, left: Matrix, right: Matrix) -> Vector:
-        """The entries, for X = left @ right.T."""
-        return self.cells.apply(*self.lifted(left, right))
-
-    def rounding(self, left: Matrix, right: Matrix) -> Vector:
-        """A bound on the error of `apply`: that of three products in a row."""
-        sizes = self.cells.apply(abs(self.a) @ np.abs(left), abs(self.b) @ np.abs(right))
-        return (longest_row(self.a) + longest_row(self.b) + left.shape[1] + 8) * EPS * sizes
-
-    def adjoint(self, z: Vector) -> Any:
-        """AᵀZB."""
-        matrix, (n, m) = self.cells.adjoint(z).tocsr(), self.cells.shape
-        if self.shape[0] * m <= n * self.shape[1]:
-            return self.a.T @ matrix @ self.b
-        return self.a.T @ (matrix @ self.b)
-
-    def loads(self, h: Vector) -> tuple[Vector, Vector]:
-        """The row and column totals of the diagonal of A*·diag(h)·A, in the shape of X."""
-        a, b, matrix = self.a * self.a, self.b * self.b, self.cells.diagonal(h)
-        return a.T @ (matrix @ b.sum(axis=1)), b.T @ (matrix.T @ a.sum(axis=1))
-
-    def absolute_sums(self, sizes: Vector, a: Vector, b: Vector) -> tuple[Vector, Vector]:
-        """M·b and Mᵀ·a, for the M = |A|ᵀ·Z·|B| whose Z holds `sizes`."""
-        rows, cols = self.cells.absolute_sums(sizes, abs(self.a) @ a, abs(self.b) @ b)
-        return rows @ abs(self.a), cols @ abs(self.b)
-
-    def gain(self, p: Vector, q: Vector) -> float:
-        """The largest prediction of an X whose trace norm, with these weights, is 1."""
-        squares = (
-            ((a * a) @ (1 / np.where(w > 0, w, np.inf))).max()
-            for a, w in ((self.a, p), (self.b, q))
-        )
-        return math.prod(map(math.sqrt, squares)) or 1.0
-
-    def least_singular_value(self, distinct: Indices) -> float:
-        """A lower bound on that of the map from X to these observations, or 0 if there is none.
-
-        Its square is the least eigenvalue of the Gram matrix K, in which each entry is off by at
-        most `terms`·ε·√(K_ss·K_tt).
-        """
-        if not 0 < len(distinct) <= min(MAX_EXACT_CELLS, math.prod(self.shape)):
-            return 0.0
-        a, b = self.a[self.cells.rows[distinct]], self.b[self.cells.cols[distinct]]
-        gram = (a @ a.T) * (b @ b.T)
-        gram = gram.toarray() if sp.issparse(gram) else gram
-        terms = longest_row(a) + longest_row(b) + 8
-        return math.sqrt(max(least_eigenvalue(gram) - terms * EPS * gram.trace(), 0.0))

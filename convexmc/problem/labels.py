@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix
-from convexmc.linalg.errors import OptionError
 
 Labels: TypeAlias = Sequence[Hashable] | None
 

@@ -11,18 +11,16 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import (
-    Indices,
-    Shape,
-    Vector,
+from convexmc.interface.checks import (
     finite_array,
     index_vector,
     real_array,
     require,
     require_same_length,
 )
-from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.operator import Cells
+from convexmc.interface.errors import TooLargeError
+from convexmc.linalg.arrays import Indices, Shape, Vector
+from convexmc.program.operators import Entries
 
 # A solution holds a dense factor row for every row and column, observed or not.
 MAX_SIDE = 20_000_000
@@ -114,9 +112,9 @@ class Observations:
         )
 
     @cached_property
-    def cells(self) -> Cells:
+    def cells(self) -> Entries:
         """The operator that takes a matrix to its entries at the observations."""
-        return Cells(self.rows, self.cols, self.shape)
+        return Entries(self.rows, self.cols, self.shape)
 
     @cached_property
     def row_totals(self) -> Vector:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.errors import TooLargeError
+from convexmc.interface.errors import TooLargeError
 from convexmc.problem.effects import Effects
 from convexmc.problem.forms import Penalized
-from convexmc.problem.losses import Hinge, Loss
 from convexmc.problem.norms import Norm
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.margin import Hinge
 
 #: The most distinct values. Each observation becomes one for every threshold.
 MAX_LEVELS = 101

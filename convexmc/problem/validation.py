@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from convexmc.linalg.arrays import Vector
-from convexmc.problem.fit import Fit
-from convexmc.problem.losses import Loss
-from convexmc.problem.rounding import SUM_ERROR
+from convexmc.linalg.arrays import Mask, Vector
+from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.program.functions import Fit
+from convexmc.program.losses.base import Loss
 
 # Squares and products of numbers in this range neither overflow nor vanish in double precision.
 _SMALLEST, _LARGEST = 1e-120, 1e120
@@ -24,9 +22,7 @@ _DISTANCES = np.append(0, np.outer([-1, 1], np.geomspace(1e-3, 1e3, 13)))
 _TOL = 1e-9  # relative: far above the rounding of a sound formula, and far below a slip in one
 
 
-def check_sizes(
-    fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[NDArray[np.bool_]]
-) -> None:
+def check_sizes(fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[Mask]) -> None:
     """Refuse values, a loss(0) or norm weights that double precision cannot work with."""
     largest = float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
@@ -77,20 +73,7 @@ def check_loss(loss: Loss, values: Vector) -> None:
                 )
 
 
-def check_expression(cp: Any, fit: Fit) -> None:
-    """Raise ValueError if a loss's cvxpy expression, which no proof uses, is not its value."""
-    for loss, t in fit.loss.parts:
-        if not loss.shipped:
-            y, targets = fit.y[t], fit.targets[t]
-            x = targets + np.resize(_DISTANCES[np.abs(_DISTANCES) < 20][::-1], len(y))
-            found, value = loss.expression(cp, cp.Constant(x), y).value, loss.value(x, y)
-            if np.shape(found) != x.shape or not np.allclose(
-                found, value, 1e-4, 1e-6 * value.max()
-            ):
-                raise ValueError(f"{type(loss).__name__}.expression is not equal to its value")
-
-
-def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, NDArray[np.bool_]]]:
+def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, Mask]]:
     """Each method, what would be wrong with it, and where it is right. Earlier ones are trusted."""
     f, z = loss.value(x, y), loss.derivative(x, y)
     size = np.abs(x) + np.abs(y) + 1e-3 * (np.abs(y).max() or 1.0)
@@ -132,6 +115,6 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, ND
     yield "zeros", "is not where the value is 0", ~attained | (vanishes & whole)
 
 
-def _at_most(a: Vector, b: Vector | float, noise: Vector) -> NDArray[np.bool_]:
+def _at_most(a: Vector, b: Vector | float, noise: Vector) -> Mask:
     """a ≤ b to within the noise, or the noise has overflowed."""
     return (a <= b + noise + 1e-300) | ~np.isfinite(noise)

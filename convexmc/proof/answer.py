@@ -1,45 +1,200 @@
-"""What an answer's factors and effects come to, with every rounding allowed for."""
+"""The upper bound: the objective of an answer, once it has been made feasible.
+
+An answer may be outside the domain of f, or over its budget. It is then repaired in thought only:
+the entries are moved to ones that are feasible, and the operator bounds the norm c of a change in X
+that would move them so. The objective with the norm ‖X‖ + c bounds the optimum.
+
+The answer that is returned is X itself, and not its repair. So the bound is raised until the gap
+is at least X's violation, and a small gap then shows that X is nearly feasible too.
+"""
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
-import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.problem.forms import Lines, Measured, Problem
-from convexmc.problem.rounding import SUM_ERROR, magnitudes
+from convexmc.linalg.arrays import EPS, Mask, Matrix, Vector
+from convexmc.linalg.rounding import SUM_ERROR, Interval, magnitudes, ratio
+from convexmc.program.functions import Ranges
+from convexmc.program.program import Program
+
+_FIRST_STEP = 1.05  # times the step towards the minimiser that the tangent says the budget needs
+_MOST_VIOLATION = 0.5  # a larger violation raises the bound no further
 
 
-def measure(problem: Problem, left: Matrix, right: Matrix, theta: Vector | None = None) -> Measured:
-    """The entries for X = left @ right.T and the effects θ, and bounds on their error and norm."""
-    compact, rows, cols = problem.compact
-    x, error = (
-        f(left[rows], right[cols]) for f in (compact.operator.apply, compact.operator.rounding)
-    )
-    ridge, design = 0.0, problem.design
-    if theta is not None and theta.any():
-        error = error + EPS * np.abs(x) + design.rounding(theta)
-        x, ridge = x + design.matrix @ theta, design.penalty(theta).upper
-    if compact is not problem and _holds_all(left, rows) and _holds_all(right, cols):
-        problem, left, right = compact, left[rows], right[cols]
+class Measured(NamedTuple):
+    """What an X and a θ come to: the entries are within x ± error, and ‖X‖ is at most `norm`."""
+
+    x: Vector
+    error: Vector
+    norm: float
+
+
+class UpperBound(NamedTuple):
+    """The optimum is at most `value`. If `scale` is positive, the optimum counts as 0."""
+
+    value: float
+    scale: float = 0.0
+
+
+class Repair(NamedTuple):
+    """A change in X of norm at most `correction` makes it feasible, with f at most `loss`."""
+
+    loss: float
+    correction: float
+
+
+def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Measured:
+    """The answer X = left @ right.T with the effects θ, with every rounding allowed for."""
+    operator, design = program.operator, program.design
+    x, error = operator.apply(left, right), operator.rounding(left, right)
+    if theta.any():
+        error = np.pad(error + EPS * np.abs(x), (0, len(design.held))) + design.rounding(theta)
+    else:
+        error = design.added(error, None)
     (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
-    sums = (max(len(u), len(v)) + u.shape[1] + 8) * EPS  # down a column, and across the columns
-    return Measured(x, error, u_unit * v_unit * problem.norm.of_factors(u, v) * (1 + sums), ridge)
+    # The norm is summed down each column, in which zeros add no rounding, and across the columns.
+    terms = max(np.count_nonzero(side.any(axis=1)) for side in (left, right)) + left.shape[1] + 8
+    norm = u_unit * v_unit * program.norm.of_factors(u, v) * (1 + terms * EPS)
+    return Measured(design.added(x, theta), error, norm)
 
 
-def clipped(problem: Problem, answer: Measured, beyond: sp.coo_array) -> Measured:
-    """The answer, after a sparse correction to X that takes back what is `beyond` the bounds."""
-    x, norm = np.clip(answer.x, *problem.bounds.at(problem.data.cells)), answer.norm
-    if beyond.nnz:
-        move = problem.norm.of_cells(beyond.row, beyond.col, beyond.data, problem.shape)
-        norm = (norm + move * (1 + SUM_ERROR + max(problem.shape) * EPS)) * (1 + 2 * EPS)
-    return answer._replace(x=x, norm=norm)
+def upper_bound(program: Program, answer: Measured) -> UpperBound:
+    """An upper bound on the optimum, which is infinite if the answer cannot be made feasible.
+
+    Any bounds on the cells that the answer may break must be among the program's terms.
+    """
+    form, norm = program.form, answer.norm
+    loss = program.function.value_bound(answer.x, answer.error)
+    if _within_budget(program, answer, loss):
+        repair, violation = Repair(loss, 0.0), 0.0
+    else:
+        repair = _repaired(program, answer)
+        violation = min(_violation(program, answer, repair) * (1 + 4 * SUM_ERROR), _MOST_VIOLATION)
+        norm = (norm + repair.correction) * (1 + 2 * EPS)
+    # The correction counts twice, so that the gap also shows how near X is to a feasible matrix.
+    upper = form.objective(repair.loss, norm + repair.correction) * (1 + 4 * EPS)
+    if not (norm <= form.radius and repair.loss < math.inf and upper < math.inf):
+        return UpperBound(math.inf)
+    scale = program.scale.of_gap(min(upper, loss_within_reach(program, answer, upper)))
+    return UpperBound(float(max(upper / (1 - violation), upper + violation * scale)), scale)
 
 
-def furthest(problem: Problem, overshoots: sp.coo_array) -> float:
-    """The largest overshoot of a bound, over the values' typical distance from their offset."""
-    return float(overshoots.data.max(initial=0) / problem.fit.deviation)
+def loss_within_reach(program: Program, answer: Measured, upper: float) -> float:
+    """The value of f at its minimisers, if a ball has room for the move to them, or else inf.
+
+    It is only sought where the answer's objective, `upper`, is small already.
+    """
+    radius = program.form.radius
+    if not (answer.norm < radius < math.inf and upper < program.scale.of_gap(0.0)):
+        return math.inf
+    best, index = program.minimisers, program.groups.number
+    moves = _movable(program) & ~np.isin(index, index[best.imperfect])
+    stays = np.flatnonzero(~moves)
+    correction = _correction(program, answer, best.ranges.nearest(answer.x), moves)
+    if not (answer.norm + min(correction, _scaling(program, answer))) * (1 + 2 * EPS) <= radius:
+        return math.inf
+    if not stays.size:
+        return 0.0
+    return program.function.subset(stays).value_bound(answer.x[stays], answer.error[stays])
 
 
-def _holds_all(factor: Matrix, lines: Lines) -> bool:
-    return np.count_nonzero(factor[lines]) == np.count_nonzero(factor)
+def _within_budget(program: Program, answer: Measured, loss: float) -> bool:
+    """Whether f is proven finite and within any budget, given an upper bound on it, `loss`.
+
+    Where only rounding could decide that, and the entries are exact, f is summed in fractions.
+    """
+    function, budget = program.function, program.form.budget
+    if loss <= budget:
+        return loss < math.inf
+    if answer.error.any() or not loss <= budget * (1 + 4 * SUM_ERROR):
+        return False
+    exact = function.exact_value(answer.x)
+    return exact is not None and exact <= budget
+
+
+def feasible_entries(program: Program, answer: Measured) -> tuple[Measured, float, Mask]:
+    """The entries that a repair aims for; at least f there; and which of the entries it moves.
+
+    They are projected onto the domain of f, and for a budget moved on towards its minimisers.
+    """
+    (first, index), (low, high) = program.groups, program.domain
+    x, error = answer.x[first][index], answer.error[first][index]  # one value for each group
+    outside = ~((low <= x - error) & (x + error <= high))
+    moves = _movable(program) & (outside | (program.form.budget < math.inf))
+    inside = Measured(np.where(moves, program.domain.nearest(x), x), np.where(moves, 0, error), 0.0)
+    return *_towards_budget(program, inside, moves), moves
+
+
+def _repaired(program: Program, answer: Measured) -> Repair:
+    """The repair by a correction from the operator, or by scaling if that takes less norm."""
+    if not program.separable:
+        return Repair(math.inf, math.inf)
+    target, loss, moves = feasible_entries(program, answer)
+    correction = math.inf
+    if _within_budget(program, target, loss):
+        correction = _correction(program, answer, target.x, moves)
+    scaling = _scaling(program, answer)
+    return Repair(0.0, scaling) if scaling < correction else Repair(loss, correction)
+
+
+def _towards_budget(program: Program, start: Measured, moves: Mask) -> tuple[Measured, float]:
+    """The first entries on the way to the minimisers that meet the budget, or the last; and f."""
+    function, budget, (x, error, _) = program.function, program.form.budget, start
+    if (loss := function.value_bound(x, error)) <= budget:
+        return start, loss
+    best = np.where(moves, program.minimisers.ranges.nearest(x), x)
+    slope = float(function.gradient(x) @ (x - best))
+    # By convexity, no shorter step than the tangent's will do.
+    step = max(_FIRST_STEP * (loss - budget) / slope, EPS) if slope > 0 else 1.0
+    while step < 1:
+        moved = program.domain.nearest(x + step * (best - x))
+        if (loss := function.value_bound(moved, error)) <= budget:
+            return start._replace(x=moved), loss
+        step *= 2
+    return start._replace(x=best), function.value_bound(best, error)
+
+
+def _movable(program: Program) -> Mask:
+    """Which entries a change in X can move: all but those that are effects by themselves."""
+    return np.arange(len(program.function)) < len(program.operator)
+
+
+def _correction(program: Program, answer: Measured, target: Vector, moves: Mask) -> float:
+    """At least the norm of a change in X that takes the entries that `moves` marks to `target`."""
+    (first, index), distances = program.groups, np.zeros(len(program.groups.first))
+    np.maximum.at(distances, index, program.function.rounding)
+    distances += np.abs(target - answer.x)[first] + answer.error[first]
+    return program.correction_norm(np.where(moves, distances[index], 0.0))
+
+
+def _scaling(program: Program, answer: Measured) -> float:
+    """The norm that scaling X and θ up adds, if that takes f to 0, or else inf.
+
+    It does where every margin is positive, as for labels that are on the right side. This needs no
+    correction from the operator. It moves every cell, so bounds on the cells rule it out.
+    """
+    if program.bounds or program.minimisers.imperfect.size:
+        return math.inf
+    low, high = program.minimisers.ranges
+    error = answer.error + 4 * EPS * np.abs(answer.x) + program.function.rounding
+    known = Ranges(answer.x - error, answer.x + error)
+    needed = np.where(low > 0, low / known.low, np.where(high < 0, high / known.high, 1.0))
+    factor = needed.max(initial=1.0) * (1 + 4 * EPS)
+    reaches = ((low <= factor * known.low) & (factor * known.high <= high)).all()
+    return (factor - 1) * answer.norm if reaches else math.inf
+
+
+def _violation(program: Program, answer: Measured, repair: Repair) -> float:
+    """At least how far X is from the domain of f and from the budget, by the program's scale."""
+    if repair.correction == math.inf:
+        return math.inf
+    scale, inside = program.scale, program.domain.nearest(answer.x)
+    overshoot = (np.abs(inside - answer.x) + answer.error)[inside != answer.x].max(initial=0.0)
+    loss = 0.0
+    for part, own in program.function.parts:
+        loss += part.finite and part.value_bound(answer.x[own], answer.error[own])
+    excess = program.form.excess(Interval(0.0, loss), Interval(0.0, 0.0)).upper
+    return max(overshoot / scale.deviation, ratio(repair.correction, scale.residual_norm), excess)

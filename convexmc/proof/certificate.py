@@ -1,56 +1,33 @@
 """Proven bounds, lower ≤ optimum ≤ upper, from any candidate at all.
 
-Put any numbers z_t into the sparse matrix Z = Σ z_t e_i e_jᵀ, let d be at least the dual norm of Z,
-and let c(z) = Σ_t (w_t ℓ)*(z_t). Fenchel's inequality and ⟨Z, X⟩ ≥ −d·‖X‖ give, for every X,
+Take any z with Cᵀz = 0, and let d be at least the dual norm of Z = A*(z). Fenchel's inequality,
+f(x) ≥ ⟨z, x⟩ − f*(z), and ⟨Z, X⟩ ≥ −d·‖X‖ give, for every X and θ,
 
-    loss(X) + d·‖X‖ ≥ −c(z).
+    f(A(X) + Cθ) + d·‖X‖ ≥ −f*(z).
 
-Each form's lower bound is that one inequality. With features, d bounds the dual norm of AᵀZB. A
-ridge adds its conjugate to c, and so does a bound in the cells where it binds. Free effects limit
-z. The upper bound is the objective of the candidate, once made feasible. Nothing here trusts a
-solver: a wrong candidate only gives a wide gap. Every step allows for rounding in the direction
-that widens the gap.
+Each form's lower bound is that one inequality. `dual` finds such a z near the candidate's, and
+`spectral` proves d. The upper bound, from `answer`, is the objective of the candidate once it is
+made feasible. Nothing here trusts a solver: a wrong candidate only gives a wide gap. Every step
+allows for rounding in the direction that widens the gap.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector, brief
-from convexmc.problem.forms import Measured, Problem
-from convexmc.problem.operator import Cells
-from convexmc.problem.rounding import SUM_ERROR
-from convexmc.proof.answer import clipped, furthest, measure
-from convexmc.proof.effects import Dual, conjugate_bound, feasible_dual
-from convexmc.proof.spectral import SpectralBound, product_bound, schur_bound, spectral_bound
+from convexmc.linalg.arrays import EPS, UNDERFLOW
+from convexmc.program.program import Candidate, Program
+from convexmc.proof.answer import UpperBound, measure, upper_bound
+from convexmc.proof.dual import feasible_dual
+from convexmc.proof.spectral import SpectralBound, dual_norm_bound
 
 _AIM = 0.9  # a proof that need only show `tol` aims at this share of it; the rest is for rounding
 _TIGHT_SIDE = 150  # up to here, the tightest bound on d costs less than asking for a looser one
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A claim to be judged: X = left @ right.T, and one dual number z_t per observation.
-
-    At an optimum z_t is the derivative of w_t·ℓ at X. `weights` are for a norm whose weights are
-    not fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right
-    ones do so tightly. `effects` are μ, a, b and β in one vector. `binding` is a sparse matrix like
-    Z, with the multipliers of the bounds in cells that were not observed.
-    """
-
-    left: Matrix
-    right: Matrix
-    dual: Vector
-    weights: tuple[Vector, Vector] | None = None
-    effects: Vector | None = None
-    binding: sp.coo_array | None = None
-
-    def __repr__(self) -> str:
-        return brief(self, "left", "right", "dual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +35,7 @@ class Certificate:
     """lower ≤ optimum ≤ upper, with the candidate that proves it.
 
     `dual_norm` is the d of the lower bound. `scale` is 0 unless the candidate proves that the
-    optimum is 0. It is then the problem's `gap_scale`, which the gap is relative to.
+    optimum counts as 0. It is then what the gap is relative to.
     """
 
     candidate: Candidate
@@ -94,38 +71,34 @@ def gap(lower: float, upper: float, scale: float = 0.0) -> float:
 
 
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, inf and 0
-def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certificate:
-    """Prove bounds on the optimum of `problem`, without trusting `candidate`.
+def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certificate:
+    """Prove bounds on the optimum of `program`, without trusting `candidate`.
 
     A positive `tol` allows a quicker proof that is only tight enough to show a gap of `tol`.
     """
-    _check_shapes(problem, candidate)
-    candidate, answer, violation = _repaired(problem, candidate)
-    upper = min(math.inf, problem.upper_bound(answer))  # NaN is not less
-    scale = problem.gap_scale(problem.upper_after_move(answer, upper))
-    if violation:  # so that X itself, and not only its repair, is within the gap of the bounds
-        share = min(violation * (1 + 4 * SUM_ERROR), 0.5)
-        upper = max(upper / (1 - share), upper + share * scale)
+    check_shapes(program, candidate)
+    candidate, (upper, scale) = _upper_bound(program, candidate)
     target = upper - _AIM * tol * max(upper, scale)
-    problem, claim = relaxed(problem, candidate)
+    relaxation, claim = program.relaxation(candidate)
     if target <= 0 or not claim.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
-    z, doubt = dual = exact_dual(problem, claim, candidate.weights)
-    quick = target < upper and min(problem.shape) > _TIGHT_SIDE
-    enough = max(0.0, problem.sufficient_dual_norm(z, target)) if quick else 0.0
-    d = dual_norm_bound(problem, candidate, enough, dual)
-    lower = problem.lower_bound(
-        lambda z: conjugate_bound(problem, z, doubt), z, d.value + UNDERFLOW
-    )
-    lower = lower * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
+    function, form = relaxation.function, program.form
+    z, radius = dual = feasible_dual(relaxation, claim, candidate.weights)
+    enough = 0.0
+    if target < upper and min(program.shape) > _TIGHT_SIDE:
+        enough = max(0.0, form.sufficient_dual_norm(function.conjugate, z, target))
+    d = dual_norm_bound(relaxation, candidate, dual, enough)
+    lower = form.lower_bound(lambda z: function.conjugate_bound(z, radius), z, d.value + UNDERFLOW)
+    lower = float(lower) * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
     return Certificate(candidate, lower, upper, d, scale)
 
 
 def combine(old: Certificate, new: Certificate) -> Certificate:
     """The better lower bound of two certificates, and the upper bound with the narrower gap."""
     dual = new if new.lower >= old.lower else old
-    return joined(min(new, old, key=lambda c: (gap(dual.lower, c.upper, c.scale), c.upper)), dual)
+    primal = min(new, old, key=lambda own: (gap(dual.lower, own.upper, own.scale), own.upper))
+    return joined(primal, dual)
 
 
 def joined(primal: Certificate, dual: Certificate) -> Certificate:
@@ -135,97 +108,57 @@ def joined(primal: Certificate, dual: Certificate) -> Certificate:
     return Certificate(candidate, dual.lower, primal.upper, dual.dual_norm, primal.scale)
 
 
-def relaxed(problem: Problem, candidate: Candidate) -> tuple[Problem, Vector]:
-    """The problem with bounds only where the candidate has multipliers; and those multipliers."""
-    binding = candidate.binding
-    if binding is None or not binding.nnz:
-        return problem, candidate.dual
-    unseen = Cells(binding.row, binding.col, problem.shape)
-    return problem.relaxed(unseen), np.append(candidate.dual, binding.data)
-
-
-def dual_norm_bound(
-    problem: Problem, candidate: Candidate, enough: float = 0.0, dual: Dual | None = None
-) -> SpectralBound:
-    """A number d that is at least the dual norm of Z: the spectral norm of p^−½ Z q^−½.
-
-    The norm is at least the weighted trace norm for any p and q in its sets, so any will do. `dual`
-    takes the place of the candidate's own.
-    """
-    (compact, rows, cols), (z, doubt) = problem.compact, dual or Dual(candidate.dual)
-    operator, roots = compact.operator, _roots(problem, candidate.weights)
-    subspace = candidate.left[rows], candidate.right[cols]
-    if isinstance(operator, Cells):
-        d = spectral_bound(operator, z, roots, subspace, enough)
-    else:
-        d, error = product_bound(operator, z, roots, subspace, enough)
-        doubt = error if doubt is None else error + doubt
-    if doubt is None:
-        return d
-    more = schur_bound(operator, doubt, *_roots(problem, None))  # by the triangle inequality
-    value = min(math.inf, (d.value + more) * (1 + 2 * EPS))
-    return SpectralBound(value, d.probabilistic, d.rounding + more / (value or 1.0))
-
-
-def exact_dual(problem: Problem, claim: Vector, weights: tuple[Vector, Vector] | None) -> Dual:
-    """A feasible dual near the claim, changed most in the cells where these weights are largest."""
-    if problem.effects and isinstance(cells := problem.compact[0].operator, Cells):
-        a, b = _roots(problem, weights)
-        return feasible_dual(problem, claim, a[cells.rows] * b[cells.cols])
-    return feasible_dual(problem, claim)
-
-
-def _roots(problem: Problem, weights: tuple[Vector, Vector] | None) -> tuple[Vector, Vector]:
-    """The square roots of weights in the compact problem's sets: like these, or else central."""
-    compact, rows, cols = problem.compact
-    row_set, col_set = compact.weight_set
-    p, q = (weights[0][rows], weights[1][cols]) if weights else (row_set.centre, col_set.centre)
-    return np.sqrt(row_set.feasible(p)), np.sqrt(col_set.feasible(q))
-
-
-def _repaired(problem: Problem, candidate: Candidate) -> tuple[Candidate, Measured, float]:
-    """The candidate, scaled into any ball; what it comes to within any bounds; its overshoot."""
-    answer = measure(problem, candidate.left, candidate.right, candidate.effects)
-    if not answer.norm <= (radius := problem.largest_norm):
+def _upper_bound(program: Program, candidate: Candidate) -> tuple[Candidate, UpperBound]:
+    """The candidate, scaled into any ball, and its upper bound."""
+    theta, radius = program.effects_of(candidate), program.form.radius
+    answer = measure(program, candidate.left, candidate.right, theta)
+    if not answer.norm <= radius:
         candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))
-        answer = measure(problem, candidate.left, candidate.right, candidate.effects)
-        answer = answer._replace(norm=radius)
-    if not problem.bounds:
-        return candidate, answer, 0.0
-    predicted = problem.predicted(candidate.left, candidate.right, candidate.effects)
-    beyond = sp.coo_array(sum(problem.bounds.overshoots(*predicted)))
-    return candidate, clipped(problem, answer, beyond), furthest(problem, beyond)
+    listed = with_bounds_at_risk(program, candidate)
+    if listed is not program or not answer.norm <= radius:
+        norm = min(radius, answer.norm)
+        answer = measure(listed, candidate.left, candidate.right, theta)._replace(norm=norm)
+    return candidate, upper_bound(listed, answer)
 
 
-def _shrunk(candidate: Candidate, root: float) -> Candidate:
-    """Each factor times `root`, with no entry rounded up: one that has underflowed is set to 0."""
-    left, right = (root * (1 - 4 * EPS) * side for side in (candidate.left, candidate.right))
+def with_bounds_at_risk(program: Program, candidate: Candidate) -> Program:
+    """The program with every bound listed that the candidate, or its repair, could break."""
+    answer = candidate.left, candidate.right, program.effects_of(candidate)
+    return program.with_bounds_on(program.bounds.cells_at_risk(*answer, program.operator))
+
+
+def _shrunk(candidate: Candidate, factor: float) -> Candidate:
+    """Both factors times `factor`, with no entry rounded up: one that has underflowed is set to 0."""
+    left, right = (factor * (1 - 4 * EPS) * side for side in (candidate.left, candidate.right))
     for side in left, right:
-        side[(side < UNDERFLOW) & (side > -UNDERFLOW)] = 0
+        side[np.abs(side) < UNDERFLOW] = 0
     return replace(candidate, left=left, right=right)
 
 
-def _check_shapes(problem: Problem, candidate: Candidate) -> None:
-    (n, m), rank = problem.shape, np.atleast_1d(candidate.left).shape[-1]
-    parts = [
-        ("left", candidate.left, (n, rank)),
-        ("right", candidate.right, (m, rank)),
-        ("dual", candidate.dual, (len(problem.data),)),
-    ]
-    if candidate.weights is not None:
-        parts += [
-            ("weights[0]", candidate.weights[0], (n,)),
-            ("weights[1]", candidate.weights[1], (m,)),
-        ]
-    if candidate.effects is not None:
-        parts.append(("effects", candidate.effects, problem.design.ridge.shape))
+def check_shapes(program: Program, candidate: Candidate) -> None:
+    """Refuse a candidate whose arrays do not suit the program."""
+    (n, m), rank = program.shape, np.atleast_1d(candidate.left).shape[-1]
+    optional: dict[str, tuple[Any, tuple[int, ...]]]
+    optional = {"effects": (candidate.effects, (program.design.size,))}
+    for k, weights in enumerate(candidate.weights or ()):
+        optional[f"weights[{k}]"] = weights, (program.shape[k],)
     if (binding := candidate.binding) is not None:
-        if not (problem.bounds and isinstance(binding, sp.coo_array) and binding.shape == (n, m)):
-            raise ValueError("the candidate's binding must be a coo_array like X, for its bounds")
-        parts.append(("binding", binding.data, (binding.nnz,)))
-    for name, array, shape in parts:
+        cells = program.bounds and program.bounds.prediction.shape
+        if not isinstance(binding, sp.coo_array) or binding.shape != cells:
+            raise ValueError(
+                "the candidate's binding must be a coo_array like the data, for bounds"
+            )
+        optional["binding"] = binding.data, (binding.nnz,)
+    parts = {
+        "left": (candidate.left, (n, rank)),
+        "right": (candidate.right, (m, rank)),
+        "dual": (candidate.dual, (len(program.operator),)),
+    } | {name: part for name, part in optional.items() if part[0] is not None}
+    for name, (array, shape) in parts.items():
         if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != np.float64:
             raise ValueError(
                 f"the candidate's {name} must be a float64 array of shape {shape}, "
                 f"got {getattr(array, 'dtype', type(array).__name__)} of shape {np.shape(array)}"
             )
+    if not program.norm.rectangular and not np.array_equal(candidate.left, candidate.right, True):
+        raise ValueError("the two factors of a semidefinite candidate must be the same")

@@ -1,6 +1,6 @@
-"""Proven bounds, from both sides, on what one given matrix achieves.
+"""Proven bounds, from both sides, on what one given answer achieves.
 
-The certificate encloses the optimum. Calling a matrix suboptimal or infeasible also takes a lower
+The certificate encloses the optimum. Calling an answer suboptimal or infeasible also takes a lower
 bound on its own objective or violation, and calling it optimal takes an upper bound that does not
 depend on how it was factored. Every step allows for rounding in the direction that widens a bound.
 """
@@ -9,65 +9,82 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import SUM_ERROR, Bounds
-from convexmc.proof.answer import furthest, measure
+from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.rounding import SUM_ERROR, Interval, ratio
+from convexmc.program.program import Program
+from convexmc.proof.answer import Measured, measure
 from convexmc.proof.certificate import Certificate, gap
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Bounds on the norm, loss and objective of X, and on its form's relative `violation`."""
+    """Bounds on the norm, the loss and the objective of an answer, and on its relative violation.
 
-    norm: Bounds
-    loss: Bounds
-    objective: Bounds
-    violation: Bounds
+    The loss is f without any indicator, since the violation speaks for those.
+    """
+
+    norm: Interval
+    loss: Interval
+    objective: Interval
+    violation: Interval
 
 
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
 def evaluate(
-    problem: Problem,
-    left: Matrix,
-    right: Matrix,
-    accuracy: float,
-    deadline: float = math.inf,
-    effects: Vector | None = None,
+    program: Program, left: Matrix, right: Matrix, theta: Vector, norm: Interval
 ) -> Evaluation:
-    """Bound what X = left @ right.T achieves, with these effects.
+    """Bound what X = left @ right.T achieves with the effects θ, given proven bounds on ‖X‖."""
+    answer, form = measure(program, left, right, theta), program.form
+    norm = Interval(norm.lower, min(norm.upper, answer.norm))
+    loss = loss_bounds(program.function.parts, answer)
+    objective = Interval(*map(form.objective, loss, norm)).widened(2 * EPS)
+    overshoot = (
+        end / program.scale.deviation for end in program.bounds.overshoot(left, right, theta)
+    )
+    violations = form.excess(loss, norm), _residual_share(program, answer, norm), overshoot
+    return Evaluation(norm, loss, objective, Interval(*map(max, *violations)))
 
-    `accuracy` is the relative width to aim for, until `time.perf_counter` reaches `deadline`.
+
+def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
+    """Bounds on the sum of those functions that are finite everywhere, at the answer's entries."""
+    least = most = 0.0
+    for function, own in parts:
+        if function.finite:
+            least += function.least_value_bound(answer.x[own], answer.error[own])
+            most += function.value_bound(answer.x[own], answer.error[own])
+    return Interval(max(0.0, least), min(math.inf, most)).widened(len(parts) * EPS)
+
+
+def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
+    """The violation of an exact fit: the norm c of the residual, over min(‖X‖ + 2c, s).
+
+    Here s is the norm that the residual of the values' offsets has, so no offset can hide c.
     """
-    answer = measure(problem, left, right, effects)
-    norm = Bounds(0.0, 0.0)
-    if left.any() and right.any():
-        lower, upper = problem.norm.enclose(left, right, accuracy, deadline)
-        norm = Bounds(lower, min(upper, answer.norm))
-    ridge = 0.0 if effects is None else problem.design.penalty(effects).lower
-    least = problem.fit.least_loss(answer.x, answer.error) + ridge
-    loss = Bounds(max(0.0, least), min(math.inf, problem.most_loss(answer)))
-    violation = problem.violation(answer, loss, norm)
-    if problem.bounds:
-        beyond = _beyond(problem, problem.predicted(left, right, effects))
-        violation = Bounds(*map(max, violation, beyond))
-    return Evaluation(norm, loss, problem.objective(loss, norm), violation)
+    if not program.form.exact:
+        return Interval(0.0, 0.0)
+
+    def size(distances: Vector) -> Interval:
+        return program.operator.move_size(distances[: len(program.operator)], program.norm)
+
+    residual = np.abs(program.domain.nearest(answer.x) - answer.x)
+    least = size(np.maximum(residual - answer.error, 0)).lower
+    most = size(residual + answer.error).upper
+    if not program.plain:  # X is then only a part of the entries, or is in other units
+        norm = Interval(*[size(np.abs(answer.x)).lower] * 2)
+    spread = program.scale.residual_norm
+    lower = ratio(least, min(norm.upper + 2 * least, spread))
+    upper = ratio(most, min(norm.lower + 2 * most, spread))
+    return Interval(lower, upper).widened(SUM_ERROR)
 
 
-def _beyond(problem: Problem, predicted: tuple[Matrix, Matrix]) -> Bounds:
-    """How far the prediction is outside its bounds, in the terms of `furthest`."""
-    both = (problem.bounds.overshoots(*predicted, rounding=sign) for sign in (-1, 1))
-    least, most = (furthest(problem, below + above) for below, above in both)
-    return Bounds(max(0.0, least), min(math.inf, most)).widened(SUM_ERROR)
-
-
-def excess(problem: Problem, objective: Bounds, optimum: Certificate) -> Bounds:
+def excess(program: Program, objective: Interval, optimum: Certificate) -> Interval:
     """Bound (objective − optimum)/objective, relative as the gap is, and 0 if that is negative.
 
     While the optimum may yet prove to be 0, the excess may be the smaller one, over the spread.
     """
-    lower = gap(optimum.upper, objective.lower, problem.gap_scale(optimum.lower))
-    return Bounds(lower, gap(optimum.lower, objective.upper, optimum.scale)).widened(SUM_ERROR)
+    lower = gap(optimum.upper, objective.lower, program.scale.of_gap(optimum.lower))
+    return Interval(lower, gap(optimum.lower, objective.upper, optimum.scale)).widened(SUM_ERROR)

@@ -1,4 +1,4 @@
-"""Proven upper bounds on the spectral norm.
+"""Proven upper bounds on the dual norm, which for given weights is a spectral norm.
 
 An iterative SVD approaches the spectral norm from below, so it proves nothing. Here a guess
 becomes a bound through a Cholesky factorisation, or, for a matrix too large for that, through
@@ -14,17 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector, longest_row, power_of_two
+from convexmc.linalg.accurate import Enclosure
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, power_of_two
 from convexmc.linalg.cholesky import proven_floor
-from convexmc.linalg.lanczos import Enclosure, Product, gram_enclosures, orthonormal
-from convexmc.problem.features import FeatureCells
-from convexmc.problem.operator import Cells
+from convexmc.linalg.lanczos import EigenvalueBounds, gram_enclosures, orthonormal
+from convexmc.linalg.lazy import Product
+from convexmc.program.operators import Entries, Operator, ThroughFeatures
+from convexmc.program.program import Candidate, Program
 
 #: Up to this length of the shorter side, the bound is deterministic.
 MAX_GRAM_SIDE = 3000
 
 _DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
-_PRODUCT_CELLS = 2**22  # up to here, AᵀZB is formed
+_FORMED_CELLS = 2**22  # up to here, AᵀZB is formed
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
 _SPARE, _RESTARTS = 16, 6  # eigenvectors sought for a second attempt, and ARPACK's rounds for them
 
@@ -40,8 +42,45 @@ class SpectralBound(NamedTuple):
     rounding: float = 0.0
 
 
+def dual_norm_bound(
+    program: Program, candidate: Candidate, dual: Enclosure, enough: float = 0.0
+) -> SpectralBound:
+    """A number d that is at least the dual norm of Z = A*(z), for every z within `dual`.
+
+    The norm is at least the weighted trace norm for any weights p and q in its sets, so the spectral
+    norm of diag(p)^−½ Z diag(q)^−½ will do. The candidate suggests the weights, and its factors the
+    leading singular vectors. The caller has no use for a bound below `enough`.
+    """
+    operator, norm = program.operator, program.norm
+    z, radius = (part[: len(operator)] for part in dual)
+    roots, factors = (
+        norm.split(np.sqrt(norm.feasible(candidate.weights))),
+        (candidate.left, candidate.right),
+    )
+    too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
+    # A semidefinite X sees Z + Zᵀ, whose norm is at most twice that of Z.
+    gain = 1.0 if norm.rectangular else 2.0
+    if isinstance(operator, ThroughFeatures) and too_large:
+        d = _product_bound(operator, z, roots, factors[1], enough)
+        d = d._replace(value=gain * d.value)
+    else:
+        cells = operator
+        if not isinstance(cells, Entries):
+            radius = radius + operator.roundings * EPS * np.abs(z)
+            formed = sp.coo_array(operator.adjoint(z))
+            cells, z = Entries(formed.row, formed.col, operator.shape), formed.data
+        bound = spectral_bound if norm.rectangular else _eigenvalue_bound
+        d = bound(cells, z, roots, factors, enough)
+    if not radius.any():
+        return d
+    # The rest of z is added by the triangle inequality, with weights that are not near 0.
+    rest = gain * schur_bound(operator, radius, *norm.split(np.sqrt(norm.feasible(None))))
+    value = min(math.inf, (d.value + rest) * (1 + 2 * EPS))
+    return SpectralBound(value, d.probabilistic, d.rounding + rest / (value or 1.0))
+
+
 def spectral_bound(
-    cells: Cells,
+    cells: Entries,
     entries: Vector,
     divisors: tuple[Vector, Vector],
     factors: tuple[Matrix, Matrix],
@@ -55,9 +94,10 @@ def spectral_bound(
     """
     if not entries.any():
         return SpectralBound(0.0)
-    (a, b), guide = divisors, factors[1]
-    if len(a) < len(b):
-        cells, a, b, guide = Cells(cells.cols, cells.rows, (len(b), len(a))), b, a, factors[0]
+    # Rows and columns with no entry are left out, and the shorter side is put second.
+    sides = map(_occupied, (cells.rows, cells.cols), divisors, factors)
+    (rows, a, _), (cols, b, guide) = sorted(sides, key=lambda side: -len(side[1]))
+    cells = Entries(rows, cols, (len(a), len(b)))
     tall, unit, entry_error = _assemble(cells, entries, a, b)
     if not 0 < unit < math.inf:
         return SpectralBound(0.0 if unit == 0 else math.inf)
@@ -76,45 +116,73 @@ def spectral_bound(
     return SpectralBound(bound * unit, probabilistic, 1 - math.sqrt(square) / bound)
 
 
-def schur_bound(operator: Cells | FeatureCells, sizes: Vector, a: Vector, b: Vector) -> float:
+def schur_bound(operator: Operator, sizes: Vector, a: Vector, b: Vector) -> float:
     """Bound the spectral norm of diag(a)⁻¹·Z·diag(b)⁻¹, for the adjoint Z at any z of these sizes.
 
     It is at most √(largest row sum × largest column sum), which is doubled to allow for rounding.
     """
-    a, b = 1 / a, 1 / b
-    rows, cols = operator.absolute_sums(sizes, *(np.where(c < math.inf, c, 1) for c in (a, b)))
-    sums = (np.where(own > 0, own * c, own).max() for own, c in ((rows, a), (cols, b)))
-    return 2 * math.prod(map(math.sqrt, sums))
+    inverses = 1 / a[:, None], 1 / b[:, None]
+    finite = (np.where(inverse < math.inf, inverse, 1) for inverse in inverses)
+    pairs = zip(operator.absolute.products(sizes, *finite), inverses, strict=True)
+    largest = (np.where(sums > 0, sums * inverse, sums).max() for sums, inverse in pairs)
+    return 2 * math.prod(map(math.sqrt, largest))
 
 
-def product_bound(
-    operator: FeatureCells,
+def _occupied(index: Indices, divisors: Vector, factor: Matrix) -> tuple[Indices, Vector, Matrix]:
+    """The index, the divisors and the factor of one side, for only the rows that have an entry."""
+    used = np.bincount(index, minlength=len(divisors)) > 0
+    if used.all():
+        return index, divisors, factor
+    return (np.cumsum(used) - 1)[index], divisors[used], factor[used]
+
+
+def _eigenvalue_bound(
+    cells: Entries,
     entries: Vector,
     divisors: tuple[Vector, Vector],
     factors: tuple[Matrix, Matrix],
     enough: float,
-) -> tuple[SpectralBound, Vector]:
-    """`spectral_bound` for AᵀZB, but for an error: the adjoint at a z of the returned sizes."""
-    (n, m), cells, (a, b) = operator.shape, operator.cells, divisors
-    z, repeats = cells.diagonal(entries), cells.diagonal(np.ones(len(entries))).max()
-    terms = sum(longest_row(own) + longest_row(own.T) for own in (operator.a, operator.b, z))
-    error = (terms + repeats + 16) * EPS * np.abs(entries)
-    if min(n, m) <= MAX_GRAM_SIDE and n * m <= _PRODUCT_CELLS:
-        whole = sp.coo_array(operator.adjoint(entries))
-        cells = Cells(whole.row, whole.col, (n, m))
-        return spectral_bound(cells, whole.data, divisors, factors, enough), error
+) -> SpectralBound:
+    """Bound the largest eigenvalue of −(A + Aᵀ), for the A of `spectral_bound` with a = b.
 
-    if not 0 < (size := schur_bound(operator, np.abs(entries), a, b)) < math.inf:
-        return SpectralBound(0.0 if size == 0 else math.inf), 0 * error
-    left, right = operator.a * np.where(a > 0, 1 / a, 0), operator.b * np.where(b > 0, 1 / b, 0)
-    tall = Product(sp.csr_array(left).T, z / (unit := power_of_two(size)), sp.csr_array(right))
-    square, proven = _lanczos_bound(tall, b[:, None] * factors[1], min(enough / unit, 4.0) ** 2)
+    It is at most ‖cI − A − Aᵀ‖ − c for any c, and equal to that once c is 2·‖A‖.
+    """
+    shift = 2 * spectral_bound(cells, entries, divisors, factors).value
+    diagonal = np.arange(cells.shape[0])
+    rows = np.concatenate([cells.rows, cells.cols, diagonal])
+    cols = np.concatenate([cells.cols, cells.rows, diagonal])
+    entries = np.concatenate([-entries, -entries, shift * np.square(divisors[0])])
+    shifted = spectral_bound(Entries(rows, cols, cells.shape), entries, divisors, factors)
+    value = shifted.value - shift * (1 - 8 * EPS)
+    return shifted._replace(value=max(value, 0.0) if value < math.inf else math.inf)
+
+
+def _product_bound(
+    operator: ThroughFeatures,
+    z: Vector,
+    divisors: tuple[Vector, Vector],
+    guide: Matrix,
+    enough: float,
+) -> SpectralBound:
+    """`spectral_bound` for an adjoint that is a product of three matrices, and is never formed."""
+    if not 0 < (size := schur_bound(operator, np.abs(z), *divisors)) < math.inf:
+        return SpectralBound(0.0 if size == 0 else math.inf)
+    left, right = (
+        sp.csr_array(features * np.where(by > 0, 1 / by, 0))
+        for features, by in zip((operator.a, operator.b), divisors, strict=True)
+    )
+    unit = power_of_two(size)
+    tall = Product(left.T, operator.cells.adjoint(z).tocsr() / unit, right)
+    square, proven = _lanczos_bound(
+        tall, divisors[1][:, None] * guide, min(enough / unit, 4.0) ** 2
+    )
     # Lanczos sees products with A that are off by δ, and so with AᵀA off by 2δ‖A‖ + δ².
-    bound = (math.sqrt(proven) * unit + 2 * schur_bound(operator, error, a, b)) * (1 + 4 * EPS)
-    return SpectralBound(bound, True, 1 - math.sqrt(square) * unit / bound), 0 * error
+    error = 2 * operator.roundings * EPS * size
+    bound = (math.sqrt(proven) * unit + error) * (1 + 4 * EPS)
+    return SpectralBound(bound, True, 1 - math.sqrt(square) * unit / bound)
 
 
-def _assemble(cells: Cells, entries: Vector, a: Vector, b: Vector) -> tuple[Any, float, float]:
+def _assemble(cells: Entries, entries: Vector, a: Vector, b: Vector) -> tuple[Any, float, float]:
     """A/unit, with its largest entry about 1; that unit; and a bound on the norm of its error."""
     n, m = cells.shape
     dense = n * m <= max(_DENSE_CELLS // 16, 2 * len(entries)) and m <= MAX_GRAM_SIDE
@@ -135,7 +203,7 @@ def _assemble(cells: Cells, entries: Vector, a: Vector, b: Vector) -> tuple[Any,
     scale = power_of_two(min(float(np.abs(entries).max()), sys.float_info.max))
     entries = entries / scale
     matrix = summed(entries)
-    doubt: Vector = np.zeros(1)
+    sum_error: Vector = np.zeros(1)
     if np.count_nonzero(matrix if dense else matrix.data) < np.count_nonzero(entries):
         # Repeats of a cell can all but cancel, and a small divisor would magnify the rounding of
         # their sum. So split each into a head, on a grid that sums exactly, and a tiny tail.
@@ -143,15 +211,15 @@ def _assemble(cells: Cells, entries: Vector, a: Vector, b: Vector) -> tuple[Any,
         grid = power_of_two(8.0 * repeats)
         head = (entries + grid) - grid
         matrix = summed(head) + summed(entries - head)
-        doubt = divided(summed(np.abs(entries - head))) * (repeats * EPS)
+        sum_error = divided(summed(np.abs(entries - head))) * (repeats * EPS)
     stored = divided(matrix)
-    largest = float(np.max([stored.max(initial=0.0), -stored.min(initial=0.0), doubt.max()]))
+    largest = float(np.max([stored.max(initial=0.0), -stored.min(initial=0.0), sum_error.max()]))
     if not 0 < largest < math.inf:
         return matrix, largest, 0.0
     unit = power_of_two(largest)
     stored /= unit
-    # Each entry is off by a few roundings, and by `doubt`. The Frobenius norm bounds their effect.
-    error = 8 * EPS * np.linalg.norm(stored) + 2 * np.linalg.norm(doubt / unit)
+    # Each entry is off by a few roundings, and by `sum_error`. The Frobenius norm bounds their effect.
+    error = 8 * EPS * np.linalg.norm(stored) + 2 * np.linalg.norm(sum_error / unit)
     return matrix, max(unit * scale, sys.float_info.min * EPS), float(error)
 
 
@@ -196,7 +264,7 @@ def _lanczos_bound(tall: Any, guide: Matrix, enough: float) -> tuple[float, floa
     return best.upper / (1 + best.rounding), best.upper
 
 
-def _enclose(tall: Any, guide: Matrix, enough: float) -> Enclosure:
+def _enclose(tall: Any, guide: Matrix, enough: float) -> EigenvalueBounds:
     """The first enclosure that is good enough, or to which more steps could add little."""
     for found in gram_enclosures(tall, guide):
         slack = found.limit - enough if enough else found.rounding * found.upper

@@ -6,27 +6,22 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import nonnegative, require_count
+from convexmc.linalg.arrays import Vector
 from convexmc.linalg.blas import one_blas_thread
-from convexmc.linalg.errors import OptionError
 from convexmc.linalg.lowrank import trim
-from convexmc.problem.forms import Form, Problem
-from convexmc.proof.certificate import Candidate, Certificate, certify, combine, joined
+from convexmc.program.program import Candidate, Program
+from convexmc.proof.certificate import Certificate, certify, combine, joined
 from convexmc.solvers.choice import SOLVERS, choose, stages
 from convexmc.solvers.effects import at_no_cost
 from convexmc.solvers.estimate import rounding_floor
-from convexmc.solvers.protocol import Iterate, Settings
-from convexmc.solvers.solution import NotCertifiedError, Solution, Status, Step
-from convexmc.solvers.standard import Standard, expanded
-from convexmc.solvers.start import starting_candidate
+from convexmc.solvers.presolve import Presolve
+from convexmc.solvers.protocol import Iterate, Settings, Status, Step
+from convexmc.solvers.start import Guess, starting_candidate
 from convexmc.solvers.working_set import WorkingSet
-
-#: Below this, the allowance for rounding alone is wider than the gap asked for.
-MIN_TOL = 1e-13
 
 _DEFAULT_MAX_ITER = 100_000
 _PATIENCE = 200  # a solver has stalled if the later half of its run, and at least this many
@@ -36,77 +31,67 @@ _NEAR_ROUNDING = 1e-10  # an estimate this low is proven whatever `tol` is, to l
 _CUTS = (1e-3, 1e-5, 1e-7, 1e-12)  # for `trim`, from the boldest to one that drops only rounding
 
 
+class Result(NamedTuple):
+    """The best certificate of a solve, and how it came about. See `Solution` for each field."""
+
+    certificate: Certificate
+    solver: str
+    tol: float
+    status: Status
+    history: tuple[Step, ...]
+    seconds: float
+    floor: float
+    breakdown: str
+
+
 @one_blas_thread()
-def solve(
-    problem: Problem,
+def drive(
+    program: Program,
     solver: str = "auto",
     tol: float = 1e-6,
     *,
-    start: Solution | ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+    start: Guess | None = None,
     max_rank: int | None = None,
     max_iter: int | None = None,
-    time_limit: float | None = None,
+    time_limit: float = math.inf,
     progress: Callable[[Step], object] | None = None,
-    strict: bool = True,
-) -> Solution:
-    """Solve `problem` until (objective − lower_bound)/objective ≤ `tol` is proven.
-
-    `solver` is "auto" or a name in `convexmc.SOLVERS`. `start` is an earlier solution, a matrix or
-    a pair of factors. `max_rank` caps the rank, for the solvers that can. `max_iter` counts the
-    entries of `Solution.history`, and `progress` is called with each. `time_limit` is in seconds;
-    the proofs of the last iterate and of the most promising one come on top of it.
-
-    If `tol` is not reached, raises `NotCertifiedError`, which carries the best solution.
-    With `strict=False` that solution is returned instead, with `certified` false.
-    """
+) -> Result:
+    """Run solvers on the program until a gap of `tol` is proven, or there is a reason to stop."""
     began = time.perf_counter()
-    check_request(problem, tol)
-    for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
-        if limit is not None:
-            require_count(name, limit)
-    deadline = math.inf if time_limit is None else began + nonnegative("time_limit", time_limit)
-    settings = Settings(tol, max_rank, deadline)
-    credited = choose(problem, solver, max_rank)
-    first = starting_candidate(problem, start, max_rank)
-    compact = problem.compact[0]
-    standard = WorkingSet(compact, first) if problem.bounds else Standard(compact, first.effects)
+    settings = Settings(tol, max_rank, began + time_limit)
+    credited = choose(program, solver, max_rank)
+    first = starting_candidate(program, start, max_rank)
+    presolve: Presolve | WorkingSet
+    if program.bounds:
+        presolve = WorkingSet(program, program.bounds, first)
+    else:
+        presolve = Presolve(program, first.effects)
 
-    run = _Run(compact, standard.lift, settings, began, max_iter or _DEFAULT_MAX_ITER, progress)
-    run.consider(replace(run.best.candidate, effects=first.effects))
+    run = _Run(
+        program,
+        presolve.lift,
+        settings,
+        began,
+        max_iter or _DEFAULT_MAX_ITER,
+        progress,
+        first.effects,
+    )
     auto = solver == "auto" and not max_rank
-    for name, may_go_on in stages(credited, auto, lambda: standard.problem, deadline):
+    for name, may_go_on in stages(
+        credited, auto, bool(program.bounds), lambda: presolve.program, settings.deadline
+    ):
         before = run.best.gap
         # A trial point that overflows is rejected by the solver, or else by the certificate.
         with np.errstate(all="ignore"):
-            iterates = standard.iterates(SOLVERS[name], first, settings)
-            status = run.follow(iterates, may_go_on)
+            status = run.follow(presolve.iterates(SOLVERS[name], first, settings), may_go_on)
         credited = name if run.best.gap < before else credited
-        best = replace(run.best, candidate=expanded(problem, run.best.candidate))
-        seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
-        solution = Solution(
-            problem, best, credited, tol, status, tuple(run.history), seconds, floor, run.breakdown
-        )
         if status not in (Status.STALLED, Status.BREAKDOWN):
             break
-        own = replace(run.own, candidate=expanded(problem, run.own.candidate))
-        first = starting_candidate(problem, replace(solution, certificate=own), max_rank)
-    if strict and not solution.certified:
-        raise NotCertifiedError(solution)
-    return solution
-
-
-def check_request(problem: Problem, tol: float) -> None:
-    """Raise ValueError unless `problem` is one for which a gap of `tol` can be proven."""
-    if not isinstance(problem, Form):
-        raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
-    if problem.effects:
-        problem.design.require_separable()
-    if not MIN_TOL <= nonnegative("tol", tol) < 1:
-        raise OptionError(
-            "{tol} must be at least {:g}, the floor that rounding sets under any gap, and below "
-            "1, got {}",
-            *(MIN_TOL, tol),
-        )
+        first = starting_candidate(program, Guess(**vars(run.own.candidate)), max_rank)
+    seconds, floor = time.perf_counter() - began, run.floor * (status == Status.ROUNDING_LIMIT)
+    return Result(
+        run.best, credited, tol, status, tuple(run.history), seconds, floor, run.breakdown
+    )
 
 
 class _Progress:
@@ -138,18 +123,18 @@ class _Run:
 
     def __init__(
         self,
-        problem: Problem,
+        program: Program,
         lift: Callable[[Candidate], Candidate],
         settings: Settings,
         began: float,
         max_iter: int,
         progress: Callable[[Step], object] | None,
+        theta: Vector | None,
     ) -> None:
-        self._problem, self._lift, self._settings = problem, lift, settings
+        self._program, self._lift, self._settings = program, lift, settings
         self._began, self._max_iter, self._progress = began, max_iter, progress
-        n, m = problem.shape
-        zero = Candidate(np.zeros((n, 0)), np.zeros((m, 0)), np.zeros(len(problem.data)))
-        self.best: Certificate = certify(problem, zero)
+        effects_alone = replace(program.zero(), effects=theta)
+        self.best: Certificate = certify(program, effects_alone)
         #: The latest solver's own best. Its factors and its dual suit each other, as a start needs.
         self.own = self._zero = self.best
         self.history: list[Step] = []
@@ -158,13 +143,12 @@ class _Run:
         #: The last error that ended a solver's arithmetic.
         self.breakdown = ""
         self._ending: Status | None = None
+        self._consider(effects_alone)
 
-    def consider(self, candidate: Candidate) -> None:
-        """Keep the effects, and any X beside them, if they prove an optimum of 0."""
-        if not self._problem.effects:
-            return
-        for simple in candidate, *at_no_cost(self._problem, candidate):
-            proof = certify(self._problem, replace(simple, dual=0 * simple.dual, binding=None))
+    def _consider(self, candidate: Candidate) -> None:
+        """Keep any answer near the candidate that proves an optimum of 0."""
+        for simple in at_no_cost(self._program, candidate):
+            proof = certify(self._program, replace(simple, dual=0 * simple.dual, binding=None))
             self.best = combine(self.best, proof)
 
     def follow(self, iterates: Iterator[Iterate], may_go_on: Callable[[float], bool]) -> Status:
@@ -219,17 +203,17 @@ class _Run:
 
     def _prove(self, unproven: list[Iterate]) -> None:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
-        problem, tol = self._problem, self._settings.tol
+        program, tol = self._program, self._settings.tol
         while unproven and self.best.gap > tol:
             candidate = self._lift(unproven.pop().candidate)
-            proof = certify(problem, candidate, tol)
+            proof = certify(program, candidate, tol)
             self.best, self.own = combine(self.best, proof), combine(self.own, proof)
             if self.best.gap > tol and not self.best.lower:
-                self.consider(candidate)
+                self._consider(candidate)
             if self.best.gap > tol and proof.gap <= self._narrowest and not self._limit():
-                self.floor, self._narrowest = rounding_floor(problem, candidate, proof), proof.gap
+                self.floor, self._narrowest = rounding_floor(program, proof), proof.gap
         unproven.clear()
-        if self.best.gap <= tol and not problem.norm.fixed:
+        if self.best.gap <= tol and program.norm.rectangular and not program.norm.fixed:
             self._trim()
 
     def _trim(self) -> None:
@@ -243,8 +227,8 @@ class _Run:
             factors = trim(left, right, cut)
             if factors[0].shape == left.shape:
                 return
-            zero, effects = np.zeros(len(self._problem.data)), self.best.candidate.effects
-            primal = certify(self._problem, Candidate(*factors, zero, effects=effects))
+            zero, effects = self._program.zero().dual, self.best.candidate.effects
+            primal = certify(self._program, Candidate(*factors, zero, effects=effects))
             proof = joined(primal, self.best)
             if proof.gap <= self._settings.tol:
                 self.best = proof

@@ -1,4 +1,4 @@
-"""The effects alone: a first guess at them, and their simplest form."""
+"""The effects alone: a first guess at them, and those that may fit the data at no cost."""
 
 from __future__ import annotations
 
@@ -9,33 +9,35 @@ from dataclasses import replace
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
-from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import SUM_ERROR
-from convexmc.proof.certificate import Candidate
+from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.program.program import Candidate, Program
 
 _ROUNDS, _CG_TOL, _CG_STEPS = 5, 1e-4, 500  # five rounds of this accuracy reach rounding
 _MARGINS = 1 + 1e-9, 50.0  # at which the hinge loss is 0, and the logistic loss is lost to rounding
 
 
 @np.errstate(all="ignore")  # a step that is not finite is not taken
-def least_squares(problem: Problem, x: Vector) -> Vector:
-    """Effects that roughly fit what the entries x leave of the targets, and exactly if any can."""
+def least_squares(program: Program, x: Vector) -> Vector:
+    """Effects that roughly fit what x = A(X) leaves of the targets, and exactly if any can."""
+    matrix, w, theta = (
+        program.design.matrix,
+        program.function.weights,
+        np.zeros(program.design.size),
+    )
+    if not theta.size:
+        return theta
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    matrix, ridge, w = problem.design.matrix, problem.design.ridge, problem.data.weights
-    transposed, residual = matrix.T, problem.fit.targets - x
-    totals = w @ matrix.power(2) + ridge
-    roots, theta = 1 / np.sqrt(np.where(totals > 0, totals, np.inf)), np.zeros(len(ridge))
+    transposed, residual = matrix.T, program.function.targets - program.design.added(x, None)
+    totals = w @ matrix.power(2)
+    roots = 1 / np.sqrt(np.where(totals > 0, totals, np.inf))
 
     def normal(y: Vector) -> Vector:
-        return roots * (transposed @ (w * (matrix @ (roots * y))) + ridge * roots * y)
+        return roots * (transposed @ (w * (matrix @ (roots * y))))
 
-    operator = LinearOperator((len(ridge),) * 2, normal, dtype=float)
+    operator = LinearOperator((len(theta),) * 2, normal, dtype=float)
     for _ in range(_ROUNDS):
-        before, slope = (
-            w @ np.square(residual),
-            roots * (transposed @ (w * residual) - ridge * theta),
-        )
+        before, slope = w @ np.square(residual), roots * (transposed @ (w * residual))
         noise = SUM_ERROR * math.sqrt(before)  # below it, the slope is only rounding
         step = roots * cg(operator, slope, rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
         moved = residual - matrix @ step
@@ -47,27 +49,16 @@ def least_squares(problem: Problem, x: Vector) -> Vector:
     return theta
 
 
-def centred(problem: Problem, theta: Vector) -> Vector:
-    """The same predictions, with the mean of free row and column effects moved into μ."""
-    design, theta, start = problem.design, theta.copy(), 1
-    for size in design.sizes[1:3] * design.sizes[0]:
-        own, start = slice(start, start + size), start + size
-        if size and not design.ridge[own].any():
-            seen = (problem.counted @ design.matrix)[own] > 0
-            theta[0] += (level := theta[own][seen].mean())
-            theta[own] -= level * (seen | bool(problem.bounds))
-    return theta
-
-
-def at_no_cost(problem: Problem, candidate: Candidate) -> Iterator[Candidate]:
+def at_no_cost(program: Program, candidate: Candidate) -> Iterator[Candidate]:
     """Candidates near this one that may prove an optimum of 0, which solvers only approach."""
-    if candidate.effects is None:
-        return
-    theta = np.where(problem.design.ridge > 0, 0.0, candidate.effects)
-    unproven = replace(candidate, dual=0 * candidate.dual, effects=theta, binding=None)
-    if problem.bounded == "norm" and not np.array_equal(theta, candidate.effects):
-        yield unproven
-    margin = (problem.design.matrix @ theta * problem.data.values)[problem.data.weights > 0].min()
-    if problem.fit.loss.takes_labels and margin > 0:
-        zero = replace(unproven, left=candidate.left[:, :0], right=candidate.right[:, :0])
-        yield from (replace(zero, effects=theta * (wanted / margin)) for wanted in _MARGINS)
+    free_part = np.where(program.design.is_free, program.effects_of(candidate), 0.0)
+    if program.form.radius < math.inf and program.design.held.size:  # X can stand in for a ridge
+        yield replace(candidate, effects=free_part)
+    if free_part.any() and program.separable:
+        # Where each loss falls to 0 on one side, as for labels, effects of the right signs will do.
+        start, end = (own[: len(program.operator)] for own in program.function.zeros)
+        signs = 1.0 * (np.isposinf(end) & (start > 0)) - (np.isneginf(start) & (end < 0))
+        margins = signs * (program.design.matrix @ free_part)[: len(signs)]
+        if (margin := margins[program.counted[: len(signs)]].min()) > 0:
+            for wanted in _MARGINS:
+                yield replace(program.zero(), effects=free_part * (wanted / margin))

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from convexmc.linalg.arrays import MAX_DENSE_CELLS
+from convexmc.interface.checks import MAX_DENSE_CELLS
 from convexmc.linalg.lowrank import trim
-from convexmc.problem.forms import Problem
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Iterate
 
 _NEGLIGIBLE = 1e-7  # a column this much shorter than the longest adds only rounding to X
 
 
-def separated(problem: Problem, iterate: Iterate) -> Iterate:
+def separated(program: Program, iterate: Iterate) -> Iterate:
     """The iterate with columns of its own for each part, unless they would not fit in memory.
 
     Parts that share columns have the same objective, but X is then arbitrary between them, where
@@ -22,7 +23,8 @@ def separated(problem: Problem, iterate: Iterate) -> Iterate:
     """
     from scipy.sparse.csgraph import connected_components  # slow to import
 
-    count, part = connected_components(problem.data.cells.graph(), directed=False)
+    cells: Any = program.operator
+    count, part = connected_components(cells.graph(), directed=False)
     if count == 1:
         return iterate
     old, pieces = iterate.candidate, []

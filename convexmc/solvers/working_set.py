@@ -1,4 +1,4 @@
-"""Bounds on every cell, of which a solver sees only those that have come near to binding."""
+"""Bounds on every cell, of which a solver sees only those that have come near to being active."""
 
 from __future__ import annotations
 
@@ -8,44 +8,46 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
+from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import Indices
-from convexmc.problem.box import Limits
-from convexmc.problem.forms import Problem
-from convexmc.problem.operator import Cells
-from convexmc.proof.certificate import Candidate, dual_norm_bound
-from convexmc.solvers.estimate import estimate_gap
+from convexmc.program.cell_bounds import CellBounds, flat_cells
+from convexmc.program.functions import Ranges
+from convexmc.program.program import Candidate, Program
+from convexmc.proof.spectral import dual_norm_bound
+from convexmc.solvers.estimate import estimate_gap, unrounded_answer
+from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Iterate, Settings, Solver
-from convexmc.solvers.standard import Standard
 
-_NEAR = 0.25  # of the values' spread: a bound that is this near joins with those that are broken
+_NEAR = 0.25  # of the values' deviation: a bound that is this near joins with those that are broken
 _ROUGH = 3e-2  # the gap from which an iterate shows which bounds the optimum would break
 _ITERATIONS = 6  # or this many of a first-order solver, which loses little by starting again
 
 
 class WorkingSet:
-    """Acts as `Standard` does. `problem` is the standard form of the present relaxation.
+    """A `Presolve` for a program with lazy bounds. `program` is that of the present relaxation.
 
     When an iterate breaks other bounds, they join the working set, and the solver starts again from
     there. The set takes in bounds from twice as far each time, so that soon ends.
     """
 
-    def __init__(self, given: Problem, start: Candidate) -> None:
-        self._given, self._near = given, _NEAR * given.fit.deviation
-        #: The cells whose lower bound is kept, and those whose upper bound is, in X.ravel().
+    def __init__(self, given: Program, bounds: CellBounds, start: Candidate) -> None:
+        self._given, self._bounds = given, bounds
+        self._near = _NEAR * min(given.scale.deviation, np.abs(given.function.targets).max() or 1.0)
+        self._correctable = given.with_bounds_on(given.operator.correctable_cells).corrects_cells
+        #: The cells whose lower bound is kept, and those whose upper bound is, as flat positions.
         self._kept: list[Indices] = [np.zeros(0, int)] * 2
         self._relax(start)
 
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-        """The solver's iterates, as candidates for the given problem."""
+        """The solver's iterates, as candidates for the given program."""
         broken = True
         if start.left.size:
             self._widen(start)
         while broken:
-            standard, broken = self._standard, False
-            for count, inner in enumerate(standard.iterates(solver, self._joined(start), settings)):
-                start = self._parted(standard.lift(inner.candidate))
+            presolve, broken = self._presolve, False
+            for count, inner in enumerate(presolve.iterates(solver, self._listed(start), settings)):
+                start = self._unlisted(presolve.lift(inner.candidate))
                 broken = any(map(len, self._others(start, 0.0)))
                 yield Iterate(start, math.inf if broken else inner.estimate, inner.work)
                 if broken and ((inner.work and count >= _ITERATIONS) or self._gap(inner) <= _ROUGH):
@@ -54,27 +56,23 @@ class WorkingSet:
                 self._widen(start)
 
     def lift(self, candidate: Candidate) -> Candidate:
-        """An iterate's candidate, which is for the given problem already."""
+        """An iterate's candidate, which is for the given program already."""
         return candidate
 
     def _gap(self, inner: Iterate) -> float:
+        """The iterate's estimated gap in the relaxation."""
         if not math.isnan(inner.estimate):
             return inner.estimate
-        problem, own = self.problem, inner.candidate
-        x, d = (
-            problem.entries(own.left, own.right, own.effects),
-            dual_norm_bound(problem, own).value,
-        )
-        norm, z = problem.norm.of_factors(own.left, own.right), problem.fit.feasible_dual(own.dual)
-        return estimate_gap(problem, x, norm, z, d, own.effects)
+        program, own = self.program, inner.candidate
+        d = dual_norm_bound(program, own, Enclosure(own.dual, np.zeros(len(own.dual)))).value
+        return estimate_gap(program, unrounded_answer(program, own), own.dual, d, own.effects)
 
     def _others(self, candidate: Candidate, margin: float) -> list[Indices]:
         """The cells outside the working set that are within `margin` of each of their bounds."""
-        given = self._given
-        predicted = given.predicted(candidate.left, candidate.right, candidate.effects)
-        found = given.bounds.overshoots(*predicted, margin, rounding=0)
-        flat = (Cells(own.row, own.col, given.shape).flat for own in found)
-        return [np.setdiff1d(own, kept, True) for own, kept in zip(flat, self._kept, strict=True)]
+        theta = self._given.effects_of(candidate)
+        found = self._bounds.overshoots(candidate.left, candidate.right, theta, margin, rounding=0)
+        pairs = zip(found, self._kept, strict=True)
+        return [np.setdiff1d(flat_cells(own), kept, assume_unique=True) for own, kept in pairs]
 
     def _widen(self, candidate: Candidate) -> None:
         more, self._near = self._others(candidate, self._near), 2 * self._near
@@ -82,29 +80,28 @@ class WorkingSet:
         self._relax(candidate)
 
     def _relax(self, candidate: Candidate) -> None:
-        given = self._given
-        unseen = np.setdiff1d(np.concatenate(self._kept), given.data.cells.flat)
-        self._unseen = Cells(*np.divmod(unseen, given.shape[1]), given.shape)
-        relaxed = given.relaxed(self._unseen)
-        ends = zip(self._kept, relaxed.bounds, (-np.inf, np.inf), strict=True)
-        flat = relaxed.data.cells.flat
-        limits = Limits(*(np.where(np.isin(flat, kept), end, none) for kept, end, none in ends))
-        relaxed = replace(relaxed, bounds=limits if any(map(len, self._kept)) else None)
-        self._standard = Standard(relaxed, candidate.effects)
-        self.problem = self._standard.problem
+        flat = np.union1d(*self._kept)
+        self._cells = self._bounds.prediction.cells(flat)
+        ends = zip(self._kept, self._bounds.ranges(self._cells), (-np.inf, np.inf), strict=True)
+        ranges = Ranges(*(np.where(np.isin(flat, kept), end, none) for kept, end, none in ends))
+        relaxation = replace(
+            self._given.with_bounds_on(flat, ranges), correctable=self._correctable
+        )
+        self._presolve = Presolve(relaxation, candidate.effects)
+        self.program = self._presolve.program
 
-    def _joined(self, candidate: Candidate) -> Candidate:
-        """The candidate for the relaxation, with one dual number for each of its unseen cells."""
-        unseen, more = self._unseen, np.zeros(len(self._unseen.rows))
-        if candidate.binding is not None and len(more):
-            more = candidate.binding.tocsr()[unseen.rows, unseen.cols]
+    def _listed(self, candidate: Candidate) -> Candidate:
+        """The candidate for the relaxation, whose first dual numbers are for the working set."""
+        cells, multipliers = self._cells, np.zeros(len(self._cells))
+        if candidate.binding is not None and len(cells):
+            multipliers = candidate.binding.tocsr()[cells.rows, cells.cols]
         weights: Any = candidate.weights
         if weights is not None:  # a row that has just come into use has none
             weights = tuple(np.where(own > 0, own, own.mean()) for own in weights)
-        return replace(candidate, dual=np.append(candidate.dual, more), weights=weights)
+        return replace(candidate, dual=np.append(multipliers, candidate.dual), weights=weights)
 
-    def _parted(self, candidate: Candidate) -> Candidate:
-        dual, more = np.split(candidate.dual, [len(self._given.data)])
-        binding: sp.coo_array = self._unseen.adjoint(more)
-        binding.eliminate_zeros()
+    def _unlisted(self, candidate: Candidate) -> Candidate:
+        """A candidate for the relaxation, as one for the given program."""
+        multipliers, dual = np.split(candidate.dual, [len(self._cells)])
+        binding = self._bounds.binding(self._cells.flat, multipliers)
         return replace(candidate, dual=dual, binding=binding)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from convexmc.oracle.answers import Given, Named
 from convexmc.oracle.report import Report, check
 from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.solution import Solution
+from convexmc.problem.solution import Solution
+from convexmc.program.program import Candidate
 
 
 def assert_optimal(

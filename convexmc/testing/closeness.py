@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.linalg.arrays import nonnegative
+from convexmc.interface.checks import nonnegative
+from convexmc.linalg.rounding import Interval
 from convexmc.oracle.answers import Answer, Given, Named, read_answer
 from convexmc.oracle.distance import distances, largest
 from convexmc.oracle.report import require_reference
 from convexmc.problem.forms import Problem
-from convexmc.problem.rounding import Bounds
-from convexmc.truth import GroundTruth, ground_truth, proven
+from convexmc.problem.truth import GroundTruth, ground_truth, proven
 
 
 def assert_close_to_optimum(
@@ -20,7 +20,7 @@ def assert_close_to_optimum(
     *,
     effects: Named | None = None,
     reference: GroundTruth | None = None,
-) -> Bounds:
+) -> Interval:
     """Assert that ‖X − X*‖ ≤ rtol·‖X*‖ is proven for the only optimum X*, in the Frobenius norm.
 
     With effects or features, the same must hold for the predicted matrix, and with covariates for
@@ -57,13 +57,13 @@ def assert_close_to_optimum(
     return largest(found)
 
 
-def _sizes(truth: GroundTruth) -> dict[str, Bounds]:
+def _sizes(truth: GroundTruth) -> dict[str, Interval]:
     """The size of each part of the optimum, which is its distance from 0."""
     problem = truth.problem
     zero = Answer(truth.left[:, :0], truth.right[:, :0], np.zeros_like(problem.design.ridge))
     values = float(np.linalg.norm(problem.fit.targets[problem.data.weights > 0]))
     least = 0.0 if truth.rank else values
     return {
-        part: Bounds(max(size.lower, least), max(size.upper, least))
+        part: Interval(max(size.lower, least), max(size.upper, least))
         for part, size in distances(truth, zero).items()
     }

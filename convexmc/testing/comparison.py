@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from convexmc.interface.display import html_table
 from convexmc.linalg.arrays import Vector
-from convexmc.linalg.display import html_table
 from convexmc.oracle.convergence import enclose, follow
 from convexmc.problem.forms import Problem
 from convexmc.proof.certificate import Certificate

@@ -12,12 +12,17 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.features import Features
-from convexmc.problem.fit import Fit
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
-from convexmc.problem.losses import LOSSES, ByColumn, Logistic, Loss, Poisson, Squared
+from convexmc.problem.losses import LOSSES, ByColumn
 from convexmc.problem.norms import NORMS, WeightedTraceNorm, named_norm
 from convexmc.problem.observations import Observations
-from convexmc.solvers.paths import lam_max
+from convexmc.problem.paths import lam_max
+from convexmc.program.functions import Fit
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.margin import Logistic
+from convexmc.program.losses.poisson import Poisson
+from convexmc.program.losses.residual import Squared
+from convexmc.program.minimisers import minimisers
 from convexmc.testing.models import MODELS, has_minimiser, model_options
 from convexmc.testing.planted import FORMS
 from convexmc.testing.situations import SITUATIONS
@@ -100,12 +105,13 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str, model: str) -> P
     if form == "exact":
         first, cell = data.cells.groups
         data = data.with_values(data.values[first][cell])
-    fit = Fit(data, loss)
-    if (form == "exact" and not fit.best.attained) or not has_minimiser(model, fit):
+    fit = Fit(loss.bound(data), data.values, data.weights)
+    best = minimisers(fit, data.cells.groups)
+    if (form == "exact" and best.unattained.size) or not has_minimiser(model, data, fit):
         return None
     if form == "exact" and model == "covariates" and len(first) < len(data):
         return None  # no proof covers an exact fit of repeated cells through covariates
-    options = model_options(model, fit, form in ("budget", "exact"), random)
+    options = model_options(model, data, fit, form in ("budget", "exact"), random)
     lines = _lines_of_x(data, features := options.get("features"))
     norm = named_norm(norm_name, lines)
     if form == "exact":
@@ -113,12 +119,12 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str, model: str) -> P
 
     # For the max norm these weights give a close upper bound on lam_max, with no iteration.
     fixed = norm if norm.fixed else WeightedTraceNorm.empirical(lines, 1)
-    top, most = lam_max(data, fixed, loss, features=features), fit.total_loss(0 * data.values)
+    top, most = lam_max(data, fixed, loss, features=features), fit.value(0 * data.values)
     if form == "penalized":
         return Penalized(data, norm, situation.lam * top, loss, **options)
     if form == "ball":
         return NormBall(data, norm, situation.radius * most / top, loss, **options)
-    least = fit.total_loss(fit.best.nearest(np.zeros(len(data))))
+    least = fit.value(best.ranges.nearest(np.zeros(len(data))))
     return MinNorm(data, norm, least + situation.budget * (most - least), loss, **options)
 
 

@@ -9,7 +9,8 @@ from numpy.random import Generator
 
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
-from convexmc.problem.fit import Fit
+from convexmc.problem.observations import Observations
+from convexmc.program.functions import Fit
 
 #: A plus sign joins two parts.
 MODELS = (
@@ -26,13 +27,15 @@ MODELS = (
 _TIGHT = 0.8  # a bound at this share of the typical value holds many cells back
 
 
-def model_options(model: str, fit: Fit, must_fit: bool, random: Generator) -> dict[str, Any]:
+def model_options(
+    model: str, data: Observations, fit: Fit, must_fit: bool, random: Generator
+) -> dict[str, Any]:
     """The keywords of a problem with this model. If it `must_fit` the data, it is able to."""
-    data, parts, options = fit.data, model.split("+"), dict[str, Any]()
+    parts, options = model.split("+"), dict[str, Any]()
     if "effects" in parts:
         options["effects"] = Effects()
     if "ridge" in parts:  # as strong as one observation, in any unit
-        zero = fit.total_loss(np.zeros(len(data)))
+        zero = fit.value(np.zeros(len(data)))
         options["effects"] = Effects(ridge=2 * zero / float(fit.targets @ fit.targets))
     if "covariates" in parts:
         per_cell = random.normal(size=(*data.shape, 2))
@@ -51,11 +54,11 @@ def model_options(model: str, fit: Fit, must_fit: bool, random: Generator) -> di
     return options
 
 
-def has_minimiser(model: str, fit: Fit) -> bool:
+def has_minimiser(model: str, data: Observations, fit: Fit) -> bool:
     """False if a free effect would run off, as for the logistic loss in a row of equal labels."""
     if model not in ("effects", "effects+features"):
         return True
-    data, (low, high) = fit.data, fit.loss.zeros(fit.y)
+    low, high = fit.loss.zeros(fit.y)
     runs = 1.0 * np.isposinf(low) - np.isneginf(high)  # the way in which each loss only tends to 0
     return not any(
         (np.abs(np.bincount(lines, runs * data.weights, len(totals))) >= totals)[totals > 0].any()

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Shape, Vector, nonnegative, require_count
+from convexmc.interface.checks import nonnegative, require_count
+from convexmc.linalg.arrays import Matrix, Shape, Vector
 from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate
 
 FORMS = ("penalized", "ball", "budget", "exact")
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from convexmc.linalg.arrays import Matrix, Vector, require_count, require_room
+from convexmc.interface.checks import require_count, require_room
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.forms import NormBall
-from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import TraceNorm
 from convexmc.problem.observations import Observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 from convexmc.theory.sampling import Seed
 
 _FIRST = 0.1  # the size of the first factors beside the values: small ones meet fewer bad minima

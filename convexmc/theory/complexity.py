@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import finite_array, nonnegative
-from convexmc.linalg.operand import dense_matrix
+from convexmc.interface.checks import finite_array, nonnegative
+from convexmc.interface.matrices import dense_matrix
 from convexmc.problem.forms import NormBall
-from convexmc.problem.losses import Loss, Squared
 from convexmc.problem.norms import MaxNorm, Norm, TraceNorm
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 from convexmc.theory.sampling import Seed
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.problem.losses import Absolute, Loss
+from convexmc.linalg.rounding import Interval
 from convexmc.problem.norms import Norm
 from convexmc.problem.observations import Observations
-from convexmc.problem.rounding import Bounds
-from convexmc.solvers.driver import solve
+from convexmc.problem.solving import solve
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Absolute
 from convexmc.theory.complexity import erm
 from convexmc.theory.sampling import Distribution, Truncated
 
@@ -21,7 +22,7 @@ def best_in_class(
     r: float,
     loss: Loss | Truncated,
     tol: float = 1e-4,
-) -> Bounds:
+) -> Interval:
     """Bounds on the least L_p(X) over X in W_r (see `erm`), for a convex loss within `tol`.
 
     The truncated loss is not convex, and its bounds may stay apart. No X in W_r misses cell (i, j)
@@ -30,16 +31,16 @@ def best_in_class(
     cells = p.population(target)
     problem = erm(cells, norm, r, Absolute() if isinstance(loss, Truncated) else loss)
     if p.expected_loss(target, target, loss) == 0 and norm(target) <= problem.radius:
-        return Bounds(0.0, 0.0)
+        return Interval(0.0, 0.0)
     best = solve(problem, tol=tol)
     if not isinstance(loss, Truncated):
-        return Bounds(best.lower_bound, best.objective)
+        return Interval(best.lower_bound, best.objective)
     rows, cols, y = cells.rows, cells.cols, cells.values
     a, b = norm.weights(cells.shape)
     reach = np.maximum(np.abs(y) + problem.radius / np.sqrt(a[rows] * b[cols]), 1)
     below = Observations(rows, cols, y, cells.shape, cells.weights / reach)
     lower = solve(erm(below, norm, r, Absolute()), tol=tol).lower_bound
-    return Bounds(lower, p.expected_loss(best.to_dense(), target, loss))
+    return Interval(lower, p.expected_loss(best.to_dense(), target, loss))
 
 
 def excess(
@@ -50,8 +51,8 @@ def excess(
     r: float,
     loss: Loss | Truncated,
     tol: float = 1e-4,
-) -> Bounds:
+) -> Interval:
     """Bounds on L_p(matrix) less the `best_in_class`: what Theorems 1 to 4 are about."""
     own = p.expected_loss(matrix, target, loss)
     best = best_in_class(p, target, norm, r, loss, tol)
-    return Bounds(own - best.upper, own - best.lower)
+    return Interval(own - best.upper, own - best.lower)

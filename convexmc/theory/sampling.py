@@ -7,19 +7,18 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import (
-    Matrix,
-    Shape,
-    Vector,
+from convexmc.interface.checks import (
     finite_array,
     nonnegative,
     require_count,
     require_room,
     weight_array,
 )
-from convexmc.problem.losses import Loss, Squared
+from convexmc.linalg.arrays import Matrix, Shape, Vector
 from convexmc.problem.norms import WeightedTraceNorm
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
 
 Seed: TypeAlias = int | np.random.Generator
 

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
-from convexmc.linalg.arrays import real_array
+from convexmc.interface.checks import real_array
 
 ROWS = [[1, 2, pd.NA], [2, None, 6], [3, 6, 9], [4, 8, 12]]
 OBJECTS = np.array(ROWS, dtype=object)

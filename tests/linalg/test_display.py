@@ -1,6 +1,6 @@
 from xml.etree import ElementTree
 
-from convexmc.linalg.display import html_table
+from convexmc.interface.display import html_table
 
 
 def test_markup_in_a_title_a_name_or_a_value_stays_text():

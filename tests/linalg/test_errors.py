@@ -5,7 +5,7 @@ import pickle
 from pathlib import Path
 
 import convexmc
-from convexmc.linalg.errors import OptionError
+from convexmc.interface.errors import OptionError
 
 QUOTING = "OptionError", "InfeasibleError"  # the errors that may quote a label or a cell
 ERROR = OptionError('{0!r} is odd; raise {time_limit}, or pass {labels:"{0}"}', "{tol} a=1")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from convexmc.linalg.operand import as_factors
+from convexmc.interface.matrices import as_factors
 
 
 @pytest.mark.parametrize("shape", [(2, 5), (5, 2), (2, 2)])

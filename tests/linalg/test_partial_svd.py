@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
-from convexmc.linalg.partial_svd import PlusLowRank, extend, leading_vectors, partial_svt
+from convexmc.linalg.lazy import PlusLowRank
+from convexmc.linalg.partial_svd import extend, leading_vectors, partial_svt
 
 
 def with_spectrum(values):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from convexmc.interface.errors import TooLargeError
 from convexmc.linalg import partial_svd
-from convexmc.linalg import svt as module
-from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.svt import svt
+from convexmc.solvers.prox import svt
+from convexmc.solvers.prox import svt as module
 
 N, M = 330, 260  # large enough for the partial SVD
 

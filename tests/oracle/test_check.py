@@ -9,7 +9,6 @@ import scipy.sparse as sp
 import convexmc as cm
 from benchmarks import verdicts
 from convexmc.oracle import verdict
-from convexmc.problem.norms import max_proof
 from convexmc.solvers.protocol import Iterate, Solver
 from convexmc.testing import assert_optimal, conformance_suite, planted_problem
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.problem.best_fit import best_fit
-from convexmc.problem.losses import MarginLoss
+from convexmc.program.losses.margin import MarginLoss
 from tests.problems import skewed_data
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import convexmc as cm
-from convexmc.problem.losses import MarginLoss
+from convexmc.program.losses.margin import MarginLoss
 
 GRID = np.linspace(-40, 40, 8001)[:, None]
 STEP = 0.01

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.special import xlogy
 
 import convexmc as cm
-from convexmc.problem.fit import Fit
-from convexmc.problem.losses import Mixture
+from convexmc.program.functions import Fit
+from convexmc.program.losses.mixture import Mixture
 from tests.problems import solvers_for
 
 TRACE = cm.TraceNorm()

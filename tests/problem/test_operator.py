@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from convexmc.problem.operator import Cells
+from convexmc.program.operators import Entries
 
 
 def cells(count):
     random = np.random.default_rng(0)
-    return Cells(random.integers(30, size=count), random.integers(20, size=count), (30, 20))
+    return Entries(random.integers(30, size=count), random.integers(20, size=count), (30, 20))
 
 
 @pytest.mark.parametrize("count", [250, 1000], ids=["gathered", "formed"])

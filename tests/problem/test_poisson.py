@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.problem.fit import Fit
+from convexmc.program.functions import Fit
 from tests.problems import EXACT_SOLVERS
 
 N, TRACE, POISSON = np.nan, cm.TraceNorm(), cm.Poisson()

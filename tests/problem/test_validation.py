@@ -6,7 +6,8 @@ from scipy.special import wrightomega, xlogy
 
 import convexmc as cm
 from convexmc.problem import validation
-from convexmc.problem.norms.weights import Point, Simplex
+from convexmc.program.weights import Simplex
+from convexmc.solvers.lowrank.lagrangian import Point
 
 DIAGONAL = cm.Observations.from_dense(np.diag([5.0, 4, 3]))
 LABELS = cm.Observations([0, 1], [0, 1], [1.0, -1.0])

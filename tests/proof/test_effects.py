@@ -9,8 +9,7 @@ import scipy.sparse as sp
 
 import convexmc as cm
 from benchmarks.general_problems import general_problem
-from convexmc.problem.forest import Forest
-from convexmc.proof import effects
+from convexmc.linalg.forest import Forest
 
 TRACE = cm.TraceNorm()
 

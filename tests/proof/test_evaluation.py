@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.problem.norms import max_proof
 from convexmc.proof.evaluation import evaluate
 
 

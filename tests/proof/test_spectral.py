@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convexmc.linalg import lanczos
-from convexmc.problem.operator import Cells
+from convexmc.program.operators import Entries
 from convexmc.proof import spectral
 
 RANDOM = np.random.default_rng(0)
@@ -45,7 +45,7 @@ MATRICES = {
 
 def spectral_bound(rows, cols, entries, shape, subspace=None, enough=0.0):
     ones, nothing = [np.ones(n) for n in shape], [np.zeros((n, 0)) for n in shape]
-    cells = Cells(rows, cols, shape)
+    cells = Entries(rows, cols, shape)
     return spectral.spectral_bound(cells, entries, ones, subspace or nothing, enough)
 
 

@@ -14,10 +14,10 @@ import scs
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
-from convexmc.problem.sdp import Formulation
+from convexmc.program.program import Program
 from convexmc.solvers import sdp
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries
-from convexmc.solvers.sdp.program import Program
+from convexmc.solvers.sdp.formulation import Formulation
 from tests.problems import skewed_problem
 
 SHRINK = cm.Penalized(cm.Observations.from_dense(np.diag([5.0, 4, 3])), cm.TraceNorm(), 1)

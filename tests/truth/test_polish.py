@@ -3,7 +3,7 @@ from scipy.linalg import hadamard
 
 import convexmc as cm
 from convexmc.proof.entries.theorem import locate
-from convexmc.truth.polish import polished, widened
+from convexmc.solvers.polish import polished, widened
 
 U = hadamard(4) / 2
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import convexmc as cm
+from convexmc.problem.truth import proven
 from convexmc.problem.validation import check_loss
-from convexmc.truth import proven
-from convexmc.truth.ramp import Ramp
+from convexmc.program.losses.residual import Ramp
 
 TRACE, NAN, dense = cm.TraceNorm(), np.nan, cm.Observations.from_dense
 # [[a, b], [c, a]] has the trace norm max(√(4a² + (b − c)²), |b + c|).

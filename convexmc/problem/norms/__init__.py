@@ -1,6 +1,8 @@
 """The trace norm, the weighted trace norm, the max norm and the local max norm."""
 
-from convexmc.linalg.errors import OptionError
+from __future__ import annotations
+
+from convexmc.interface.errors import OptionError
 from convexmc.problem.norms.base import Norm as Norm
 from convexmc.problem.norms.max_norm import LocalMaxNorm as LocalMaxNorm
 from convexmc.problem.norms.max_norm import MaxNorm as MaxNorm

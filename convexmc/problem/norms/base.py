@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, nonnegative
-from convexmc.linalg.errors import OptionError
-from convexmc.problem.norms.weights import Weights
-from convexmc.problem.rounding import Bounds
+from convexmc.interface.checks import nonnegative
+from convexmc.interface.errors import OptionError
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.linalg.rounding import Interval
+from convexmc.program.norm import BlockNorm
+from convexmc.program.weights import Weights
 
 #: The relative accuracy of a norm or a dual norm, unless the caller asks for another.
 TOL = 1e-8
@@ -40,25 +41,17 @@ class Norm(ABC):
         A sparse Z stays sparse. A value that cannot be proven to `tol` raises a ValueError.
         """
 
-    @abstractmethod
     def of_factors(self, left: Matrix, right: Matrix) -> float:
         """An upper bound on ‖left @ right.T‖, attained by the best factorisation."""
+        return self.block_norm((len(left), len(right))).of_factors(left, right)
 
     @abstractmethod
-    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
-        """An upper bound on the norm of a sparse matrix, given each of its cells once."""
-
-    @abstractmethod
-    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Interval:
         """Bounds on ‖left @ right.T‖, as close to `tol` as can be had by the `deadline`."""
 
-    @abstractmethod
-    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
-        """The norm of a matrix that is 0 outside these rows and columns, as a norm of that part."""
-
-    @abstractmethod
-    def transposed(self, shape: Shape) -> Norm:
-        """The norm of a matrix of this shape, as a norm of its transpose."""
+    def block_norm(self, shape: Shape) -> BlockNorm:
+        """The norm as solvers and proofs see it."""
+        return BlockNorm(*self.weight_set(shape))
 
     def weights(self, shape: Shape) -> tuple[Vector, Vector]:
         """Row and column weights (p, q) whose weighted trace norm is at most this norm."""
@@ -72,14 +65,19 @@ class Norm(ABC):
         weights, but a method of its own could disagree with them, and nothing could tell.
         """
         kind = type(self)
-        defining = [*sorted(Norm.__abstractmethods__ - {"weight_set"}), "weights"]
+        defining = [
+            *sorted(Norm.__abstractmethods__ - {"weight_set"}),
+            "weights",
+            "of_factors",
+            "block_norm",
+        ]
         for method in defining if self.fixed else [*defining, "weight_set"]:
             if not getattr(kind, method).__module__.startswith("convexmc."):
                 raise ValueError(
                     f"the norm {kind.__name__} has its own {method}, which no proof can rest on; "
                     "use WeightedTraceNorm or LocalMaxNorm, with weights or caps of your own"
                 )
-        if all(side.fixed for side in self.weight_set(shape)) != self.fixed:
+        if self.block_norm(shape).fixed != self.fixed:
             raise ValueError(f"the weight sets of {kind.__name__} do not suit its base class")
 
 
@@ -102,18 +100,3 @@ def check_lengths(name: str, p: Vector, q: Vector, shape: Shape) -> None:
             f"the norm's {name} have lengths {len(p)} and {len(q)}, "
             f"but the matrix has shape {shape}"
         )
-
-
-def unproven(name: str, lower: float, upper: float, tol: float) -> ValueError:
-    """The error for bounds on `name` that would not close to within `tol`."""
-    return ValueError(
-        f"{name} is between {lower:.15g} and {upper:.15g}, but the gap of {1 - lower / upper:.1e} "
-        f"would not close to tol={tol:g}; ask for a larger tol"
-    )
-
-
-def line_lengths(lines: Indices, entries: Vector, count: int = 0) -> Vector:
-    """The Euclidean length of each row, or each column, of a sparse matrix: `count` or more."""
-    unit = float(np.abs(entries).max()) or 1.0  # tiny entries must not vanish when squared
-    lengths: Vector = unit * np.sqrt(np.bincount(lines, np.square(entries / unit), count))
-    return lengths

@@ -7,25 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, require, weight_array
-from convexmc.linalg.errors import TooLargeError
-from convexmc.linalg.lowrank import row_lengths
-from convexmc.linalg.operand import as_factors, checked_matrix, dense_matrix
-from convexmc.problem.norms.base import (
-    TOL,
-    Norm,
-    check_lengths,
-    check_share,
-    check_tol,
-    line_lengths,
-    unproven,
-)
-from convexmc.problem.norms.max_dual import dual_norm
-from convexmc.problem.norms.max_proof import MaxNormProof, least_tol, prove
+from convexmc.interface.checks import require, weight_array
+from convexmc.interface.errors import TooLargeError, unproven
+from convexmc.interface.matrices import as_factors, checked_matrix, dense_matrix
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.linalg.rounding import SUM_ERROR, Interval
+from convexmc.problem.norms.base import TOL, Norm, check_lengths, check_share, check_tol
 from convexmc.problem.norms.trace_norm import WeightedTraceNorm
-from convexmc.problem.norms.weights import Simplex, Weights, under_caps
 from convexmc.problem.observations import Observations
-from convexmc.problem.rounding import SUM_ERROR, Bounds
+from convexmc.program.norm import BlockNorm
+from convexmc.program.weights import Simplex, Weights, under_caps
+from convexmc.proof.norms import least_tol
+from convexmc.solvers.norms.max_dual import dual_norm
+from convexmc.solvers.norms.max_norm import MaxNormProof, prove
 
 #: The most cells whose max norm is evaluated: it can take a dense SVD at each step.
 MAX_CELLS = 50_000_000
@@ -60,28 +54,16 @@ class FactorNorm(Norm):
             raise unproven(f"the {self.name} norm", proof.lower, proof.upper, tol)
         return proof
 
-    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Interval:
         sides, least = self.weight_set((len(left), len(right))), least_tol(len(left), *right.shape)
         proof = prove(left, right, sides, max(tol, least), deadline)
-        return Bounds(proof.lower, proof.upper)
+        return Interval(proof.lower, proof.upper)
 
     def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
         """The dual norm from above, to a relative `tol`: infinite if Z meets a cap of 0."""
         check_tol(tol)
         z = checked_matrix(matrix)
         return dual_norm(z, self.weight_set(z.shape), tol)
-
-    def of_factors(self, left: Matrix, right: Matrix) -> float:
-        """The value of this factorisation. For the max norm, the product of the longest rows."""
-        rows, cols = self.weight_set((len(left), len(right)))
-        return rows.root_mean_square(row_lengths(left)) * cols.root_mean_square(row_lengths(right))
-
-    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
-        """The value of the factorisation X = X·I, or of X = I·X if that is less."""
-        p, q = self.weight_set(shape)
-        by_rows = p.root_mean_square(line_lengths(rows, entries, shape[0])) * q.total**0.5
-        by_cols = q.root_mean_square(line_lengths(cols, entries, shape[1])) * p.total**0.5
-        return float(min(by_rows, by_cols))
 
 
 @dataclass(frozen=True)
@@ -97,47 +79,27 @@ class MaxNorm(FactorNorm):
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
         return Simplex(shape[0]), Simplex(shape[1])
 
-    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
-        return self
 
-    def transposed(self, shape: Shape) -> Norm:
-        return self
-
-
-class CappedNorm(FactorNorm):
-    """A local max norm, or one restricted to some lines, whose caps may then sum to less than 1."""
-
-    name = "local"
-
-    def __init__(self, row_caps: Vector, col_caps: Vector) -> None:
-        self.row_caps, self.col_caps = row_caps, col_caps
-        self._sides = under_caps(row_caps), under_caps(col_caps)
-        self.fixed = all(side.fixed for side in self._sides)
-
-    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
-        check_lengths("caps", self.row_caps, self.col_caps, shape)
-        return self._sides
-
-    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
-        p, q = self.weight_set(shape)
-        return CappedNorm(p.high[rows], q.high[cols])
-
-    def transposed(self, shape: Shape) -> Norm:
-        p, q = self.weight_set(shape)
-        return CappedNorm(q.high, p.high)
-
-    def __repr__(self) -> str:
-        return f"LocalMaxNorm({len(self.row_caps):,} x {len(self.col_caps):,})"
-
-
-class LocalMaxNorm(CappedNorm):
+class LocalMaxNorm(FactorNorm):
     """‖X‖ = the largest weighted trace norm over probability vectors p ≤ row_caps, q ≤ col_caps.
 
     Caps of 1 give the max norm, and caps that sum to 1 give the trace norm with those weights.
     """
 
+    name = "local"
+
     def __init__(self, row_caps: ArrayLike, col_caps: ArrayLike) -> None:
-        super().__init__(_checked_caps("row_caps", row_caps), _checked_caps("col_caps", col_caps))
+        self.row_caps = _checked_caps("row_caps", row_caps)
+        self.col_caps = _checked_caps("col_caps", col_caps)
+        self._sides = under_caps(self.row_caps), under_caps(self.col_caps)
+        self.fixed = BlockNorm(*self._sides).fixed
+
+    def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
+        check_lengths("caps", self.row_caps, self.col_caps, shape)
+        return self._sides
+
+    def __repr__(self) -> str:
+        return f"LocalMaxNorm({len(self.row_caps):,} x {len(self.col_caps):,})"
 
     @classmethod
     def empirical(cls, data: Observations, alpha: float = 0.5, tau: float = 0.5) -> LocalMaxNorm:

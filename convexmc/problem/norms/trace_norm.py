@@ -2,43 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import (
-    EPS,
-    UNDERFLOW,
-    Indices,
-    Matrix,
-    Shape,
-    Vector,
-    index_vector,
-    require_same_length,
-    weight_array,
-)
-from convexmc.linalg.lanczos import gram_enclosures
-from convexmc.linalg.lowrank import svd
-from convexmc.linalg.operand import checked_matrix, dense_matrix
-from convexmc.problem.norms.base import (
-    TOL,
-    Norm,
-    check_lengths,
-    check_share,
-    check_tol,
-    line_lengths,
-    unproven,
-)
-from convexmc.problem.norms.weights import Point, Weights
+from convexmc.interface.checks import index_vector, require_same_length, weight_array
+from convexmc.interface.errors import unproven
+from convexmc.interface.matrices import checked_matrix, dense_matrix
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.linalg.rounding import Interval, normalized
+from convexmc.problem.norms.base import TOL, Norm, check_lengths, check_share, check_tol
 from convexmc.problem.observations import Observations, require_observations
-from convexmc.problem.rounding import Bounds, normalized
-
-_SMALL_SIDE = 64  # up to here, a dense Gram matrix is as quick as Lanczos, and needs no guide
-_LAPACK_SIDE = 3200  # up to here, a dense Gram matrix settles a cluster too tight for Lanczos
+from convexmc.program.weights import FixedWeights, Weights
+from convexmc.proof.norms import spectral_norm, trace_norm_bounds
 
 
 class SingularValueNorm(Norm):
@@ -72,37 +50,15 @@ class SingularValueNorm(Norm):
             raise unproven("the dual norm", unit * lower, unit * upper, tol)
         return unit * upper
 
-    def of_factors(self, left: Matrix, right: Matrix) -> float:
-        """Σ_k ‖u_k‖_p·‖v_k‖_q over the columns: the triangle inequality on rank-one terms."""
-        p, q = self.weights((len(left), len(right)))
-        return float(np.sqrt(p @ np.square(left)) @ np.sqrt(q @ np.square(right)))
-
-    def of_cells(self, rows: Indices, cols: Indices, entries: Vector, shape: Shape) -> float:
-        """The sum of the lengths of the weighted rows, or of the columns if that is less."""
-        a, b = self._roots(shape)
-        scaled = entries * a[rows, 0] * b[cols, 0]
-        return float(min(line_lengths(rows, scaled).sum(), line_lengths(cols, scaled).sum()))
-
-    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Bounds:
+    def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Interval:
         return trace_norm_bounds(*self.weights((len(left), len(right))), left, right)
-
-    def restricted(self, shape: Shape, rows: Indices, cols: Indices) -> Norm:
-        p, q = self.weights(shape)
-        return WeightedTraceNorm(p[rows], q[cols])
-
-    def transposed(self, shape: Shape) -> Norm:
-        p, q = self.weights(shape)
-        return WeightedTraceNorm(q, p)
 
     def balance(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Factors of left @ right.T that attain the norm, largest singular value first.
 
         Rows and columns of weight 0 come back as zeros.
         """
-        a, b = self._roots((len(left), len(right)))
-        u, s, v = svd(a * left, b * right)
-        root = np.sqrt(s)
-        return u * root / np.where(a > 0, a, np.inf), v * root / np.where(b > 0, b, np.inf)
+        return self.block_norm((len(left), len(right))).balanced(left, right)
 
     def _roots(self, shape: Shape) -> tuple[Matrix, Matrix]:
         p, q = self.weights(shape)
@@ -116,7 +72,7 @@ class TraceNorm(SingularValueNorm):
     name = "trace"
 
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
-        return Point(np.ones(shape[0])), Point(np.ones(shape[1]))
+        return FixedWeights(np.ones(shape[0])), FixedWeights(np.ones(shape[1]))
 
 
 class WeightedTraceNorm(SingularValueNorm):
@@ -165,45 +121,10 @@ class WeightedTraceNorm(SingularValueNorm):
 
     def weight_set(self, shape: Shape) -> tuple[Weights, Weights]:
         check_lengths("weights", self.p, self.q, shape)
-        return Point(self.p), Point(self.q)
+        return FixedWeights(self.p), FixedWeights(self.q)
 
     def __repr__(self) -> str:
         return f"WeightedTraceNorm({len(self.p):,} x {len(self.q):,})"
-
-
-def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Bounds:
-    """Bound the trace norm of ABᵀ, where A = diag(p)^½·left and B = diag(q)^½·right.
-
-    With LAPACK's backward error γ, Householder QR is exact for columns that are each off by γ of
-    their length, which moves the norm by 2γ·Σ|A_k|·|B_k|. The SVD is exact for a matrix that is off
-    by γ of its Frobenius norm, and √k carries that over to the trace norm.
-    """
-    (left, left_unit), (right, right_unit) = normalized(left), normalized(right)
-    a, b = (
-        np.asarray(np.linalg.qr(np.sqrt(weights)[:, None] * factor, mode="r"))
-        for weights, factor in ((p, left), (q, right))
-    )
-    values = np.linalg.svd(a @ b.T, compute_uv=False)
-    gamma = 2 * (max(len(p), len(q)) + left.shape[1] + 8) * EPS
-    terms = np.hypot.reduce(a, initial=0) @ np.hypot.reduce(b, initial=0)
-    error = gamma * float(3 * terms + math.sqrt(len(values)) * math.hypot(*values)) + UNDERFLOW
-    total, unit = float(values.sum()), left_unit * right_unit
-    return Bounds(unit * max(total - error, 0.0), unit * (total + error))
-
-
-def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Bounds:
-    """Bounds on the largest singular value of a sparse matrix with entries of at most about 1.
-
-    The upper one is within `tol` of the best that the guide allows, if Lanczos or LAPACK can tell.
-    """
-    if (side := tall.shape[1]) > _SMALL_SIDE:
-        for found in gram_enclosures(tall, guide):
-            if settled := found.upper <= found.limit * (1 + tol):
-                break
-        if settled or side > _LAPACK_SIDE:
-            return Bounds(math.sqrt(found.lower), math.sqrt(found.upper))
-    top = math.sqrt(np.linalg.eigvalsh((tall.T @ tall).toarray())[-1])
-    return Bounds(top, top).widened(sum(tall.shape) * EPS)
 
 
 def _shares(p: ArrayLike, q: ArrayLike, alpha: float) -> list[Vector]:

@@ -1,7 +1,7 @@
-"""Every problem as a `Program`, in units in which a given candidate has size 1.
+"""Any program as a `Lifted` one, in units in which a given candidate has size 1.
 
-There is a term for each observation, bound and ridge. The rest state the norm, which for fixed
-weights is the least (Σ p_i·G_ii + Σ q_j·G_jj)/2. A constraint is a kink with an infinite slope, or
+The program's own terms come first, with every bound on a cell listed. The rest state the norm,
+which for fixed weights is the least Σ p_i·G_ii/2. A constraint is a kink with an infinite slope, or
 with any slope that is steeper than its multiplier can be. Every unit is a power of two.
 """
 
@@ -13,13 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
-from convexmc.problem.effects import NO_EFFECTS
-from convexmc.problem.forms import Problem
-from convexmc.problem.losses import Squared
-from convexmc.problem.operator import Cells
-from convexmc.proof.certificate import Candidate, certify
-from convexmc.proof.entries.program import FLOOR, Point, Program, Smooth, Units
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
+from convexmc.program.program import Candidate, Program
+from convexmc.proof.certificate import certify
+from convexmc.proof.entries.lifted import FLOOR, Lifted, LiftedPoint, Units
 from convexmc.proof.entries.verified import UnprovenError, require_size, spanning_columns
 
 # Columns of C get this length, so that the least singular value is that of X's part and not theirs.
@@ -27,11 +24,11 @@ _EFFECT_LENGTH = 4.0
 _MOST_MAP_ERROR = 1e-9  # the theorem's factor of safety covers such a change in a bound on a norm
 
 
-class _Terms(NamedTuple):
-    """Some terms, with the candidate's z. The fields are those of `Program`, and broadcast."""
+class _Block(NamedTuple):
+    """Some terms, with the candidate's z. The fields are those of `Lifted`, and broadcast."""
 
     maps: Any
-    effects: Any
+    design: Any
     z: Any
     kink: Any = math.inf
     low: Any = 0.0
@@ -42,159 +39,132 @@ class _Terms(NamedTuple):
     cell: Any = -1
 
 
-def lift(problem: Problem, candidate: Candidate) -> tuple[Program, Point]:
-    """A program that has every optimum of `problem`, and the candidate as a point of it."""
-    design, sets = problem.design, problem.weight_set
-    w = np.vstack([candidate.left, candidate.right])
-    theta = np.zeros(len(design.ridge)) if candidate.effects is None else candidate.effects
-    w, given = w[:, w.any(axis=0)], candidate.weights or [side.centre for side in sets]
+def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
+    """A lifted program that has every optimum of `program`, and the candidate as a point of it."""
+    norm = program.norm
+    if not (program.separable and norm.rectangular):
+        raise UnprovenError("entries are proven only for a separable loss and a rectangular X")
+    if name := program.function.unverified:
+        raise UnprovenError(f"the {name} loss has no proven second derivative")
+    w, theta = norm.stack(candidate.left, candidate.right), program.effects_of(candidate)
+    w = w[:, w.any(axis=0)]
     require_size(w.shape[1] ** 2)
-    p = np.concatenate(
-        [s.centre if s.fixed else q / q.sum() for s, q in zip(sets, given, strict=True)]
-    )
-    lam = problem.norm_term.low if problem.bounded is None else _multiplier(problem, candidate, p)
+    guess = norm.centre if candidate.weights is None else norm.stack(*candidate.weights)
+    p = norm.by_side(lambda side, own: side.total * (own / own.sum()), guess)
+    a = np.square(w).sum(axis=1) / 2
 
-    blocks, smooth = _observations(problem, candidate, theta, lam)
-    start, held = sum(len(block.z) for block in blocks), np.flatnonzero(design.ridge)
-    ridge = design.ridge[held]
-    smooth.append(Smooth(start + np.arange(len(held)), Squared(), 0 * ridge, ridge))
-    blocks.append(_Terms(None, sp.eye_array(len(theta), format="csr")[held], ridge * theta[held]))
-    norm, levels = _norm(problem, candidate, np.square(w).sum(axis=1) / 2, p, lam)
-    return _in_units(problem, blocks + norm, smooth, w, np.append(theta, levels), lam)
-
-
-def _multiplier(problem: Problem, candidate: Candidate, p: Vector) -> float:
-    """The λ with ⟨Z, X⟩ + λ·‖X‖ = 0."""
-    left, right = candidate.left, candidate.right
-    norm = p @ np.square(np.vstack([left, right])).sum(axis=1) / 2
-    lam = -(candidate.dual * problem.operator.apply(left, right)).sum() / norm
-    if not lam > 0:
+    require_size(len(cells := program.bounds.limited_cells()))
+    listed, multipliers = program.with_bounds_on(cells), np.zeros(len(cells))
+    if candidate.binding is not None:
+        multipliers = candidate.binding.toarray().ravel()[cells]
+    z = np.append(multipliers, candidate.dual)
+    x = listed.operator.apply(candidate.left, candidate.right)
+    # At an optimum, ⟨Z, X⟩ + λ·‖X‖ = 0.
+    if not (lam := program.form.lam or float(-z @ x / (p @ a))) > 0:
         raise UnprovenError("no margin in the dual: the constraint has no positive multiplier")
-    return float(lam)
-
-
-def _observations(
-    problem: Problem, candidate: Candidate, theta: Vector, lam: float
-) -> tuple[list[_Terms], list[Smooth]]:
-    """The terms of the observations, and then those of the bounds in every cell."""
-    data, fit, design, (n, m) = problem.data, problem.fit, problem.design, problem.shape
-    sides = problem.features.sides if problem.features else (None, None)
-    a, b = (
-        sp.csr_array(sp.eye_array(size) if side is None else side)
-        for side, size in zip(sides, data.shape, strict=True)
+    own_terms = _own_terms(listed, listed.design.added(x, theta), z, lam)
+    norm_terms, levels = _norm_terms(
+        program, a, p, lam, _norm_limit(listed, program, candidate, lam)
     )
-    require_size(4 * a.nnz * b.nnz)
-    a, b = a @ sp.eye_array(n, n + m), b @ sp.eye_array(m, n + m, k=n)
-    every = sp.csr_array(sp.kron(a, b))
-    every = (every + every[:, np.arange((n + m) ** 2).reshape(n + m, -1).T.ravel()]) / 2
-
-    cell, y, weights, z = data.cells.flat, data.values, data.weights, candidate.dual
-    terms, (start, end), smooth = np.arange(len(y)), fit.loss.zeros(y), []
-    x = problem.operator.apply(candidate.left, candidate.right) + design.matrix @ theta
-    if fit.exact:  # with one x for each cell, no multiplier exceeds λ·√(p_i·q_j), since S ⪰ 0
-        p, q = (side.high for side in problem.weight_set)
-        plain = not problem.features and not design.sizes[3]
-        steep = 2 * lam * np.sqrt(p[data.rows]) * np.sqrt(q[data.cols]) if plain else math.inf
-        kink, low, high, wall = _interval(x, start, end, np.where(weights > 0, steep, 0))
-    else:
-        kink, wall = np.where(np.isfinite(start), start, end), np.full(len(y), math.inf)
-        low, high = (np.where(weights > 0, slope, 0) * weights for slope in fit.loss.slopes(y))
-        for loss, t in fit.loss.parts:
-            if not loss.shipped:
-                raise UnprovenError(f"the {loss.name} loss has no proven second derivative")
-            if not loss.piecewise_linear:
-                smooth.append(Smooth(terms[t], loss, y[t], weights[t]))
-                kink[t] = math.inf
-    doubt = fit.loss.rounding(y)
-    map_error = EPS if all(side is not None for side in sides) else 0.0  # of a product of features
-    same = terms if design.sizes[3] else cell
-    seen = _Terms(every[cell], design.matrix, z, kink, low, high, wall, doubt, map_error, same)
-    if problem.bounds is None:
-        return [seen], smooth
-
-    # Where a bound binds in a cell that was seen, z is its multiplier plus the loss's slope.
-    floor, ceiling = (np.broadcast_to(side, data.shape).ravel() for side in problem.bounds)
-    for side, pick in (floor[cell], np.maximum), (ceiling[cell], np.minimum):
-        if not fit.exact:
-            z = np.where(np.isfinite(side), pick(z, fit.gradient(side)), z)
-    z = np.clip(z, low, high)
-    rest = np.bincount(cell, candidate.dual - z, n * m)
-    rest += 0 if candidate.binding is None else candidate.binding.toarray().ravel()
-    grid = Cells(*np.divmod(np.arange(n * m), m), data.shape)
-    effects = (problem.effects or NO_EFFECTS).design(grid).matrix
-    effects = effects @ sp.diags_array(1.0 * ((design.ridge == 0) | (not fit.exact)))
-    x = (candidate.left @ candidate.right.T).ravel() + effects @ theta
-    box = _Terms(every, effects, rest, *_interval(x, floor, ceiling, math.inf))
-    return [seen._replace(z=z), box._replace(cell=grid.flat)], smooth
+    return _in_units(listed, cells, [own_terms, *norm_terms], w, np.append(theta, levels), lam)
 
 
-def _interval(x: Vector, start: Vector, end: Vector, steep: Any) -> tuple[Vector, ...]:
-    """The kink, two slopes and wall of start ≤ x ≤ end. The kink is the end that is nearer to x."""
-    below = x - start <= end - x
-    kink, wall = np.where(below, [start, end], [end, start])
-    low, high = np.where(kink == start, -steep, 0), np.where(kink == end, steep, 0)
-    return kink, low, high, np.where((start == end) | (steep == 0), math.inf, wall)
+def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
+    """The program's terms near the entries x, with each A_t as a symmetric matrix like G."""
+    function, operator, norm = program.function, program.operator, program.norm
+    require_size(2 * operator.coefficient_count)
+    rows = operator.matrix().tocoo()
+    i, j = np.divmod(rows.col.astype(np.int64), norm.shape[1])
+    j += norm.slices[-1].start
+    places = np.tile(rows.row, 2), np.append(i * norm.size + j, j * norm.size + i)
+    maps = sp.csr_array((np.tile(rows.data / 2, 2), places), (len(function), norm.size**2))
+
+    kink, (low, high), wall = function.breakpoints(x)
+    if program.form.exact and program.corrects_cells:
+        # Moving cell (i, j) by 1 takes a norm of at most √(p_i·q_j), which bounds its multiplier.
+        steep = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))
+        steep = np.pad(steep, (0, len(function) - len(steep)))
+        low, high = np.maximum(low, -steep), np.minimum(high, steep)
+    sees_matrix = np.arange(len(function)) < len(operator)
+    return _Block(
+        maps,
+        program.design.matrix,
+        program.design.completed(z),
+        kink,
+        low,
+        high,
+        wall,
+        doubt=function.rounding,
+        map_error=EPS * bool(operator.roundings),  # a coefficient may be a rounded product
+        cell=np.where(sees_matrix, program.groups.number, -1),
+    )
 
 
-def _norm(
-    problem: Problem, candidate: Candidate, a: Vector, p: Vector, lam: float
-) -> tuple[list[_Terms], Vector]:
+def _norm_limit(
+    listed: Program, program: Program, candidate: Candidate, lam: float
+) -> dict[str, float]:
+    """The fields of the term that takes the norm itself: its price, or else its limit.
+
+    A budget has the optima of the ball whose radius is its optimal value. Since X = 0 is in that
+    ball, and no loss is below 0, the multiplier is at most f(0)/radius. Bounds may leave that ball
+    no interior, and fewer optima. Its multipliers are then unbounded, which the theorem refuses.
+    """
+    form = program.form
+    if max(form.loss_multiplier.high, form.norm_multiplier.high) < math.inf:
+        return {"low": lam, "high": lam}
+    least = most = form.radius
+    if most == math.inf:
+        proof = certify(program, candidate)
+        least, most = proof.lower, proof.upper
+    if not least > 0:
+        raise UnprovenError("no margin in the dual, which does not prove a norm above 0")
+    steep = 2 * listed.loss_at_zero / least if listed.function.finite else math.inf
+    return {"kink": most, "high": steep, "doubt": most - least}
+
+
+def _norm_terms(
+    program: Program, a: Vector, p: Vector, lam: float, limit: dict[str, float]
+) -> tuple[list[_Block], Vector]:
     """The terms of the norm, where a_i = G_ii/2, and the values of any new variables.
 
     Weights that can move take one level t for each side and an excess s_i ≥ 0 for each cap, with
     a_i ≤ t + s_i. The norm is then the least t + t′ + Σ cap_i·s_i.
     """
-    size, steep, total = len(a), 2 * lam, {"low": lam, "high": lam}
-    if problem.bounded and not problem.fit.exact:
-        # A budget has the optima of the ball whose radius is its optimal value. Since X = 0 is in
-        # that ball, and no loss is below 0, its multiplier is at most loss(0)/radius. Bounds may
-        # leave that ball no interior, and fewer optima; its multipliers are then unbounded, which
-        # the theorem refuses.
-        least = most = problem.largest_norm
-        if most == math.inf:
-            least, most = (proof := certify(problem, candidate)).lower, proof.upper
-        if not least > 0:
-            raise UnprovenError("no margin in the dual, which does not prove a norm above 0")
-        steep = 2 * problem.loss_at_zero / least if problem.bounds is None else math.inf
-        total = {"kink": most, "high": steep, "doubt": most - least}
-
+    norm, size = program.norm, len(a)
+    steep = limit["high"] * (1 if "kink" in limit else 2)  # above λ, which bounds each multiplier
     blocks, levels, halves = [], [], sp.eye_array(size**2, format="csr")[:: size + 1] / 2
-    offset, prices, weights = len(problem.design.ridge), [], np.zeros(size)
-    for side, nodes in zip(
-        problem.weight_set, np.split(np.arange(size), [problem.shape[0]]), strict=True
-    ):
+    offset, prices, weights = program.design.size, [], np.zeros(size)
+    for side, rows in zip(norm.sides, norm.slices, strict=True):
         if side.fixed:
-            weights[nodes] = side.centre
+            weights[rows] = side.centre
             continue
-        capped = np.flatnonzero(side.high < side.total)  # under a cap of 0, an excess is free
-        level = a[nodes][np.minimum(p[nodes], side.high - p[nodes]).argmax()]
+        count, capped = len(side.centre), np.flatnonzero(side.high < side.total)
+        level = a[rows][np.minimum(p[rows], side.high - p[rows]).argmax()]
         own = sp.eye_array(1 + len(capped), offset + 1 + len(capped), k=offset, format="csr")
-        above = sp.hstack(
-            [np.ones((len(nodes), 1)), sp.eye_array(len(nodes), format="csc")[:, capped]]
-        )
-        blocks.append(_Terms(halves[nodes], -above @ own, lam * p[nodes], 0.0, high=steep))
-        spare = lam * (side.high - p[nodes])[capped]
-        blocks.append(_Terms(None, -own[1:], spare, 0.0, high=steep))
-        levels += [level, *np.maximum(a[nodes][capped] - level, 0)]
+        above = sp.hstack([np.ones((count, 1)), sp.eye_array(count, format="csc")[:, capped]])
+        blocks.append(_Block(halves[rows], -above @ own, lam * p[rows], 0.0, high=steep))
+        spare = lam * (side.high - p[rows])[capped]
+        blocks.append(_Block(None, -own[1:], spare, 0.0, high=steep))
+        levels += [level, *np.maximum(a[rows][capped] - level, 0)]
         prices += [side.total, *side.high[capped]]
         offset += 1 + len(capped)
-    priced = sp.csr_array([[0.0] * (offset - len(prices)) + prices])
-    # All optima share one choice of the weights, and are optima of the problem with those alone.
-    if not (leeway := max(side.leeway for side in problem.weight_set)) <= _MOST_MAP_ERROR:
+    # All optima share one choice of the weights, and are optima of the program with those alone.
+    if not (leeway := max(side.leeway for side in norm.sides)) <= _MOST_MAP_ERROR:
         raise UnprovenError("the caps leave a tiny weight free; lower them until they sum to 1")
-    norm = sp.csr_array([weights]) @ halves
-    blocks.append(_Terms(norm, priced, np.array([lam]), map_error=leeway, **total))
+    priced = sp.csr_array([[0.0] * (offset - len(prices)) + prices])
+    weighted = sp.csr_array([weights]) @ halves
+    blocks.append(_Block(weighted, priced, np.array([lam]), map_error=leeway, **limit))
     return blocks, np.array(levels)
 
 
 def _in_units(
-    problem: Problem,
-    blocks: list[_Terms],
-    smooth: list[Smooth],
+    program: Program,
+    bounded_cells: Indices,
+    blocks: list[_Block],
     w: Matrix,
     theta: Vector,
     lam: float,
-) -> tuple[Program, Point]:
+) -> tuple[Lifted, LiftedPoint]:
     """Scale so that W, the diagonal of S, each A_t and each column of C have size about 1."""
     maps, unscaled = (
         sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
@@ -202,11 +172,11 @@ def _in_units(
     )
     z, kink, low, high, wall, doubt, map_error, cell = (
         np.concatenate([np.broadcast_to(block[k], len(block.z)) for block in blocks])
-        for k in range(2, len(_Terms._fields))
+        for k in range(2, len(_Block._fields))
     )
-    p = np.concatenate([side.centre for side in problem.weight_set])
+    p = program.norm.centre
     w_unit = 1 / _unit(np.sqrt(p))
-    values = np.abs(problem.fit.loss.targets(problem.data.values)).max()
+    values = np.abs(program.function.targets).max()
     length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0) or np.sqrt(values * p.max())
     w_unit, objective_unit = w_unit * _unit(length), _unit(lam * length**2 / 2)
     block_unit = _unit(np.outer(w_unit, w_unit), zero=False).ravel()
@@ -223,31 +193,30 @@ def _in_units(
         raise UnprovenError("the problem is out of the range of double precision")
 
     counted = np.isfinite(kink) & (low < high) | (low == high) & (high > 0)
-    for terms, _, _, weights in smooth:
-        counted[terms] = weights > 0
-    # What is redundant on the observations stays so if no other term sees it, as for a covariate.
-    redundant, other_terms = problem.design.free.redundant, counted.copy()
-    other_terms[: len(problem.data)] = False
-    seen_elsewhere = abs(unscaled[other_terms][:, redundant]).sum(axis=0) > 0
-    moving, null = spanning_columns(unscaled[counted], redundant[~seen_elsewhere])
-    program = Program(
+    counted[: len(program.function)] = program.counted
+    # A covariate may be redundant with coefficients that are not whole, which the design has proven.
+    redundant = program.design.covariates.redundant
+    redundant = redundant[redundant >= sum(program.design.blocks[:-1])]
+    moving, null = spanning_columns(unscaled[counted], redundant)
+    lifted = Lifted(
         maps=sp.csr_array(rows @ maps),
-        effects=sp.csr_array(rows @ effects),
+        design=sp.csr_array(rows @ effects),
         moving=moving,
         null=null,
         kink=np.where(low < high, kink / x_unit, math.inf),
         low=low / z_unit,
         high=high / z_unit,
-        smooth=smooth,
+        function=program.function,
+        bounded_cells=bounded_cells,
         wall=wall / x_unit,
         doubt=doubt / x_unit,
         map_error=map_error,
         cell=cell,
         units=Units(x_unit, z_unit, w_unit, theta_unit),
-        split=problem.shape[0],
-        effect_count=len(problem.design.ridge),
+        split=program.shape[0],
+        effect_count=program.design.size,
     )
-    return program, Point(w / w_unit[:, None], theta / theta_unit, z / z_unit)
+    return lifted, LiftedPoint(w / w_unit[:, None], theta / theta_unit, z / z_unit)
 
 
 def _padded(part: Any, height: int, width: int) -> sp.csr_array:

@@ -7,21 +7,25 @@ method.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.interior.cliques import chain
+from convexmc.interface.errors import OptionError, TooLargeError
+from convexmc.program.program import Candidate, Program
+from convexmc.solvers.interior.cliques import MAX_WORK, chain
+from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Iterate, Settings
 
-#: The most work in a step. It is that of 10,000 observations in one clique: seconds, and 1 GB.
-MAX_WORK = 2.5e10
 
-
-def require(problem: Problem) -> None:
-    """Refuse a problem whose Newton systems would be too large."""
-    if (found := chain(problem.compact[0])).work > MAX_WORK:
+def require(program: Program) -> None:
+    """Refuse a program that the method does not take, or whose Newton systems would be too large."""
+    found = chain(Presolve(program).program)
+    if found.work == math.inf:
+        raise OptionError(
+            "the interior-point method needs a separable loss of entries that are each of rank "
+            'one; use {solver:"auto"}'
+        )
+    if found.work > MAX_WORK:
         raise TooLargeError(
             "the interior-point method would factorise matrices of side {:,} at every step, which "
             'is past its limit of about 10,000 observations; use {solver:"auto"}',
@@ -29,8 +33,8 @@ def require(problem: Problem) -> None:
         )
 
 
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """The iterates. The method has a start of its own."""
     from convexmc.solvers.interior.steps import follow  # scipy.linalg is slow to import
 
-    return follow(problem, settings)
+    return follow(program, settings)

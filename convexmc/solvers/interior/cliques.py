@@ -8,18 +8,22 @@ others have one.
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from convexmc.linalg.arrays import Indices
-from convexmc.problem.forms import Problem
-from convexmc.solvers.interior.multipliers import Multipliers
+from convexmc.program.operators import Entries, ThroughFeatures
+from convexmc.program.program import Program
+from convexmc.solvers.interior.unknowns import Unknowns
 
 # The costs of a step, in multiplications of the first-order solvers: of the calls for one clique,
 # of a pair of its unknowns, of a triple, and of a triple of its nodes.
 _CALLS, _PAIR, _TRIPLE, _NODE_TRIPLE = 5e6, 15.0, 0.02, 5.0
 _PRODUCT = 0.3  # and of a pair of unknowns with one feature
+#: The most work in a step. It is that of 10,000 observations in one clique: seconds, and 1 GB.
+MAX_WORK = 2.5e10
 #: About how much of that work is done in a second.
 WORK_PER_SECOND = 3e9
 
@@ -35,18 +39,17 @@ class Chain(NamedTuple):
     side: int
 
 
-def chain(problem: Problem) -> Chain:
+def chain(program: Program) -> Chain:
     """The level sets of the Cuthill–McKee order, or one clique if that is cheaper."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
 
-    if not problem.plain:  # effects, and features, join every part of the data to the others
-        nodes, own = sum(problem.shape), Multipliers(problem)
-        unknowns = len(own) + len(own.columns) + nodes * (not problem.norm.fixed)
-        work = _work(unknowns, nodes) + unknowns**2 * nodes * _PRODUCT * bool(problem.features)
-        order, cuts = np.arange(nodes), np.array([0, 0, nodes])
-        return Chain(order, cuts, 0 * own.entry, work, max(unknowns, nodes))
-
-    graph, ends = problem.data.cells.graph(), problem.data.cells.ends
+    if not program.plain:
+        return _one_clique(program)
+    cells: Any = program.operator
+    longest = max(np.bincount(index).max() for index in (cells.rows, cells.cols))
+    if (least := _work(longest / 2, 0)) > MAX_WORK:  # the cells of a row are in at most two cliques
+        return _out_of_reach(least, longest)
+    graph, ends = cells.graph(), cells.edges
     size, order = graph.shape[0], reverse_cuthill_mckee(graph, symmetric_mode=True)[::-1]
     first, last = np.sort(np.argsort(order)[ends], axis=0)
     reach = np.arange(1, size + 1)
@@ -60,17 +63,34 @@ def chain(problem: Problem) -> Chain:
         widths = np.diff(cuts).astype(float)
         shared = np.pad(widths[1:-1] * (widths[1:-1] + 1) / 2, 1)
         unknowns = np.bincount(owner, minlength=len(cuts) - 2) + shared[:-1] + shared[1:]
-        unknowns += size * (not problem.norm.fixed)
+        unknowns += size * (not program.norm.fixed)
         nodes = widths[:-1] + widths[1:]
         return Chain(order, cuts, owner, _work(unknowns, nodes), int(max(*unknowns, *nodes)))
 
     return min(costed(np.array([0, 0, size])), costed(np.array(levels)), key=lambda one: one.work)
 
 
-def least_work(problem: Problem) -> float:
-    """A quick lower bound on a chain's work: the cells of a line are in at most two cliques."""
-    half = max(np.bincount(lines).max() for lines in (problem.data.rows, problem.data.cols)) / 2
-    return _work(half, 0)
+def _one_clique(program: Program) -> Chain:
+    """All the nodes together, since effects and features join every part of the data to the others.
+
+    The work is infinite for a program that the method does not take.
+    """
+    nodes, operator = program.norm.size, program.operator
+    if not (program.separable and isinstance(operator, Entries | ThroughFeatures)):
+        return _out_of_reach(math.inf, 0)
+    if (least := _work(len(operator) / 2, 0)) > MAX_WORK:
+        return _out_of_reach(least, len(operator))
+    order, cuts, owner = np.arange(nodes), np.array([0, 0, nodes]), np.zeros(len(operator), int)
+    own = Unknowns(program)
+    unknowns = len(own) + len(own.columns) + nodes * (not program.norm.fixed)
+    products = unknowns**2 * nodes * _PRODUCT * isinstance(operator, ThroughFeatures)
+    return Chain(order, cuts, owner, _work(unknowns, nodes) + products, max(unknowns, nodes))
+
+
+def _out_of_reach(work: float, side: int) -> Chain:
+    """A chain that is known to take too much work, and so is not built."""
+    none = np.zeros(0, int)
+    return Chain(none, none, none, work, int(side))
 
 
 def _work(unknowns: Any, nodes: Any) -> float:

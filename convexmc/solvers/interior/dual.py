@@ -3,7 +3,7 @@
     minimise ν·c(z/ν) + ν·budget + λ·radius   subject to   S = ½·[[diag μ, Z], [Zᵀ, diag μ]] ⪰ 0,
 
 with z/ν among the loss's slopes, μ/λ in the norm's weight sets, and ν and λ in their intervals.
-Bounds and effects add to z's unknowns and to their constraints: see `multipliers`.
+Interval and effects add to z's unknowns and to their constraints: see `unknowns`.
 The multiplier of S is the block P = [[A, X], [Xᵀ, B]] of the semidefinite program.
 """
 
@@ -15,10 +15,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.problem.features import FeatureCells
-from convexmc.problem.forms import Problem
+from convexmc.program.operators import Entries
+from convexmc.program.program import Program
 from convexmc.solvers.interior.cliques import Chain
-from convexmc.solvers.interior.multipliers import Multipliers
+from convexmc.solvers.interior.unknowns import Unknowns
 
 _DIFFERENCE = 2.0**-8  # the step of a difference quotient, over the distance to the slopes' end
 _BLOCK = 64  # rows of the Newton matrix that are gathered at a time, so that they stay in cache
@@ -84,14 +84,13 @@ class Dual:
     starts.
     """
 
-    def __init__(self, problem: Problem, chain: Chain) -> None:
-        self.problem, self.multipliers, sides = problem, Multipliers(problem), problem.weight_set
-        self.count, n = len(self.multipliers), problem.shape[0]
-        self._ends = problem.data.cells.ends[:, self.multipliers.entry]
-        self._low, high, self.centre = (
-            np.concatenate([getattr(side, name) for side in sides])
-            for name in ("low", "high", "centre")
-        )
+    def __init__(self, program: Program, chain: Chain) -> None:
+        self.program, self.unknowns, norm = program, Unknowns(program), program.norm
+        self.count, sides = len(self.unknowns), norm.sides
+        #: The entry of A(X) that each unknown multiplies, with a sign of 0 if there is none.
+        self._signs = 1.0 * self.unknowns.sees_matrix
+        self._entry = np.where(self.unknowns.sees_matrix, self.unknowns.entry, 0)
+        self._low, high, self.centre = norm.low, norm.high, norm.centre
         self._free = free = np.flatnonzero(self._low < high)
         self.weights = np.zeros((len(high), len(free) + 2))  # μ = weights @ θ
         self.weights[free, np.arange(len(free))], self.weights[:, -1] = 1, self._low
@@ -99,41 +98,51 @@ class Dual:
         self.size = int(self.cliques[-1].unknowns[-1]) + 1
         self.theta = slice(self.size - len(free) - 2, None)
 
-        self.balance = self.multipliers.balance.copy()
+        self.balance = self.unknowns.balance.copy()
         self.balance.resize(self.balance.shape[0], self.size)
-        self._slopes = self.multipliers.low, self.multipliers.high
+        self._slopes = self.unknowns.function.slopes
         below, above = (self._less_nu(end)[np.isfinite(end)] for end in self._slopes)
         positive = sp.eye_array(self.size, format="csr")[self.theta]
-        capped = np.append(sides[0].capped, n + sides[1].capped)  # μ ≤ λ·high
+        capped = np.concatenate(
+            [own.start + side.capped for side, own in zip(sides, norm.slices, strict=True)]
+        )
         room = np.outer(high[capped], np.eye(len(free) + 2)[-1]) - self.weights[capped]
         self.inequalities = sp.vstack(
             [below, -above, positive, sp.csr_array(room) @ positive], format="csr"
         )
-        pinned = [term.low == term.high for term in (problem.loss_term, problem.norm_term)]
+        pinned = [
+            term.low == term.high
+            for term in (program.form.loss_multiplier, program.form.norm_multiplier)
+        ]
         self.equalities = np.eye(2, len(free) + 2, len(free))[pinned]
-        if len(free):  # as a sum and a difference, in which a free λ cannot swamp the rest
-            a, b = (
-                np.append(own, [0, (side.low.sum() - side.total) * (not pinned[1])])
-                for side, own in zip(sides, (free < n, free >= n), strict=True)
-            )
-            self.equalities = np.vstack([self.equalities, a + b, a - b])
-            if any(side.fixed for side in sides):  # then the two say the same
-                self.equalities = self.equalities[:-1]
+        # The weights of each side that can move have a given sum.
+        sums = [
+            np.append((own.start <= free) & (free < own.stop), [0, -side.total * (not pinned[1])])
+            for side, own in zip(sides, norm.slices, strict=True)
+            if (side.low < side.high).any()
+        ]
+        if len(sums) == 2:  # as a sum and a difference, in which a free λ cannot swamp the rest
+            sums = [sums[0] + sums[1], sums[0] - sums[1]]
+        self.equalities = np.vstack([self.equalities, *sums])
 
     def start(self) -> tuple[Vector, float]:
         """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
-        problem, fit, y = self.problem, self.problem.fit, np.zeros(self.size)
-        size = min(problem.size_of_move(np.abs(fit.targets)).upper, problem.largest_norm) or 1.0
-        price = (problem.loss_at_zero or 1.0) / size
-        lam = problem.norm_term.low or price
-        nu = problem.loss_term.low or lam / price
+        program, y = self.program, np.zeros(self.size)
+        targets = np.abs(program.function.targets[: len(program.operator)])
+        size = (
+            min(program.operator.move_size(targets, program.norm).upper, program.form.radius) or 1.0
+        )
+        price = (program.loss_at_zero or 1.0) / size
+        lam = program.form.norm_multiplier.low or price
+        nu = program.form.loss_multiplier.low or lam / price
         # Entries below √(μ_i μ_j/(count_i·count_j))/2 leave every S_k positive definite.
         y[self.theta] = np.append(lam * (self.centre - self._low)[self._free], [nu, lam])
         room = np.full(self.count, lam * self.centre.mean())
-        if not problem.features:
-            room = np.sqrt(lam * self.centre / np.bincount(self._ends.ravel()))[self._ends].prod(0)
+        if (ends := self._ends()).ndim == 2:
+            counts = np.bincount(ends.ravel(), minlength=len(self.centre))
+            room = np.sqrt(lam * self.centre / counts)[ends].prod(axis=0)
         y[: self.count] = nu * sum(np.clip(end / nu, *self._slopes) for end in (room, -room)) / 4
-        while problem.features and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
+        while ends.ndim > 2 and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
             y[: self.count] /= 4
         return y, lam * size
 
@@ -144,16 +153,32 @@ class Dual:
         it. They are exact where c is quadratic. Near the end of the slopes they are noisy, but the
         barrier's are larger there by as much.
         """
-        problem, nu, c = self.problem, y[-2], self.multipliers.conjugates
+        program, nu, c = self.program, y[-2], self.unknowns.function.conjugates
         z, (low, high) = y[: self.count] / nu, self._slopes
-        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), self.multipliers.sizes + abs(z))
+        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), self.unknowns.sizes + abs(z))
         before, at, after = c(z - h), c(z), c(z + h)
         h = np.maximum(((z + h) - (z - h)) / 2, 1e-150)
         x, curvature = (after - before) / (2 * h), np.maximum(after - 2 * at + before, 0) / h / h
         inner = self._less_nu(z)
         gradient = x @ inner
-        gradient[-2:] += at.sum() + problem.loss_term.limit, problem.norm_term.limit
+        gradient[-2:] += (
+            at.sum() + program.form.loss_multiplier.limit,
+            program.form.norm_multiplier.limit,
+        )
         return gradient, inner.T @ (inner * (curvature / nu)[:, None])
+
+    def _ends(self) -> Any:
+        """The two nodes of each unknown's cell, or with features its two rows of coefficients."""
+        operator: Any = self.program.operator
+        norm = self.program.norm
+        if isinstance(operator, Entries):
+            return np.array([operator.rows, norm.slices[-1].start + operator.cols])[:, self._entry]
+        ends = np.zeros((2, self.count, norm.size))
+        for end, own, rows in zip(
+            ends, (norm.slices[0], norm.slices[-1]), operator.outer_products(), strict=True
+        ):
+            end[:, own] = sp.csr_array(rows[self._entry]).toarray()
+        return ends
 
     def _less_nu(self, slopes: Vector) -> sp.csr_array:
         """The matrix of y ↦ z − ν·slopes."""
@@ -164,23 +189,23 @@ class Dual:
 
     def _split(self, chain: Chain) -> list[Clique]:
         """The cliques. Neighbours take half of μ each where they overlap, and trade any entries."""
-        signs, theta = self.multipliers.signs, np.arange(self.weights.shape[1])
+        signs, theta = self._signs, np.arange(self.weights.shape[1])
         if len(chain.cuts) == 3:
             nodes: Indices = np.arange(len(self.weights))
-            i, j = self._ends
-            if isinstance(operator := self.problem.operator, FeatureCells):
-                both = sp.block_diag([*map(sp.csr_array, (operator.a, operator.b))], "csr")
-                i, j = (both[ends].toarray() for ends in self._ends)
+            i, j = self._ends()
             unknowns = np.arange(self.count + len(theta))
             return [Clique(nodes, unknowns, len(unknowns), i, j, signs, self.weights)]
-        cuts, places = chain.cuts, np.argsort(chain.order)[self._ends]
+        cuts, places = chain.cuts, np.argsort(chain.order)[self._ends()]
         widths = [0, *np.diff(cuts)[1:-1], 0]
         pairs = [np.array(np.triu_indices(width)) for width in widths]
         starts = self.count + np.cumsum([0, *(pair.shape[1] for pair in pairs)])
         traded = [np.arange(*starts[k : k + 2]) for k in range(len(pairs))]
         theta, cliques = starts[-1] + theta, []
         for k in range(len(cuts) - 2):
-            nodes, own = chain.order[cuts[k] : cuts[k + 2]], np.flatnonzero(chain.owner == k)
+            nodes, own = (
+                chain.order[cuts[k] : cuts[k + 2]],
+                np.flatnonzero(chain.owner[self._entry] == k),
+            )
             later = len(nodes) - widths[k + 1]
             i, j = np.hstack([pairs[k], places[:, own] - cuts[k], pairs[k + 1] + later])
             unknowns = np.concatenate([traded[k], own, traded[k + 1], theta])

@@ -11,9 +11,8 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
-from convexmc.solvers.estimate import estimate_gap
+from convexmc.program.program import Candidate, Program
+from convexmc.solvers.estimate import estimate_gap, unrounded_answer
 from convexmc.solvers.interior.cliques import WORK_PER_SECOND, chain
 from convexmc.solvers.interior.dual import Clique, Dual
 from convexmc.solvers.interior.newton import NewtonSystem
@@ -25,16 +24,18 @@ _TO_BOUNDARY = 0.95  # the share of the way to the boundary that a step may go
 _SPARE = 8  # the gap is closed to tol over this, so that the small eigenvalues of P can be dropped
 
 
-def follow(problem: Problem, settings: Settings) -> Iterator[Iterate]:
+def follow(program: Program, settings: Settings) -> Iterator[Iterate]:
     """Follow the central path, with a candidate after each step.
 
     A factorisation cannot be cut short, so no step is begun that would end after the deadline.
     """
-    cliques = chain(problem)
-    dual, step_seconds = Dual(problem, cliques), cliques.work / WORK_PER_SECOND
+    cliques = chain(program)
+    dual, step_seconds = Dual(program, cliques), cliques.work / WORK_PER_SECOND
     y, barrier = dual.start()
     blocks = [barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques]
-    point = _Point(y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0]))
+    point = _PrimalDual(
+        y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0])
+    )
     for _ in range(_MAX_STEPS):
         if (began := time.perf_counter()) + step_seconds > settings.deadline:
             raise TimeoutError
@@ -43,7 +44,7 @@ def follow(problem: Problem, settings: Settings) -> Iterator[Iterate]:
         yield _candidate(dual, point, settings.tol)
 
 
-class _Point(NamedTuple):
+class _PrimalDual(NamedTuple):
     """y, and the multipliers: P_k of each S_k ⪰ 0, ξ of the inequalities, and the effects."""
 
     y: Vector
@@ -65,14 +66,14 @@ class _Scaling:
         return -float(np.linalg.eigvalsh(change / np.sqrt(np.outer(self.d, self.d)))[0])
 
 
-def _step(dual: Dual, point: _Point) -> _Point:
+def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
     (y, blocks, xi, effects), g = point, dual.inequalities
     scalings = [_Scaling(*pair, y) for pair in zip(dual.cliques, blocks, strict=True)]
     slack, (gradient, hessian) = g @ y, dual.derivatives(y)
     hessian = (hessian + g.T @ (g * (xi / slack)[:, None])).tocsr()
     system = NewtonSystem(dual, [s.r @ s.r.T for s in scalings], hessian)
 
-    def direction(aims: list[Matrix], aim: Vector) -> tuple[_Point, list[Matrix], float]:
+    def direction(aims: list[Matrix], aim: Vector) -> tuple[_PrimalDual, list[Matrix], float]:
         """The scaled direction towards P + S = aims and ξ·slack = aim; its dS; its length."""
         b, dy, ds = g.T @ (aim / slack) - gradient, np.zeros_like(y), [0 * one for one in aims]
         change = -effects
@@ -88,7 +89,7 @@ def _step(dual: Dual, point: _Point) -> _Point:
         dxi = (aim - xi * (g @ dy)) / slack - xi
         falls = [s.fall(one) for part in (dp, ds) for s, one in zip(scalings, part, strict=True)]
         fall = max(*falls, -(dxi / xi).min(), -(g @ dy / slack).min(), EPS)
-        return _Point(dy, dp, dxi, change), ds, min(_TO_BOUNDARY / fall, 1.0)
+        return _PrimalDual(dy, dp, dxi, change), ds, min(_TO_BOUNDARY / fall, 1.0)
 
     products = np.concatenate([xi * slack, *(s.d**2 for s in scalings)])
     change, ds, length = direction([0 * block for block in blocks], 0 * xi)
@@ -101,7 +102,7 @@ def _step(dual: Dual, point: _Point) -> _Point:
     pairs = zip(scalings, change.blocks, strict=True)
     blocks = [s.r @ (np.diag(s.d) + length * dp) @ s.r.T for s, dp in pairs]
     xi, effects = xi + length * change.xi, effects + length * change.effects
-    return _Point(y + length * change.y, blocks, xi, effects)
+    return _PrimalDual(y + length * change.y, blocks, xi, effects)
 
 
 def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
@@ -118,21 +119,21 @@ def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
     return factors @ np.linalg.eigh((factors.T * dual.centre) @ factors)[1][:, ::-1]
 
 
-def _candidate(dual: Dual, point: _Point, tol: float) -> Iterate:
+def _candidate(dual: Dual, point: _PrimalDual, tol: float) -> Iterate:
     """The point as a candidate. Near the end it has no more columns than a gap of `tol` needs."""
-    problem, n, (nu, lam) = dual.problem, dual.problem.shape[0], point.y[-2:]
-    z, mu = dual.multipliers.dual(point.y[: dual.count]) / nu, dual.weights @ point.y[dual.theta]
-    factors, theta = _factors(dual, point.blocks), np.zeros(len(problem.design.ridge))
-    theta[dual.multipliers.columns] = point.effects
+    program, (nu, lam) = dual.program, point.y[-2:]
+    z = dual.unknowns.dual(point.y[: dual.count]) / nu
+    weights = program.norm.split(dual.weights @ point.y[dual.theta])
+    factors, theta = _factors(dual, point.blocks), np.zeros(program.design.size)
+    theta[dual.unknowns.columns] = point.effects
 
     def with_rank(rank: int) -> Iterate:
-        left, right = factors[:n, :rank], factors[n:, :rank]
-        x, norm = problem.entries(left, right, theta), problem.norm.of_factors(left, right)
-        estimate = estimate_gap(problem, x, norm, z, lam / nu, theta, tol)
-        return Iterate(Candidate(left, right, z, (mu[:n], mu[n:]), theta), estimate)
+        candidate = Candidate(*program.norm.split(factors[:, :rank]), z, weights, theta)
+        answer = unrounded_answer(program, candidate)
+        return Iterate(candidate, estimate_gap(program, answer, z, lam / nu, theta, tol))
 
     whole, ranks = with_rank(factors.shape[1]), range(factors.shape[1])
     if not whole.estimate * _SPARE <= tol:
         return whole._replace(estimate=whole.estimate * _SPARE)
     least = with_rank(bisect.bisect(ranks, False, key=lambda k: with_rank(k).estimate <= tol / 2))
-    return separated(problem, least) if len(dual.cliques) > 1 else least
+    return separated(program, least) if len(dual.cliques) > 1 else least

@@ -13,7 +13,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.partial_svd import leading_vectors
-from convexmc.solvers.lowrank import tuning
+from convexmc.solvers import tuning
 
 _DEPTH = 3  # Krylov terms: the directions need only be rough
 _UNEXPLAINED = 0.01  # the least share of the diagonal that stays there, which keeps float32 stable

@@ -7,18 +7,18 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from convexmc.linalg.arrays import Mask
 from convexmc.linalg.lbfgs import Lbfgs
-from convexmc.solvers.lowrank import tuning
-from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.solvers import tuning
+from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
 
 
 class Descent(NamedTuple):
     """Where a run ended, and how it went."""
 
-    point: Point
+    point: LagrangianValue
     steps: int
     #: The squared length of each multiplier step that was taken.
     updates: list[float]
@@ -34,7 +34,7 @@ class Descent(NamedTuple):
         return math.sqrt(self.residual / (size or math.inf))
 
     @property
-    def lagging(self) -> NDArray[np.bool_]:
+    def lagging(self) -> Mask:
         """Which terms' multipliers converged slowly, though the descent between them was easy."""
         movements, count = np.array(self.point.movements), len(self.updates)
         easy = count > max(tuning.EASY * self.steps, 2)
@@ -42,18 +42,23 @@ class Descent(NamedTuple):
         return slow & (movements > movements.sum() / 10)
 
 
-def step_work(point: Point) -> float:
+def step_work(point: LagrangianValue) -> float:
     """The cost of one step, in multiplications."""
     return tuning.OVERHEAD + len(point.x) * point.factors.shape[1]
 
 
-def stretch(point: Point) -> float:
+def stretch(point: LagrangianValue) -> float:
     """From 1 to 2: descents are longer where a rank step costs as much as dozens of their steps."""
     return 1 + tuning.OVERHEAD / step_work(point)
 
 
 def descend(
-    start: Point, metric: Preconditioner, steps: int, target: float, hold: bool, deadline: float
+    start: LagrangianValue,
+    metric: Preconditioner,
+    steps: int,
+    target: float,
+    hold: bool,
+    deadline: float,
 ) -> Descent:
     """Take up to `steps` steps, or until the residual is `target`. `hold` keeps the multipliers."""
     pairs = 1 + int(step_work(start) / (tuning.PAIR_COST * start.variables.size + 1))

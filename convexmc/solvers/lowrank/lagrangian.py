@@ -1,22 +1,21 @@
-"""The augmented Lagrangian in the factors W = [U; V], for every loss, norm and form.
+"""The augmented Lagrangian in the factor W and the effects θ, for every function, norm and form.
 
-    L(W, θ) = loss_term(fit(x) + ridge(θ)) + norm_term(norm(a)),
-    x = A(UVᵀ) + Cθ,   a_i = |W_i|²/2
+    L(W, θ) = on_loss(f(x)) + on_norm(σ(a)),   x = A(X) + Cθ,   a_i = |W_i|²/2
 
-Let z, p, ν and λ be the gradients of those four `terms`. The gradient in W is S·W, with
-S = diag(λp) + ν·[[0, Z], [Zᵀ, 0]]. W is optimal when S·W = 0, S ⪰ 0 and the multipliers have
-stopped moving. Then z and p are the dual half of the certificate.
+Each of those four functions is smoothed, as in `terms`. Their gradients are ν, z, λ and p, in that
+order. The gradient of L in W is S·W, with S = diag(λp) + ν·[[0, Z], [Zᵀ, 0]]. W is optimal when
+S·W = 0, S ⪰ 0 and the multipliers have stopped moving. Then z and p are the dual half of the
+certificate.
 """
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.solvers.lowrank.operator import Operator
+from convexmc.solvers.lowrank.kernel import Kernel
 from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
 
 
@@ -24,49 +23,47 @@ from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
 class Lagrangian:
     """L, for given multipliers and penalty parameters."""
 
-    operator: Operator
+    kernel: Kernel
     fit: Envelope
     norm: Support
-    loss_term: Constraint
-    norm_term: Constraint
+    on_loss: Constraint
+    on_norm: Constraint
 
-    def __call__(self, factors: Matrix, effects: Vector, x: Vector | None = None) -> Point:
+    def __call__(self, factors: Matrix, theta: Vector, x: Vector | None = None) -> LagrangianValue:
         """L at W and θ. `x` spares the sampling of the entries, if they are known."""
-        return Point(self, _joined(factors, effects), x)
+        return LagrangianValue(
+            self, np.concatenate([factors.ravel(), theta], dtype=factors.dtype), x
+        )
 
-    def at(self, variables: Vector) -> Point:
+    def at(self, variables: Vector) -> LagrangianValue:
         """L at W and θ, given in one vector."""
-        return Point(self, variables, None)
+        return LagrangianValue(self, variables, None)
 
     def parts(self, variables: Vector) -> tuple[Matrix, Vector]:
         """W and θ, as views of such a vector."""
-        count, height = len(variables) - len(self.operator.ridge), sum(self.operator.shape)
+        count, height = len(variables) - self.kernel.effect_count, self.kernel.norm.size
         return variables[:count].reshape(height, count // height), variables[count:]
 
 
-class Point:
-    """The Lagrangian at some variables: each term, the value, the gradient and Hessian products."""
+class LagrangianValue:
+    """The Lagrangian at some variables: each term, the value and the gradient."""
 
     def __init__(self, lagrangian: Lagrangian, variables: Vector, x: Vector | None) -> None:
-        self.lagrangian, self.variables, operator = lagrangian, variables, lagrangian.operator
-        self.factors, self.effects = factors, effects = lagrangian.parts(variables)
-        self.x = x = operator.entries(factors, effects) if x is None else x
-        self.a = np.vecdot(factors, factors) / 2
-        self.fit, self.norm = lagrangian.fit(x), lagrangian.norm(self.a)
-        self.loss = self.fit.value
-        if effects.size:
-            self.loss += float(operator.ridge * effects @ effects) / 2
-        self.loss_term = lagrangian.loss_term(self.loss)
-        self.norm_term = lagrangian.norm_term(self.norm.value)
-        self.value = self.loss_term.value + self.norm_term.value
+        self.lagrangian, self.variables = lagrangian, variables
+        self.factors, self.theta = lagrangian.parts(variables)
+        self.x = lagrangian.kernel.entries(self.factors, self.theta) if x is None else x
+        self.a = np.vecdot(self.factors, self.factors) / 2
+        self.fit, self.norm = lagrangian.fit(self.x), lagrangian.norm(self.a)
+        on_loss, on_norm = lagrangian.on_loss(self.fit.value), lagrangian.on_norm(self.norm.value)
+        self.value = on_loss.value + on_norm.value
         self.z, self.p = self.fit.gradient, self.norm.gradient
-        self.nu, self.lam = self.loss_term.gradient, self.norm_term.gradient
+        self.nu, self.lam = on_loss.gradient, on_norm.gradient
         self._gradient: Vector | None = None
         #: The squared multiplier steps of the fit, the norm and the constraint, in the units of L.
         self.movements = (
             self.nu * self.fit.movement,
             self.lam * self.norm.movement,
-            self.loss_term.movement + self.norm_term.movement,
+            on_loss.movement + on_norm.movement,
         )
 
     @property
@@ -76,52 +73,25 @@ class Point:
 
     @property
     def gradient(self) -> Vector:
-        """S·W, and then the part for θ. It is half the cost of a point, so is found on demand."""
+        """S·W, and then ν·Cᵀz. It is half the cost of a point, so it is found on demand."""
         if self._gradient is None:
+            kernel, self._gradient = self.lagrangian.kernel, np.empty_like(self.variables)
+            in_factors, in_theta = self.lagrangian.parts(self._gradient)
             z = self.z if self.nu == 1 else self.nu * self.z
-            self._gradient = self._times(z, self.lam * self.p, self.factors).ravel()
-            if self.effects.size:
-                in_effects = self._in_effects(z, self.nu * self.effects)
-                self._gradient = _joined(self._gradient, in_effects)
+            diagonal = (self.lam * self.p).astype(self.factors.dtype, copy=False)
+            np.multiply(diagonal[:, None], self.factors, out=in_factors)
+            kernel.add_products(z, self.factors, in_factors)
+            in_theta[:] = kernel.effect_sums(z)
         return self._gradient
 
-    def hessian(self, direction: Vector) -> Vector:
-        """The change in the gradient, S·dW + dS·W and that for θ, along a direction."""
-        own, w, (dw, dtheta) = self.lagrangian, self.factors, self.lagrangian.parts(direction)
-        (u, v), (du, dv) = own.operator.lifted(w), own.operator.lifted(dw)
-        dx = own.operator.cells.sample(du, v) + own.operator.cells.sample(u, dv)
-        dx, da = dx + own.operator.of_effects(dtheta), np.vecdot(w, dw)
-        dz = own.fit.curvature(self.x, math.sqrt(np.finfo(w.dtype).eps)) * dx
-        dp = own.norm.hessian(self.p, da)
-        dloss = float(self.z @ dx + own.operator.ridge * self.effects @ dtheta)
-        dnu = own.loss_term.curvature(self.nu) * dloss
-        dlam = own.norm_term.curvature(self.lam) * float(self.p @ da)
-        moved = self._times(dz := self.nu * dz + dnu * self.z, self.lam * dp + dlam * self.p, w)
-        moved += self._times(self.nu * self.z, self.lam * self.p, dw)
-        return _joined(moved, self._in_effects(dz, self.nu * dtheta + dnu * self.effects))
-
-    def updated(self) -> Point:
+    def updated(self) -> LagrangianValue:
         """The same variables, after the multiplier step."""
         own = self.lagrangian
         moved = Lagrangian(
-            own.operator,
-            Envelope(own.fit.fit, self.z, own.fit.penalty),
-            Support(own.norm.sides, self.p, own.norm.penalty),
-            own.loss_term._replace(multiplier=self.nu),
-            own.norm_term._replace(multiplier=self.lam),
+            own.kernel,
+            Envelope(own.fit.function, self.z, own.fit.penalties),
+            Support(own.norm.norm, self.p, own.norm.penalty),
+            own.on_loss._replace(multiplier=self.nu),
+            own.on_norm._replace(multiplier=self.lam),
         )
-        return Point(moved, self.variables, self.x)
-
-    def _times(self, z: Vector, diagonal: Vector, block: Matrix) -> Matrix:
-        """(diag(diagonal) + [[0, Z], [Zᵀ, 0]])·block."""
-        return self.lagrangian.operator.products(z, block, diagonal.astype(block.dtype, copy=False))
-
-    def _in_effects(self, z: Vector, effects: Vector) -> Vector:
-        """Cᵀz + ridge·θ."""
-        operator = self.lagrangian.operator
-        return operator.sums(z) + operator.ridge * effects if effects.size else effects
-
-
-def _joined(factors: Matrix, effects: Vector) -> Vector:
-    flat = factors.ravel()
-    return np.concatenate([flat, effects], dtype=flat.dtype) if effects.size else flat
+        return LagrangianValue(moved, self.variables, self.x)

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Vector
-from convexmc.problem.forms import Problem
-from convexmc.solvers.estimate import estimate_gap, plain_answer
-from convexmc.solvers.lowrank import tuning
-from convexmc.solvers.lowrank.descent import Descent, step_work, stretch
-from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.program.program import Program
+from convexmc.proof.answer import loss_within_reach
+from convexmc.solvers import tuning
+from convexmc.solvers.estimate import estimate_gap, unrounded, within_ball
+from convexmc.solvers.lowrank.descent import Descent, stretch
+from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.subspace import Subspace
 from convexmc.solvers.protocol import Settings
@@ -28,7 +29,7 @@ _SOME_SLOPE = 1e-3  # stands in for them
 class Plan(NamedTuple):
     """The state of the outer loop, besides the iterate."""
 
-    #: The number of guard vectors, and whether the rank has much further to grow.
+    #: The number of extra vectors, and whether the rank has much further to grow.
     width: int
     growing: bool = False
     #: The highest rank so far. Holding the multipliers while it only recovers could make a cycle.
@@ -53,12 +54,14 @@ class Plan(NamedTuple):
     def for_rank(self, old: int, new: int, most: int) -> Plan:
         """The plan after a rank step. The search doubles in width while most of it is taken up."""
         growing = max(old + self.width // 2, self.peak + 1) <= new < most
-        width = max(tuning.GUARD, min(2 * self.width, new) if growing and self.trusted else 0)
+        width = max(
+            tuning.OVERSAMPLING, min(2 * self.width, new) if growing and self.trusted else 0
+        )
         return self._replace(width=width, growing=growing, peak=max(self.peak, new))
 
     @property
     def trusted(self) -> bool:
-        """Whether the guard vectors show the optimum's rank, and not just the iterate's error."""
+        """Whether the extra vectors show the optimum's rank, and not just the iterate's error."""
         return self.error < tuning.TRUSTED_ERROR
 
     @property
@@ -66,13 +69,8 @@ class Plan(NamedTuple):
         """Whether the multipliers are to stay as they are, since a step would only disturb."""
         return self.growing or self.settled
 
-    def deflates(self, point: Point) -> bool:
-        """Whether the last subspace is accurate enough to precondition with, and that would pay."""
-        accurate = not self.growing and self.error < tuning.DEFLATION_ERROR
-        return accurate and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
-
     def after(
-        self, problem: Problem, descent: Descent, noise: float, estimate: float, settings: Settings
+        self, program: Program, descent: Descent, noise: float, estimate: float, settings: Settings
     ) -> Plan:
         """The plan after a descent, whose residual could not have fallen below `noise`."""
         point, tol, movement = descent.point, settings.tol, sum(descent.point.movements)
@@ -82,13 +80,13 @@ class Plan(NamedTuple):
         # Rounding slows a descent well before it stops it.
         rounded = descent.stuck or descent.residual <= noise * (100 if slow else 1)
         capped = point.factors.shape[1] == settings.max_rank and descent.error < tol
-        arrived = math.isclose(point.price, _next_lam(problem, point, tol)) and not _held(point)
+        arrived = math.isclose(point.price, _next_lam(program, point, tol)) and not _held(point)
         idle = (rounded or capped) and arrived and estimate > self.best / 2
         # If the gap would close with Z's dual norm at lam, only the descent has work left.
-        size = problem.norm.of_factors(*np.split(point.factors, [problem.shape[0]]))
-        state = point.x, size, point.z, point.price, point.effects, tol
+        answer = unrounded(point.x, program.norm.of_factors(*program.norm.split(point.factors)))
+        state = answer, point.z[: len(program.operator)], point.price, point.theta, tol
         in_vain = self.settled and estimate > self.estimate  # the norm's weights may have to move
-        settled = movement > 0 and not in_vain and estimate_gap(problem, *state) < tol / 2
+        settled = movement > 0 and not in_vain and estimate_gap(program, *state) < tol / 2
 
         if idle:  # the rounding in z is in proportion to the penalty parameters
             gains = np.sqrt(self.gains)
@@ -96,9 +94,9 @@ class Plan(NamedTuple):
             gains = np.maximum(self.gains / tuning.PENALTY_GROWTH ** (estimate > 10 * tol), 1)
         else:
             # In a ball that holds a perfect fit lam falls without end, and ρ must not follow it.
-            lagging, loss = descent.lagging, abs(point.loss)
-            answer = plain_answer(problem, point.x, size, point.effects)
-            lagging[0] |= not problem.upper_after_move(answer, loss)
+            lagging, answer = descent.lagging, within_ball(program, answer, point.theta)
+            loss = abs(point.fit.value)
+            lagging[0] |= not min(loss, loss_within_reach(program, answer, loss))
             gains = self.gains * tuning.PENALTY_GROWTH**lagging
         return self._replace(
             steps=steps,
@@ -115,41 +113,38 @@ class Plan(NamedTuple):
         )
 
 
-def first_lam(problem: Problem, penalties: Penalties, start: Subspace) -> float:
+def first_lam(program: Program, penalties: Penalties, start: Subspace, factors: Matrix) -> float:
     """A step on from the lam that the start's Z is feasible for, which the start about solves."""
     shares = penalties.shares(start.weights)
     unit = len(shares) / float(np.linalg.norm(shares))  # the dual norm of a Z of size 1 and rank 1
     lam = start.top if start.top > _NO_SLOPE * unit else _SOME_SLOPE * unit
-    if asked := _asked(problem):
+    if asked := program.form.lam:
         return max(lam / tuning.LAM_STRIDE, asked)
-    return lam if start.factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
+    return lam if factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
 
 
-def next_multipliers(problem: Problem, point: Point, plan: Plan, tol: float) -> Multipliers:
+def next_multipliers(
+    program: Program, point: LagrangianValue, plan: Plan, tol: float
+) -> Multipliers:
     """The multipliers after the descent to `point`. lam waits while the rank grows."""
     own, step = point.lagrangian, plan.due and not plan.holds
     return Multipliers(
-        point.z if step or own.fit.penalty is None else own.fit.multiplier,
+        point.z if step else own.fit.held(point.z),
         point.p if step else own.norm.multiplier,
-        point.price if plan.growing else _next_lam(problem, point, tol),
+        point.price if plan.growing else _next_lam(program, point, tol),
     )
 
 
-def _asked(problem: Problem) -> float:
-    """The lam that the problem fixes, or 0. An exact fit has the same optimum at every lam."""
-    return 0.0 if problem.fit.exact else problem.norm_term.low / problem.loss_term.high
-
-
-def _next_lam(problem: Problem, point: Point, tol: float) -> float:
-    if asked := _asked(problem):
+def _next_lam(program: Program, point: LagrangianValue, tol: float) -> float:
+    if asked := program.form.lam:
         return max(point.price / tuning.LAM_STRIDE, asked)
     # In a ball, lam costs the lower bound at most lam·radius. Below tol, it need fall no further.
-    enough = tol * abs(point.loss) / (2 * problem.norm_term.limit or math.inf)
+    enough = tol * abs(point.fit.value) / (2 * program.form.norm_multiplier.limit or math.inf)
     return max(point.price, enough)
 
 
-def _held(point: Point) -> bool:
+def _held(point: LagrangianValue) -> bool:
     """Whether the multiplier of a radius or a budget would have moved further."""
     own = point.lagrangian
-    pairs = (own.loss_term, point.nu), (own.norm_term, point.lam)
+    pairs = (own.on_loss, point.nu), (own.on_norm, point.lam)
     return any(term.low < term.high and not term.curvature(m) for term, m in pairs)

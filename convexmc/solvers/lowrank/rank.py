@@ -12,28 +12,31 @@ from collections.abc import Callable
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.lazy import PlusLowRank
 from convexmc.linalg.lbfgs import rounding
 from convexmc.linalg.lowrank import qr
-from convexmc.linalg.partial_svd import PlusLowRank, partial_svt
-from convexmc.solvers.lowrank import tuning
-from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.linalg.partial_svd import partial_svt
+from convexmc.solvers import tuning
+from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 from convexmc.solvers.lowrank.subspace import Subspace
 
 #: Takes a point, its subspace, the fit's curvature in each entry, and a cap on the rank.
-RankStep = Callable[[Point, Subspace, Vector, int | None], Point]
+RankStep = Callable[[LagrangianValue, Subspace, Vector, int | None], LagrangianValue]
 
 _TRIALS, _SHRINK = 8, 3.0  # of the step size, which usually suits at once
 
 
-def threshold(point: Point, subspace: Subspace, curvature: Vector, cap: int | None) -> Point:
+def threshold(
+    point: LagrangianValue, subspace: Subspace, curvature: Vector, cap: int | None
+) -> LagrangianValue:
     """The proximal gradient step X̃ ← SVT(X̃ − t·Z̃, t·lam), for fixed weights.
 
-    The SVD is partial: it is taken between the spans of X̃ and the guard vectors. They hold X̃, so
+    The SVD is partial: it is taken between the spans of X̃ and the extra vectors. They hold X̃, so
     this is an exact proximal step within them.
     """
-    n, roots, right = point.lagrangian.operator.shape[0], subspace.roots, subspace.right
+    n, roots, right = point.lagrangian.kernel.norm.shape[0], subspace.roots, subspace.basis
     scaled, rank = roots * point.factors, point.factors.shape[1]
-    left, triangle = qr(np.hstack([scaled[:n], roots[:n] * subspace.guard[:n]]))
+    left, triangle = qr(np.hstack([scaled[:n], roots[:n] * subspace.extra[:n]]))
     core = triangle[:, :rank].astype(float), (right.T @ scaled[n:]).astype(float)
     gradient, whole = (left.T @ subspace.image).astype(float), np.eye(right.shape[1])
 
@@ -48,19 +51,22 @@ def threshold(point: Point, subspace: Subspace, curvature: Vector, cap: int | No
     return _backtrack(point, attempt, _along(point, curvature, directions))
 
 
-def project(point: Point, subspace: Subspace, curvature: Vector, cap: int | None) -> Point:
+def project(
+    point: LagrangianValue, subspace: Subspace, curvature: Vector, cap: int | None
+) -> LagrangianValue:
     """The projected gradient step WWᵀ ← [WWᵀ − t·S/2]₊, for any norm.
 
     WWᵀ is the block [[A, X], [Xᵀ, B]] of the semidefinite program, and S/2 is the gradient in it.
     """
-    operator, penalty = point.lagrangian.operator, point.lagrangian.norm.penalty
-    n, rank, dtype = operator.shape[0], point.factors.shape[1], point.factors.dtype
+    kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
+    rank, dtype = point.factors.shape[1], point.factors.dtype
     # Project in the metric that makes the curvature about the same in every direction.
     roots = subspace.roots if penalty is None else np.sqrt(penalty).astype(dtype)[:, None]
-    basis, triangle = qr(roots * np.hstack([point.factors, subspace.guard, subspace.steepest()]))
+    basis, triangle = qr(roots * np.hstack([point.factors, subspace.extra, subspace.steepest()]))
     basis /= roots
     block = triangle[:, :rank].astype(float) @ triangle[:, :rank].T
-    cross = basis[:n].T @ (operator.matrix(point.z) @ basis[n:])
+    left, right = kernel.norm.split(basis)
+    cross = left.T @ (kernel.adjoint(point.z) @ right)
     diagonal = (point.price * point.p).astype(dtype)[:, None]
     gradient = (basis.T @ (diagonal * basis) + cross + cross.T).astype(float) / 2
 
@@ -81,14 +87,14 @@ def _near(rank: int, size: int) -> slice:
     return slice(min(max(rank - tuning.NEAR, 0), size - 1), min(rank + tuning.NEAR, size))
 
 
-def _along(point: Point, curvature: Vector, directions: Matrix) -> Vector:
+def _along(point: LagrangianValue, curvature: Vector, directions: Matrix) -> Vector:
     """The second derivative of the fit along uvᵀ, for each column [u; v]."""
-    operator = point.lagrangian.operator
-    u, v = map(np.square, operator.lifted(directions))
-    return np.einsum("ik,ik->k", u, operator.cells.matrix(curvature) @ v)
+    return point.lagrangian.kernel.cross_curvatures(curvature, directions).diagonal()
 
 
-def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) -> Point:
+def _backtrack(
+    point: LagrangianValue, attempt: Callable[[float], Matrix], along: Vector
+) -> LagrangianValue:
     """The point from the first step size that does not raise the Lagrangian.
 
     The first to be tried is Newton's for the directions near the threshold, `along` which the
@@ -96,27 +102,26 @@ def _backtrack(point: Point, attempt: Callable[[float], Matrix], along: Vector) 
     """
     step = 1 / (float(along.mean()) or 1.0)  # 0 if no observation sees these directions
     for _ in range(_TRIALS):
-        if (
-            moved := point.lagrangian(attempt(step), point.effects)
-        ).value <= point.value + rounding(point):
+        if (moved := point.lagrangian(attempt(step), point.theta)).value <= point.value + rounding(
+            point
+        ):
             break
         step /= _SHRINK
     return moved
 
 
-def packed(point: Point, curvature: Vector) -> Point:
+def packed(point: LagrangianValue, curvature: Vector) -> LagrangianValue:
     """The point with each column added to an earlier one, if the two meet in hardly any cell.
 
     Parts of the data that are hardly connected can share columns. The singular vectors give each
     part its own, which would make the rank as large as the number of parts.
     """
-    pattern, squares = point.lagrangian.operator.cells, np.square(point.factors)
-    n, factors, kept = pattern.shape[0], point.factors.copy(), np.ones(squares.shape[1], bool)
-    cross = squares[:n].T @ (pattern.matrix(curvature) @ squares[n:])
+    factors, kept = point.factors.copy(), np.ones(point.factors.shape[1], bool)
+    cross = point.lagrangian.kernel.cross_curvatures(curvature, point.factors)
     cross = cross + cross.T
     for j in range(len(cross) - 1, 0, -1):
         if cross[j, k := int(cross[j, :j].argmin())] < tuning.DISJOINT * cross[j, j]:
             factors[:, k], kept[j] = factors[:, k] + factors[:, j], False
             cross[k] += cross[j]
             cross[:, k] += cross[:, j]
-    return point if kept.all() else point.lagrangian(factors[:, kept], point.effects)
+    return point if kept.all() else point.lagrangian(factors[:, kept], point.theta)

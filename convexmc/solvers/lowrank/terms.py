@@ -10,13 +10,14 @@ The best m is both its gradient and the next multiplier.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
-from convexmc.problem.fit import Fit
-from convexmc.problem.norms.weights import Weights
+from convexmc.program.functions import Function, Separable
+from convexmc.program.norm import BlockNorm
 
 _Gradient = TypeVar("_Gradient", float, Vector)
 
@@ -30,33 +31,79 @@ class Smoothed(NamedTuple, Generic[_Gradient]):
 
 
 class Envelope:
-    """The fit, smoothed: its Moreau envelope. With no `penalty`, a smooth fit stands for itself."""
+    """The function f, with each part replaced by its Moreau envelope.
 
-    def __init__(self, fit: Fit, multiplier: Vector, penalty: Vector | None) -> None:
-        self.fit, self.multiplier, self.penalty = fit, multiplier, penalty
-        if penalty is not None:
-            self._step, self._shift = 1 / penalty, multiplier / penalty
+    `penalties` has the penalty parameters of each part. With None, a smooth part stands for itself.
+    """
+
+    def __init__(
+        self, function: Function, multiplier: Vector, penalties: Sequence[Vector | None]
+    ) -> None:
+        self.function, self.multiplier, self.penalties = function, multiplier, penalties
+        self._parts = [
+            (_Smooth(part) if penalty is None else _Moreau(part, multiplier[own], penalty), own)
+            for (part, own), penalty in zip(function.parts, penalties, strict=True)
+        ]
 
     def __call__(self, x: Vector) -> Smoothed[Vector]:
-        u, z = self._minimise(x)
-        value = 0.0 if self.fit.exact else self.fit.value(u)
-        if self.penalty is None:
-            return Smoothed(value, z, 0.0)
-        miss = x - u  # the multiplier step is ρ times this
-        movement = float((z - self.multiplier) @ miss)
-        return Smoothed(value + float(z @ miss) - movement / 2, z, max(movement, 0.0))
+        if len(self._parts) == 1:  # a small problem's time goes on calls
+            return self._parts[0][0](x)
+        values, gradients, movements = zip(
+            *(part(x[own]) for part, own in self._parts), strict=True
+        )
+        return Smoothed(sum(values), np.concatenate(gradients), sum(movements))
 
     def curvature(self, x: Vector, reach: float) -> Vector:
         """The second derivative in each x_t, averaged over x_t ± reach."""
-        return (self._minimise(x + reach)[1] - self._minimise(x - reach)[1]) / (2 * reach)
+        slopes = (
+            np.concatenate([part.gradient(ends[own]) for part, own in self._parts])
+            for ends in (x + reach, x - reach)
+        )
+        return np.subtract(*slopes) / (2 * reach)
+
+    def held(self, gradient: Vector) -> Vector:
+        """The multipliers as they are. A part that has none takes its piece of the gradient."""
+        pairs = zip(self._parts, self.penalties, strict=True)
+        return np.concatenate(
+            [(gradient if p is None else self.multiplier)[own] for (_, own), p in pairs]
+        )
+
+
+class _Smooth:
+    """A smooth function, which needs no multiplier."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __call__(self, x: Vector) -> Smoothed[Vector]:
+        return Smoothed(self._function.value(x), self.gradient(x), 0.0)
+
+    def gradient(self, x: Vector) -> Vector:
+        return self._function.gradient(x).astype(x.dtype, copy=False)
+
+
+class _Moreau:
+    """The least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u, for the multiplier z₀."""
+
+    def __init__(self, function: Separable, multiplier: Vector, penalty: Vector) -> None:
+        self._function, self._multiplier, self._penalty = function, multiplier, penalty
+        self._step, self._shift = 1 / penalty, multiplier / penalty
+
+    def __call__(self, x: Vector) -> Smoothed[Vector]:
+        u, z = self._minimise(x)
+        miss = x - u  # the multiplier step is ρ times this
+        movement = float((z - self._multiplier) @ miss)
+        value = self._function.value(u) + float(z @ miss) - movement / 2
+        return Smoothed(value, z, max(movement, 0.0))
+
+    def gradient(self, x: Vector) -> Vector:
+        return self._minimise(x)[1]
 
     def _minimise(self, x: Vector) -> tuple[Vector, Vector]:
-        """The u that minimises fit(u) + ⟨z₀, x − u⟩ + Σ ρ_t (x_t − u_t)²/2, and the gradient."""
-        if self.penalty is None:
-            return x, self.fit.gradient(x)
+        """The best u, and the gradient."""
         shifted = x + self._shift
-        u = self.fit.prox(shifted, self._step)
-        return u, self.penalty * (shifted - u)
+        u = self._function.prox(shifted, self._step)
+        return u, self._penalty * (shifted - u)
 
 
 class Support:
@@ -66,18 +113,14 @@ class Support:
     and need no `penalty`.
     """
 
-    def __init__(
-        self, sides: tuple[Weights, Weights], multiplier: Vector, penalty: Vector | None
-    ) -> None:
-        self.sides, self.multiplier, self.penalty = sides, multiplier, penalty
-        n = len(sides[0].centre)
-        self.parts = (sides[0], slice(n)), (sides[1], slice(n, None))
+    def __init__(self, norm: BlockNorm, multiplier: Vector, penalty: Vector | None) -> None:
+        self.norm, self.multiplier, self.penalty = norm, multiplier, penalty
 
     def __call__(self, a: Vector) -> Smoothed[Vector]:
         if self.penalty is None:
             return Smoothed(float(self.multiplier @ a), self.multiplier, 0.0)
         p, value = np.empty(len(a)), 0.0
-        for side, own in self.parts:
+        for side, own in zip(self.norm.sides, self.norm.slices, strict=True):
             # The weights have a fixed sum, so a common level in a would add only rounding.
             before, rho = self.multiplier[own], self.penalty[own]
             excess = a[own] - (level := side.level(before, a[own]))
@@ -86,16 +129,6 @@ class Support:
         change = p - self.multiplier
         movement = float(change @ (change / self.penalty))
         return Smoothed(value - movement / 2, p, movement)
-
-    def hessian(self, p: Vector, direction: Vector) -> Vector:
-        """The change in the gradient p. The weights that are off their bounds keep their sum."""
-        change = np.zeros_like(p)
-        for side, own in self.parts:
-            free = (side.low < p[own]) & (p[own] < side.high)
-            if self.penalty is not None and free.any():
-                rho = self.penalty[own] * free
-                change[own] = rho * (direction[own] - rho @ direction[own] / rho.sum())
-        return change
 
 
 class Constraint(NamedTuple):

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.linalg.arrays import Mask
+
 # SCS iterations between two looks at the certificate. SCS looks for Ctrl-C in its first iteration
 # and every 25th after it, and forgets one that comes later, so a batch must end on such a look.
 _BATCH = 251
@@ -26,7 +28,7 @@ _TOL = 1e-14  # out of reach: the certificate, and not the solver, decides what 
 _FROM_DUAL_EXP = np.array([[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
 
 
-def scs_batches(program: Any, dual_size: float, deadline: float) -> Iterator[bool]:
+def scs_batches(sdp: Any, dual_size: float, deadline: float) -> Iterator[bool]:
     """Run SCS, and yield after each batch whether it gave a point, until it fails.
 
     SCS's `scale` weighs the primal's error against the dual's, and starts in proportion to
@@ -34,7 +36,7 @@ def scs_batches(program: Any, dual_size: float, deadline: float) -> Iterator[boo
     """
     import scs
 
-    conic, chain, inverse = program.get_problem_data("SCS")
+    conic, chain, inverse = sdp.get_problem_data("SCS")
     cones, remaining = conic["dims"], deadline - time.perf_counter()
     # SCS forgets a Ctrl-C that comes during a set-up, so these all come before the first batch.
     solvers = [
@@ -61,19 +63,17 @@ def scs_batches(program: Any, dual_size: float, deadline: float) -> Iterator[boo
         # is, and give no point. The next batch then starts from the last point that it gave.
         if found := all(np.isfinite(raw[part]).all() for part in "xys"):
             raw["info"]["status_val"] = scs.SOLVED  # or cvxpy would withhold the point, or warn
-            program.unpack_results(raw, chain, inverse)
+            sdp.unpack_results(raw, chain, inverse)
             point = {part: raw[part] for part in "xys"}
         yield found
 
 
-def factor_entries(cells: sp.coo_array) -> int:
+def factor_entries(pattern: Mask) -> int:
     """About how many entries Clarabel's factorisation has: Σ (k(k + 1)/2)², over cliques of size k.
 
-    They are the cliques of the graph of observed cells, made chordal by minimum degree elimination.
+    They are the cliques of the block's `pattern`, made chordal by minimum degree elimination.
     """
-    graph = np.eye(sum(cells.shape), dtype=bool)
-    graph[cells.row, cells.shape[0] + cells.col] = True
-    graph, entries = graph | graph.T, 0
+    graph, entries = pattern | np.eye(len(pattern), dtype=bool), 0
     while len(graph):
         clique = graph[graph.sum(axis=1).argmin()].copy()
         graph[np.ix_(clique, clique)], k = True, int(clique.sum())
@@ -83,7 +83,7 @@ def factor_entries(cells: sp.coo_array) -> int:
     return entries
 
 
-def clarabel_dual(program: Any, deadline: float) -> bool:
+def clarabel_dual(sdp: Any, deadline: float) -> bool:
     """Run Clarabel on the dual, min xᵀPx/2 + bᵀy with Px + Aᵀy + c = 0 and y in K*.
 
     The block's equations give its multiplier in terms of the rest of y. That matrix is as sparse as
@@ -92,7 +92,7 @@ def clarabel_dual(program: Any, deadline: float) -> bool:
     """
     import clarabel
 
-    conic, chain, inverse = program.get_problem_data("CLARABEL", solver_opts={})
+    conic, chain, inverse = sdp.get_problem_data("CLARABEL", solver_opts={})
     a, b, c, cones = conic["A"].tocsr(), conic["b"], conic["c"], conic["dims"]
     p = sp.csr_array(conic.get("P", (len(c), len(c))))
     first, (side,) = cones.zero + cones.nonneg + sum(cones.soc), cones.psd
@@ -146,5 +146,5 @@ def clarabel_dual(program: Any, deadline: float) -> bool:
     y[rows], y[psd] = unknowns[: len(rows)], (g @ unknowns + c)[block] / units
     if found := bool(np.isfinite(x).all() and np.isfinite(y).all()):
         raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
-        program.unpack_results(raw, chain, inverse)
+        sdp.unpack_results(raw, chain, inverse)
     return found

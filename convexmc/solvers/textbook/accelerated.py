@@ -13,10 +13,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from convexmc.linalg.lazy import PlusLowRank
 from convexmc.linalg.lowrank import qr
-from convexmc.linalg.partial_svd import PlusLowRank, partial_svt
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.linalg.partial_svd import partial_svt
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
@@ -26,10 +26,10 @@ _DEPTH = 3  # Krylov terms in a step: with fewer, each step is cheaper but more 
 
 
 @proven_every(STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with the loss's slopes as the dual."""
-    space, fit, random = Scaled(problem), problem.fit, np.random.default_rng(0)
-    step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
+    space, fit, random = Scaled(program), program.function, np.random.default_rng(0)
+    step = 1 / space.lipschitz(fit.curvature * program.function.weights)
     left, right = space.factors(start)
     # Y is ahead @ basis.T, and W − W_before is move @ basis.T. Subtracting in a common basis keeps
     # a short move's inner products clear of the rounding in those of W.
@@ -38,7 +38,7 @@ def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[
         z = fit.gradient(space.entries(ahead, basis))
         a = PlusLowRank(space.gradient(-step * z), ahead, basis)
         block = np.hstack([right, spare, random.normal(size=(len(right), _SPARE - spare.shape[1]))])
-        w, rest = partial_svt(a, step * problem.norm_term.low, right[:, :0], block, _DEPTH)
+        w, rest = partial_svt(a, step * program.form.lam, right[:, :0], block, _DEPTH)
         last_move, last_basis = move, basis
         basis, triangle = qr(np.hstack([w.v, right]))
         move = np.hstack([w.u * w.s, -left]) @ triangle.T

@@ -13,8 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.textbook import stacked
 from convexmc.solvers.textbook.pacing import proven_every
@@ -24,15 +23,15 @@ _GROWTH = 1.1  # a step that worked is tried this much longer, and one that fail
 
 
 @proven_every(_STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with η below the inverse curvature along the move."""
     w = stacked.first_factors(start, settings)
-    step, (z, g) = 1 / len(w), stacked.gradients(problem, w)
+    step, (z, g) = 1 / len(w), stacked.gradients(program, w)
     while True:
-        trial = stacked.prox(problem, w - step * g, np.full(len(w), step))
-        trial_z, trial_g = stacked.gradients(problem, trial)
+        trial = stacked.prox(program, w - step * g, np.full(len(w), step))
+        trial_z, trial_g = stacked.gradients(program, trial)
         if step * np.linalg.norm(trial_g - g) <= np.linalg.norm(trial - w):
             w, z, g, step = trial, trial_z, trial_g, min(step * _GROWTH, 1e6)
         else:
             step /= 2
-        yield stacked.candidate(problem, w, z)
+        yield stacked.candidate(program, w, z)

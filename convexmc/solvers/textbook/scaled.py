@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.partial_svd import Svd
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 
 #: Steps between two proofs, each of which costs about as much as a step or two.
 STEPS = 10
@@ -17,10 +18,10 @@ STEPS = 10
 class Scaled:
     """The problem in the variable W = diag(p)^½ X diag(q)^½, whose plain trace norm is ‖X‖."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._operator = problem.data.cells
-        self._a, self._b = (np.sqrt(side.centre)[:, None] for side in problem.weight_set)
-        self._scale = problem.data.cells.apply(self._a, self._b)  # of each observed cell
+    def __init__(self, program: Program) -> None:
+        self._operator: Any = program.operator
+        self._a, self._b = (np.sqrt(side.centre)[:, None] for side in program.norm.sides)
+        self._scale = program.operator.apply(self._a, self._b)  # of each observed cell
 
     def factors(self, candidate: Candidate) -> tuple[Matrix, Matrix]:
         """The factors of W, from those of X."""
@@ -36,7 +37,7 @@ class Scaled:
 
     def lipschitz(self, curvatures: Vector) -> float:
         """The Lipschitz constant of the gradient, if the losses have these second derivatives."""
-        return float(self._operator.diagonal(curvatures / self._scale**2).max())
+        return float(self._operator.totals(curvatures / self._scale**2).max())
 
     def candidate(self, w: Svd, z: Vector) -> Candidate:
         """W and the dual z, for the driver."""

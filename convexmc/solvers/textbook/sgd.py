@@ -11,13 +11,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.textbook import stacked
 from convexmc.solvers.textbook.pacing import proven_every
@@ -29,29 +29,29 @@ _FLOOR = 0.25  # added to each |W_i|², since a short row may grow before its ep
 
 
 @proven_every(_EPOCHS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the factors after each epoch, with an average of the slopes met as the dual."""
-    data, random = problem.data, np.random.default_rng(0)
+    random = np.random.default_rng(0)
     w, dual = stacked.first_factors(start, settings), start.dual.copy()
     for epoch in count(1):
-        steps = 1 / _curvatures(problem, w) / (1 + epoch / _HALF_LIFE)
-        for batch in np.array_split(random.permutation(len(data)), _BATCHES):
-            z, gradient = stacked.gradients(problem, w, batch)
-            w = stacked.prox(problem, w - steps[:, None] * gradient, steps / _BATCHES)
+        steps = 1 / _curvatures(program, w) / (1 + epoch / _HALF_LIFE)
+        for batch in np.array_split(random.permutation(len(dual)), _BATCHES):
+            z, gradient = stacked.gradients(program, w, batch)
+            w = stacked.prox(program, w - steps[:, None] * gradient, steps / _BATCHES)
             dual[batch] += (z - dual[batch]) * 4 / (epoch + 3)
-        yield stacked.candidate(problem, w, dual.copy())
+        yield stacked.candidate(program, w, dual.copy())
 
 
-def _curvatures(problem: Problem, w: Matrix) -> Vector:
+def _curvatures(program: Program, w: Matrix) -> Vector:
     """How sharply a batch's loss can curve along each row of W.
 
     Observation t adds w_t·|V_j|² for U_i, and likewise for V_j; and its slope |z_t| for both,
     since they move together. A batch holds its share of the terms, and by luck the largest.
     """
-    cells = problem.data.cells
-    ends = np.array([cells.rows, cells.shape[0] + cells.cols])
-    terms = problem.data.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
-    terms += np.abs(stacked.gradients(problem, w)[0])
+    cells: Any = program.operator
+    ends = cells.edges
+    terms = program.function.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
+    terms += np.abs(stacked.gradients(program, w)[0])
     largest = np.zeros(len(w))
     np.maximum.at(largest, ends.ravel(), terms.ravel())
     return np.bincount(ends.ravel(), terms.ravel()) / _BATCHES + largest

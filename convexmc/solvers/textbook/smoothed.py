@@ -12,25 +12,24 @@ from itertools import count
 
 import numpy as np
 
-from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
+from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
 @proven_every(STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the thresholded iterates, with the smoothed loss's slopes as the dual."""
-    space, ones = Scaled(problem), np.ones(len(problem.data))
+    space, ones = Scaled(program), np.ones(len(program.operator))
     left, right = space.factors(start)
     w = ahead = left @ right.T
     lipschitz = space.lipschitz(ones) + 1  # over μ: the loss's, plus the norm's
     for k in count(1):
         mu, x = 1 / k, space.entries(ahead, np.eye(len(right)))
-        z = (x - problem.fit.prox(x, mu * ones)) / mu
-        u, s, v = shrunk = svt(ahead, mu * problem.norm_term.low)
+        z = (x - program.function.prox(x, mu * ones)) / mu
+        u, s, v = shrunk = svt(ahead, mu * program.form.lam)
         gradient = space.gradient(z) + (ahead - u * s @ v.T) / mu
         w, previous = ahead - mu / lipschitz * gradient, w
         ahead = w + (k - 1) / (k + 2) * (w - previous)

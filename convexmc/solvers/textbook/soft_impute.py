@@ -10,23 +10,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
+from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 
 @proven_every(STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with the loss's slopes as the dual."""
-    space, fit = Scaled(problem), problem.fit
-    step = 1 / space.lipschitz(fit.curvature * problem.data.weights)
+    space, fit = Scaled(program), program.function
+    step = 1 / space.lipschitz(fit.curvature * program.function.weights)
     left, right = space.factors(start)
     z = fit.gradient(space.entries(left, right))
     while True:
-        w = svt(left @ right.T - step * space.gradient(z), step * problem.norm_term.low)
+        w = svt(left @ right.T - step * space.gradient(z), step * program.form.lam)
         left, right = w.u * w.s, w.v
         z = fit.gradient(space.entries(left, right))
         yield space.candidate(w, z)

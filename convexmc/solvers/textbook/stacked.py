@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.problem.forms import Problem
-from convexmc.problem.operator import Cells
-from convexmc.proof.certificate import Candidate
+from convexmc.program.operators import Entries, Operator
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
 
 #: The rank when no `max_rank` is given: the largest in the papers.
@@ -29,22 +29,22 @@ def first_factors(start: Candidate, settings: Settings) -> Matrix:
 
 
 def gradients(
-    problem: Problem, w: Matrix, batch: Indices | slice = slice(None)
+    program: Program, w: Matrix, batch: Indices | slice = slice(None)
 ) -> tuple[Vector, Matrix]:
     """The gradient of the loss on `batch`: z in its entries, and [ZV; ZᵀU] in W."""
-    data, whole, n = problem.data, problem.data.cells, problem.data.shape[0]
-    cells = Cells(whole.rows[batch], whole.cols[batch], whole.shape)
-    loss = problem.fit.loss.subset(batch)
-    z = data.weights[batch] * loss.derivative(cells.apply(w[:n], w[n:]), data.values[batch])
+    whole: Any = program.operator
+    cells = Entries(whole.rows[batch], whole.cols[batch], whole.shape)
+    function = program.function if isinstance(batch, slice) else program.function.subset(batch)
+    z = function.gradient(cells.apply(*program.norm.split(w)))
     return z, _in_factors(cells, w, z)
 
 
-def prox(problem: Problem, w: Matrix, steps: Vector) -> Matrix:
+def prox(program: Program, w: Matrix, steps: Vector) -> Matrix:
     """The prox of the norm's term, as a function of W, with a step size for each row."""
-    radius, lam = problem.largest_norm, problem.norm_term.low
-    if not problem.norm.fixed:
+    radius, lam = program.form.radius, program.form.lam
+    if not program.norm.fixed:
         return _clip(w, math.sqrt(radius)) if radius < math.inf else squash(w, steps * lam)
-    p = np.hstack([side.centre for side in problem.weight_set])
+    p = program.norm.centre
     return project(w, p, steps, radius) if radius < math.inf else _decay(w, lam * steps * p)
 
 
@@ -75,20 +75,20 @@ def squash(w: Matrix, beta: Vector) -> Matrix:
     return _clip(w, float(trials.max()))
 
 
-def candidate(problem: Problem, w: Matrix, z: Vector) -> Candidate:
+def candidate(program: Program, w: Matrix, z: Vector) -> Candidate:
     """W and the dual z, for the driver.
 
     Weights that are not fixed are the multipliers of the row lengths. At an optimum each is in
     proportion to the length of the loss's gradient in its row.
     """
-    n, weights = problem.data.shape[0], row_lengths(_in_factors(problem.data.cells, w, z))
+    n, weights = program.shape[0], row_lengths(_in_factors(program.operator, w, z))
     weights += 1e-12 * weights.mean()  # a weight of 0 would prove nothing
     return Candidate(w[:n], w[n:], z, (weights[:n], weights[n:]))
 
 
-def _in_factors(cells: Cells, w: Matrix, z: Vector) -> Matrix:
-    matrix, n = cells.adjoint(z), cells.shape[0]
-    return np.vstack([matrix @ w[n:], matrix.T @ w[:n]])
+def _in_factors(cells: Operator, w: Matrix, z: Vector) -> Matrix:
+    n = cells.shape[0]
+    return np.vstack(cells.products(z, w[:n], w[n:]))
 
 
 def _decay(w: Matrix, rates: Vector) -> Matrix:

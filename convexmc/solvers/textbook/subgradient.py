@@ -12,10 +12,9 @@ from itertools import count
 
 import numpy as np
 
-from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
+from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
@@ -23,15 +22,15 @@ _FIRST_STEP = 0.25  # the length of the first step, as a share of the length of 
 
 
 @proven_every(STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield the iterates, with an average of the loss's slopes as the dual."""
-    space, reach = Scaled(problem), _FIRST_STEP * np.linalg.norm(problem.data.values)
+    space, reach = Scaled(program), _FIRST_STEP * np.linalg.norm(program.function.targets)
     left, right = space.factors(start)
     w, dual = left @ right.T, start.dual
     for k in count(1):
         u, s, v = whole = svt(w, 0)  # the SVD, without its zero singular values
-        z = problem.fit.gradient(space.entries(u * s, v))
+        z = program.function.gradient(space.entries(u * s, v))
         dual = dual + (z - dual) * 2 / (k + 1)  # one slope need not converge, but their mean does
         yield space.candidate(whole, dual)
-        subgradient = space.gradient(z) + problem.norm_term.low * u @ v.T
+        subgradient = space.gradient(z) + program.form.lam * u @ v.T
         w = w - reach / np.sqrt(k) * subgradient / (np.linalg.norm(subgradient) or 1)

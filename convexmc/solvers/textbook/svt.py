@@ -16,10 +16,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.linalg.svt import svt
-from convexmc.problem.forms import Problem
-from convexmc.proof.certificate import Candidate
+from convexmc.program.program import Candidate, Program
 from convexmc.solvers.protocol import Settings
+from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
@@ -28,10 +27,10 @@ _DELTA = 1.9  # the ascent converges for any δ below 2
 
 
 @proven_every(STEPS)
-def iterate(problem: Problem, start: Candidate, settings: Settings) -> Iterator[Candidate]:
+def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
     """Yield X with the dual −Λ. The method lives in the dual, so it starts from Λ = 0."""
-    space, y = Scaled(problem), problem.data.values
-    tau = TAU * np.sqrt(np.prod(problem.data.shape))
+    space, y = Scaled(program), program.function.targets
+    tau = TAU * np.sqrt(np.prod(program.shape))
     delta = _DELTA / space.lipschitz(np.ones(len(y)))
     multipliers = np.zeros(len(y))
     while True:

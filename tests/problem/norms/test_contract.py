@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from convexmc.linalg.errors import TooLargeError
+from convexmc.interface.errors import TooLargeError
 from convexmc.problem.norms import LocalMaxNorm, MaxNorm, TraceNorm, WeightedTraceNorm
 
 SHAPES = [(1, 1), (1, 6), (6, 1), (7, 5), (8, 13)]

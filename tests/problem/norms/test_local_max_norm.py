@@ -10,7 +10,8 @@ import pytest
 import convexmc as cm
 from convexmc.cli import main
 from convexmc.files.suite import read_problem, write_problem
-from convexmc.proof.certificate import Candidate, certify
+from convexmc.problem.solving import certify
+from convexmc.program.program import Candidate
 from tests.problem.norms.test_max_norm import KINDS, hard_matrices
 
 NAN = np.nan

@@ -4,8 +4,8 @@ import pytest
 import scipy.sparse as sp
 from scipy.linalg import block_diag, hadamard, hilbert
 
-from convexmc.linalg.errors import TooLargeError
-from convexmc.problem.norms import MaxNorm, max_dual, max_norm, max_proof
+from convexmc.interface.errors import TooLargeError
+from convexmc.problem.norms import MaxNorm, max_norm
 
 norm = MaxNorm()
 

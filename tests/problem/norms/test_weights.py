@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import bisect, brentq, linprog
 
-from convexmc.problem.norms.weights import under_caps
+from convexmc.program.weights import under_caps
 
 CAPS = {
     "ones": np.ones(7),

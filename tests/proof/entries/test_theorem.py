@@ -9,7 +9,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import convexmc as cm
-from convexmc.problem.losses import Mixture
+from convexmc.program.losses.mixture import Mixture
 from convexmc.proof.entries.theorem import locate
 from tests.planted import plant
 from tests.problems import skewed_problem

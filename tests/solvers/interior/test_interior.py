@@ -8,7 +8,6 @@ from benchmarks.hard import band, pascals
 from benchmarks.sweep import holds_exactly
 from convexmc.solvers.interior import MAX_WORK, cliques
 from convexmc.solvers.interior.cliques import chain
-from convexmc.solvers.standard import Standard
 from tests.problems import NORMS, norm_named
 
 

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 import convexmc as cm
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
-from convexmc.solvers.standard import Standard
 from tests.general import SOME_GENERAL_KINDS, general_problem
 from tests.problems import EVERY_KIND, NORMS, norm_named, skewed_data, skewed_problem
 

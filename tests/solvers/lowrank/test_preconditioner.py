@@ -8,7 +8,6 @@ from benchmarks.inputs import generated
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
 from convexmc.solvers.lowrank.subspace import dual_weights, search
-from convexmc.solvers.standard import Standard
 
 
 def at_the_optimum(norm, share):

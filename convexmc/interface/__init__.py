@@ -1,0 +1,1 @@
+"""What faces the user at any layer: errors, checks on input, and how things are shown."""

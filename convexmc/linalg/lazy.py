@@ -1,0 +1,66 @@
+"""Matrices that are never formed, and offer only `@` and `.T`.
+
+SciPy's `LinearOperator` is the same idea. It is not used here because it checks and reshapes its
+operand in every product, which on a small problem costs more than the product does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+
+
+class Product:
+    """The product of several matrices."""
+
+    def __init__(self, *factors: Any) -> None:
+        self.factors = factors
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the product."""
+        return self.factors[0].shape[0], self.factors[-1].shape[1]
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        for factor in reversed(self.factors):
+            block = factor @ block
+        return block
+
+    @property
+    def T(self) -> Product:
+        """The transpose."""
+        return Product(*(factor.T for factor in reversed(self.factors)))
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """The matrix diag(entries)."""
+
+    entries: Vector
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        return self.entries[:, None] * block
+
+    @property
+    def T(self) -> Diagonal:
+        """The transpose, which is the same matrix."""
+        return self
+
+
+@dataclass(frozen=True)
+class PlusLowRank:
+    """The sum base + left @ right.T. The base is usually sparse."""
+
+    base: Any
+    left: Matrix
+    right: Matrix
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        return self.base @ block + self.left @ (self.right.T @ block)
+
+    @property
+    def T(self) -> PlusLowRank:
+        """The transpose."""
+        return PlusLowRank(self.base.T, self.right, self.left)

@@ -1,0 +1,66 @@
+"""A problem without its empty rows and columns, which would only take memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from convexmc.linalg.arrays import Indices, Matrix, embedded_rows
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Entries, renumbered
+from convexmc.program.program import Candidate, Program, Term
+from convexmc.proof.certificate import Certificate
+from convexmc.solvers.protocol import used_shape
+
+
+class Compact:
+    """`program` is the given one on the rows and columns of X that are in use.
+
+    Its optimum is the same, since dropping a row raises no norm, and a row of zeros adds none.
+    Bounds hold in empty rows too, and features leave X no such rows, so those keep them all.
+    """
+
+    def __init__(self, given: Program) -> None:
+        self.program = self._given = given
+        cells = given.operator
+        if (
+            given.bounds
+            or not isinstance(cells, Entries)
+            or tuple(used_shape(given)) == given.shape
+        ):
+            return
+        (rows, i), (cols, j) = renumbered(cells.rows), renumbered(cells.cols)
+        self._used = rows, cols
+        sides = (
+            side.restricted(used) for side, used in zip(given.norm.sides, self._used, strict=True)
+        )
+        term = Term(given.function, Entries(i, j, (len(rows), len(cols))), given.design.matrix)
+        self.program = replace(given, terms=[term], norm=BlockNorm(*sides))
+
+    def holds(self, candidate: Candidate) -> bool:
+        """Whether the candidate's X is 0 in the rows and columns that are dropped."""
+        kept = self.restricted(candidate)
+        count = np.count_nonzero
+        return count(kept.left) + count(kept.right) == count(candidate.left) + count(
+            candidate.right
+        )
+
+    def restricted(self, candidate: Any) -> Any:
+        """A candidate or a guess for the given program, as one for the compact program."""
+        return self._changed(candidate, lambda own, used, size: own[used])
+
+    def expanded(self, proof: Certificate) -> Certificate:
+        """A certificate of the compact program, as one of the given program."""
+        return replace(proof, candidate=self._changed(proof.candidate, embedded_rows))
+
+    def _changed(self, candidate: Any, change: Callable[[Matrix, Indices, int], Matrix]) -> Any:
+        if self.program is self._given:
+            return candidate
+        left, right = map(change, (candidate.left, candidate.right), self._used, self._given.shape)
+        weights = candidate.weights and tuple(
+            map(change, candidate.weights, self._used, self._given.shape)
+        )
+        return replace(candidate, left=left, right=right, weights=weights)

@@ -1,0 +1,191 @@
+"""What `solve` returns."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from convexmc.interface.checks import index_vector, require_room
+from convexmc.interface.display import html_table
+from convexmc.interface.errors import OptionError
+from convexmc.interface.matrices import checked_matrix
+from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.problem.effects import FittedEffects
+from convexmc.problem.forms import Problem
+from convexmc.program.operators import Entries
+from convexmc.proof.certificate import Certificate
+from convexmc.solvers.protocol import Status, Step
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """X = left @ right.T, with the proof that lower_bound ≤ optimum ≤ objective.
+
+    `floor` is the part of the gap that only allows for rounding, if that put `tol` out of reach.
+    `breakdown` is the error that ended a solver's arithmetic, if any did, even if another solver
+    then finished the work.
+    """
+
+    problem: Problem
+    certificate: Certificate
+    solver: str
+    tol: float
+    status: Status
+    history: tuple[Step, ...]
+    seconds: float
+    floor: float = 0.0
+    breakdown: str = ""
+
+    @property
+    def left(self) -> Matrix:
+        """The left factor, with `rank` columns. With `right`, it attains the norm of X."""
+        return self.certificate.candidate.left
+
+    @property
+    def right(self) -> Matrix:
+        """The right factor."""
+        return self.certificate.candidate.right
+
+    @property
+    def effects(self) -> FittedEffects:
+        """`mean`, `rows`, `cols` and the covariates' `coefficients`: 0 where there are none."""
+        return self.problem.named(self.certificate.candidate.effects)
+
+    @property
+    def dual(self) -> Vector:
+        """The number z_t for each observation that proves the lower bound."""
+        return self.certificate.candidate.dual
+
+    @property
+    def rank(self) -> int:
+        """The number of columns in the factors. Short of the optimum, some may be redundant."""
+        return int(self.left.shape[1])
+
+    @property
+    def objective(self) -> float:
+        """The objective of X, rounded up: a proven upper bound on the optimum."""
+        return self.certificate.upper
+
+    @property
+    def lower_bound(self) -> float:
+        """A proven lower bound on the optimum."""
+        return self.certificate.lower
+
+    @property
+    def gap(self) -> float:
+        """(objective − lower_bound)/objective; over the spread, if the optimum is 0."""
+        return self.certificate.gap
+
+    @property
+    def certified(self) -> bool:
+        """Whether the proven gap is at most `tol`."""
+        return self.gap <= self.tol
+
+    @property
+    def bound(self) -> str:
+        """The kind of lower bound: "deterministic", or "probabilistic" for a very large matrix."""
+        return "probabilistic" if self.certificate.probabilistic else "deterministic"
+
+    @property
+    def empty_rows(self) -> Indices:
+        """The rows with no observation. X is 0 there."""
+        return self.problem.data.empty_rows
+
+    @property
+    def empty_cols(self) -> Indices:
+        """The columns with no observation. X is 0 there."""
+        return self.problem.data.empty_cols
+
+    def to_dense(self) -> Matrix:
+        """The prediction for every cell, without covariates. In a plain problem that is X."""
+        require_room(*self.problem.data.shape, "use predict(rows, cols), or the factors")
+        left, right = self._predicted
+        matrix, bounds = left @ right.T, self.problem.bounds
+        return matrix.clip(*bounds, out=matrix) if bounds else matrix
+
+    def predict(self, rows: ArrayLike, cols: ArrayLike, covariates: Any = None) -> Any:
+        """The entries [rows, cols] of `to_dense`. The indices broadcast, as in NumPy.
+
+        `covariates`, with one row for each of those cells, add their part.
+        """
+        n, m = self.problem.data.shape
+        try:
+            i, j = np.broadcast_arrays(rows, cols)
+        except ValueError:
+            raise ValueError(
+                "rows and cols must have the same length, "
+                f"but have shapes {np.shape(rows)} and {np.shape(cols)}"
+            ) from None
+        flat = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
+        cells, bounds = Entries(*flat, (n, m)), self.problem.program.bounds
+        x = cells.apply(*self._predicted)
+        x = bounds.ranges(cells).nearest(x) if bounds else x
+        if covariates is not None:
+            given, beta = checked_matrix(covariates, "covariates"), self.effects.coefficients
+            if given.shape != (wanted := (len(x), len(beta))):
+                raise ValueError(f"covariates must have shape {wanted}, got {given.shape}")
+            x += given @ beta
+        return x.reshape(i.shape)[()]
+
+    @cached_property
+    def _predicted(self) -> tuple[Matrix, Matrix]:
+        return self.problem.predicted(self.left, self.right, self.certificate.candidate.effects)
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution({self.status}, objective={self.objective:.10g}, "
+            f"lower_bound={self.lower_bound:.10g}, gap={self.gap:.1e}, rank={self.rank}, "
+            f"solver={self.solver!r})"
+        )
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "status": self.status,
+            "objective": f"{self.objective:.10g}",
+            "lower bound": f"{self.lower_bound:.10g}",
+            "proven gap": f"{self.gap:.1e}",
+            "rank": self.rank,
+            "solver": self.solver,
+            "seconds": f"{self.seconds:.2f}",
+        }
+        return html_table("Solution", facts)
+
+
+_ADVICE = {
+    Status.ITERATION_LIMIT: "raise {max_iter}",
+    Status.TIME_LIMIT: "raise {time_limit}",
+    Status.RANK_LIMIT: "the optimum has a higher rank, so raise {max_rank}",
+    Status.ROUNDING_LIMIT: "rounding sets a floor of about {4:.1e} under the gap, so centre "
+    "values that have a large offset, ask for an exact fit in place of a tiny lam or budget",
+    Status.STALLED: "try another solver",
+    Status.BREAKDOWN: "its arithmetic ended in {5}, so try another solver",
+}
+_INFEASIBLE = "it found no answer within the {6}, which may leave too little room, so give it more"
+
+
+class NotCertifiedError(RuntimeError):
+    """The solve stopped before its gap reached `tol`. `solution` is the best that it found."""
+
+    def __init__(self, solution: Solution) -> None:
+        super().__init__(solution)
+        self.solution = solution
+
+    @property
+    def reason(self) -> OptionError:
+        """Why the solve stopped, and which options would let it finish."""
+        found = self.solution
+        cause = "the {0} solver stopped ({1}) with a proven gap of {2:.1e}, above {tol:{3:g}}; "
+        facts = found.solver, found.status, found.gap, found.tol, found.floor, found.breakdown
+        gave_up = found.status in (Status.STALLED, Status.BREAKDOWN) or not found.problem.plain
+        if found.objective == math.inf and gave_up:
+            limit = found.problem.parameter_name if found.problem.bounded else "bounds"
+            return OptionError(cause + _INFEASIBLE, *facts, limit)
+        return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
+
+    def __str__(self) -> str:
+        return f"{self.reason}, or pass strict=False to take the uncertified solution"

@@ -1,0 +1,148 @@
+"""`solve` and `certify`: a user's problem, through its program, and back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from convexmc.interface.checks import nonnegative, require_count
+from convexmc.interface.errors import OptionError
+from convexmc.interface.matrices import as_factors
+from convexmc.problem.forms import Problem
+from convexmc.problem.solution import NotCertifiedError, Solution
+from convexmc.problem.statement import Statement
+from convexmc.program.cell_bounds import flat_cells
+from convexmc.program.functions import Box
+from convexmc.program.program import Candidate
+from convexmc.proof import certificate
+from convexmc.proof.certificate import Certificate, check_shapes
+from convexmc.solvers.driver import drive
+from convexmc.solvers.protocol import Step
+from convexmc.solvers.start import Guess
+
+#: Below this, the allowance for rounding alone is wider than the gap asked for.
+MIN_TOL = 1e-13
+
+
+def solve(
+    problem: Problem,
+    solver: str = "auto",
+    tol: float = 1e-6,
+    *,
+    start: Solution | ArrayLike | tuple[ArrayLike, ArrayLike] | None = None,
+    max_rank: int | None = None,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    progress: Callable[[Step], object] | None = None,
+    strict: bool = True,
+) -> Solution:
+    """Solve `problem` until (objective − lower_bound)/objective ≤ `tol` is proven.
+
+    `solver` is "auto" or a name in `convexmc.SOLVERS`. `start` is an earlier solution, a matrix or
+    a pair of factors. `max_rank` caps the rank, for the solvers that can. `max_iter` counts the
+    entries of `Solution.history`, and `progress` is called with each. `time_limit` is in seconds;
+    the proofs of the last iterate and of the most promising one come on top of it.
+
+    If `tol` is not reached, raises `NotCertifiedError`, which carries the best solution.
+    With `strict=False` that solution is returned instead, with `certified` false.
+    """
+    check_request(problem, tol)
+    for name, limit in (("max_rank", max_rank), ("max_iter", max_iter)):
+        if limit is not None:
+            require_count(name, limit)
+    result = drive(
+        problem.compact.program,
+        solver,
+        tol,
+        start=None if start is None else problem.compact.restricted(_guess(problem, start)),
+        max_rank=max_rank,
+        max_iter=max_iter,
+        time_limit=math.inf if time_limit is None else nonnegative("time_limit", time_limit),
+        progress=progress,
+    )
+    solution = Solution(problem, problem.compact.expanded(result.certificate), *result[1:])
+    if strict and not solution.certified:
+        raise NotCertifiedError(solution)
+    return solution
+
+
+def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certificate:
+    """Prove bounds on the optimum of `problem`, without trusting `candidate`.
+
+    A positive `tol` allows a quicker proof that is only tight enough to show a gap of `tol`.
+    """
+    check_shapes(problem.program, candidate)
+    candidate, compact = _with_multipliers_apart(problem, candidate), problem.compact
+    if not compact.holds(candidate):
+        return certificate.certify(problem.program, candidate, tol)
+    restricted = compact.restricted(candidate)
+    proof = certificate.certify(compact.program, restricted, tol)
+    return (
+        replace(proof, candidate=candidate)
+        if proof.candidate is restricted
+        else compact.expanded(proof)
+    )
+
+
+def check_request(problem: Problem, tol: float) -> None:
+    """Raise ValueError unless `problem` is one for which a gap of `tol` can be proven."""
+    if not isinstance(problem, Statement):
+        raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
+    problem.compact.program.design.require_separable()
+    if not MIN_TOL <= nonnegative("tol", tol) < 1:
+        raise OptionError(
+            "{tol} must be at least {:g}, the floor that rounding sets under any gap, and below "
+            "1, got {}",
+            *(MIN_TOL, tol),
+        )
+
+
+def _guess(problem: Problem, start: Any) -> Guess:
+    """A user's start. Of an earlier solution, each part is kept if it means the same here."""
+    if not isinstance(start, Solution):
+        return Guess(*as_factors("start", start, problem.shape))
+    earlier, own = start.problem, start.certificate.candidate
+    if earlier.shape != problem.shape:
+        as_factors("start", (own.left, own.right), problem.shape)  # which names the shapes
+    same_fit = earlier.loss == problem.loss and all(
+        np.array_equal(getattr(problem.data, name), getattr(earlier.data, name))
+        for name in ("rows", "cols", "values", "weights")
+    )
+    return Guess(
+        own.left,
+        own.right,
+        own.dual if same_fit else None,
+        None if problem.norm.fixed else own.weights,
+        own.effects if earlier.design.sizes == problem.design.sizes else None,
+        own.binding if problem.bounds else None,
+    )
+
+
+@np.errstate(all="ignore")
+def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate:
+    """The candidate, with the multipliers of the bounds in observed cells moved into `binding`.
+
+    A candidate may give each observation one number, for the loss's slope and that multiplier
+    together. Beyond the loss's slope at a bound, the bound takes over.
+    """
+    program, cells, z = problem.program, problem.data.cells, candidate.dual
+    if not program.bounds or problem.design.sizes[-1]:
+        return candidate
+    binding = sp.coo_array(cells.shape) if candidate.binding is None else candidate.binding
+    if np.isin(flat_cells(binding), cells.flat).any():  # they are apart already
+        return candidate
+    function, ends = program.terms[0].function, program.bounds.ranges(cells)
+    slopes = z
+    if function.finite:
+        slopes = np.clip(
+            z, *(np.where(np.isfinite(end), function.gradient(end), end) for end in ends)
+        )
+    slopes = function.feasible_dual(slopes)
+    multipliers = cells.adjoint(Box.between(*ends).feasible_dual(z - slopes))
+    return replace(candidate, dual=slopes, binding=sp.coo_array(binding + multipliers))

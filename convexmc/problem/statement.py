@@ -1,0 +1,227 @@
+"""What the three forms share: the observations, the loss, the norm, and how cells are predicted."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.interface.checks import nonnegative
+from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.problem.compact import Compact
+from convexmc.problem.effects import NO_EFFECTS, EffectColumns, Effects, FittedEffects
+from convexmc.problem.features import Features
+from convexmc.problem.limits import Limits
+from convexmc.problem.norms.base import Norm
+from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.validation import check_loss, check_sizes
+from convexmc.program.cell_bounds import CellBounds, NoBounds, Prediction
+from convexmc.program.forms import Form
+from convexmc.program.functions import Fit, Function
+from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Entries, ThroughFeatures
+from convexmc.program.program import Program, Term
+from convexmc.program.scale import Scale, deviation, loss_scale, norm_scale, offsets
+from convexmc.solvers.sdp.formulation import Formulation
+
+
+class Parameter(NamedTuple):
+    """A problem's lam, radius or budget."""
+
+    name: str
+    value: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Extras:
+    effects: Effects | None = None
+    features: Features | None = None
+    bounds: Any = None
+
+
+class Statement(_Extras, ABC):
+    """Observation t of cell (i, j) is predicted by x_t = (A X Bᵀ)[i, j] + μ + a_i + b_j + c_t·β.
+
+    The loss is Σ_t w_t·ℓ(x_t, y_t), plus any ridge on the effects.
+    """
+
+    data: Observations
+    norm: Norm
+    loss: Loss
+    parameter_name: ClassVar[str]
+    #: "norm" or "loss", if the parameter is a limit on that.
+    bounded: ClassVar[str | None] = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
+        require_observations(self.data)
+        for name, kind, example in (
+            ("norm", Norm, "TraceNorm()"),
+            ("loss", Loss, "Squared()"),
+            ("effects", Effects | None, "Effects()"),
+            ("features", Features | None, "Features(rows=A)"),
+        ):
+            if not isinstance(given := getattr(self, name), kind):
+                raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
+        if self.effects and not any(self.effects.sizes(self.data.shape)):
+            object.__setattr__(self, "effects", None)
+        if self.features:
+            has_any = any(side is not None for side in self.features.sides)
+            object.__setattr__(
+                self, "features", self.features.aligned(self.data) if has_any else None
+            )
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", Limits.checked(self.bounds, self.data))
+        self.norm.validate(self.shape)
+        for loss, t in self.loss.bound(self.data).parts:
+            check_loss(loss, self.data.values[t])
+        in_use = ((load > 0) | bool(self.bounds) for load in self.operator.loads(self.data.weights))
+        check_sizes(self.fit, self.loss_at_zero, self.norm.weights(self.shape), in_use)
+        if self.effects and not self.effects.stored:
+            self.compact.program.design.require_separable()
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """One of "penalized", "ball", "budget" and "exact"."""
+
+    @property
+    @abstractmethod
+    def form(self) -> Form:
+        """How the program trades the loss against the norm."""
+
+    @property
+    def parameter(self) -> Parameter:
+        """The name and value of the problem's parameter."""
+        return Parameter(self.parameter_name, getattr(self, self.parameter_name))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """`effects`, `features` and `bounds`, as keywords for another problem."""
+        return {"effects": self.effects, "features": self.features, "bounds": self.bounds}
+
+    @property
+    def plain(self) -> bool:
+        """Whether there are no effects, features or bounds."""
+        return not any(self.options.values())
+
+    @property
+    def exact(self) -> bool:
+        """Whether the loss must be 0."""
+        return self.form.exact
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of X: that of the data, or the numbers of features."""
+        return self.operator.shape
+
+    @cached_property
+    def operator(self) -> Entries | ThroughFeatures:
+        """The map from X to its part of the observations' predictions."""
+        return self.features.through(self.data.cells) if self.features else self.data.cells
+
+    @cached_property
+    def design(self) -> EffectColumns:
+        """The map from the effects to theirs."""
+        return (self.effects or NO_EFFECTS).design(self.data.cells)
+
+    @cached_property
+    def fit(self) -> Fit:
+        """The loss of the observations, as a function of their predictions."""
+        return Fit(self.loss.bound(self.data), self.data.values, self.data.weights)
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """The prediction for every cell, which leaves out the covariates."""
+        designs = map(self._without_idle_effects, self.design.by_row_and_column(self.data.shape))
+        return Prediction(self.operator, *designs)
+
+    @cached_property
+    def program(self) -> Program:
+        """The problem in the standard form that solvers and proofs take."""
+        design, norm = self.design, self.norm.block_norm(self.shape)
+        held = np.flatnonzero(design.ridge)
+        ridge = Fit(Squared(), np.zeros(len(held)), design.ridge[held])
+        no_cells = Entries(held[:0], held[:0], self.shape)
+        terms = [Term(self._function(), self.operator, self._without_idle_effects(design.matrix))]
+        if held.size:
+            terms.append(Term(ridge, no_cells, sp.eye_array(len(design.ridge), format="csr")[held]))
+        bounds = CellBounds(self.prediction, *self.bounds) if self.bounds else NoBounds()
+        return Program(terms, norm, self.form, bounds, self._scale(norm), design.sizes)
+
+    @cached_property
+    def compact(self) -> Compact:
+        """The program without empty rows and columns."""
+        return Compact(self.program)
+
+    def total_loss(self, x: Vector) -> float:
+        """Σ_t w_t·ℓ(x_t, y_t), given the predictions x."""
+        return self.fit.value(x)
+
+    @cached_property
+    def loss_at_zero(self) -> float:
+        """loss(0)."""
+        with np.errstate(all="ignore"):
+            return self.total_loss(np.zeros(len(self.data)))
+
+    def entries(self, left: Matrix, right: Matrix, theta: Vector | None = None) -> Vector:
+        """The observations' predictions x, for X = left @ right.T and the effects θ."""
+        x = self.operator.apply(left, right)
+        return x if theta is None or not theta.size else x + self.design.matrix @ theta
+
+    def named(self, theta: Vector | None) -> FittedEffects:
+        """The effects θ, by name. None is 0."""
+        return self.design.split(theta, self.data.shape)
+
+    def predicted(self, left: Matrix, right: Matrix, theta: Vector | None) -> tuple[Matrix, Matrix]:
+        """The factors of the predicted matrix, which leaves out covariates."""
+        factors = self.operator.lifted(left, right)
+        return self.named(theta).beside(*factors) if self.effects else factors
+
+    def to_cvxpy(self) -> tuple[Any, Any]:
+        """The problem's SDP as a `cvxpy.Problem`, and the expression for the predicted matrix.
+
+        The expression leaves out covariates, which only the observations have. Nothing that cvxpy
+        returns is proven.
+        """
+        sdp = Formulation(self.program.with_bounds_on(self.program.bounds.limited_cells()))
+        matrix, (n, m) = sdp.matrix, self.data.shape
+        if isinstance(self.operator, ThroughFeatures):
+            matrix = self.operator.a @ matrix @ self.operator.b.T
+        if self.effects:
+            theta = sdp.theta[:, None]
+            matrix = matrix + self.prediction.row_design @ theta @ np.ones((1, m))
+            matrix = matrix + np.ones((n, 1)) @ (self.prediction.col_design @ theta).T
+        return sdp.cvxpy, matrix
+
+    def _function(self) -> Function:
+        """The function of the observations' predictions."""
+        return self.fit
+
+    @np.errstate(all="ignore")  # a loss that only tends to 0 has its zeros at infinity
+    def _scale(self, norm: BlockNorm) -> Scale:
+        """Effects, or a ball, can fit the data at no cost. Bounds have a violation to measure."""
+        if not (self.effects or self.bounds or self.bounded):
+            return Scale()
+        fit, scale = self.fit, Scale()
+        if self.exact:  # an exact fit takes no notice of the weights
+            fit = Fit(fit.loss, fit.y, 1.0 * (fit.w > 0))
+        origin = offsets(fit)
+        if self.bounded == "loss":
+            scale = norm_scale(fit, origin, self.operator, norm, self.exact, bool(self.effects))
+        elif self.effects or self.bounded:
+            size = self.operator.move_size(np.abs(origin), norm).upper if self.bounds else 0.0
+            scale = loss_scale(fit, origin, bool(self.effects), self.form.lam * size)
+        return scale._replace(deviation=deviation(fit, origin)) if self.bounds else scale
+
+    def _without_idle_effects(self, matrix: sp.csr_array) -> sp.csr_array:
+        """A budget of 0 holds every effect with a ridge at 0, so its column is cleared."""
+        if not (self.exact and self.design.ridge.any()):
+            return matrix
+        return sp.csr_array(matrix.multiply(self.design.ridge == 0))

@@ -1,0 +1,44 @@
+"""The standard form that every solver and every proof takes.
+
+    f(X, θ) = Σ_b f_b(A_b(X) + C_b·θ)
+
+    minimise f + lam·‖X‖,   or f subject to ‖X‖ ≤ radius,   or ‖X‖ subject to f ≤ budget.
+
+X is a block of a positive semidefinite matrix G = WWᵀ, and its norm is the least σ(diag G)/2, where
+σ is the support function of a set of weights. The vector θ holds the effects.
+
+| module | concept |
+|---|---|
+| `operators` | the linear maps A |
+| `functions`, `losses` | the convex functions f |
+| `weights`, `norm` | the sets of weights, and the norm that they define |
+| `forms` | the three ways to trade f against the norm |
+| `program` | the terms, the norm and the form together; and a candidate for their optimum |
+
+`design` analyses C, `cell_bounds` holds bounds that are too many to list, `minimisers` finds where
+f is least, and `scale` says when an optimum counts as 0.
+"""
+
+from convexmc.program.forms import Ball, Budget, Penalty
+from convexmc.program.functions import Box, Fit, Function
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Entries, Operator
+from convexmc.program.program import Candidate, Program, Term
+from convexmc.program.weights import FixedWeights, Simplex
+
+__all__ = [
+    "Ball",
+    "BlockNorm",
+    "Box",
+    "Budget",
+    "Candidate",
+    "Entries",
+    "Fit",
+    "FixedWeights",
+    "Function",
+    "Operator",
+    "Penalty",
+    "Program",
+    "Simplex",
+    "Term",
+]

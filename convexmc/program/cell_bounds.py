@@ -1,0 +1,145 @@
+"""The predicted matrix, and bounds on every one of its cells.
+
+There may be a hundred million such bounds, of which few are active. So they are lazy constraints: a
+program does not list them among its terms, but can find those that an answer breaks, and make a
+term of any few.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, longest_row
+from convexmc.linalg.rounding import SUM_ERROR, Interval, product_error
+from convexmc.program.functions import Ranges
+from convexmc.program.operators import Entries, Operator, ThroughFeatures
+
+_BLOCK = 2**17  # cells that are formed at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """The matrix P_ij = (a @ X @ b.T)_ij + (row_design @ θ)_i + (col_design @ θ)_j.
+
+    The features a and b are those of `operator`, whose own cells do not matter.
+    """
+
+    operator: Entries | ThroughFeatures
+    row_design: sp.csr_array
+    col_design: sp.csr_array
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of P."""
+        return self.row_design.shape[0], self.col_design.shape[0]
+
+    def cells(self, flat: Indices) -> Entries:
+        """The cells at these positions of P.ravel()."""
+        return Entries(*np.divmod(flat, self.shape[1]), self.shape)
+
+    def at(self, cells: Entries) -> tuple[Entries | ThroughFeatures, sp.csr_array]:
+        """The A and the C with which these cells of P are A(X) + Cθ."""
+        return self.operator.at(cells), self.row_design[cells.rows] + self.col_design[cells.cols]
+
+    def factors(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Matrix, Matrix]:
+        """The factors of P, for X = left @ right.T."""
+        left, right = self.operator.lifted(left, right)
+        if not theta.size:
+            return left, right
+        return (
+            np.column_stack([left, self.row_design @ theta, np.ones(len(left))]),
+            np.column_stack([right, np.ones(len(right)), self.col_design @ theta]),
+        )
+
+    def rounding(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Vector, Vector]:
+        """Vectors u and v such that the product of `factors` is off by at most u_i·v_j."""
+        absolute = Prediction(self.operator.absolute, abs(self.row_design), abs(self.col_design))  # type: ignore[arg-type]
+        u, v = product_error(*absolute.factors(np.abs(left), np.abs(right), np.abs(theta)))
+        # That allows for at least three roundings, in the product. The factors have more of their own.
+        more = self.operator.roundings + longest_row(self.row_design) + longest_row(self.col_design)
+        return u * (1 + more / 3), v
+
+
+class NoBounds:
+    """The lazy constraints of a program that has none. Cells are positions in P.ravel()."""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def limited_cells(self) -> Indices:
+        """The cells that have a bound."""
+        return np.zeros(0, int)
+
+    def cells_at_risk(self, left: Matrix, right: Matrix, theta: Vector, seen: Operator) -> Indices:
+        """The cells that may break their bounds, in this answer or once its `seen` cells are moved."""
+        return np.zeros(0, int)
+
+    def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
+        """Bounds on the largest distance of a cell from its bounds."""
+        return Interval(0.0, 0.0)
+
+    def binding(self, flat: Indices, multipliers: Vector) -> sp.coo_array | None:
+        """The multipliers of these cells, as a candidate holds them."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class CellBounds(NoBounds):
+    """The constraints low ≤ P ≤ high. The two matrices broadcast, and an infinite end is none."""
+
+    prediction: Prediction
+    low: Matrix
+    high: Matrix
+
+    def __bool__(self) -> bool:
+        return True
+
+    def limited_cells(self) -> Indices:
+        limited = np.isfinite(self.low) | np.isfinite(self.high)
+        return np.flatnonzero(np.broadcast_to(limited, self.prediction.shape))
+
+    def cells_at_risk(self, left: Matrix, right: Matrix, theta: Vector, seen: Operator) -> Indices:
+        below, above = self.overshoots(left, right, theta)
+        return np.union1d(flat_cells((below + above).tocoo()), seen.correctable_cells)
+
+    def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
+        both = (self.overshoots(left, right, theta, rounding=sign) for sign in (-1, 1))
+        least, most = (float((below + above).max()) for below, above in both)
+        return Interval(max(0.0, least), min(math.inf, most)).widened(SUM_ERROR)
+
+    def binding(self, flat: Indices, multipliers: Vector) -> sp.coo_array:
+        pressing = multipliers != 0
+        return self.prediction.cells(flat[pressing]).adjoint(multipliers[pressing])
+
+    def ranges(self, cells: Entries) -> Ranges:
+        """The bounds of these cells."""
+        ends = (np.broadcast_to(end, cells.shape) for end in (self.low, self.high))
+        return Ranges(*(end[cells.rows, cells.cols] for end in ends))
+
+    def overshoots(
+        self, left: Matrix, right: Matrix, theta: Vector, margin: float = 0.0, rounding: int = 1
+    ) -> tuple[sp.coo_array, sp.coo_array]:
+        """How far P is below `low`, and how far above `high`, wherever that is positive.
+
+        Each is raised by `margin`, and by `rounding` times a bound on its error.
+        """
+        u, v = self.prediction.rounding(left, right, theta)
+        left, right = self.prediction.factors(left, right, theta)
+        height, below, above = _BLOCK // len(right) + 1, [], []
+        for rows in (slice(top, top + height) for top in range(0, len(left), height)):
+            block, slack = left[rows] @ right.T, rounding * u[rows, None] * v + margin
+            low, high = (
+                np.broadcast_to(end, self.prediction.shape)[rows] for end in (self.low, self.high)
+            )
+            below.append(sp.coo_array(np.maximum(low - block + slack, 0)))
+            above.append(sp.coo_array(np.maximum(block - high + slack, 0)))
+        return sp.vstack(below, "coo"), sp.vstack(above, "coo")
+
+
+def flat_cells(matrix: sp.coo_array) -> Indices:
+    """The positions of the stored entries in the flattened matrix."""
+    return Entries(matrix.row, matrix.col, matrix.shape).flat

@@ -1,0 +1,249 @@
+"""The design matrix C, which adds the effects θ to the entries: x = A(X) + Cθ.
+
+A lower bound needs a dual z with Cᵀz = 0 exactly. To find one, a proof needs to know three kinds
+of column:
+
+- A column that has an entry to itself, as under a ridge, is balanced by that entry's z.
+- Columns that mark disjoint groups, as row effects do, are balanced along a spanning forest.
+- The rest are real-valued covariates. They are dense, and there can be only so many.
+
+The last two kinds are the *free* effects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy  # which loads its linalg only when that is first used
+import scipy.sparse as sp
+
+from convexmc.interface.errors import TooLargeError
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, longest_row
+from convexmc.linalg.dependence import is_combination
+from convexmc.linalg.forest import Forest, Incidence
+
+#: A covariate that is this near to a combination of the other free effects, relatively, is refused,
+#: unless it is exactly such a combination.
+COLLINEAR = 1e-8
+#: The most covariates, and the most numbers in them, unless they only mark disjoint groups.
+MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 25_000_000
+
+_NO_PART = 1e-13  # a covariate with a smaller coefficient is not tried as part of a combination
+_SMALLEST = 1e-60  # so that no product of a covariate with a dual is lost to underflow
+
+
+class Covariates(NamedTuple):
+    """The free columns of C that mark no groups."""
+
+    #: The columns that the others do not span, as indices, and as the rows of a dense matrix.
+    kept: Indices
+    values: Matrix
+    #: Orthonormal rows that span what those columns add to the marks.
+    basis: Matrix
+    #: The columns that are exact combinations of the rest, on the entries that count.
+    redundant: Indices
+    #: Why no proof can deal with the covariates, if none can.
+    obstacle: ValueError | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The `matrix` C. Its rows after the first `observed` are each one effect by itself."""
+
+    matrix: sp.csr_array
+    observed: int
+    #: The lengths of the blocks of columns. Marks of groups are sought block by block.
+    blocks: Sequence[int]
+    #: Which entries count. Only they can tell one column from another.
+    counted: Any
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return int(self.matrix.shape[1])
+
+    @cached_property
+    def held(self) -> Indices:
+        """The effects that have an entry to themselves, in the order of those entries."""
+        return self.matrix.indices[self.matrix.indptr[self.observed] :]
+
+    @cached_property
+    def is_free(self) -> Any:
+        """Which effects have no entry to themselves."""
+        return ~np.isin(np.arange(self.size), self.held)
+
+    @cached_property
+    def absolute(self) -> sp.csr_array:
+        """|C|."""
+        return abs(self.matrix) if (self.matrix.data < 0).any() else self.matrix
+
+    def added(self, x: Vector, theta: Vector | None) -> Vector:
+        """All the entries, from those of A(X) and the effects θ, which are 0 if None."""
+        if not self.size:
+            return x
+        total = np.zeros(self.matrix.shape[0]) if theta is None else self.matrix @ theta
+        total[: len(x)] += x
+        return total
+
+    def rounding(self, theta: Vector) -> Vector:
+        """A bound on the error of C @ θ, and of its share in a sum with another number."""
+        return (longest_row(self.matrix) + 2) * EPS * (self.absolute @ np.abs(theta))
+
+    def completed(self, z: Vector) -> Vector:
+        """A z for all the entries, from one for those of A(X), that balances the held effects."""
+        if not self.held.size:
+            return z
+        padded = np.pad(z, (0, len(self.held)))
+        padded[self.observed :] = -(padded @ self.matrix)[self.held]
+        return padded
+
+    def require_separable(self) -> None:
+        """Refuse covariates that are too many, or nearly but not exactly collinear."""
+        if self.covariates.obstacle:
+            raise self.covariates.obstacle
+
+    @property
+    def independent(self) -> Indices:
+        """Columns of C that are enough for an optimum, and leave it only one choice of θ."""
+        sizes = np.pad(np.ones(self.observed), (0, len(self.held))) @ self.absolute
+        held = self.held[sizes[self.held] > 0]
+        return np.concatenate([self._marking[0][self._forest().nodes], self.covariates.kept, held])
+
+    @cached_property
+    def incidence(self) -> Incidence:
+        """The free columns that mark groups, of which each entry is in two at most."""
+        marking, groups, _ = self._marking
+        return Incidence.of(groups, self.observed, len(marking))
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """A QR factorisation with pivoting names suspects, and whole numbers judge each of them."""
+        columns = self._marking[2]
+        too_many = excess_of_covariates(len(columns), self.observed)
+        if too_many or not columns.size:
+            none = np.zeros((0, self.observed))
+            return Covariates(columns, none, none, columns[:0], too_many)
+        dense = self._observed_columns(columns).toarray(order="F")
+        dense *= self.counted[: self.observed, None]
+        forest, counted = self._forest(), np.flatnonzero(self.counted[: self.observed])
+        residual = forest.residual(dense / _column_lengths(dense))
+        residual *= self.counted[: self.observed, None]
+        # Pivoting is slow on a tall matrix, so it is done on that matrix's triangle.
+        basis, triangle = scipy.linalg.qr(residual, overwrite_a=True, mode="economic")
+        rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
+        rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
+        basis = rotation[:, :rank].T @ basis.T
+        coefficients = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
+        kept, suspects = order[:rank], order[rank:]
+        for k, suspect in enumerate(suspects):
+            parts = kept[np.abs(coefficients[:, k]) > _NO_PART]
+            if not is_combination(forest, dense[:, [*parts, suspect]], counted):
+                distance = max(float(np.linalg.norm(triangle[rank:, rank + k])), EPS)
+                number = columns[suspect] - sum(self.blocks[:-1])
+                return Covariates(columns, basis, basis, columns[:0], _collinear(number, distance))
+        return Covariates(columns[kept], dense.T[kept], basis, columns[suspects])
+
+    def centred(self, theta: Vector, in_use: Any) -> Vector:
+        """The same entries, with the mean of each block that sums to column 0 moved into θ[0].
+
+        So beside a mean, free row effects average 0. Only those that are `in_use` are changed.
+        """
+        theta = theta.copy()
+        for block in self._summing_to_first:
+            level = theta[block][self._is_seen[block]].mean()
+            theta[0] += level
+            theta[block] -= level * (self._is_seen[block] | in_use)
+        return theta
+
+    @cached_property
+    def _is_seen(self) -> Any:
+        return self.counted @ self.absolute > 0
+
+    @cached_property
+    def _slices(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise([0, *accumulate(self.blocks)])]
+
+    @cached_property
+    def _summing_to_first(self) -> list[slice]:
+        """The free blocks whose columns add up to a first block that is a free constant.
+
+        The last block is passed over, since its coefficients are reported as they are.
+        """
+        if self.blocks[0] != 1 or not self.is_free[0]:
+            return []
+        constant = self.matrix @ (np.arange(self.size) == 0)
+        return [
+            block
+            for block in self._slices[1:-1]
+            if block.stop > block.start and self.is_free[block].all()
+            if np.array_equal(self.matrix[:, block].sum(axis=1), constant)
+        ]
+
+    @cached_property
+    def _marking(self) -> tuple[Indices, list[Indices], Indices]:
+        """The free columns that mark groups, the groups of each entry, and the other free columns."""
+        columns = np.arange(self.size)
+        first, *rest = (columns[block][self.is_free[block]] for block in self._slices)
+        candidates = rest if self._summing_to_first else [*rest, first]
+        marking, others = columns[:0], columns[:0]
+        groups: list[Indices] = []
+        for block in filter(len, candidates):
+            group = _marked_groups(self._observed_columns(block)) if len(groups) < 2 else None
+            if group is None:
+                others = np.append(others, block)
+            else:
+                groups.append(np.where(group < 0, -1, len(marking) + group))
+                marking = np.append(marking, block)
+        return marking, groups, others
+
+    def _forest(self) -> Forest:
+        return Forest(self.incidence, np.flatnonzero(self.counted[: self.observed]))
+
+    def _observed_columns(self, columns: Indices) -> sp.csr_array:
+        chosen = self.matrix[:, columns]
+        chosen.resize(self.observed, len(columns))
+        return chosen
+
+
+def excess_of_covariates(covariates: int, count: int) -> TooLargeError | None:
+    """The error for more covariates, on `count` observations, than a proof can hold densely."""
+    if covariates <= min(MAX_COVARIATES, MAX_COVARIATE_CELLS // count):
+        return None
+    return TooLargeError(
+        f"{covariates:,} covariates for {count:,} observations are past the limit of "
+        f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
+        "those that describe rows or columns as Features"
+    )
+
+
+def _collinear(number: int, distance: float) -> ValueError:
+    return ValueError(
+        f"covariate {number} is within {distance:.0e} of a combination of the other effects, but "
+        "is not seen to be exactly one, so no proof can tell them apart; drop it, or subtract "
+        "that combination"
+    )
+
+
+def _column_lengths(dense: Matrix) -> Vector:
+    """The length of each covariate, or 1 if it is 0. Refuses one that is out of range."""
+    with np.errstate(all="ignore"):
+        lengths = np.where(dense.any(axis=0), np.sqrt(np.einsum("tk,tk->k", dense, dense)), 1.0)
+    if not ((lengths > _SMALLEST) & (lengths < 1 / _SMALLEST)).all():
+        raise ValueError(f"a covariate is below {_SMALLEST:g} or above its inverse; rescale it")
+    return lengths
+
+
+def _marked_groups(block: sp.csr_array) -> Indices | None:
+    """Each row's column, or −1, if each column is a constant on rows that no other column has."""
+    block.eliminate_zeros()
+    if longest_row(block) > 1:
+        return None
+    marks = block.tocoo()
+    group, value = np.full(block.shape[0], -1), np.zeros(block.shape[1])
+    group[marks.row], value[marks.col] = marks.col, marks.data
+    return group if (value[marks.col] == marks.data).all() else None

@@ -1,0 +1,190 @@
+"""The three ways to trade the function f against the norm.
+
+Each is the saddle-point problem
+
+    min over X and θ, max over ν and λ, of   ν·(f − budget) + λ·(‖X‖ − radius),
+
+in which each multiplier is either a fixed number or free to be any that is not negative. A proof
+shows that f + d·‖X‖ ≥ −f*(z) for all X and θ, and each form turns that into a bound of its own.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from convexmc.linalg.arrays import EPS, Vector
+from convexmc.linalg.rounding import Interval, ratio
+
+#: f*(z), as computed or rounded up.
+Conjugate: TypeAlias = Callable[[Vector], float]
+
+_CHORD = 64  # `Penalty.sufficient_dual_norm` looks this many times as far back as it needs to
+
+
+class Multiplier(NamedTuple):
+    """The largest multiplier·(value − limit), over the multipliers from `low` to `high`.
+
+    That is a part of the objective if low = high, and the constraint value ≤ limit if high is inf.
+    """
+
+    limit: float
+    low: float
+    high: float
+
+
+_ONE = Multiplier(0.0, 1.0, 1.0)
+
+
+class Form(ABC):
+    """An objective, and perhaps a constraint, in terms of f and the norm."""
+
+    #: The price of the norm, or 0 if the form sets none. The limits are infinite if it sets none.
+    lam, radius, budget = 0.0, math.inf, math.inf
+    #: ν, and λ.
+    loss_multiplier = norm_multiplier = _ONE
+
+    @property
+    def exact(self) -> bool:
+        """Whether f must be 0."""
+        return self.budget == 0
+
+    @abstractmethod
+    def objective(self, loss: float, norm: float) -> float:
+        """The objective of an X with this value of f and this norm."""
+
+    @abstractmethod
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """What f + d·‖X‖ ≥ −f*(z) proves of the optimum, but for the last roundings."""
+
+    @abstractmethod
+    def sufficient_dual_norm(self, conjugate: Conjugate, z: Vector, lower: float) -> float:
+        """A d that is small enough for `lower_bound` to reach a positive `lower`, if any is."""
+
+    @abstractmethod
+    def largest_norm(self, upper: float) -> float:
+        """The most that the norm of an optimum can be, if its objective is at most `upper`."""
+
+    @abstractmethod
+    def rescaled(self, loss_unit: float, norm_unit: float) -> Self:
+        """The form with the same optima, when f and the norm are measured in these units."""
+
+    @abstractmethod
+    def capped(self, lam: float, radius: float, budget: float) -> Self:
+        """The form whose parameter is at most the one given for its kind."""
+
+    def excess(self, loss: Interval, norm: Interval) -> Interval:
+        """Bounds on the share by which f is over a positive budget, or the norm over the radius."""
+        return Interval(0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Penalty(Form):
+    """Minimise f + lam·‖X‖."""
+
+    lam: float
+
+    @property
+    def norm_multiplier(self) -> Multiplier:  # type: ignore[override]
+        return Multiplier(0.0, self.lam, self.lam)
+
+    def objective(self, loss: float, norm: float) -> float:
+        return loss + self.lam * norm
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """−f*(z), after scaling z so that d ≤ lam."""
+        return -conjugate(z if d <= self.lam else z / d * (self.lam * (1 - 2 * EPS)))
+
+    def sufficient_dual_norm(self, conjugate: Conjugate, z: Vector, lower: float) -> float:
+        """−f*(s·z) is concave in s, so it lies above its chord from s = 1 to a little below."""
+        value = -conjugate(z)
+        if not (slack := value - lower) > 0:
+            return 0.0
+        back = min(_CHORD * slack / value, 0.5)
+        drop = value + conjugate((1 - back) * z)
+        return self.lam / (1 - back * slack / max(slack, drop))
+
+    def largest_norm(self, upper: float) -> float:
+        return upper / self.lam + upper * EPS / self.lam + (upper > 0) * sys.float_info.min
+
+    def rescaled(self, loss_unit: float, norm_unit: float) -> Penalty:
+        return Penalty(max(self.lam * (norm_unit / loss_unit), sys.float_info.min))  # never 0
+
+    def capped(self, lam: float, radius: float, budget: float) -> Penalty:
+        return Penalty(min(self.lam, lam))
+
+
+@dataclass(frozen=True)
+class Ball(Form):
+    """Minimise f subject to ‖X‖ ≤ radius."""
+
+    radius: float
+
+    @property
+    def norm_multiplier(self) -> Multiplier:  # type: ignore[override]
+        return Multiplier(self.radius, 0.0, math.inf)
+
+    def objective(self, loss: float, norm: float) -> float:
+        return loss
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """−f*(z) − radius·d."""
+        return -conjugate(z) - self.radius * d * (1 + 2 * EPS)
+
+    def sufficient_dual_norm(self, conjugate: Conjugate, z: Vector, lower: float) -> float:
+        return ratio(-conjugate(z) - lower, self.radius)
+
+    def largest_norm(self, upper: float) -> float:
+        return self.radius
+
+    def rescaled(self, loss_unit: float, norm_unit: float) -> Ball:
+        return Ball(self.radius / norm_unit)
+
+    def capped(self, lam: float, radius: float, budget: float) -> Ball:
+        return Ball(min(self.radius, radius))
+
+    def excess(self, loss: Interval, norm: Interval) -> Interval:
+        return norm.excess_over(self.radius)
+
+
+@dataclass(frozen=True)
+class Budget(Form):
+    """Minimise ‖X‖ subject to f ≤ budget.
+
+    The constraint f ≤ 0 has no interior, so it need have no multiplier. For a budget of 0, state f
+    as the indicator of a `Box`. It is then simply added to the objective.
+    """
+
+    budget: float
+
+    @property
+    def loss_multiplier(self) -> Multiplier:  # type: ignore[override]
+        return _ONE if self.exact else Multiplier(self.budget, 0.0, math.inf)
+
+    def objective(self, loss: float, norm: float) -> float:
+        return norm
+
+    def lower_bound(self, conjugate: Conjugate, z: Vector, d: float) -> float:
+        """(−f*(z) − budget)/d."""
+        return float(np.divide(-conjugate(z) - self.budget, d))
+
+    def sufficient_dual_norm(self, conjugate: Conjugate, z: Vector, lower: float) -> float:
+        return (-conjugate(z) - self.budget) / lower
+
+    def largest_norm(self, upper: float) -> float:
+        return upper
+
+    def rescaled(self, loss_unit: float, norm_unit: float) -> Budget:
+        return Budget(self.budget / loss_unit)
+
+    def capped(self, lam: float, radius: float, budget: float) -> Budget:
+        return Budget(min(self.budget, budget))
+
+    def excess(self, loss: Interval, norm: Interval) -> Interval:
+        return loss.excess_over(self.budget)

@@ -1,0 +1,86 @@
+"""The entries at which a separable function is least, when no norm holds them back.
+
+Entries of one group are always equal, so their terms are minimised together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from convexmc.linalg.arrays import Indices, Mask, Vector
+from convexmc.program.functions import Ranges, Separable
+from convexmc.program.operators import Groups
+
+#: A margin at which a loss that only tends to 0 has underflowed to it.
+FAR = 750.0
+
+_BISECTIONS = 80  # enough to close an interval of 2·FAR to rounding
+
+
+class Minimisers(NamedTuple):
+    """The function is least where each entry is within its `ranges`."""
+
+    ranges: Ranges
+    #: Each row is two entries of one group whose terms cannot both be 0.
+    conflicts: Indices
+    #: The entries whose term only tends to 0.
+    unattained: Indices
+
+    @property
+    def imperfect(self) -> Indices:
+        """At least one entry of each group that has a positive value even at its best."""
+        return np.append(self.unattained, self.conflicts)
+
+
+def intersected(ranges: Ranges, groups: Groups) -> Ranges:
+    """For each entry, the intersection of its group's intervals. It is empty if low > high."""
+    if len(groups.first) == len(groups.number):
+        return ranges
+    low, high = np.full(len(groups.first), -np.inf), np.full(len(groups.first), np.inf)
+    np.maximum.at(low, groups.number, ranges.low)
+    np.minimum.at(high, groups.number, ranges.high)
+    return Ranges(low[groups.number], high[groups.number])
+
+
+def minimisers(function: Separable, groups: Groups) -> Minimisers:
+    """Intersect, in each group, the intervals where the terms are 0. Bisect where that is empty."""
+    start, end = function.zeros
+    unattained = np.flatnonzero(np.isposinf(start) | np.isneginf(end))
+    start, end = np.where(start == np.inf, FAR, start), np.where(end == -np.inf, -FAR, end)
+    low, high = intersected(Ranges(start, end), groups)
+    members = np.flatnonzero(low > high)
+    _, first, group = np.unique(groups.number[members], return_index=True, return_inverse=True)
+    conflicts = np.empty((len(first), 2), dtype=np.int64)
+    for side, is_extreme in enumerate(((end == high)[members], (start == low)[members])):
+        conflicts[group[is_extreme], side] = members[is_extreme]
+    if members.size:
+        # The best entries lie between the conflicting intervals: from where the slope stops being
+        # negative to where it starts being positive. In one dimension, the best point of the domain
+        # is then the nearest one to the best of the whole line.
+        terms, between = function.subset(members), Ranges(high[members[first]], low[members[first]])
+        for ends, is_before in (low, lambda slope: slope < 0), (high, lambda slope: slope <= 0):
+            ends[members] = np.mean(bisected(terms, group, is_before, between, _BISECTIONS), 0)[
+                group
+            ]
+        low, high = map(intersected(function.domain, groups).nearest, (low, high))
+    return Minimisers(Ranges(low, high), conflicts, unattained)
+
+
+def bisected(
+    function: Separable,
+    group: Indices,
+    is_before: Callable[[Vector], Mask],
+    bracket: Ranges,
+    steps: int,
+) -> Ranges:
+    """Narrow each group's bracket on the point where its total slope stops being `is_before`."""
+    below, above = bracket
+    for _ in range(steps):
+        middle = (below + above) / 2
+        slopes = np.bincount(group, function.gradient(middle[group])).astype(float)
+        before = is_before(slopes)
+        below, above = np.where(before, middle, below), np.where(before, above, middle)
+    return Ranges(below, above)

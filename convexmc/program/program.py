@@ -1,0 +1,202 @@
+"""A program, which is terms, a norm and a form; and a candidate for its optimum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.interface.display import brief
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
+from convexmc.program.cell_bounds import NoBounds, flat_cells
+from convexmc.program.design import Design
+from convexmc.program.forms import Form
+from convexmc.program.functions import Box, Function, Ranges, Separable
+from convexmc.program.minimisers import Minimisers, intersected, minimisers
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Entries, Groups, Operator
+from convexmc.program.scale import Scale
+from convexmc.program.sums import summed
+
+
+class Term(NamedTuple):
+    """The term f(A(X) + Cθ), with its `function` f, `operator` A and `design` C.
+
+    In the last term, A may have fewer entries than f. Each of the rest is one effect by itself, and
+    f must allow it any slope: that is how a ridge is stated. No design is a C with no columns.
+    """
+
+    function: Function
+    operator: Operator
+    design: sp.csr_array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A claim to be judged: X = left @ right.T, and one dual number z_t for each entry of A(X).
+
+    At an optimum z is a subgradient of the loss. `weights` are for a norm whose weights are not
+    fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right ones do
+    so tightly. `effects` are θ, which is μ, a, b and β in one vector. `binding` is a sparse matrix
+    with the multipliers of the bounds on the prediction.
+    """
+
+    left: Matrix
+    right: Matrix
+    dual: Vector
+    weights: tuple[Vector, Vector] | None = None
+    effects: Vector | None = None
+    binding: sp.coo_array | None = None
+
+    def __repr__(self) -> str:
+        return brief(self, "left", "right", "dual")
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The terms, the norm of X, and the form that trades the one against the other.
+
+    Solvers and proofs see the terms stacked into one, f(x) with x = A(X) + Cθ, through `function`,
+    `operator` and `design`.
+    """
+
+    terms: Sequence[Term]
+    norm: BlockNorm
+    form: Form
+    #: Interval on every cell of the prediction, which are not among the terms: `CellBounds`, or none.
+    bounds: Any = field(default_factory=NoBounds)
+    #: What the gap and the violations are relative to.
+    scale: Scale = field(default_factory=Scale)
+    #: The lengths of the blocks that θ comes in, such as a mean and the row effects. It is a hint.
+    effect_blocks: Sequence[int] = ()
+    #: Whether a change in X may repair the entries. A solver's copy has what holds of its original.
+    correctable: bool = True
+
+    @cached_property
+    def function(self) -> Any:
+        """f, of all the entries. It is a `Function`, and has more methods if it is `separable`."""
+        return summed([term.function for term in self.terms])
+
+    @cached_property
+    def operator(self) -> Operator:
+        """A. It gives the first of the entries, and any after those depend on θ alone."""
+        operators = [term.operator for term in self.terms if len(term.operator)]
+        return reduce(lambda first, second: first.joined(second), operators)
+
+    @cached_property
+    def design(self) -> Design:
+        """C."""
+        width = max(0 if term.design is None else term.design.shape[1] for term in self.terms)
+        blocks = [sp.csr_array((len(f), width)) if c is None else c for f, _, c in self.terms]
+        matrix = blocks[0] if len(blocks) == 1 else sp.vstack(blocks, "csr")
+        return Design(matrix, len(self.operator), self.effect_blocks or [width], self.counted)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of X."""
+        return self.norm.shape
+
+    @property
+    def separable(self) -> bool:
+        """Whether f is a sum of functions of one entry each."""
+        return isinstance(self.function, Separable)
+
+    @cached_property
+    def counted(self) -> Any:
+        """Which entries f depends on: those with a weight, and those with a limit."""
+        low, high = self.function.domain
+        return (self.function.weights > 0) | np.isfinite(low) | np.isfinite(high)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The entries that are equal for every X and θ."""
+        (first, index), count = self.operator.groups, len(self.function)
+        if not self.shares_groups:
+            return Groups.singletons(count)
+        alone = np.arange(count - len(index))
+        return Groups(np.append(first, len(index) + alone), np.append(index, len(first) + alone))
+
+    @cached_property
+    def shares_groups(self) -> bool:
+        """Whether the entries that the operator makes equal stay so, which covariates may spoil."""
+        (first, index), matrix = self.operator.groups, self.design.matrix
+        repeats = np.flatnonzero(first[index] != np.arange(len(index)))
+        return not (matrix.nnz and (matrix[repeats] != matrix[first[index[repeats]]]).nnz)
+
+    @cached_property
+    def domain(self) -> Ranges:
+        """For each entry, the interval on which all the terms of its group are finite."""
+        return intersected(self.function.domain, self.groups)
+
+    @cached_property
+    def minimisers(self) -> Minimisers:
+        """Where a separable f is least."""
+        return minimisers(self.function, self.groups)
+
+    @cached_property
+    def loss_at_zero(self) -> float:
+        """f(0), without any indicator."""
+        with np.errstate(all="ignore"):
+            return self.function.value(np.zeros(len(self.function)))
+
+    @property
+    def samples_cells(self) -> bool:
+        """Whether the entries are cells of a rectangular X, each of which can be changed alone."""
+        return isinstance(self.operator, Entries) and self.norm.rectangular
+
+    @property
+    def corrects_cells(self) -> bool:
+        """Whether a change in one cell of X moves one group of entries, and nothing else."""
+        return self.samples_cells and self.correctable and self.shares_groups
+
+    @property
+    def plain(self) -> bool:
+        """Whether this is matrix completion and no more: one function of cells, and no effects."""
+        one_term = len(self.function.parts) == 1 and self.separable and not self.bounds
+        return one_term and self.samples_cells and not self.design.size
+
+    def entries(self, left: Matrix, right: Matrix, theta: Vector | None = None) -> Vector:
+        """x = A(X) + Cθ, for X = left @ right.T."""
+        return self.design.added(self.operator.apply(left, right), theta)
+
+    def correction_norm(self, distances: Vector) -> float:
+        """At least the norm of a change in X that moves each entry of A(X) by its distance, or inf.
+
+        Beside bounds on every cell, only a change that leaves the other cells alone will do.
+        """
+        may_spread = self.norm.rectangular and not self.bounds
+        if not (self.corrects_cells or (may_spread and self.correctable and self.shares_groups)):
+            return math.inf
+        return self.operator.correction_norm(distances[: len(self.operator)], self.norm)
+
+    def zero(self) -> Candidate:
+        """The candidate with X = 0, θ = 0 and z = 0."""
+        left, right = (np.zeros((size, 0)) for size in self.shape)
+        return Candidate(left, right, np.zeros(len(self.operator)))
+
+    def effects_of(self, candidate: Candidate) -> Vector:
+        """The candidate's θ, which is 0 if it has none."""
+        return np.zeros(self.design.size) if candidate.effects is None else candidate.effects
+
+    def with_bounds_on(self, flat: Indices, ranges: Ranges | None = None) -> Program:
+        """The relaxation that lists the bounds of some cells, as its first term.
+
+        The cells are at these positions of the flattened prediction. `ranges` replace their bounds.
+        """
+        if not flat.size:
+            return self
+        cells = self.bounds.prediction.cells(flat)
+        box = Box.between(*(ranges or self.bounds.ranges(cells)))
+        return replace(self, terms=[Term(box, *self.bounds.prediction.at(cells)), *self.terms])
+
+    def relaxation(self, candidate: Candidate) -> tuple[Program, Vector]:
+        """The relaxation with the bounds that the candidate has multipliers for, and its whole z."""
+        if candidate.binding is None:
+            return self, candidate.dual
+        flat = flat_cells(candidate.binding)
+        return self.with_bounds_on(flat), np.append(candidate.binding.data, candidate.dual)

@@ -1,0 +1,109 @@
+"""What gaps and violations are relative to, where the objective itself will not do.
+
+No gap can be relative to an optimum of 0, and no violation to a budget of 0. They are relative to
+the spread of the values instead, which no offset and no outlier should widen.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from convexmc.linalg.arrays import EPS, Vector
+from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.program.functions import Fit
+from convexmc.program.losses import Loss
+from convexmc.program.minimisers import FAR, intersected
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Operator
+
+#: Residuals of this share of the spread are no more than the allowances for rounding can leave.
+NEGLIGIBLE = 1e-12
+
+# A gap of 1e-6 of the whole spread would pass squared errors in the third digit.
+_SHARE_OF_SPREAD = 1e-3
+# Of one step between sorted values, the spread counts no more than this many times the range that
+# all steps would span at their median size. The rest comes from an outlier, or from another level.
+_JUMP = 10.0
+
+
+class Scale(NamedTuple):
+    """By default, every gap is relative to the objective, and no violation is measured."""
+
+    #: An objective of at most `negligible` counts as 0. Its gap is then over a share of `spread`.
+    spread: float = 0.0
+    negligible: float = 0.0
+    #: The distance of an entry from its bounds is relative to this.
+    deviation: float = math.inf
+    #: The norm of the residual of an exact fit is relative to this.
+    residual_norm: float = math.inf
+
+    def of_gap(self, optimum: float) -> float:
+        """What a gap is measured against if an optimum this small counts as 0, and otherwise 0."""
+        return _SHARE_OF_SPREAD * self.spread if optimum <= self.negligible else 0.0
+
+    def rescaled(self, objective_unit: float, entry_unit: float, norm_unit: float) -> Scale:
+        """The same scale in other units."""
+        units = objective_unit, objective_unit, entry_unit, norm_unit
+        return Scale(*(size / unit for size, unit in zip(self, units, strict=True)))
+
+
+def offsets(fit: Fit) -> Vector:
+    """What the spread is measured from: the targets' mean, moved by any jumps between them."""
+    return fit.centre + fit.by_loss(_jumps)
+
+
+def deviation(fit: Fit, origin: Vector) -> float:
+    """The mean distance of the targets from their offsets, or else their size, or else 1."""
+    distances = (np.abs(fit.targets - own)[fit.w > 0].mean() for own in (origin, 0))
+    return float(next(filter(None, distances), 1.0))
+
+
+def loss_scale(fit: Fit, origin: Vector, absorbed: bool, clipping_cost: float) -> Scale:
+    """The scale of an objective that is a loss: that of the constant matrix at the offsets.
+
+    If effects have `absorbed` an offset, its rounding is left. Bounds may clip that rounding away,
+    at a cost in the objective, which is given for a change of each entry by its own size.
+    """
+    spread = min(fit.value(np.zeros(len(fit))), fit.value(origin))
+    perfect = np.clip(origin, *fit.loss.zeros(fit.y))
+    unattained = np.isinf(perfect)
+    near = np.where(unattained, np.sign(perfect) * FAR, perfect + NEGLIGIBLE * (origin - perfect))
+    negligible = min(NEGLIGIBLE * spread, fit.value(near) + unattained.any() * EPS / 2 * spread)
+    if absorbed:
+        negligible += fit.value_bound(near, SUM_ERROR * np.abs(near) * ~unattained)
+        negligible += min(SUM_ERROR * clipping_cost, NEGLIGIBLE * spread)
+    return Scale(spread, negligible)
+
+
+def norm_scale(
+    fit: Fit, origin: Vector, operator: Operator, norm: BlockNorm, exact: bool, absorbed: bool
+) -> Scale:
+    """The scale of an objective that is a norm: that of the targets' distances from the offsets.
+
+    An `exact` fit can cost nothing only if effects have `absorbed` the targets.
+    """
+
+    def size(distances: Vector) -> float:
+        return operator.move_size(np.abs(distances), norm).lower
+
+    spread, scale = size((fit.targets - origin) * (fit.w > 0)), Scale()
+    if absorbed or not exact:
+        scale = Scale(spread, NEGLIGIBLE * spread + SUM_ERROR * size(fit.targets * (fit.w > 0)))
+    if not exact:
+        return scale
+    ranges = intersected(fit.zeros, operator.groups)
+    return scale._replace(residual_norm=size(ranges.nearest(origin) - origin) or math.inf)
+
+
+def _jumps(loss: Loss, y: Vector, w: Vector) -> Vector:
+    """The total of the jumps below each y, less its mean."""
+    levels = np.unique(y[w > 0])
+    steps = np.diff(levels)
+    real = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
+    jumps = steps - (_JUMP * len(real) * real[len(real) // 2] if real.size else math.inf)
+    totals = np.append(0.0, jumps[jumps > 0].cumsum())
+    below = totals[levels[:-1][jumps > 0].searchsorted(y)]
+    return below - w @ below / w.sum()

@@ -1,0 +1,236 @@
+"""Convex sets of weights: those p with low ≤ p ≤ high and Σp = total.
+
+A norm has one set for the rows and one for the columns, and ‖X‖ is the largest trace norm of
+diag(p)^½ X diag(q)^½ over them.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from convexmc.linalg.arrays import Indices, Mask, Vector
+from convexmc.linalg.rounding import SUM_ERROR, normalized
+
+
+class Weights(ABC):
+    """The weights p with `low` ≤ p ≤ `high` and Σp = `total`. `centre` is one of them."""
+
+    #: Whether solvers may take the set for one point, `centre`.
+    fixed: ClassVar[bool]
+    #: If so, the largest share by which a weight of the set can be below that point's.
+    leeway: float = 0.0
+    low: Vector
+    high: Vector
+    centre: Vector
+    total: float
+
+    @abstractmethod
+    def support(self, a: Vector) -> float:
+        """The largest ⟨p, a⟩ over the set, for an a that is not negative."""
+
+    @abstractmethod
+    def expression(self, cp: Any, a: Any) -> Any:
+        """`support` for the SDP, given the module cvxpy: an expression to minimise."""
+
+    @abstractmethod
+    def feasible(self, p: Vector) -> Vector:
+        """Weights like p that are, even after rounding, nowhere above some point of the set.
+
+        Only the proportions of p count. The result has the least Σ p²/weights, but for rounding.
+        """
+
+    @abstractmethod
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """The p in the set with the least Σ (p − point)²/scale. It is likely to be like `near`."""
+
+    def restricted(self, kept: Indices) -> Weights:
+        """The set that gives the same norm to a matrix that is 0 outside these rows."""
+        return under_caps(self.high[kept])
+
+    @property
+    def capped(self) -> Indices:
+        """The weights that can move, and whose upper bound does not follow from their sum."""
+        return np.flatnonzero((self.low < self.high) & (self.high < self.total))
+
+    def root_mean_square(self, lengths: Vector) -> float:
+        """The largest √Σ p·lengths² over the set."""
+        shares, unit = normalized(lengths * (self.high > 0))
+        return unit * math.sqrt(self.support(np.square(shares)))
+
+    def below_cap(self, p: Vector) -> Mask:
+        """Where no cap holds p back, allowing for the margin that `feasible` leaves."""
+        return p < self.high * (1 - 4 * SUM_ERROR)
+
+    def level(self, p: Vector, a: Vector) -> float:
+        """The mean of a where p is off its bounds. If p attains the support, a is flat there."""
+        free = p * self.below_cap(p)
+        return float(free @ a / free.sum() if free.any() else a[p > 0].min())
+
+    def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
+        """Numbers like a whose support p attains. That support is `value`, if one is given."""
+        level = self.level(p, a)
+        moved = np.where(self.below_cap(p), level, np.maximum(a, level))
+        gain = value / now if value and (now := float(p @ moved)) else 1.0
+        return np.where(p > 0, gain * moved, np.minimum(a, gain * level))
+
+
+#: The sets of a norm's row weights and of its column weights.
+Sides = tuple[Weights, Weights]
+
+
+class FixedWeights(Weights):
+    """The one vector p."""
+
+    fixed = True
+
+    def __init__(self, p: Vector) -> None:
+        self.low = self.high = self.centre = p
+        self.total = float(p.sum())
+
+    def support(self, a: Vector) -> float:
+        return float(self.centre @ a)
+
+    def expression(self, cp: Any, a: Any) -> Any:
+        return self.centre @ a
+
+    def feasible(self, p: Vector) -> Vector:
+        return self.centre
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        return self.centre
+
+    def restricted(self, kept: Indices) -> Weights:
+        return FixedWeights(self.centre[kept])
+
+
+class FullCaps(FixedWeights):
+    """Caps whose sum is above 1 by no more than rounding, which leaves next to no choice.
+
+    The caps themselves bound the norm from above, and `feasible` gives weights that bound it from
+    below, so a proof is of the true set.
+    """
+
+    def __init__(self, caps: Vector, excess: float) -> None:
+        super().__init__(caps)
+        self.leeway = excess / float(caps[caps > 0].min())
+
+    def feasible(self, p: Vector) -> Vector:
+        return self.centre * (1 - 2 * SUM_ERROR)
+
+    def restricted(self, kept: Indices) -> Weights:
+        return under_caps(self.high[kept])
+
+
+class CappedSimplex(Weights):
+    """The probability vectors that are at most `caps`, which sum to more than 1."""
+
+    fixed, total = False, 1.0
+
+    def __init__(self, caps: Vector) -> None:
+        self.low, self.high, self.centre = np.zeros(len(caps)), caps, caps / caps.sum()
+
+    def support(self, a: Vector) -> float:
+        """The least t + Σ cap·(a − t)₊. Every t gives an upper bound, so rounding in t is safe."""
+        order = np.argsort(-a)
+        t = a[order[np.searchsorted(np.cumsum(self.high[order[:-1]]), 1.0)]]
+        return float(t + self.high @ np.maximum(a - t, 0))
+
+    def expression(self, cp: Any, a: Any) -> Any:
+        t = cp.Variable(nonneg=True)
+        return t + self.high @ cp.pos(a - t)
+
+    def feasible(self, p: Vector) -> Vector:
+        """min(t·|p|, caps), with the t that makes the sum 1: water filling."""
+        caps, weights = self.high, self.low
+        rising = np.abs(p) * (caps > 0)
+        while rising.any():
+            weights = np.maximum(weights, rising / rising.sum() * (1 - caps @ (weights >= caps)))
+            if not rising[full := weights >= caps].any():
+                break
+            rising[full] = 0
+        weights = np.minimum(weights, caps)
+        return weights / max(weights.sum(), 1.0) * (1 - SUM_ERROR)
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """point − τ·scale, clipped to the caps, with the τ that makes the sum 1.
+
+        Some weights are held at their caps, and the rest share what is left as in a simplex. That
+        gives too high a τ, so after the first step the set that is held only grows.
+        """
+        caps, moved = self.high, near
+        held = near >= caps
+        for _ in range(len(point) + 1):
+            if not (support := (moved > 0) & ~held).any():
+                support = ~held
+            moved = _lowered(point, scale, 1 - float(caps @ held), support, ~held)
+            previous, held = held, moved >= caps
+            if held.tobytes() == previous.tobytes():
+                break
+        return np.clip(moved, 0, caps) if (moved > 0).any() else near  # an overflow leaves nothing
+
+
+class Simplex(CappedSimplex):
+    """Every probability vector of a given size. With caps of 1, the formulas are shorter."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(np.ones(size))
+
+    def support(self, a: Vector) -> float:
+        return float(a.max())
+
+    def expression(self, cp: Any, a: Any) -> Any:
+        return cp.max(a)
+
+    def feasible(self, p: Vector) -> Vector:
+        return np.abs(p) / np.abs(p).sum() * (1 - SUM_ERROR)
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        moved = np.maximum(_lowered(point, scale, 1.0, near > 0), 0)
+        return moved if moved.max() > 0 else near
+
+    def root_mean_square(self, lengths: Vector) -> float:
+        return float(lengths.max())
+
+    def below_cap(self, p: Vector) -> Mask:
+        return np.ones(len(p), dtype=bool)
+
+    def level(self, p: Vector, a: Vector) -> float:
+        return float(p @ a)
+
+    def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
+        level = value or self.level(p, a)
+        return np.where(p > 0, level, np.minimum(a, level))
+
+
+def under_caps(caps: Vector) -> Weights:
+    """The weights from 0 to `caps` whose sum is 1, or the caps themselves if theirs is less."""
+    if caps.min() >= 1:
+        return Simplex(len(caps))
+    caps = np.minimum(caps, 1)
+    excess = math.fsum([-1.0, *caps.tolist()])  # its sign is exact
+    if excess > SUM_ERROR:
+        return CappedSimplex(caps)
+    return FullCaps(caps, excess) if excess > 0 else FixedWeights(caps)
+
+
+def _lowered(
+    point: Vector,
+    scale: Vector,
+    total: float,
+    support: Mask,
+    among: Mask | None = None,
+) -> Vector:
+    """point − τ·scale, whose positive entries `among` those given sum to `total`.
+
+    Newton's method finds τ from a guess at their `support`, which then only shrinks.
+    """
+    for _ in range(len(point) + 1):
+        moved = point - (point @ support - total) / (scale @ support) * scale
+        previous, support = support.tobytes(), moved > 0 if among is None else (moved > 0) & among
+        if support.tobytes() == previous or not support.any():
+            break
+    return moved

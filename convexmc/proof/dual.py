@@ -1,0 +1,150 @@
+"""A dual that is exactly feasible: in the domain of f*, and with Cᵀz = 0.
+
+With any other z the lower bound is −∞, and a projection in floating point leaves rounding. So z is
+put on a binary grid, where sums are exact, and its sum over each group is then seen to be 0. For
+other effects, an exactly feasible dual is proven to lie within a small radius of it.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.accurate import Enclosure
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
+from convexmc.linalg.forest import Forest, Incidence
+from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.program.design import Design
+from convexmc.program.functions import Ranges
+from convexmc.program.program import Program
+
+_ROUNDS = 8  # of setting to 0 the entries that a projection takes across that end of their slopes
+_AT_END = 0.01  # the share of the change that an entry takes even at another end of its slopes
+_LEAST_SHARE = 1e-8  # so that every group can still be balanced
+_BLOCK = 2**18  # numbers that are balanced at a time, so that they stay in cache
+_CG_STEPS, _CG_TOL = 100, 1e-4  # the forest mends what these leave, but spreads it less evenly
+
+
+def feasible_dual(
+    program: Program, claim: Vector, weights: tuple[Vector, Vector] | None = None
+) -> Enclosure:
+    """An enclosure of a feasible dual for all the entries, near a claim for those of A(X).
+
+    Where none is found it is 0, which proves nothing. The norm's `weights` say which entries can
+    bear most change, and affect only how tight a bound is.
+    """
+    function, design, count = program.function, program.design, len(claim)
+    z = function.feasible_dual(design.added(claim, None))[:count]
+    radius = np.broadcast_to(function.dual_radius, count)
+    if function.dual_radius:  # the form may yet scale z, which rounds it
+        radius = radius + 2 * EPS * np.abs(z)
+    if design.is_free.any():
+        z, radius = _balancing_free_effects(program, z, weights)
+    if not design.held.size:
+        return Enclosure(z, radius)
+    # The z of a held effect's own entry is minus the sum of the others in its column.
+    terms = np.bincount(design.matrix.indices, minlength=design.size) + 4
+    sizes, radii = (design.added(own, None) @ design.absolute for own in (np.abs(z), radius))
+    own_radius = (terms * EPS * sizes + 2 * radii)[design.held]
+    return Enclosure(design.completed(z), np.append(radius, own_radius))
+
+
+def _balancing_free_effects(
+    program: Program, z: Vector, weights: tuple[Vector, Vector] | None
+) -> Enclosure:
+    """Project z onto Cᵀz = 0, changing least the entries that are near an end of their slopes."""
+    nothing = Enclosure(np.zeros(len(z)), np.zeros(len(z)))
+    if not program.separable or program.design.covariates.obstacle:
+        return nothing
+    low, high = slopes = Ranges(*(end[: len(z)] for end in program.function.slopes))
+    one_sided, sign = (low == 0) | (high == 0), np.sign(z)
+    shares = program.operator.shares(*program.norm.split(program.norm.feasible(weights)))
+    shares = np.fmax(shares / shares.max(), _LEAST_SHARE)
+    for _ in range(_ROUNDS):
+        if not 0 < (largest := np.abs(z).max()) < math.inf:
+            break
+        room = np.where(one_sided, np.abs(z) / largest, 1.0)
+        for end in slopes:
+            room = np.fmin(room, np.abs(1 - z / end) + _AT_END)
+        moved, radius = _projected(program.design, z, room * shares)
+        if not np.isfinite(moved + radius).all():
+            break
+        crossed = one_sided & (room > 0) & ~(sign * moved >= radius)
+        if crossed.any():  # so an optimum has 0 there, and in any entry that is smaller still
+            z = np.where(one_sided & (room <= room[crossed].max()), 0.0, z)
+            continue
+        # Scaling keeps Cᵀz = 0, and brings z within the other ends.
+        overshoots = ((moved + radius) / high)[high > 0], ((moved - radius) / low)[low < 0]
+        moved *= (1 - 4 * EPS) / np.concatenate(overshoots).max(initial=1.0)
+        return Enclosure(moved, radius + 2 * EPS * np.abs(moved))
+    return nothing
+
+
+def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
+    """z, changed in proportion to `room` so that Cᵀz = 0. The radius is infinite on failure."""
+    changing = np.argsort(-room)[: np.count_nonzero(room)]
+    incidence, covariates = design.incidence, design.covariates
+    forest = Forest(incidence, changing)
+    z = _on_grid(incidence, forest, _spread(incidence, z, room))
+    # On the entries where z is not 0, a covariate may be exactly a combination of the groups. Its
+    # sum is then 0 already.
+    matters = np.array(
+        [any(own[changing].any() for own in forest.exact_residuals(c)) for c in covariates.values]
+    )
+    if not matters.any():
+        return Enclosure(z, np.where(np.isfinite(z), 0.0, math.inf))
+
+    # Each row of D has no sum in any group, so moving z by Dᵀy keeps those sums at 0. With K the
+    # covariates as rows, the y that solves K·Dᵀ·y = K·z leaves no other sum either.
+    columns = covariates.values if matters.all() else covariates.values[matters]
+    seeds = covariates.basis.T if matters.all() else forest.residual(columns.T)
+    directions = np.empty(columns.shape)
+    for block in np.array_split(range(len(columns)), min(columns.size // _BLOCK + 1, len(columns))):
+        spread = _spread(incidence, room[:, None] * seeds[:, block], room)
+        directions[block] = _on_grid(incidence, forest, spread).T
+    matrix, sizes = columns @ directions.T, np.abs(columns) @ np.abs(directions).T
+    failure = Enclosure(z, np.full(len(z), math.inf))
+    try:
+        inverse = np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        return failure
+    z = _on_grid(incidence, forest, z - inverse @ (columns @ z) @ directions)
+    # What is left of K·z is rounding. If ‖I − inverse·matrix‖∞ ≤ ¼, then by the Neumann series the
+    # y that removes it has |y| ≤ |inverse·sums|/(1 − ¼).
+    sums = np.abs((columns * z).sum(axis=1)) + SUM_ERROR * (np.abs(columns) @ np.abs(z))
+    defect = np.abs(np.eye(len(matrix)) - inverse @ matrix)
+    defect += (len(z) + len(matrix) + 4) * EPS * np.abs(inverse) @ sizes
+    if not defect.sum(axis=1).max() <= 1 / 4:
+        return failure
+    return Enclosure(z, 2 * (np.abs(inverse) @ sums).max() * np.abs(directions).sum(axis=0))
+
+
+def _spread(incidence: Incidence, z: Matrix, room: Vector) -> Matrix:
+    """Roughly the nearest z with no sum in any group, by Σ change²/room. No proof rests on this.
+
+    z may have several columns, which conjugate gradients then treat as one long vector.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+
+    totals = room @ incidence.matrix
+    groups = incidence.matrix @ sp.diags_array(1 / np.sqrt(np.where(totals > 0, totals, 1)))
+    changes, unit = sp.diags_array(room) @ groups, np.abs(z).max(axis=0) + UNDERFLOW
+    normal, sums = groups.T @ changes, groups.T @ z / unit
+    matrix = LinearOperator(
+        (sums.size, sums.size), lambda y: (normal @ y.reshape(sums.shape)).ravel(), dtype=float
+    )
+    noise = SUM_ERROR * float(np.linalg.norm(groups.T @ np.abs(z) / unit))
+    y = cg(matrix, sums.ravel(), rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
+    return z - changes @ (unit * y.reshape(sums.shape))
+
+
+def _on_grid(incidence: Incidence, forest: Forest, z: Matrix) -> Matrix:
+    """A z nearby whose sum over each group is exactly 0, or else NaN. Each column has its grid."""
+    groups = incidence.matrix.T
+    largest = np.maximum(np.abs(z).max(axis=0), (groups @ np.abs(z)).max(axis=0, initial=0))
+    grid = np.ldexp(1.0, np.frexp(np.maximum(largest * 2 * EPS, UNDERFLOW))[1])
+    whole = np.round(forest.balanced(np.round(z / grid)))
+    exact = (groups @ np.abs(whole)).max(initial=0) < 2**53 and not (groups @ whole).any()
+    return whole * (grid if exact else math.nan)

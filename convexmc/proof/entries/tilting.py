@@ -1,0 +1,51 @@
+"""A bound on one entry over all optima, for any program.
+
+Let every optimum have F ≤ c, for some convex program min F. Add the term t·max(0, x − y) of the
+entry x, and let `certify` prove that this tilted program has no value below l. Then every optimum
+has t·max(0, x − y) ≥ l − c. So if l > c, it has x ≥ y + (l − c)/t.
+
+That holds for any y and any t > 0, which only decide how tight it is. The other end is its mirror.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS
+from convexmc.program.forms import Ball, Penalty
+from convexmc.program.functions import Fit
+from convexmc.program.losses.residual import Ramp
+from convexmc.program.operators import Operator
+from convexmc.program.program import Program, Term
+
+
+def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, float]:
+    """A program F that a term can be added to, and c, if the optimum is at most `upper`.
+
+    An optimum under a budget lies in the ball of the optimal norm, and meets the budget. For an
+    exact fit, F is the norm plus the indicator f.
+    """
+    budget, scale = program.form.budget, program.scale._replace(spread=0.0)
+    if budget == math.inf:
+        return program, upper
+    if budget == 0:
+        return replace(program, form=Penalty(1.0), scale=scale), upper
+    return replace(program, form=Ball(upper), scale=scale), budget
+
+
+def tilted(
+    program: Program, entry: tuple[Operator, sp.csr_array], sign: int, y: float, t: float
+) -> Program:
+    """The program with the term t·max(0, sign·x − y), where `entry` is the A and the C of x."""
+    ramp = Fit(Ramp(sign), np.array([sign * y]), np.array([t]))
+    return replace(program, terms=[Term(ramp, *entry), *program.terms])
+
+
+def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
+    """y + (l − c)/t, rounded down, or −inf if l is not above c."""
+    rise = (lower - ceiling) / t
+    return y + rise - 4 * EPS * (abs(y) + rise) if rise > 0 else -math.inf

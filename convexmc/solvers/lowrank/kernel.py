@@ -1,0 +1,134 @@
+"""The program's linear maps as the low-rank solvers use them: on W, in threads, in either precision."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property, partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import DTypeLike
+
+from convexmc.linalg.arrays import Mask, Matrix, Vector, longest_row
+from convexmc.linalg.lazy import Diagonal, Product
+from convexmc.linalg.pattern import Pattern
+from convexmc.program.operators import Entries, ThroughFeatures
+from convexmc.program.program import Program
+from convexmc.solvers.lowrank.correlation import Correlation
+
+
+class ThreadedEntries(Entries):
+    """`Entries`, with its products shared among threads. Its adjoint offers only `@` and `.T`."""
+
+    def apply(self, left: Matrix, right: Matrix) -> Vector:
+        return self._pattern.sample(left, right)[self._orders[1]]
+
+    def adjoint(self, z: Vector) -> Any:
+        return self._pattern.matrix(z[self._orders[0]])
+
+    def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        return self._pattern.products(z[self._orders[0]], left, right)
+
+    @cached_property
+    def _orders(self) -> tuple[Any, Any]:
+        """The order that sorts the cells, and its inverse. Presolve has usually sorted them."""
+        if (np.diff(self.flat) >= 0).all():
+            return slice(None), slice(None)
+        order = np.argsort(self.flat, kind="stable")
+        return order, np.argsort(order)
+
+    @cached_property
+    def _pattern(self) -> Pattern:
+        return Pattern(self.rows[self._orders[0]], self.cols[self._orders[0]], self.shape)
+
+
+class Kernel:
+    """The entries x = A(X) + Cθ, and the products that their derivatives need.
+
+    A vector such as z has one number for each of the program's entries. A sees the first `count`.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.norm, self.count = program, program.norm, len(program.operator)
+        self.effect_count = program.design.size
+        #: The rows of W that have correlated features, with how they are correlated.
+        self.correlations: list[tuple[slice, Correlation]] = []
+        operator = program.operator
+        if isinstance(operator, Entries):
+            operator = _threaded(operator)
+        elif isinstance(operator, ThroughFeatures):
+            cells, features = operator.cells, (operator.a, operator.b)
+            for rows, own, index in zip(
+                self.norm.slices, features, (cells.rows, cells.cols), strict=False
+            ):
+                if longest_row(own) > 1 and self.norm.rectangular:
+                    self.correlations.append((rows, Correlation(own, np.bincount(index))))
+            operator = operator.at(_threaded(cells))
+        self._operator = cache(lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype)))
+        self._design = cache(partial(_powered, program.design.matrix))
+        self._transposed = cache(lambda dtype, power: self._design(dtype, power).T)
+
+    def entries(self, factors: Matrix, theta: Vector) -> Vector:
+        """x."""
+        x = (
+            self._operator(factors.dtype)
+            .apply(*self.norm.split(factors))
+            .astype(factors.dtype, copy=False)
+        )
+        if not self.effect_count:
+            return x
+        total = self._design(theta.dtype, 1) @ theta
+        total[: self.count] += x
+        return total
+
+    def effect_sums(self, z: Vector, power: int = 1) -> Vector:
+        """Cᵀz, with each entry of C to a power."""
+        return self._transposed(z.dtype, power) @ z if self.effect_count else z[:0]
+
+    def add_products(self, z: Vector, factors: Matrix, total: Matrix) -> Matrix:
+        """Add the gradient in W of ⟨z, x⟩, which is [[0, Z], [Zᵀ, 0]]·W, to `total`."""
+        products = self._operator(factors.dtype).products(
+            z[: self.count], *self.norm.split(factors)
+        )
+        return self.norm.add_to(total, *products)
+
+    def hessian_diagonal(self, h: Vector, factors: Matrix) -> Matrix:
+        """The second derivative of Σ h_t·x_t²/2 in each entry of W."""
+        operator = self._operator(factors.dtype)
+        diagonals = operator.hessian_diagonal(h[: self.count], *self.norm.split(factors))
+        return self.norm.add_to(np.zeros_like(factors), *diagonals)
+
+    def cross_curvatures(self, h: Vector, factors: Matrix) -> Matrix:
+        """Σ h_t·A(uvᵀ)_t², for each column u of the left factor and each v of the right."""
+        operator = self._operator(factors.dtype)
+        return operator.cross_curvatures(h[: self.count], *self.norm.split(factors))
+
+    def adjoint(self, z: Vector, roots: Vector | None = None) -> Product:
+        """Z = A*(z), with its rows and columns divided by any `roots`."""
+        factors = self._operator(z.dtype).adjoint_factors(z[: self.count])
+        if roots is None or (roots == 1).all():
+            return Product(*factors)
+        rows, cols = map(Diagonal, self.norm.split(1 / roots))
+        return Product(rows, *factors, cols)
+
+    def sizes_among(self, z: Vector, chosen: Mask) -> Vector:
+        """For each row and column of Z, about the total size of its entries in the `chosen` ones."""
+        probes = chosen[:, None].astype(z.dtype)
+        if self.program.samples_cells:
+            z = np.abs(z)
+        else:  # the entries of Z are not at hand, but a product with a few signs is about as large
+            probes = probes * np.random.default_rng(0).choice([-1, 1], (len(chosen), 4)).astype(
+                z.dtype
+            )
+        return np.abs(self.add_products(z, probes, np.zeros_like(probes))).max(axis=1)
+
+
+def _threaded(cells: Entries) -> ThreadedEntries:
+    return ThreadedEntries(cells.rows, cells.cols, cells.shape)
+
+
+def _powered(matrix: sp.csr_array, dtype: DTypeLike, power: int) -> sp.csr_array:
+    """The matrix with its entries in this type and to this power. It shares the indices."""
+    entries = matrix.data.astype(dtype, copy=False)
+    entries = entries if power == 1 else entries**power
+    return sp.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)

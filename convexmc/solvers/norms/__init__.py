@@ -1,0 +1,1 @@
+"""The max norm of one given matrix, and its dual norm, each of which takes an optimisation."""

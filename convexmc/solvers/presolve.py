@@ -1,0 +1,260 @@
+"""Presolve: a program with the same optima that solvers find easier, and the way there and back.
+
+Nothing rests on it. Every candidate is taken back to the given program before it is judged.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, embedded_rows, power_of_two
+from convexmc.program.cell_bounds import NoBounds
+from convexmc.program.functions import Separable
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators import Entries, ThroughFeatures, renumbered
+from convexmc.program.program import Candidate, Program, Term
+from convexmc.program.weights import FixedWeights, Weights
+from convexmc.solvers.protocol import Iterate, Settings, Solver
+
+_MOST_AXES = 1000  # for more dense features than this, an SVD costs more than it saves
+# A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
+# best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
+_AMPLE = 1000.0
+
+Pair = tuple[Matrix, Matrix]
+_Each = TypeVar("_Each")
+
+
+class Presolve:
+    """`program` is the given one, rearranged and rescaled.
+
+    Its targets, weights and features are of size about 1, once the free part of the effects `theta`
+    is taken out. See `_SortedCells` for how it is rearranged. It has no lazy bounds.
+    """
+
+    def __init__(self, given: Program, theta: Vector | None = None) -> None:
+        self._given, design, count = given, given.design, len(given.operator)
+        sortable = isinstance(given.operator, Entries | ThroughFeatures) and given.norm.rectangular
+        self._layout = layout = (_SortedCells if sortable and given.separable else _Layout)(given)
+        function, matrix = given.function, design.matrix
+        self._shift, self._unit, loss_unit = np.zeros(design.size), 1.0, 1.0
+        if given.separable:
+            order = np.append(layout.order, np.arange(count, len(function)))
+            function = function.subset(order)
+            matrix = matrix[order] if design.size else sp.csr_array((len(order), 0))
+            shift = self._shift if theta is None else np.where(design.is_free, theta, 0.0)
+            if shift.any() and (shifted := function.shifted(matrix @ shift)) is not None:
+                function, self._shift = shifted, shift
+            function, self._unit, loss_unit = _normalised(function, len(layout.order))
+
+        size = self._unit / layout.feature_unit  # of X
+        row_unit, col_unit = map(math.sqrt, layout.weight_units)
+        tilt = col_unit / row_unit  # which keeps the two factors balanced
+        self._factor_units = math.sqrt(size * tilt), math.sqrt(size / tilt)
+        self._dual_unit, norm_unit = loss_unit / self._unit, size * row_unit * col_unit
+        objective_unit = loss_unit if given.form.budget == math.inf else norm_unit
+        self.program = _capped(
+            replace(
+                given,
+                terms=[Term(function, layout.operator, matrix)],
+                norm=layout.norm,
+                form=given.form.rescaled(loss_unit, norm_unit),
+                bounds=NoBounds(),
+                scale=given.scale.rescaled(objective_unit, self._unit, norm_unit),
+            )
+        )
+
+    def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
+        """The solver's iterates from a start for the given program. `lift` takes them back."""
+        return solver.iterate(self.program, self.lower(start), settings)
+
+    def lower(self, candidate: Candidate) -> Candidate:
+        """A candidate for the given program, as one for the presolved program."""
+        layout, (left_unit, right_unit) = self._layout, self._factor_units
+        left, right = layout.lower((candidate.left, candidate.right))
+        return Candidate(
+            left / left_unit,
+            right / right_unit,
+            candidate.dual[layout.order] / self._dual_unit,
+            candidate.weights and layout.lower_weights(candidate.weights),
+            (self._given.effects_of(candidate) - self._shift) / self._unit,
+        )
+
+    def lift(self, candidate: Candidate) -> Candidate:
+        """A candidate for the presolved program, as one for the given program."""
+        given, layout, (left_unit, right_unit) = self._given, self._layout, self._factor_units
+        dual = np.zeros(len(given.operator))
+        dual[layout.order] = candidate.dual
+        dual *= self._dual_unit
+        left = np.multiply(candidate.left, left_unit, dtype=float)
+        right = np.multiply(candidate.right, right_unit, dtype=float)
+        weights = None if given.norm.fixed else candidate.weights
+        theta = self._shift + self._unit * given.effects_of(candidate).astype(float)
+        theta = given.design.centred(theta, in_use=bool(given.bounds))
+        return Candidate(
+            *layout.lift((left, right)),
+            dual,
+            weights and layout.lift_weights(weights),
+            theta if theta.size else None,
+        )
+
+
+def _normalised(function: Separable, observed: int) -> tuple[Separable, float, float]:
+    """f with targets and weights of size about 1 on its first entries; and the units of x and f."""
+    weights = function.weights[:observed]
+    targets = function.targets[:observed][weights > 0]
+    unit = power_of_two(math.sqrt(targets @ targets / len(targets)))
+    rescaled = function.rescaled(unit)
+    function, loss_unit = rescaled or (function, 1.0)
+    weight_unit = power_of_two(float(function.weights[:observed].sum()) / len(targets))
+    if weight_unit != 1:
+        function = function.times(1 / weight_unit)
+    return function, unit if rescaled else 1.0, loss_unit * weight_unit
+
+
+def _capped(program: Program) -> Program:
+    """The program with a parameter that is far larger than makes any difference cut down."""
+    if not program.plain:
+        return program
+    function, norm = program.function, program.norm
+    slopes = function.gradient(np.zeros(len(function)))
+    # X = 0 is optimal from the dual norm of the slopes there, and this lam is above that.
+    least_weight = math.prod(math.sqrt(side.centre.min()) for side in norm.sides)
+    lam = 2 * float(np.abs(slopes).sum()) / least_weight or 1.0
+    radius = math.inf
+    if program.form.radius < math.inf:
+        radius = _AMPLE * program.operator.move_size(np.abs(function.targets), norm).upper or 1.0
+    budget = 2 * program.loss_at_zero or 1.0
+    return replace(program, form=program.form.capped(lam, radius, budget))
+
+
+class _Layout:
+    """The order of the entries and of the rows and columns of X. This one changes nothing."""
+
+    #: What 1 stands for in the product of the features, and in the weights of each factor.
+    feature_unit, weight_units = 1.0, (1.0, 1.0)
+
+    def __init__(self, given: Program) -> None:
+        self.operator, self.norm = given.operator, given.norm
+        self.order: Indices = np.arange(len(given.operator))
+
+    def lower(self, factors: Pair) -> Pair:
+        return factors
+
+    lift = lower_weights = lift_weights = lower
+
+
+class _SortedCells(_Layout):
+    """The layout in which products with a rectangular X are fastest.
+
+    It has no entry that counts for nothing, and no row or column that no entry sees. X has at least
+    as many rows as columns. Those of the data are in order of falling number of entries, and the
+    entries of each function are sorted by row and then by column.
+    """
+
+    def __init__(self, given: Program) -> None:
+        operator: Any = given.operator
+        featured = isinstance(operator, ThroughFeatures)
+        cells, features = (
+            (operator.cells, (operator.a, operator.b)) if featured else (operator, (None, None))
+        )
+        kept = np.flatnonzero(given.counted[: len(cells)])
+        indices = cells.rows[kept], cells.cols[kept]
+        self._sides = [
+            _FactorMap(*parts, given.norm.fixed)
+            for parts in zip(indices, features, given.norm.sides, strict=True)
+        ]
+        self._transposed = self._sides[0].size < self._sides[1].size
+        rows, cols = self._turned(self._sides)
+        cells = Entries(rows.index, cols.index, (rows.line_count, cols.line_count))
+        starts = np.searchsorted(kept, [own.start for _, own in given.function.parts])
+        runs = zip(starts, np.split(cells.flat, starts[1:]), strict=True)
+        order = np.concatenate([start + np.argsort(flat) for start, flat in runs])
+        self.order, cells = kept[order], Entries(cells.rows[order], cells.cols[order], cells.shape)
+        del rows.index, cols.index  # each is as long as the data
+        self.operator = ThroughFeatures(cells, rows.features, cols.features) if featured else cells
+        self.norm = BlockNorm(rows.weights, cols.weights)
+        self.feature_unit = rows.feature_unit * cols.feature_unit
+        self.weight_units = rows.weight_unit, cols.weight_unit
+
+    def lower(self, factors: Pair) -> Pair:
+        return self._turned(self._each(_FactorMap.lower, factors))
+
+    def lift(self, factors: Pair) -> Pair:
+        return self._each(_FactorMap.lift, self._turned(factors))
+
+    def lower_weights(self, weights: Pair) -> Pair:
+        return self._turned(self._each(_FactorMap.select, weights))
+
+    def lift_weights(self, weights: Pair) -> Pair:
+        return self._each(_FactorMap.embed, self._turned(weights))
+
+    def _turned(self, pair: Sequence[_Each]) -> tuple[_Each, _Each]:
+        return (pair[1], pair[0]) if self._transposed else (pair[0], pair[1])
+
+    def _each(self, method: Callable[[_FactorMap, Matrix], Matrix], pair: Pair) -> Pair:
+        return method(self._sides[0], pair[0]), method(self._sides[1], pair[1])
+
+
+class _FactorMap:
+    """One side of X, the rows or the columns, given the data's `index` on that side.
+
+    With fixed weights, turning dense features to their principal axes changes no norm, and lets a
+    diagonal preconditioner undo their correlations.
+    """
+
+    def __init__(self, index: Indices, features: Any, weights: Weights, is_fixed: bool) -> None:
+        used, self.index = renumbered(index)
+        self.line_count, self._full_size = len(used), len(weights.centre)
+        self.features, self.feature_unit, self.weight_unit = None, 1.0, 1.0
+        self._axes: Pair | None = None
+        if features is not None:
+            features = features[used]
+            used = np.flatnonzero(abs(features).sum(axis=0))
+            if not used.size:
+                raise ValueError("the features of every observation are 0, so X predicts nothing")
+            features = features[:, used]
+        self._used, self.weights = used, weights.restricted(used)
+        if is_fixed and isinstance(features, np.ndarray) and min(features.shape) <= _MOST_AXES:
+            features = self._turned_to_axes(features)
+        if is_fixed:
+            self.weight_unit = power_of_two(float(self.weights.centre.mean()))
+            self.weights = FixedWeights(self.weights.centre / self.weight_unit)
+        if features is not None:
+            self.feature_unit = power_of_two(
+                math.sqrt((features * features).sum() / self.line_count)
+            )
+            self.features = features / self.feature_unit
+        self.size = len(self.weights.centre)
+
+    def select(self, given: Matrix) -> Matrix:
+        """The rows that are in use."""
+        return given[self._used]
+
+    def embed(self, own: Matrix) -> Matrix:
+        """The rows that are in use, among zeros."""
+        return embedded_rows(own, self._used, self._full_size)
+
+    def lower(self, factor: Matrix) -> Matrix:
+        """A factor of the given X, as one of the presolved X."""
+        return self.select(factor) if self._axes is None else self._axes[1] @ self.select(factor)
+
+    def lift(self, factor: Matrix) -> Matrix:
+        """A factor of the presolved X, as one of the given X."""
+        return self.embed(factor if self._axes is None else self._axes[0] @ factor)
+
+    def _turned_to_axes(self, features: Matrix) -> Matrix:
+        roots, counts = np.sqrt(self.weights.centre), np.bincount(self.index)[:, None]
+        _, values, axes = np.linalg.svd(np.sqrt(counts) * features / roots, full_matrices=False)
+        axes = axes[values > len(values) * EPS * values[0]]
+        self._axes, self.weights = (
+            ((axes / roots).T, axes * roots),
+            FixedWeights(np.ones(len(axes))),
+        )
+        return features @ self._axes[0]

@@ -1,0 +1,134 @@
+"""Singular value thresholding, the proximal step of the trace norm, by partial SVD."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from convexmc.interface.checks import finite_array, nonnegative
+from convexmc.interface.errors import TooLargeError
+from convexmc.interface.matrices import as_factors, checked_matrix
+from convexmc.linalg.arrays import Matrix, Shape, Vector, power_of_two
+from convexmc.linalg.lanczos import digest, enclosures
+from convexmc.linalg.lazy import PlusLowRank
+from convexmc.linalg.lowrank import orthonormalize, row_lengths
+from convexmc.linalg.partial_svd import Svd, partial_svt
+
+#: The most cells in a block of singular vectors (400 MB).
+MAX_BLOCK_CELLS = 50_000_000
+
+_TOL = 1e-12  # of ‖A‖: a residual this small is converged, and clear of the rounding in long sums
+_SMALL_CELLS = 40_000  # up to here, a dense SVD wins at any rank
+_DENSE_SHARE = 0.25  # from this share of the short side, a block costs as much as a dense SVD
+_SPARE = 8  # columns beyond the rank, which speed up the last values above the threshold
+_DEPTH = 5  # Krylov terms between restarts
+_PATIENCE = 10  # restarts after which the block is taken to end inside a cluster, and widened
+
+
+def svt(
+    matrix: Any,
+    threshold: float,
+    *,
+    low_rank: tuple[ArrayLike, ArrayLike] | None = None,
+    start: ArrayLike | None = None,
+) -> Svd:
+    """argmin over X of ‖X − A‖²_F/2 + threshold·‖X‖_trace = Σ_k max(σ_k − threshold, 0)·u_k v_kᵀ.
+
+    A is `matrix`, dense or sparse, plus left @ right.T if `low_rank` is (left, right). That sum is
+    formed only if it is small, or if the result's rank is a large share of its shorter side.
+    `start` holds guesses at the right singular vectors as columns, such as an earlier result's `v`.
+    It affects only the speed.
+
+    Each singular triplet is converged to 1e-12·‖A‖, and a value that close to the threshold counts
+    as equal to it. No larger value is missed: a dense SVD proves that, or else Lanczos from a
+    random start, whose chance of failure is below 1e-9.
+    """
+    threshold = nonnegative("threshold", threshold)
+    base = checked_matrix(matrix)
+    n, m = base.shape
+    left, right = _checked_factors(low_rank, (n, m))
+    guess = np.zeros((m, 0)) if start is None else finite_array("start", start, 2)
+    if len(guess) != m:
+        raise ValueError(f"start must have {m} rows, one per matrix column, but has {len(guess)}")
+
+    # At unit size, no square overflows or vanishes.
+    peaks = np.abs(right).max(axis=0)
+    left, right = left * peaks, right / np.where(peaks > 0, peaks, 1)
+    unit = power_of_two(float(max(abs(base).max(), np.abs(left).max(initial=0))))
+    a = PlusLowRank(base / unit, left / unit, right)
+    guess = guess / (np.abs(guess).max(initial=0) or 1)
+    if n >= m:
+        u, s, v = _converge(a, threshold / unit, guess)
+    else:
+        v, s, u = _converge(a.T, threshold / unit, a @ guess)
+    return Svd(u, s * unit, v)
+
+
+def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
+    """Repeat `partial_svt` on a matrix that has at least as many rows as columns.
+
+    Each restart improves the vectors that have not converged. Once those above the threshold have,
+    the rest of the matrix is proven to lie below it; if it cannot be, more vectors are converged.
+    """
+    n, m = a.base.shape
+    # The two terms may cancel, and then it is their own size that sets the rounding.
+    floor = float(row_lengths(a.left.T) @ row_lengths(a.right.T))
+    rng = np.random.default_rng(0)
+    v, done, wanted, spare = guess, 0, 0, _SPARE
+    width = v.shape[1] + spare
+    known: Matrix
+    for restart in itertools.count(1):
+        whole = n * m <= _SMALL_CELLS or _DENSE_SHARE * n * m <= min(n * width, MAX_BLOCK_CELLS)
+        if whole:
+            known, block = np.eye(m), np.zeros((m, 0))
+        elif n * width <= MAX_BLOCK_CELLS:
+            fresh = rng.standard_normal((m, max(width - v.shape[1], 0)))
+            known, block = orthonormalize(v[:, :done]), np.hstack([v[:, done:width], fresh])
+        else:
+            raise TooLargeError(
+                f"thresholding this matrix needs {width:,} singular vectors of length {n:,}, which "
+                f"is past the limit of {MAX_BLOCK_CELLS:,} cells; raise the threshold"
+            )
+        x, rest = partial_svt(a, threshold, known, block, _DEPTH)
+        u, s, v = map(np.hstack, [(x.u, rest.u), (x.s + threshold, rest.s), (x.v, rest.v)])
+        noise = _TOL * (s[0] + floor)
+        rank = int(np.count_nonzero(x.s > noise))
+        if whole:
+            break
+        done = int(np.logical_and.accumulate(row_lengths((a.T @ u - v * s).T) <= noise).sum())
+        if rank < width and done >= max(rank, wanted):
+            if _rest_is_below(a, u[:, :done], v[:, :done], threshold + 2 * noise):
+                break
+            wanted, spare = done + 1, 2 * spare
+        elif rank == width or restart % _PATIENCE == 0:
+            spare *= 2
+        width = max(rank, wanted, done) + spare
+    return Svd(u[:, :rank].copy(), x.s[:rank], v[:, :rank].copy())
+
+
+def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
+    """Whether it is proven that ‖(I − UUᵀ) A (I − VVᵀ)‖ ≤ level."""
+    transposed = a.T
+
+    def gram(x: Vector) -> Vector:
+        image = a @ x
+        return transposed @ (image - u @ (u.T @ image))
+
+    base = sp.find(a.base) if sp.issparse(a.base) else [a.base]
+    for lower, upper in enclosures(gram, v, digest(*base, a.left, a.right, u)):
+        if math.sqrt(upper) <= level or math.sqrt(lower) > level:
+            break
+    return math.sqrt(upper) <= level
+
+
+def _checked_factors(low_rank: Any, shape: Shape) -> tuple[Matrix, Matrix]:
+    if low_rank is None:
+        return np.zeros((shape[0], 0)), np.zeros((shape[1], 0))
+    if not isinstance(low_rank, tuple | list) or len(low_rank) != 2:
+        raise ValueError("low_rank must be a pair (left, right); for an SVD, give (u * s, v)")
+    return as_factors("low_rank", low_rank, shape)

@@ -1,0 +1,58 @@
+"""Every tuned number of the low-rank solvers. None affects what is proven, only how soon."""
+
+# Continuation. A tiny lam from a cold start stalls the multipliers, so it moves by bounded factors.
+#: Towards a lam that was asked for.
+LAM_STRIDE = 10.0
+#: In search of the lam that just meets a radius or a budget.
+LAM_ROOM = 3.0
+
+# Penalty parameters. A larger one speeds its multiplier up, and makes the descent ill conditioned.
+#: The fit's, in units of the typical z over the spread of the values.
+FIT_PENALTY = 3.0
+#: Those of the norm's weights, in units of the fit's curvature in each row.
+ROW_PENALTY = 0.6
+#: A penalty parameter grows by this factor if its multiplier lags behind an easy descent: one with
+#: more than EASY multiplier steps for each of its own, over which each shrinks by less than SLOW.
+PENALTY_GROWTH, EASY, SLOW = 3.0, 0.24, 0.46
+#: A row whose weight is 0 may need one a step later, so the penalty parameters and the
+#: preconditioner treat it as having these shares of a typical weight.
+INACTIVE_ROW, INACTIVE_ROW_DAMPING = 0.1, 0.5
+#: The fit's curvature counts as at least this share of its greatest, since a step may meet a kink.
+LEAST_CURVATURE = 0.02
+
+# The descent.
+#: A multiplier step is due when the gradient's squared length is this share of its own.
+DUE = 0.2
+#: A descent ends after this many multiplier steps, so that the penalty parameters can change.
+MAX_UPDATES = 12
+#: The steps of a descent: while the rank grows; at first; and their growth while they fall short.
+GROWING_STEPS, FIRST_STEPS, STEP_GROWTH, MOST_STEPS = 5, 12, 1.3, 300
+#: Python's overhead in one step, as a number of multiplications.
+OVERHEAD = 500_000
+#: L-BFGS keeps as many pairs as cost about a step, if each number in a pair counts as PAIR_COST
+#: multiplications; but no more than MOST_PAIRS.
+PAIR_COST, MOST_PAIRS = 20, 30
+#: From this many observations on, single precision is faster than double.
+SINGLE_FROM = 5000
+#: With smaller norm weights than this, Z̃ᵀZ̃ could overflow single precision.
+SINGLE_WEIGHT = 1e-14
+#: The residual cannot fall below what errors of this many ε in x would cause.
+ROUNDINGS = 4
+#: The solver gives up after this many iterations that are stationary and gain nothing.
+MOST_IDLE = 10
+#: U and V move at once, so the curvature that each meets is up to this many times its own.
+OVERLAP = 2
+#: The leading directions of the features' Gram matrix that are inverted exactly.
+CORRELATED = 32
+
+# The rank step.
+#: The usual number of vectors sought beyond the rank. A sparse product with fewer columns is hardly faster.
+OVERSAMPLING = 16
+#: The rank grows in long strides only while the relative error is below this.
+TRUSTED_ERROR = 0.17
+#: Krylov terms in their search. The values nearest the threshold decide the gap, so depth pays.
+DEPTH = 6
+#: The step size suits this many directions on each side of the threshold.
+NEAR = 4
+#: A new column joins an old one if their cross terms weigh at most this share of its own.
+DISJOINT = 0.03
