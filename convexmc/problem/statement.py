@@ -216,7 +216,7 @@ class Statement(_Extras, ABC):
         if self.bounded == "loss":
             scale = norm_scale(fit, origin, self.operator, norm, self.exact, bool(self.effects))
         elif self.effects or self.bounded:
-            size = self.operator.move_size(np.abs(origin), norm).upper if self.bounds else 0.0
+            size = self.operator.move_size(np.abs(fit.targets), norm).upper if self.bounds else 0.0
             scale = loss_scale(fit, origin, bool(self.effects), self.form.lam * size)
         return scale._replace(deviation=deviation(fit, origin)) if self.bounds else scale
 

@@ -65,7 +65,7 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
     upper = min(upper_bound(listed, answer).value, proof.upper)
     relaxation, claim = program.relaxation(candidate)
     z = feasible_dual(relaxation, claim, candidate.weights).midpoint[: len(claim)]
-    lower = _lower_bound(relaxation, z, d.value * (1 - d.rounding), None)
+    lower = _lower_bound(relaxation, z, d.value * max(1 - d.rounding, 0.0), None)
     return max(0.0, proof.upper - upper + lower - proof.lower) / max(proof.upper, proof.scale)
 
 
