@@ -42,6 +42,12 @@ ROUNDINGS = 4
 MOST_IDLE = 10
 #: U and V move at once, so the curvature that each meets is up to this many times its own.
 OVERLAP = 2
+#: The shortest columns, this many, are deflated once the relative error is below DEFLATION_ERROR.
+DEFLATED, DEFLATION_ERROR = 32, 0.03
+#: Deflation pays once a step has this many multiplications.
+DEFLATION_FROM = 250_000
+#: The least curvature of a deflated direction, as a share of lam. They are not known any better.
+DEFLATED_FLOOR = 5e-3
 #: The leading directions of the features' Gram matrix that are inverted exactly.
 CORRELATED = 32
 

@@ -61,7 +61,7 @@ def _iterate(
     subspace = search(kernel, factors, z, p, random.standard_normal((m, plan.width)))
     yield judged(factors, theta, x, z, subspace)
 
-    multipliers = Multipliers(z, p, first_lam(program, penalties, subspace, factors))
+    multipliers = Multipliers(z, p, first_lam(program, penalties, subspace))
     point, curvature = penalties.point(factors, theta, x, multipliers, plan.gains)
     moved, work = rank_step(point, subspace, curvature, cap), 0.0
     plan = plan._replace(steps=int(plan.steps * stretch(moved)))
@@ -86,7 +86,7 @@ def _iterate(
         )
         brief = plan.growing and plan.trusted and norm.fixed
         steps, target = tuning.GROWING_STEPS if brief else plan.steps, max(plan.target, noise)
-        metric = Preconditioner(point, curvature)
+        metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
         descent = descend(point, metric, steps, target, plan.holds, settings.deadline)
         point, work = descent.point, work + descent.steps * step_work(point)
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Vector
 from convexmc.program.program import Program
 from convexmc.proof.answer import loss_within_reach
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded, within_ball
-from convexmc.solvers.lowrank.descent import Descent, stretch
+from convexmc.solvers.lowrank.descent import Descent, step_work, stretch
 from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.subspace import Subspace
@@ -69,6 +69,11 @@ class Plan(NamedTuple):
         """Whether the multipliers are to stay as they are, since a step would only disturb."""
         return self.growing or self.settled
 
+    def deflates(self, point: LagrangianValue) -> bool:
+        """Whether the last subspace is accurate enough to precondition with, and that would pay."""
+        accurate = not self.growing and self.error < tuning.DEFLATION_ERROR
+        return accurate and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
+
     def after(
         self, program: Program, descent: Descent, noise: float, estimate: float, settings: Settings
     ) -> Plan:
@@ -113,14 +118,14 @@ class Plan(NamedTuple):
         )
 
 
-def first_lam(program: Program, penalties: Penalties, start: Subspace, factors: Matrix) -> float:
+def first_lam(program: Program, penalties: Penalties, start: Subspace) -> float:
     """A step on from the lam that the start's Z is feasible for, which the start about solves."""
     shares = penalties.shares(start.weights)
     unit = len(shares) / float(np.linalg.norm(shares))  # the dual norm of a Z of size 1 and rank 1
     lam = start.top if start.top > _NO_SLOPE * unit else _SOME_SLOPE * unit
     if asked := program.form.lam:
         return max(lam / tuning.LAM_STRIDE, asked)
-    return lam if factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
+    return lam if start.factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
 
 
 def next_multipliers(

@@ -22,12 +22,14 @@ from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 class Subspace(NamedTuple):
     """The row space of an iterate, oversampled by the leading singular vectors of Z̃ outside it."""
 
+    factors: Matrix
     weights: Vector
     #: An orthonormal basis, which ends with the extra vectors; and Z̃ times it.
     basis: Matrix
     image: Matrix
-    #: The extra vectors, as columns that could be added to W.
+    #: The extra vectors, as columns that could be added to W; and their singular values.
     extra: Matrix
+    values: Vector
     #: An estimate, from below, of the dual norm of Z.
     top: float
     #: Gives Z̃'s leading directions in the whole subspace, which a short column of W can hide.
@@ -71,7 +73,9 @@ def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: M
         return as_columns(image @ leading, basis @ leading, np.array(top))
 
     extra = as_columns(image[:, known.shape[1] :], vectors, values)
-    return Subspace(weights, basis, image, extra, max(top - shift, 0.0), steepest)
+    return Subspace(
+        factors, weights, basis, image, extra, values - shift, max(top - shift, 0.0), steepest
+    )
 
 
 class _ShiftedSymmetric(NamedTuple):
