@@ -18,7 +18,7 @@ from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.lowrank import svd
 from convexmc.linalg.pattern import Pattern
 from convexmc.program.operators import Entries
-from convexmc.solvers import driver
+from convexmc.solvers import incumbent
 
 #: Rows, columns, entries, and lams that give a like rank.
 SIZES = {"1M": (30_000, 8000, 10**6, 38), "10M": (70_000, 10_000, 10**7, 115)}
@@ -83,6 +83,6 @@ def _measure(
 def _solve(file: Path, form: Callable[..., cm.Problem], tol: float, time_limit: float) -> _Run:
     with np.load(file) as arrays:
         problem = form(cm.Observations(*arrays.values()))
-    with tally(driver, "certify") as proofs, tally(Pattern, "sample") as passes:
+    with tally(incumbent, "certify") as proofs, tally(Pattern, "sample") as passes:
         found = cm.solve(problem, tol=tol, time_limit=time_limit, strict=False)
     return _Run(found.seconds, proofs.seconds, passes.calls, found.gap, found.left, found.right)

@@ -16,9 +16,7 @@ from convexmc.linalg.rounding import ratio
 from convexmc.program.forms import Multiplier
 from convexmc.program.program import Program
 from convexmc.proof.answer import Measured
-
-_MARGIN = 0.25  # the share of `tol` that a margin may cost
-_WIDEST = 1e-3  # the largest margin, as a share of its limit
+from convexmc.solvers import tuning
 
 
 class Aim(NamedTuple):
@@ -47,11 +45,11 @@ def aim_inside(program: Program, answer: Measured, z: Vector, price: float, tol:
         return aim
     # The objective, in the units of f, has a part from each multiplier that is fixed.
     objective = on_loss.low * function.value(answer.x) + (on_norm.low > 0) * price * answer.norm
-    cost = _MARGIN * tol * objective
+    cost = tuning.MARGIN_COST * tol * objective
     if box:
         pressure = sum(float(np.abs(z[own]).sum()) for f, own in function.parts if not f.finite)
         function = function.tightened(
-            min(ratio(cost, pressure), _WIDEST * min(program.scale.deviation, 1))
+            min(ratio(cost, pressure), tuning.WIDEST_MARGIN * min(program.scale.deviation, 1))
         )
     return Aim(function, _lowered(on_loss, cost * budget), _lowered(on_norm, cost / price * radius))
 
@@ -66,4 +64,6 @@ def _unrepairable(program: Program) -> tuple[bool, bool, bool]:
 
 
 def _lowered(multiplier: Multiplier, margin: float) -> Multiplier:
-    return multiplier._replace(limit=multiplier.limit - min(margin, _WIDEST * multiplier.limit))
+    return multiplier._replace(
+        limit=multiplier.limit - min(margin, tuning.WIDEST_MARGIN * multiplier.limit)
+    )

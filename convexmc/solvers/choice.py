@@ -8,11 +8,13 @@ from functools import cache
 
 from convexmc.interface.errors import OptionError
 from convexmc.program.program import Program
-from convexmc.solvers import interior, sdp
+from convexmc.solvers import interior, sdp, tuning
 from convexmc.solvers.interior.cliques import MAX_WORK, WORK_PER_SECOND, chain
 from convexmc.solvers.lowrank import loop
+from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Solver, first_order_solver
 from convexmc.solvers.textbook import TEXTBOOK
+from convexmc.solvers.working_set import WorkingSet
 
 #: Every solver by name. The command line and the contract tests read this table.
 SOLVERS: dict[str, Solver] = {
@@ -22,11 +24,6 @@ SOLVERS: dict[str, Solver] = {
     "sdp": Solver(sdp.iterate, sdp.require),
     **TEXTBOOK,
 }
-
-# Most problems need less of a first-order solver than this, which is 1,000 steps on a tiny one, or
-# than this many steps of the interior-point method cost. The rest may need far more.
-_LEAST_WORK, _NEWTON_STEPS = 5e8, 2
-_RESTARTS = 6  # times as many with bounds: when more of them join, it starts again from nothing
 
 
 def choose(program: Program, name: str, max_rank: int | None) -> str:
@@ -42,25 +39,26 @@ def choose(program: Program, name: str, max_rank: int | None) -> str:
 
 
 def stages(
-    name: str, auto: bool, has_bounds: bool, presolved: Callable[[], Program], deadline: float
+    name: str, may_hand_over: bool, presolve: Presolve | WorkingSet, deadline: float
 ) -> Iterator[tuple[str, Callable[[float], bool]]]:
     """The solvers to run, each only if the one before it falls short, and from that one's best.
 
-    Each comes with a test of whether it may go on, after so much work. With `auto`, a slow
-    first-order solver gives way to the interior-point method, if the problem suits that. Where
+    Each comes with a test of whether it may go on, after so much work. If it `may_hand_over`, a slow
+    first-order solver gives way to the interior-point method, where the program suits that. Where
     rounding stops that early, as on data with a vast offset, the first solver finishes its work.
     """
-    if auto:
-        work_of = cache(lambda program: chain(program).work)
+    work_of_step = cache(lambda program: chain(program).work)
 
-        def newton_work() -> float:
-            return work_of(presolved())
+    def newton_work() -> float:
+        """The work of one interior-point step. A working set's program changes as it grows."""
+        return work_of_step(presolve.program)
 
-        def may_go_on(work: float) -> bool:
-            steps = _NEWTON_STEPS * (_RESTARTS if has_bounds else 1)
-            return work < _LEAST_WORK or newton_work() > min(work / steps, MAX_WORK)
+    def is_cheaper_so_far(work: float) -> bool:
+        steps = tuning.NEWTON_STEPS * presolve.expected_starts
+        return work < tuning.LEAST_WORK or newton_work() > min(work / steps, MAX_WORK)
 
-        yield name, may_go_on
+    if may_hand_over:
+        yield name, is_cheaper_so_far
         if newton_work() > MAX_WORK:
             return
         if newton_work() < WORK_PER_SECOND * (deadline - time.perf_counter()):

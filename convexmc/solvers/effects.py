@@ -11,9 +11,7 @@ import numpy as np
 from convexmc.linalg.arrays import Vector
 from convexmc.linalg.rounding import SUM_ERROR
 from convexmc.program.program import Candidate, Program
-
-_ROUNDS, _CG_TOL, _CG_STEPS = 5, 1e-4, 500  # five rounds of this accuracy reach rounding
-_MARGINS = 1 + 1e-9, 50.0  # at which the hinge loss is 0, and the logistic loss is lost to rounding
+from convexmc.solvers import tuning
 
 
 @np.errstate(all="ignore")  # a step that is not finite is not taken
@@ -36,15 +34,24 @@ def least_squares(program: Program, x: Vector) -> Vector:
         return roots * (transposed @ (w * (matrix @ (roots * y))))
 
     operator = LinearOperator((len(theta),) * 2, normal, dtype=float)
-    for _ in range(_ROUNDS):
+    for _ in range(tuning.REFINEMENTS):
         before, slope = w @ np.square(residual), roots * (transposed @ (w * residual))
         noise = SUM_ERROR * math.sqrt(before)  # below it, the slope is only rounding
-        step = roots * cg(operator, slope, rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
+        step = (
+            roots
+            * cg(
+                operator,
+                slope,
+                rtol=tuning.EFFECTS_CG_TOL,
+                atol=noise,
+                maxiter=tuning.EFFECTS_CG_STEPS,
+            )[0]
+        )
         moved = residual - matrix @ step
         if not (after := w @ np.square(moved)) < before:
             break
         theta, residual = theta + step, moved
-        if after > before / 100:
+        if after > before * tuning.WORTH_REFINING:
             break
     return theta
 
@@ -60,5 +67,5 @@ def at_no_cost(program: Program, candidate: Candidate) -> Iterator[Candidate]:
         signs = 1.0 * (np.isposinf(end) & (start > 0)) - (np.isneginf(start) & (end < 0))
         margins = signs * (program.design.matrix @ free_part)[: len(signs)]
         if (margin := margins[program.counted[: len(signs)]].min()) > 0:
-            for wanted in _MARGINS:
+            for wanted in tuning.FREE_MARGINS:
                 yield replace(program.zero(), effects=free_part * (wanted / margin))

@@ -20,12 +20,8 @@ from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, ThroughFeatures, renumbered
 from convexmc.program.program import Candidate, Program, Term
 from convexmc.program.weights import FixedWeights, Weights
+from convexmc.solvers import tuning
 from convexmc.solvers.protocol import Iterate, Settings, Solver
-
-_MOST_AXES = 1000  # for more dense features than this, an SVD costs more than it saves
-# A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
-# best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
-_AMPLE = 1000.0
 
 Pair = tuple[Matrix, Matrix]
 _Each = TypeVar("_Each")
@@ -37,6 +33,9 @@ class Presolve:
     Its targets, weights and features are of size about 1, once the free part of the effects `theta`
     is taken out. See `_SortedCells` for how it is rearranged. It has no lazy bounds.
     """
+
+    #: How often a solver can expect to be started.
+    expected_starts = 1
 
     def __init__(self, given: Program, theta: Vector | None = None) -> None:
         self._given, design, count = given, given.design, len(given.operator)
@@ -129,7 +128,10 @@ def _capped(program: Program) -> Program:
     lam = 2 * float(np.abs(slopes).sum()) / least_weight or 1.0
     radius = math.inf
     if program.form.radius < math.inf:
-        radius = _AMPLE * program.operator.move_size(np.abs(function.targets), norm).upper or 1.0
+        radius = (
+            tuning.AMPLE_RADIUS * program.operator.move_size(np.abs(function.targets), norm).upper
+            or 1.0
+        )
     budget = 2 * program.loss_at_zero or 1.0
     return replace(program, form=program.form.capped(lam, radius, budget))
 
@@ -221,7 +223,11 @@ class _FactorMap:
                 raise ValueError("the features of every observation are 0, so X predicts nothing")
             features = features[:, used]
         self._used, self.weights = used, weights.restricted(used)
-        if is_fixed and isinstance(features, np.ndarray) and min(features.shape) <= _MOST_AXES:
+        if (
+            is_fixed
+            and isinstance(features, np.ndarray)
+            and min(features.shape) <= tuning.MOST_AXES
+        ):
             features = self._turned_to_axes(features)
         if is_fixed:
             self.weight_unit = power_of_two(float(self.weights.centre.mean()))

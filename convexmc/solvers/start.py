@@ -9,12 +9,8 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.program.program import Candidate, Program
+from convexmc.solvers import tuning
 from convexmc.solvers.effects import least_squares
-
-_NEGLIGIBLE = 1e-12  # a singular value below this share of the largest is rounding
-# A start that is this many times too large is further from the optimum than zero is, by so much
-# that the way back would be long, and might overflow.
-_HOPELESS = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +35,7 @@ def starting_candidate(program: Program, guess: Guess | None, max_rank: int | No
     if left.size and weights is None:
         left, right = program.norm.balanced(left, right)
     sizes = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
-    keep = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max(initial=0))[:max_rank]
+    keep = np.flatnonzero(sizes > tuning.NEGLIGIBLE_VALUE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
     x = program.operator.apply(left, right)
     if theta is None and program.design.size:
@@ -62,13 +58,13 @@ def _is_hopeless(program: Program, left: Matrix, right: Matrix) -> bool:
         largest = program.operator.absolute.apply(*peaks).max()
         if (
             not largest
-            <= _HOPELESS * (np.abs(program.function.targets).max() or 1.0) * left.shape[1]
+            <= tuning.HOPELESS * (np.abs(program.function.targets).max() or 1.0) * left.shape[1]
         ):
             return True
         loss = program.function.value(program.entries(left, right))
-        if not loss <= _HOPELESS**2 * program.loss_at_zero:  # it can grow exponentially
+        if not loss <= tuning.HOPELESS**2 * program.loss_at_zero:  # it can grow exponentially
             return True
-        return program.norm.of_factors(left, right) > _HOPELESS * program.form.radius
+        return program.norm.of_factors(left, right) > tuning.HOPELESS * program.form.radius
 
 
 def _weighs_every_row(program: Program, weights: tuple[Vector, Vector]) -> bool:

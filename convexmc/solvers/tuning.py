@@ -1,4 +1,54 @@
-"""Every tuned number of the low-rank solvers. None affects what is proven, only how soon."""
+"""Every tuned number of the solvers. None affects what is proven, only how soon."""
+
+# The driver.
+#: The most iterations, unless the user says otherwise.
+MAX_ITERATIONS = 100_000
+#: A solver has stalled if the later half of its run, and at least PATIENCE iterations, did not
+#: bring its gap down to the share HEADWAY.
+PATIENCE, HEADWAY = 200, 0.9
+#: After this many iterations without headway, the most promising iterate is proven come what may.
+PROOF_INTERVAL = 20
+#: An iterate whose estimate is this low is proven whatever `tol` is, to learn the rounding floor.
+NEAR_ROUNDING = 1e-10
+#: Singular values below these shares are trimmed from an answer, trying the boldest first.
+TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
+
+# Handing over to the interior-point method.
+#: Most problems need less of a first-order solver than LEAST_WORK, which is 1,000 steps on a tiny
+#: one, or than NEWTON_STEPS steps of the interior-point method cost. The rest may need far more.
+LEAST_WORK, NEWTON_STEPS = 5e8, 2
+#: When more bounds join a working set, that method starts again from nothing: about this often.
+WORKING_SET_STARTS = 6
+
+# The start.
+#: A singular value below this share of the largest is rounding.
+NEGLIGIBLE_VALUE = 1e-12
+#: A start that is this many times too large is further from the optimum than zero is, by so much
+#: that the way back would be long, and might overflow.
+HOPELESS = 1e6
+#: The effects are first fitted by conjugate gradients, whose accuracy reaches rounding in this many
+#: rounds. Another round is taken only if the last one left less than WORTH_REFINING of the squares.
+REFINEMENTS, EFFECTS_CG_TOL, EFFECTS_CG_STEPS, WORTH_REFINING = 5, 1e-4, 500, 0.01
+#: The margins at which the hinge loss is 0, and at which the logistic loss is lost to rounding.
+FREE_MARGINS = 1 + 1e-9, 50.0
+
+# Presolve.
+#: For more dense features than this, finding their principal axes costs more than it saves.
+MOST_AXES = 1000
+#: A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
+#: best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
+AMPLE_RADIUS = 1000.0
+
+# The working set of bounds.
+#: A bound joins with those that are broken if it is within this share of the values' deviation.
+NEAR_BOUND = 0.25
+#: An iterate shows which bounds the optimum would break from this gap down; or after this many
+#: iterations of a first-order solver, which loses little by starting again.
+ROUGH_GAP, ROUGH_ITERATIONS = 3e-2, 6
+
+# Aiming inside a constraint.
+#: A margin may cost this share of `tol`, and is at most WIDEST_MARGIN of its limit.
+MARGIN_COST, WIDEST_MARGIN = 0.25, 1e-3
 
 # Continuation. A tiny lam from a cold start stalls the multipliers, so it moves by bounded factors.
 #: Towards a lam that was asked for.

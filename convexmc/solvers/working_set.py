@@ -11,17 +11,14 @@ import numpy as np
 
 from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import Indices
-from convexmc.program.cell_bounds import CellBounds, flat_cells
+from convexmc.program.cell_bounds import flat_cells
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.spectral import dual_norm_bound
+from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
 from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Iterate, Settings, Solver
-
-_NEAR = 0.25  # of the values' deviation: a bound that is this near joins with those that are broken
-_ROUGH = 3e-2  # the gap from which an iterate shows which bounds the optimum would break
-_ITERATIONS = 6  # or this many of a first-order solver, which loses little by starting again
 
 
 class WorkingSet:
@@ -31,9 +28,13 @@ class WorkingSet:
     there. The set takes in bounds from twice as far each time, so that soon ends.
     """
 
-    def __init__(self, given: Program, bounds: CellBounds, start: Candidate) -> None:
-        self._given, self._bounds = given, bounds
-        self._near = _NEAR * min(given.scale.deviation, np.abs(given.function.targets).max() or 1.0)
+    expected_starts = tuning.WORKING_SET_STARTS
+
+    def __init__(self, given: Program, start: Candidate) -> None:
+        self._given, self._bounds = given, given.bounds
+        self._near = tuning.NEAR_BOUND * min(
+            given.scale.deviation, np.abs(given.function.targets).max() or 1.0
+        )
         self._correctable = given.with_bounds_on(given.operator.correctable_cells).corrects_cells
         #: The cells whose lower bound is kept, and those whose upper bound is, as flat positions.
         self._kept: list[Indices] = [np.zeros(0, int)] * 2
@@ -50,7 +51,10 @@ class WorkingSet:
                 start = self._unlisted(presolve.lift(inner.candidate))
                 broken = any(map(len, self._others(start, 0.0)))
                 yield Iterate(start, math.inf if broken else inner.estimate, inner.work)
-                if broken and ((inner.work and count >= _ITERATIONS) or self._gap(inner) <= _ROUGH):
+                if broken and (
+                    (inner.work and count >= tuning.ROUGH_ITERATIONS)
+                    or self._gap(inner) <= tuning.ROUGH_GAP
+                ):
                     break
             if broken:
                 self._widen(start)

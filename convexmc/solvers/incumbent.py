@@ -1,0 +1,74 @@
+"""The best certificate of a solve so far, which every proven iterate may improve."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from convexmc.linalg.arrays import Vector
+from convexmc.linalg.lowrank import trim
+from convexmc.program.program import Candidate, Program
+from convexmc.proof.certificate import Certificate, certify, combine, joined
+from convexmc.solvers import tuning
+from convexmc.solvers.effects import at_no_cost
+from convexmc.solvers.estimate import rounding_floor
+
+
+class Incumbent:
+    """The best bounds on a program's optimum, beginning with those of X = 0 and the effects θ."""
+
+    def __init__(self, program: Program, theta: Vector | None, tol: float) -> None:
+        self._program, self._tol = program, tol
+        effects_alone = replace(program.zero(), effects=theta)
+        self.best = self._first = certify(program, effects_alone)
+        #: The best of the present solver alone. Its factors and dual suit each other, as a start needs.
+        self.best_of_solver = self._first
+        #: The part of the narrowest gap of any one iterate that only allows for rounding.
+        self.floor, self._narrowest = 0.0, math.inf
+        self._try_no_cost(effects_alone)
+
+    @property
+    def certified(self) -> bool:
+        """Whether the gap is at most `tol`."""
+        return self.best.gap <= self._tol
+
+    def change_solver(self) -> None:
+        """Begin `best_of_solver` afresh."""
+        self.best_of_solver = self._first
+
+    def offer(self, candidate: Candidate, find_floor: bool) -> None:
+        """Prove a candidate's bounds, and keep whichever of them is better."""
+        proof = certify(self._program, candidate, self._tol)
+        self.best = combine(self.best, proof)
+        self.best_of_solver = combine(self.best_of_solver, proof)
+        if not self.certified and not self.best.lower:
+            self._try_no_cost(candidate)
+        if not self.certified and find_floor and proof.gap <= self._narrowest:
+            self.floor, self._narrowest = rounding_floor(self._program, proof), proof.gap
+        if self.certified and self._program.norm.rectangular and not self._program.norm.fixed:
+            self._trim()
+
+    def _try_no_cost(self, candidate: Candidate) -> None:
+        """Keep any answer near the candidate that proves an optimum of 0."""
+        for simple in at_no_cost(self._program, candidate):
+            self.best = combine(self.best, self._upper_bound_only(simple))
+
+    def _trim(self) -> None:
+        """Drop the columns that the gap can spare.
+
+        Rows that are shorter than the longest are free to hold anything that leaves X as it is, so
+        the factors of a max-norm optimum often have more columns than X has rank.
+        """
+        candidate = self.best.candidate
+        for cut in tuning.TRIM_CUTS:
+            left, right = trim(candidate.left, candidate.right, cut)
+            if left.shape == candidate.left.shape:
+                return
+            trimmed = self._upper_bound_only(replace(candidate, left=left, right=right))
+            if (proof := joined(trimmed, self.best)).gap <= self._tol:
+                self.best = proof
+                return
+
+    def _upper_bound_only(self, candidate: Candidate) -> Certificate:
+        """The certificate with a dual of 0, which costs no bound on a dual norm."""
+        return certify(self._program, replace(candidate, dual=0 * candidate.dual, binding=None))
