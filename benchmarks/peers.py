@@ -46,7 +46,7 @@ def score(problem: cm.Problem, answer: Answer) -> Trial:
     """The objective and gap of an answer: with the dual from its residual, or its own if better."""
     left, right = answer.factors
     if problem.norm.fixed:
-        left, right = problem.norm.balance(left, right)
+        left, right = problem.program.norm.balanced(left, right)
     duals = [problem.fit.gradient(problem.entries(left, right, answer.effects))]
     if answer.dual is not None:
         duals.append(answer.dual)

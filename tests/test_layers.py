@@ -10,15 +10,17 @@ from pathlib import Path
 import pytest
 
 import convexmc as cm
+from convexmc.problem.statement import Statement
 from convexmc.program.forms import Form
 
 PACKAGE = Path(__file__).parent.parent / "convexmc"
 LAYERS = [
     {"version", "linalg", "checker"},
-    {"problem"},
+    {"interface"},
+    {"program"},
     {"proof"},
     {"solvers"},
-    {"truth"},
+    {"problem"},
     {"oracle", "testing", "theory"},
     {"completion"},
     {"files", "plots"},
@@ -26,6 +28,8 @@ LAYERS = [
     {"cli", "__main__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+#: The folders that know only the standard form.
+CORE = "linalg", "program", "proof", "solvers"
 TREES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
         ".__init__"
@@ -69,12 +73,31 @@ def within(prefix):
     return [module for module in TREES if f"{module}.".startswith(f"convexmc.{prefix}.")]
 
 
-def test_the_proof_imports_only_the_problem_and_plain_numerics():
-    allowed = {*within("proof"), *within("problem")}
-    numerics = "accurate", "arrays", "cholesky", "errors", "lanczos"
+def imported_by(folder):
+    return set().union(*map(imports, within(folder)))
+
+
+def test_every_import_of_ours_names_a_module_that_exists():
+    ours = {name for module in TREES for name in imports(module) if name.startswith("convexmc")}
+    assert ours - TREES.keys() == set()
+
+
+@pytest.mark.parametrize("folder", CORE)
+def test_the_core_imports_nothing_from_the_problem(folder):
+    assert within(folder)
+    assert imported_by(folder) & {"convexmc", *within("problem")} == set()
+
+
+def test_linalg_imports_nothing_else_of_ours():
+    assert imported_by("linalg") & TREES.keys() <= set(within("linalg"))
+
+
+def test_the_proof_imports_only_the_program_and_plain_numerics():
+    allowed = {*within("proof"), *within("program"), "convexmc.interface.errors"}
+    numerics = "accurate", "arrays", "cholesky", "forest", "lanczos", "lowrank", "rounding"
     allowed |= {f"convexmc.linalg.{name}" for name in numerics}
     plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
-    used = set().union(*map(imports, within("proof")))
+    used = imported_by("proof")
     assert {name for name in used - allowed if name.split(".")[0] not in plain} == set()
 
 
@@ -97,9 +120,57 @@ def test_nothing_that_a_proof_rests_on_starts_a_thread():
     assert {name for name in reached if name.split(".")[0] in threaded} == set()
 
 
-def test_the_proof_of_the_objective_is_short_enough_to_read():
-    files = (PACKAGE / "proof").glob("*.py")
-    assert sum(len(path.read_text(encoding="utf-8").splitlines()) for path in files) <= 900
+def size(tree):
+    """The number of syntax nodes that do something. Imports, docstrings and types are free."""
+    match tree:
+        case ast.Import() | ast.ImportFrom() | ast.Expr(ast.Constant()) | ast.expr_context():
+            return 0
+    types = getattr(tree, "annotation", None), getattr(tree, "returns", None)
+    return 1 + sum(size(child) for child in ast.iter_child_nodes(tree) if child not in types)
+
+
+def test_only_logic_adds_to_the_size():
+    bare = size(ast.parse("def f(x): return x"))
+    explained = 'import math\ndef same(entry: float) -> float:\n "The identity."\n return entry'
+    assert size(ast.parse(explained)) == bare < size(ast.parse("def f(x): return -x"))
+
+
+def test_the_proof_has_little_enough_logic_to_read():
+    assert sum(size(TREES[module]) for module in within("proof")) <= 11_500
+
+
+#: The attributes that tell which options a problem was stated with.
+OPTIONS = {"bounded", "bounds", "effects", "exact", "features", "fixed", "plain", "structure"}
+
+
+def branches_on_options(tree):
+    """The line of each `if` and `while` in `tree` whose condition reads one of the options."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.If | ast.IfExp | ast.While):
+            read = {part.attr for part in ast.walk(node.test) if isinstance(part, ast.Attribute)}
+            if read & OPTIONS:
+                yield node.lineno
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("if program.bounds and not program.form.exact: pass", 1),
+        ("x = 1 if norm.fixed else 2 if program.plain else 3", 2),
+        ("while len(candidate.effects) > 1: pass", 1),
+        ("if exact: x = program.bounds", 0),
+    ],
+)
+def test_the_search_for_branches_on_options_finds_each_kind(code, count):
+    assert len(list(branches_on_options(ast.parse(code)))) == count
+
+
+def test_at_most_20_branches_in_the_core_ask_for_an_option():
+    modules = [module for folder in CORE for module in within(folder)]
+    found = [
+        f"{module}:{line}" for module in modules for line in branches_on_options(TREES[module])
+    ]
+    assert len(found) <= 20, found
 
 
 def descendants(kind):
@@ -107,7 +178,7 @@ def descendants(kind):
     return {name for child in own for name in (child.__name__, *descendants(child))}
 
 
-KINDS = "|".join(descendants(Form) | descendants(cm.Norm) | descendants(cm.Loss))
+KINDS = "|".join(set().union(*map(descendants, (Statement, Form, cm.Norm, cm.Loss))))
 KIND = re.compile(rf"\b({KINDS})\b")
 PART = r"[\w.]*(problem|form|norm|loss)"
 #: An expression that says which form, norm or loss something is.
@@ -150,6 +221,7 @@ def questions(tree):
     [
         ("isinstance(problem.norm, TraceNorm | MaxNorm)", True),
         ("match problem:\n case MinNorm(budget=0): pass", True),
+        ("isinstance(program.form, Ball)", True),
         ("match problem.name:\n case 'ball': pass", True),
         ("type(self.loss) is kind", True),
         ("problem.loss != Squared()", True),
@@ -167,7 +239,7 @@ def test_the_search_for_type_tests_finds_each_kind(code, asks):
 
 
 def test_only_a_form_a_norm_or_a_loss_asks_which_one_it_is():
-    own = {*within("problem.forms"), *within("problem.norms"), *within("problem.losses")}
+    own = {*within("problem.forms"), *within("problem.norms"), *within("program.losses")}
     own |= {"convexmc.checker"}  # which states each of them again
     asked = [(m, *found) for m in sorted(TREES.keys() - own) for found in questions(TREES[m])]
     for place in "solvers.sdp", "files.fields", "cli.flags":  # each may have one table
@@ -183,15 +255,12 @@ def test_imports_have_no_cycle():
 
 def test_only_the_sdp_imports_cvxpy():
     users = [m for m in TREES if any(name.split(".")[0] == "cvxpy" for name in imports(m))]
-    assert users == ["convexmc.problem.sdp"]
+    assert users == ["convexmc.solvers.sdp.formulation"]
 
 
 def test_the_sdp_shares_no_kernel_with_the_first_order_solvers():
-    used = {
-        name for module in within("solvers.sdp") + within("problem.sdp") for name in imports(module)
-    }
-    from_linalg = {name for name in used if "convexmc.linalg" in name}
-    assert from_linalg <= {"convexmc.linalg.arrays", "convexmc.linalg.errors"}
+    from_linalg = {name for name in imported_by("solvers.sdp") if "convexmc.linalg" in name}
+    assert from_linalg <= {"convexmc.linalg.arrays"}
 
 
 def test_importing_and_solving_load_no_heavy_library():

@@ -2,6 +2,7 @@
 
 import json
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -49,6 +50,16 @@ def test_each_flag_states_its_problem(solve, flags, optimum):
     assert solve(flags)["objective"] == pytest.approx(optimum, rel=2e-6)
 
 
+def test_bounds_with_features_are_solved(solve):
+    table = np.genfromtxt(T.splitlines(), delimiter=",")[1:, 1:]
+    x, seen = cp.Variable((2, 4)), np.nonzero(~np.isnan(table))
+    predicted = np.load("a.npy") @ x
+    objective = cp.sum_squares(predicted[seen] - table[seen]) / 2 + cp.normNuc(x)
+    optimum = cp.Problem(cp.Minimize(objective), [predicted >= 1, predicted <= 5]).solve("CLARABEL")
+    found = solve("--row-features a.csv --bounds 1 5")
+    assert found["objective"] == pytest.approx(optimum, rel=2e-6)
+
+
 @pytest.mark.parametrize("center", ["none", "mean", "offsets"])
 def test_bounds_are_in_the_units_of_the_file(solve, center):
     solve(f"--bounds 2 3.5 --center {center} -o fit.npy")
@@ -75,7 +86,6 @@ def test_the_json_has_the_effects(solve):
         ("--bounds 4 1", "--bounds must have low <= high"),
         ("--row-features few.csv", "no line for 'bo'"),
         ("--row-features text.csv", "text.csv: column sex holds text"),
-        ("--row-features a.csv --bounds 1 5", "--bounds are not supported together with features"),
         ("--row-features a.csv --norm weighted", "use --norm trace or max"),
         ("--row-features a.csv -o a.csv", "a.csv"),
     ],

@@ -111,14 +111,17 @@ def test_each_form_states_its_saddle_problem_and_survives_pickling(
     problem, name, loss_term, norm_term
 ):
     for same in problem, pickle.loads(pickle.dumps(problem)):
-        assert (same.name, same.loss_term, same.norm_term) == (name, loss_term, norm_term)
+        assert same.name == name
+        assert (same.form.loss_multiplier, same.form.norm_multiplier) == (loss_term, norm_term)
 
 
 def test_replacing_the_budget_moves_between_an_exact_fit_and_a_budget():
     exact, x = cm.MinNorm(DATA, TRACE), np.array([1.0, 4.0])
     loose = replace(exact, budget=1)
-    assert (exact.fit.value(x), exact.fit.value(DATA.values), loose.fit.value(x)) == (np.inf, 0, 2)
-    assert (exact.fit.curvature, loose.fit.curvature) == (np.inf, 1)
-    assert exact.fit.prox(x, np.ones(2)).tolist() == [1, 2]
-    assert loose.fit.prox(x, np.ones(2)).tolist() == [1, 3]
+    box, fit, no_error = exact.program.function, loose.program.function, np.zeros(2)
+    assert (box.value_bound(x, no_error), box.value_bound(DATA.values, no_error)) == (np.inf, 0)
+    assert fit.value(x) == 2
+    assert (box.curvature, fit.curvature) == (np.inf, 1)
+    assert box.prox(x, np.ones(2)).tolist() == [1, 2]
+    assert fit.prox(x, np.ones(2)).tolist() == [1, 3]
     assert replace(loose, budget=0).name == "exact"

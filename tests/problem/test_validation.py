@@ -6,8 +6,7 @@ from scipy.special import wrightomega, xlogy
 
 import convexmc as cm
 from convexmc.problem import validation
-from convexmc.program.weights import Simplex
-from convexmc.solvers.lowrank.lagrangian import Point
+from convexmc.program.weights import FixedWeights, Simplex
 
 DIAGONAL = cm.Observations.from_dense(np.diag([5.0, 4, 3]))
 LABELS = cm.Observations([0, 1], [0, 1], [1.0, -1.0])
@@ -178,7 +177,7 @@ def test_bounds_that_cross_are_an_error_even_if_the_check_misses_the_fault(monke
 
 def test_a_norm_that_only_chooses_its_weights_is_solved():
     doubled = altered(
-        cm.TraceNorm, weight_set=lambda _, shape: [Point(np.full(n, 2.0)) for n in shape]
+        cm.TraceNorm, weight_set=lambda _, shape: [FixedWeights(np.full(n, 2.0)) for n in shape]
     )
     solution = cm.solve(cm.Penalized(DIAGONAL, doubled, 0.5))
     assert doubled(np.eye(3)) == pytest.approx(6)
@@ -192,7 +191,7 @@ def test_a_norm_that_only_chooses_its_weights_is_solved():
         (cm.TraceNorm, "of_factors", lambda _, u, v: np.linalg.norm(u @ v.T)),
         (cm.TraceNorm, "weights", lambda _, shape: [np.full(n, 2.0) for n in shape]),
         (cm.TraceNorm, "weight_set", lambda _, shape: [Simplex(n) for n in shape]),
-        (cm.MaxNorm, "weight_set", lambda _, shape: [Point(np.ones(n)) for n in shape]),
+        (cm.MaxNorm, "weight_set", lambda _, shape: [FixedWeights(np.ones(n)) for n in shape]),
     ],
 )
 def test_a_norm_that_could_mean_something_else_is_refused(base, method, own):

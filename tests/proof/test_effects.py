@@ -10,6 +10,7 @@ import scipy.sparse as sp
 import convexmc as cm
 from benchmarks.general_problems import general_problem
 from convexmc.linalg.forest import Forest
+from convexmc.proof import dual
 
 TRACE = cm.TraceNorm()
 
@@ -66,9 +67,9 @@ def test_huge_effects_magnify_no_error_in_the_dual(seed, loss):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_dual_on_the_grid_sums_to_exactly_zero_in_every_row_and_column(seed):
     data, random = two_blocks(seed)
-    free = cm.Penalized(data, TRACE, 1, effects=cm.Effects()).design.free
-    forest = Forest(free.incidence, free.ends, random.permutation(len(data)))
-    z = effects._on_grid(free, forest, random.normal(size=len(data)) * 10.0 ** (7 * seed - 30))
+    incidence = cm.Penalized(data, TRACE, 1, effects=cm.Effects()).program.design.incidence
+    forest = Forest(incidence, random.permutation(len(data)))
+    z = dual._on_grid(incidence, forest, random.normal(size=len(data)) * 10.0 ** (7 * seed - 30))
     assert z.any()
     for lines in data.rows, data.cols:
         assert {sum(map(Fraction, z[lines == k])) for k in set(lines)} == {0}
@@ -79,7 +80,7 @@ def test_the_doubt_covers_what_rounding_leaves_along_a_covariate(seed):
     data, random = two_blocks(seed)
     c = random.normal(size=len(data))
     problem = cm.Penalized(data, TRACE, 1, effects=cm.Effects(False, False, False, c[:, None]))
-    z, doubt = effects._projected(problem.design.free, random.normal(size=len(c)), np.ones(len(c)))
+    z, doubt = dual._projected(problem.program.design, random.normal(size=len(c)), np.ones(len(c)))
     left = sum(Fraction(a) * Fraction(b) for a, b in zip(c, z, strict=True))
     assert 0 < abs(left) <= np.abs(c) @ doubt < 1e-10
 
@@ -135,7 +136,7 @@ def test_no_lam_lets_a_loss_pass_for_zero():
 
 @pytest.mark.parametrize("largest", [0, 2**22])
 def test_weights_of_0_hide_no_cell_from_the_dual_norm(largest, monkeypatch):
-    monkeypatch.setattr("convexmc.proof.spectral._PRODUCT_CELLS", largest)
+    monkeypatch.setattr("convexmc.proof.spectral._FORMED_CELLS", largest)
     data, eye = cm.Observations([0, 1], [0, 1], [1.0, 1]), sp.eye_array(2)
     problem = cm.Penalized(data, cm.MaxNorm(), 1, features=cm.Features(eye, eye))
     claim = cm.Candidate(*np.zeros((2, 2, 0)), -np.ones(2), (np.array([1.0, 0]),) * 2)

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.proof.evaluation import evaluate
+from convexmc.proof import evaluation
+from convexmc.solvers.norms import max_norm
+
+
+def evaluate(problem, left, right, tol, deadline=np.inf):
+    norm = problem.norm.enclose(left, right, tol, deadline)
+    return evaluation.evaluate(problem.program, left, right, np.zeros(0), norm)
 
 
 def problem_with(norm, shape):
@@ -66,9 +72,9 @@ def test_a_deadline_leaves_wider_bounds_on_the_max_norm_that_still_hold():
 
 
 def test_a_dense_matrix_of_low_rank_takes_one_dense_step(monkeypatch):
-    random, widths, svd = np.random.default_rng(0), [], max_proof._weighted_svd
+    random, widths, svd = np.random.default_rng(0), [], max_norm._weighted_svd
     monkeypatch.setattr(
-        max_proof, "_weighted_svd", lambda x, w: widths.append(x[0].shape[1]) or svd(x, w)
+        max_norm, "_weighted_svd", lambda x, w: widths.append(x[0].shape[1]) or svd(x, w)
     )
     cm.MaxNorm()(random.normal(size=(80, 3)) @ random.normal(size=(3, 70)))
     assert widths[0] == 70

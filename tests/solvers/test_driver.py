@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
+from convexmc.proof.certificate import certify
 from convexmc.solvers.protocol import Iterate, Solver
 from tests.problems import EXACT_SOLVERS, FORMS, norm_named, skewed_data, skewed_problem
 
@@ -231,9 +232,9 @@ def test_auto_finishes_from_where_the_interior_point_method_stopped(monkeypatch)
     def stops_early(*arguments):
         return itertools.islice(real["interior"].iterate(*arguments), 5)
 
-    def slow_at_first(problem, start, settings):
-        starts.append(cm.certify(problem, start).gap)
-        return (real["proximal"].iterate if starts[1:] else endless_zeros)(problem, start, settings)
+    def slow_at_first(program, start, settings):
+        starts.append(certify(program, start).gap)
+        return (real["proximal"].iterate if starts[1:] else endless_zeros)(program, start, settings)
 
     monkeypatch.setitem(cm.SOLVERS, "interior", Solver(stops_early))
     monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(slow_at_first))

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from convexmc.interface.errors import TooLargeError
 from convexmc.problem.norms import LocalMaxNorm, MaxNorm, TraceNorm, WeightedTraceNorm
+from convexmc.solvers.norms.max_norm import prove
 
 SHAPES = [(1, 1), (1, 6), (6, 1), (7, 5), (8, 13)]
 
@@ -53,7 +54,7 @@ def test_the_norm_lies_between_the_bounds_that_the_certificate_uses(norm_for, sh
     rows, cols = np.nonzero(x)
     assert WeightedTraceNorm(*norm.weights(shape))(x) <= norm(x) * (1 + 1e-12)
     assert norm(x) * (1 - 1e-8) <= norm.of_factors(left, right)
-    assert norm(x) * (1 - 1e-8) <= norm.of_cells(rows, cols, x[rows, cols], shape)
+    assert norm(x) * (1 - 1e-8) <= norm.block_norm(shape).of_cells(rows, cols, x[rows, cols])
 
 
 @pytest.mark.parametrize(
@@ -129,9 +130,16 @@ def test_the_weight_sets_give_the_norm_of_a_matrix_of_rank_one(norm_for):
     assert sum(map(Fraction, rows.feasible(u))) <= 1 or rows.fixed
 
 
+def norm_under(p, q, matrix):
+    """The norm that these sets of row and column weights define."""
+    return prove(matrix, np.eye(matrix.shape[1]), (p, q), 1e-8).upper
+
+
 def test_a_part_and_the_transpose_keep_their_norms(norm_for):
     norm, rows, cols = norm_for(7, 5), np.array([6, 0, 2]), np.array([4, 1, 0, 3])
     part, whole = gaussian((3, 4)), np.zeros((7, 5))
     whole[np.ix_(rows, cols)] = part
-    assert norm.restricted((7, 5), rows, cols)(part) == pytest.approx(norm(whole), rel=2e-8)
-    assert norm.transposed((7, 5))(whole.T) == pytest.approx(norm(whole), rel=2e-8)
+    p, q = norm.weight_set((7, 5))
+    on_part = norm_under(p.restricted(rows), q.restricted(cols), part)
+    assert on_part == pytest.approx(norm(whole), rel=2e-8)
+    assert norm_under(q, p, whole.T) == pytest.approx(norm(whole), rel=2e-8)

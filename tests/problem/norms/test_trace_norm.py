@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from convexmc.problem.norms import TraceNorm, WeightedTraceNorm, trace_norm
+from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 
 # The rows hold 3/4, 1/4 and none of the observations, and the columns half each.
@@ -79,7 +79,7 @@ def test_the_sparse_dual_is_an_upper_bound_within_tol(tol):
 def test_a_cluster_too_tight_for_lanczos_is_settled_densely_or_refused(monkeypatch):
     exact = 2 * np.cos(np.pi / 1801)
     assert TraceNorm().dual(path(900)) == pytest.approx(exact, rel=1e-12)
-    monkeypatch.setattr(trace_norm, "_LAPACK_SIDE", 0)
+    monkeypatch.setattr("convexmc.proof.norms._LAPACK_SIDE", 0)
     with pytest.raises(ValueError, match="ask for a larger tol"):
         TraceNorm().dual(path(900))
     assert TraceNorm().dual(path(900), tol=1e-3) == pytest.approx(exact, rel=1e-3)

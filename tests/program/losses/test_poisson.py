@@ -6,6 +6,7 @@ import pytest
 
 import convexmc as cm
 from convexmc.program.functions import Fit
+from convexmc.proof.answer import Measured, feasible_entries
 from tests.problems import EXACT_SOLVERS
 
 N, TRACE, POISSON = np.nan, cm.TraceNorm(), cm.Poisson()
@@ -29,7 +30,7 @@ def exact_loss(x, y):
 
 
 def one_count(y, w=1.0):
-    return Fit(cm.Observations([0], [0], [y], weights=[w]), POISSON)
+    return Fit(POISSON, np.array([y], float), np.array([w], float))
 
 
 def moves(seed):
@@ -42,7 +43,7 @@ def test_the_bounds_on_the_loss_hold_where_its_terms_cancel(y):
     fit, no_error = one_count(y), np.zeros(1)
     for move in moves(0):
         x = np.array([np.log(y or 1) + move])
-        least, most = fit.least_loss(x, no_error), fit.most_loss(x, no_error)
+        least, most = fit.least_value_bound(x, no_error), fit.value_bound(x, no_error)
         assert least <= exact_loss(x[0], y) <= most
         assert abs(move) < 1e-3 or most - least <= 1e-8 * most
 
@@ -55,15 +56,17 @@ def test_the_bound_on_the_conjugate_holds_out_to_the_end_of_the_slopes(y, w):
         z = fit.feasible_dual(np.array([w * slope]))
         mean = max(y + mpmath.mpf(z[0]) / w, 0)
         exact = w * (x_log_x(mean) - x_log_x(mpmath.mpf(y)) - (mean - y))
-        excess = fit.conjugate_bound(z) - exact
+        excess = fit.conjugate_bound(z, np.zeros(1)) - exact
         assert 0 <= excess <= 1e-11 * (abs(exact) + abs(z[0])) + 1e-290
 
 
 @pytest.mark.parametrize("y", [3, 977, 1e9])
 @pytest.mark.parametrize("share", [1e-6, 1e-16, 1e-22])
 def test_repaired_entries_truly_meet_the_budget(y, share):
+    program = cm.MinNorm(cm.Observations([0], [0], [y]), TRACE, share * y, POISSON).program
     for move in moves(3):
-        (x,) = one_count(y).repaired(np.array([np.log(y) + move]), share * y)
+        answer = Measured(np.array([np.log(y) + move]), np.zeros(1), 0.0)
+        (x,) = feasible_entries(program, answer)[0].x
         assert exact_loss(x, y) <= share * y
 
 

@@ -61,7 +61,7 @@ def test_a_range_allows_for_effects_that_are_a_little_off(monkeypatch):
     truth = cm.ground_truth(problem)
     off = cm.certify(problem, replace(truth.certificate.candidate, effects=np.array([2 + 1e-9])))
     found = proven(replace(truth, certificate=off))
-    monkeypatch.setattr("convexmc.truth.ranges.ground_truth", lambda problem: found)
+    monkeypatch.setattr("convexmc.problem.ranges.ground_truth", lambda problem: found)
     low, high = cm.entry_range(problem, 0, 0)
     assert 2 - 1e-6 < low <= 2 <= high < 2 + 1e-6
 
@@ -76,12 +76,12 @@ def test_a_cell_outside_the_matrix_is_refused():
         cm.entry_range(cm.MinNorm(TWO, TRACE), 2, 0)
 
 
-@pytest.mark.parametrize("slope", [0.3, -2.0])
-def test_the_ramp_passes_the_checks_that_a_users_loss_gets(slope):
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_ramp_passes_the_checks_that_a_users_loss_gets(sign):
     class Checked(Ramp):
         pass
 
-    check_loss(Checked(slope), np.array([-1.0, 0.0, 2.5]))
-    other, factor = Ramp(slope, 2.0).rescaled(4.0)
+    check_loss(Checked(sign), np.array([-1.0, 0.0, 2.5]))
+    other, factor = Ramp(sign).rescaled(4.0)
     x = np.array([-1.0, 1.0])
-    assert factor * other.value(x, 0 * x) == pytest.approx(Ramp(slope).value(4 * x, 0 * x))
+    assert factor * other.value(x, 0 * x) == pytest.approx(Ramp(sign).value(4 * x, 0 * x))

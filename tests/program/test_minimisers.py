@@ -8,6 +8,10 @@ from convexmc.program.losses.margin import MarginLoss
 from tests.problems import skewed_data
 
 
+def program_of(data, loss):
+    return cm.Penalized(data, cm.TraceNorm(), 1, loss).program
+
+
 @pytest.mark.parametrize(
     ("loss", "values", "weights", "interval"),
     [
@@ -24,8 +28,8 @@ from tests.problems import skewed_data
 )
 def test_a_repeated_cell_gets_the_whole_interval_of_least_loss(loss, values, weights, interval):
     cell = [0] * len(values)
-    fit = best_fit(cm.Observations(cell, cell, values, weights=weights), loss)
-    assert (fit.low[-1], fit.high[-1]) == pytest.approx(interval, rel=1e-14)
+    best = program_of(cm.Observations(cell, cell, values, weights=weights), loss).minimisers.ranges
+    assert (best.low[-1], best.high[-1]) == pytest.approx(interval, rel=1e-14)
 
 
 @pytest.mark.parametrize("name", cm.LOSSES)
@@ -34,10 +38,11 @@ def test_no_entry_fits_a_cell_better(name):
     data = skewed_data(0, (3, 3), 25, labels=isinstance(loss, MarginLoss), noise=2)
     if isinstance(loss, cm.Poisson):
         data = data.with_values(data.values.round().clip(0))
-    fit = best_fit(data, loss)
-    assert len(fit.distinct) == len(set(zip(data.rows, data.cols, strict=True)))
-    for t in fit.distinct:
+    program = program_of(data, loss)
+    best, distinct = program.minimisers.ranges, program.groups.first
+    assert len(distinct) == len(set(zip(data.rows, data.cols, strict=True)))
+    for t in distinct:
         same = (data.rows == data.rows[t]) & (data.cols == data.cols[t])
-        entries = np.append(np.linspace(-9, 9, 1801), fit.nearest(np.zeros(25))[t])
+        entries = np.append(np.linspace(-9, 9, 1801), best.nearest(np.zeros(25))[t])
         costs = loss.value(entries[:, None], data.values[same]) @ data.weights[same]
         assert costs[-1] <= costs.min() + 1e-12

@@ -26,7 +26,9 @@ def test_the_adjoint_and_the_diagonal_are_those_of_the_operators_matrix():
     a, z = cells(500), np.random.default_rng(1).normal(size=500)
     matrix = np.eye(600).reshape(30, 20, 600)[a.rows, a.cols]
     assert_allclose(a.adjoint(z).toarray().ravel(), matrix.T @ z, atol=1e-13)
-    assert_allclose(a.diagonal(z).toarray().ravel(), np.diag(matrix.T * z @ matrix), atol=1e-13)
+    assert_allclose(
+        a.squared.adjoint(z).toarray().ravel(), np.diag(matrix.T * z @ matrix), atol=1e-13
+    )
 
 
 def test_the_rounding_bound_holds_in_exact_arithmetic():

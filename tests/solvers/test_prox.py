@@ -6,8 +6,8 @@ import scipy.sparse as sp
 
 from convexmc.interface.errors import TooLargeError
 from convexmc.linalg import partial_svd
+from convexmc.solvers import prox
 from convexmc.solvers.prox import svt
-from convexmc.solvers.prox import svt as module
 
 N, M = 330, 260  # large enough for the partial SVD
 
@@ -47,7 +47,7 @@ def partial_only(monkeypatch):
         assert known.shape[1] + block.shape[1] < len(known), "took the whole SVD"
         return partial_svd.partial_svt(a, threshold, known, block, depth)
 
-    monkeypatch.setattr(module, "partial_svt", step)
+    monkeypatch.setattr(prox, "partial_svt", step)
 
 
 HARD = {
@@ -165,7 +165,7 @@ def test_a_large_matrix_is_never_made_dense():
 
 
 def test_a_rank_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(module, "MAX_BLOCK_CELLS", 20_000)
+    monkeypatch.setattr(prox, "MAX_BLOCK_CELLS", 20_000)
     with pytest.raises(TooLargeError, match="raise the threshold"):
         svt(sp.eye_array(1000), 0.5)
 

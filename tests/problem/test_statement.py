@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -27,13 +28,35 @@ LINE = np.arange(5.0)
         (lambda: {"bounds": (2, 1)}, "low <= high"),
         (lambda: {"bounds": (np.nan, 1)}, "no NaN"),
         (lambda: {"bounds": ([0, 0], 9)}, "do not broadcast"),
-        (lambda: {"bounds": (0, 9), "features": cm.Features(np.eye(2))}, "together with features"),
-        (lambda: {"bounds": (0, 9), "effects": cm.Effects(covariates=LINE[:, None])}, "covariates"),
     ],
 )
 def test_a_part_that_does_not_fit_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         cm.Penalized(DATA, cm.TraceNorm(), 1, **options())
+
+
+def assert_encloses(solution, objective, predicted):
+    """Compare with the optimum that cvxpy finds between the bounds 2 and 3, which must matter."""
+    unbounded = cp.Problem(cp.Minimize(objective)).solve("CLARABEL")
+    optimum = cp.Problem(cp.Minimize(objective), [predicted >= 2, predicted <= 3]).solve("CLARABEL")
+    assert optimum > 1.01 * unbounded
+    assert solution.certified
+    assert (solution.lower_bound, solution.objective) == pytest.approx((optimum, optimum), rel=2e-6)
+
+
+def test_bounds_with_features_are_solved():
+    a, x = np.array([[1, 0.5, 0], [-1, 2, 1]]), cp.Variable((3, 3))
+    problem = cm.Penalized(DATA, cm.TraceNorm(), 1, bounds=(2, 3), features=cm.Features(a))
+    loss = cp.sum_squares((a @ x)[DATA.rows, DATA.cols] - DATA.values) / 2
+    assert_encloses(cm.solve(problem), loss + cp.normNuc(x), a @ x)
+
+
+def test_bounds_with_covariates_are_solved_and_leave_the_covariates_out():
+    effects = cm.Effects(mean=False, rows=False, cols=False, covariates=LINE[:, None])
+    problem = cm.Penalized(DATA, cm.TraceNorm(), 1, bounds=(2, 3), effects=effects)
+    x, beta = cp.Variable((2, 3)), cp.Variable()
+    loss = cp.sum_squares(x[DATA.rows, DATA.cols] + beta * LINE - DATA.values) / 2
+    assert_encloses(cm.solve(problem), loss + cp.normNuc(x), x)
 
 
 def test_bounds_are_kept_in_25_million_cells_and_refused_past_their_limit():

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy.special import xlogy
 
 import convexmc as cm
-from convexmc.program.functions import Fit
 from convexmc.program.losses.mixture import Mixture
 from tests.problems import solvers_for
 
@@ -83,7 +82,7 @@ def test_a_roomy_ball_is_certified_though_one_loss_only_tends_to_zero():
 def test_an_offset_in_one_column_is_no_part_of_the_spread():
     data = cm.Observations.from_dense([[1e6 + 1, 1], [1e6 - 1, -1]])
     problem = cm.NormBall(data, TRACE, 1e7, cm.ByColumn([cm.Squared(), cm.Hinge()]))
-    assert problem.gap_scale(0.0) == pytest.approx((1 + 2) / 1000)
+    assert problem.program.scale.of_gap(0.0) == pytest.approx((1 + 2) / 1000)
 
 
 def test_the_path_starts_at_the_dual_norm_of_each_columns_slopes():
@@ -106,9 +105,10 @@ def test_each_block_of_a_long_fit_has_its_own_losses():
     for j, kind in enumerate(KINDS):
         t = data.cols == j
         expected += data.weights[t] @ kind.value(x[t], data.values[t])
-    fit = Fit(data, LOSS)
+    problem = cm.Penalized(data, TRACE, 1, LOSS)
+    fit = problem.fit
     z = fit.feasible_dual(fit.gradient(x))
-    assert_allclose([fit.value(x), fit.total_loss(x), z @ x - fit.conjugate(z)], expected)
+    assert_allclose([fit.value(x), problem.total_loss(x), z @ x - fit.conjugate(z)], expected)
 
 
 def test_equal_losses_are_joined():
