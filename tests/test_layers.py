@@ -94,7 +94,7 @@ def test_linalg_imports_nothing_else_of_ours():
 
 def test_the_proof_imports_only_the_program_and_plain_numerics():
     allowed = {*within("proof"), *within("program"), "convexmc.interface.errors"}
-    numerics = "accurate", "arrays", "cholesky", "forest", "lanczos", "lowrank", "rounding"
+    numerics = "accurate", "arrays", "cholesky", "forest", "lanczos", "lazy", "lowrank", "rounding"
     allowed |= {f"convexmc.linalg.{name}" for name in numerics}
     plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
     used = imported_by("proof")
@@ -239,7 +239,8 @@ def test_the_search_for_type_tests_finds_each_kind(code, asks):
 
 
 def test_only_a_form_a_norm_or_a_loss_asks_which_one_it_is():
-    own = {*within("problem.forms"), *within("problem.norms"), *within("program.losses")}
+    own = {*within("problem.forms"), *within("problem.norms")}
+    own |= {*within("problem.losses"), *within("program.losses")}
     own |= {"convexmc.checker"}  # which states each of them again
     asked = [(m, *found) for m in sorted(TREES.keys() - own) for found in questions(TREES[m])]
     for place in "solvers.sdp", "files.fields", "cli.flags":  # each may have one table
