@@ -2,19 +2,20 @@
 
     python checker.py solution.npz
 
-This file needs only NumPy, and shares no code with the package on purpose. It states the problem
-again, and proves both bounds in integers and fractions. The manual's page "The exact checker"
-explains the proof and the archive.
+This file needs only NumPy, and shares no code with the package on purpose. The manual's page
+"The exact checker" explains the proof and the archive.
 
-The unknowns are a matrix X and a vector θ of effects. Each term t of the problem has a prediction
-x_t and a convex function f_t ≥ 0 of it:
+The unknowns are a matrix X and a vector θ of effects. A and B are given features, or identities.
+Each term t of the problem has a cell (i_t, j_t), a row C_t of a given matrix C, a weight w_t > 0
+and a convex loss ℓ_t ≥ 0. Its prediction x_t and the total loss f are
 
-    x_t = (A X Bᵀ)[i_t, j_t] + C_t·θ,        f(X, θ) = Σ_t f_t(x_t).
+    x_t = (A X Bᵀ)[i_t, j_t] + C_t·θ,        f(X, θ) = Σ_t w_t·ℓ_t(x_t).
 
     minimise f + lam·‖X‖    |    f subject to ‖X‖ ≤ radius    |    ‖X‖ subject to f ≤ budget
 
-Parts 1 to 5 are the proof, and part 6 reads its input. Part 7 finds hints, mostly in floating
-point. The proof holds whatever a hint is, so a wrong one can only widen the gap.
+Parts 1 to 4 prove the two bounds in integers and fractions. Part 5 defines their gap, and part 6
+reads the input. Part 7 finds hints, mostly in floating point. The proof holds whatever a hint is,
+so a wrong one can only widen the gap.
 """
 
 from __future__ import annotations
@@ -26,42 +27,61 @@ import math
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from math import inf
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-#: A Fraction, or ±inf. No finite float is ever one.
-Number: TypeAlias = Any
-#: A NumPy array of such numbers, or of Python's unbounded integers.
-Array: TypeAlias = Any
+Number: TypeAlias = Any  # a Fraction or ±inf, and never a finite float
+Array: TypeAlias = Any  # a NumPy array of such numbers, or of Python's unbounded integers
+Floats: TypeAlias = Any  # a NumPy array of float64
 Cell: TypeAlias = tuple[int, int]
-#: How much a correction to X adds to the predictions in each cell.
-Moves: TypeAlias = dict[Cell, Fraction]
-
-ZERO, ONE = Fraction(0), Fraction(1)
+Changes: TypeAlias = dict[Cell, Fraction]  # what a correction to X adds to each cell
 
 
 # 1. Arithmetic. A number that is irrational, or too long, is replaced by a bound on the safe side.
 
-# The lengths of such bounds, which affect only how tight the results are.
-BITS, GRID_BITS = 100, 59
+ZERO, ONE = Fraction(0), Fraction(1)
+BITS, GRID_BITS = 100, 59  # the lengths of such bounds, which affect only how tight they are
 UPWARDS = decimal.Context(prec=30, rounding=decimal.ROUND_CEILING)
-EXP_RANGE = Fraction(2000)  # exp(±2000) is far outside the range of a float
+EXP_RANGE = 2000  # exp(±2000) is far outside the range of a float
+
+exactly: Any = np.frompyfunc(Fraction, 1, 1)  # an array of floats, as the fractions that they are
+
+
+def integers(array: Array) -> tuple[Array, int]:
+    """An array as integers over one denominator. Sums and products are far quicker that way."""
+    ratios = [x.as_integer_ratio() for x in array.ravel().tolist()]
+    common = math.lcm(*{denominator for _, denominator in ratios})
+    numerators = [numerator * (common // denominator) for numerator, denominator in ratios]
+    return np.array(numerators, dtype=object).reshape(array.shape), common
+
+
+def product(a: Array, b: Array) -> tuple[Array, int]:
+    """The matrix product, as integers over one denominator."""
+    (a, a_denominator), (b, b_denominator) = integers(a), integers(b)
+    return a @ b, a_denominator * b_denominator
 
 
 def rounded_up(x: Number) -> Number:
     """A short binary fraction ≥ x. A sum of many of them is still short."""
-    if x == inf:
+    if isinstance(x, float) and x == inf:
         return inf
     shift = max(BITS + x.denominator.bit_length() - x.numerator.bit_length(), 0)
     return Fraction(-(-x.numerator * 2**shift // x.denominator), 2**shift)
+
+
+def weighted_sum(weights: Iterable[Fraction], values: list[Number]) -> Number:
+    """Σ weight·value, or inf if a value is."""
+    if any(isinstance(value, float) for value in values):
+        return inf
+    return Fraction(*product(np.array([*weights], dtype=object), np.array(values, dtype=object)))
 
 
 def sqrt_up(x: Fraction) -> Fraction:
@@ -73,17 +93,17 @@ def sqrt_up(x: Fraction) -> Fraction:
 
 def exp_up(x: Fraction) -> Number:
     """A number ≥ exp(x). `decimal` rounds exp to the nearest, so its next number is above."""
-    if x > EXP_RANGE:
-        return inf
-    above = UPWARDS.divide(*max(x, -EXP_RANGE).as_integer_ratio())
-    return Fraction(UPWARDS.next_plus(UPWARDS.exp(above)))
+    above = max(UPWARDS.divide(*x.as_integer_ratio()), decimal.Decimal(-EXP_RANGE))
+    return Fraction(UPWARDS.next_plus(UPWARDS.exp(above))) if above < EXP_RANGE else inf
 
 
-@lru_cache(maxsize=1024)
 def log_up(x: Fraction) -> Fraction:
-    """A fraction ≥ log x, for x > 0, in the same way. Very near 1, log x ≤ x − 1 is tighter."""
-    logarithm = UPWARDS.ln(UPWARDS.divide(*x.as_integer_ratio()))
-    return min(Fraction(UPWARDS.next_plus(logarithm)) if logarithm else ZERO, x - 1)
+    """A fraction ≥ log x, for x > 0. For any h, the tangent at exp(h) is x·exp(−h) + h − 1."""
+    above = UPWARDS.divide(*x.as_integer_ratio())
+    if not (h := UPWARDS.create_decimal_from_float(hint_log(above))):
+        return x - 1
+    slope = UPWARDS.next_plus(UPWARDS.exp(h.copy_negate()))
+    return Fraction(UPWARDS.fma(above, slope, UPWARDS.subtract(h, 1)))
 
 
 def x_log_x_up(x: Fraction) -> Fraction:
@@ -94,26 +114,6 @@ def x_log_x_up(x: Fraction) -> Fraction:
 def clip(x: Number, low: Number, high: Number) -> Number:
     """The point of [low, high] that is nearest to x."""
     return low if x < low else high if x > high else x
-
-
-def integers(array: Array) -> tuple[Array, int]:
-    """An array of fractions, as integers over one denominator."""
-    common = math.lcm(*{x.denominator for x in array.flat})
-    numerators = [x.numerator * (common // x.denominator) for x in array.flat]
-    return np.array(numerators, dtype=object).reshape(array.shape), common
-
-
-def dot(pairs: Iterable[tuple[Fraction, Fraction]]) -> Fraction:
-    """Σ a·b. It is formed in integers, which is far quicker than in fractions."""
-    parts = [(a.numerator * b.numerator, a.denominator * b.denominator) for a, b in pairs]
-    common = math.lcm(*{below for _, below in parts})
-    return Fraction(sum(above * (common // below) for above, below in parts), common)
-
-
-def product(a: Array, b: Array) -> tuple[Array, int]:
-    """The matrix product, as integers over one denominator."""
-    (a, a_denominator), (b, b_denominator) = integers(a), integers(b)
-    return a @ b, a_denominator * b_denominator
 
 
 def largest_eigenvalue(matrix: Array) -> Fraction:
@@ -130,147 +130,150 @@ def largest_eigenvalue(matrix: Array) -> Fraction:
     return Fraction(max(diagonal + abs(above).sum(axis=1) - abs(diagonal)), denominator)
 
 
+class Sparse(NamedTuple):
+    """A matrix as a list of its entries, where repeats add up."""
+
+    rows: Any
+    cols: Any
+    values: Any
+    shape: tuple[int, int]
+
+    def transposed(self) -> Sparse:
+        return Sparse(self.cols, self.rows, self.values, (self.shape[1], self.shape[0]))
+
+    def times(self, vector: Any) -> Any:
+        result = np.zeros(self.shape[0], dtype=vector.dtype)
+        np.add.at(result, self.rows, self.values * vector[self.cols])
+        return result
+
+
 # 2. The problem.
 
 
 class Loss(NamedTuple):
-    """A loss ℓ(x) ≥ 0 for predicting x where y was observed."""
+    """A convex function ℓ(x) ≥ 0, and its conjugate ℓ*(s) = sup over x of s·x − ℓ(x)."""
 
-    name: str
-    #: An upper bound on ℓ(x).
-    value: Callable[[Fraction], Number]
-    #: The interval on which the conjugate ℓ*(s) = sup over x of s·x − ℓ(x) is finite.
-    slopes: tuple[Number, Number]
-    #: An upper bound on ℓ*(s) there.
-    conjugate: Callable[[Fraction], Fraction]
-    #: The interval on which ℓ is 0. It lies at infinity if ℓ only tends to 0.
-    zeros: tuple[Number, Number]
-    #: y on the scale of x.
-    target: Fraction
-    #: How far `zeros` may be from the truth, which for a count is irrational.
-    zeros_error: Fraction = ZERO
+    value: Callable[[Fraction], Number]  # an upper bound on ℓ(x)
+    conjugate: Callable[[Fraction], Fraction]  # an upper bound on ℓ*(s), for s in `domain`
+    domain: tuple[Number, Number]  # the interval on which ℓ* is finite
+    zeros: tuple[Number, Number]  # the interval on which ℓ is 0; at infinity if ℓ only tends to 0
+    slope: Callable[[Fraction], Any]  # roughly a subgradient of ℓ, which only the hints use
+    target: Fraction  # the observed value on the scale of x
+    error: Fraction = ZERO  # how far `zeros` may be from the truth, where that is irrational
 
     @property
     def reaches_zero(self) -> bool:
-        """Whether ℓ is 0 somewhere."""
         return self.zeros[0] < inf and self.zeros[1] > -inf
 
 
-def stated_loss(name: str, parameters: Mapping[str, Any], y: Fraction) -> Loss:
-    """The manual's table of losses, with their conjugates."""
+def piecewise(start: Number, end: Number, low: Number, high: Number, curved: bool = False) -> Loss:
+    """The loss ℓ(x) = sup over low ≤ s ≤ high of s·r, less s²/2 if it is `curved`.
 
-    def piecewise_linear(low: Fraction, high: Fraction) -> Loss:
-        """max(low·r, high·r) with r = x − y. The hinge max(0, 1 − yx) is one, since y² = 1."""
-        return Loss(
-            name,
-            value=lambda x: (high if x > y else low) * (x - y),
-            slopes=(low, high),
-            conjugate=lambda s: s * y,
-            zeros=(y if low else -inf, y if high else inf),
-            target=y,
-        )
+    Here r is how far x is beyond [start, end], with its sign, and low ≤ 0 ≤ high. So ℓ is 0 on that
+    interval, and its slope is `low` far to the left and `high` far to the right. Infinite slopes
+    give the constraint start ≤ x ≤ end, or r²/2 if curved. The conjugate can be read off the sup.
+    """
 
-    def huber(delta: Number) -> Loss:
-        """r²/2 up to |r| = delta, and delta·(|r| − delta/2) beyond."""
+    def slope(x: Fraction) -> Number:  # the s that attains the sup
+        s = low if x < start else high if x > end else ZERO
+        return clip(x - clip(x, start, end), low, high) if curved else s
 
-        def value(x: Fraction) -> Fraction:
-            r = abs(x - y)
-            return r * r / 2 if r <= delta else delta * (r - delta / 2)
+    def value(x: Fraction) -> Number:
+        if not (s := slope(x)) or isinstance(s, float):
+            return inf if s else ZERO
+        return s * (x - (end if s > 0 else start) - (s / 2 if curved else 0))
 
-        return Loss(name, value, (-delta, delta), lambda s: s * (y + s / 2), (y, y), y)
+    def conjugate(s: Fraction) -> Fraction:
+        return s * ((end if s > 0 else start) + (s / 2 if curved else 0)) if s else ZERO
 
-    def logistic() -> Loss:
-        """log(1 + exp(−yx)), whose conjugate is the negative entropy of the probability −ys."""
-        return Loss(
-            name,
-            value=lambda x: max(-y * x, ZERO) + log_up(1 + exp_up(-abs(x))),
-            slopes=(min(-y, ZERO), max(-y, ZERO)),
-            conjugate=lambda s: x_log_x_up(-y * s) + x_log_x_up(1 + y * s),
-            zeros=(y * inf, y * inf),
-            target=y,
-        )
+    domain = low if start > -inf else ZERO, high if end < inf else ZERO
+    zeros = start if low else -inf, end if high else inf
+    return Loss(value, conjugate, domain, zeros, slope, target=start)
 
-    def poisson() -> Loss:
-        """exp(x) − yx − (y − y·log y). The true log y is between `below` and `above`."""
-        below, above = (-log_up(1 / y), log_up(y)) if y else (-ONE, -ONE)
-        return Loss(
-            name,
-            value=lambda x: exp_up(x) - y * (x + 1 - above),
-            slopes=(-y, inf),
-            conjugate=lambda s: x_log_x_up(y + s) - y * below - s,
-            zeros=(above, above) if y else (-inf, -inf),
-            target=above,
-            zeros_error=above - below,
-        )
 
+def logistic(y: int) -> Loss:
+    """log(1 + exp(−yx)), whose conjugate is the negative entropy of the probability |s|."""
+
+    def value(x: Fraction) -> Fraction:
+        at_right_sign = log_up(exp_up(-abs(x)) + ONE)
+        return at_right_sign if (x > 0) == (y > 0) else at_right_sign + abs(x)
+
+    return Loss(
+        value=value,
+        conjugate=lambda s: x_log_x_up(abs(s)) + x_log_x_up(ONE - abs(s)),
+        domain=(-ONE, ZERO) if y > 0 else (ZERO, ONE),
+        zeros=(y * inf, y * inf),
+        slope=lambda x: -y / (1 + math.exp(min(y * float(x), 700))),
+        target=Fraction(y),
+    )
+
+
+def poisson(y: Fraction) -> Loss:
+    """exp(x) − yx − (y − y·log y). The true log y is between `below` and `above`, unless y = 0."""
+    below, above = (-log_up(1 / y), log_up(y)) if y else (-ONE, -ONE)
+    return Loss(
+        value=lambda x: exp_up(x) - y * (x + 1 - above),
+        conjugate=lambda s: x_log_x_up(y + s) - y * below - s,
+        domain=(-y, inf),
+        zeros=(above, above) if y else (-inf, -inf),
+        slope=lambda x: math.exp(min(float(x), 700)) - float(y),
+        target=above,
+        error=above - below,
+    )
+
+
+def stated_loss(name: str, parameters: dict[str, Any], y: Fraction) -> Loss:
+    """The manual's table of losses, for the observed value y."""
     match name:
         case "squared":
-            return huber(inf)
+            return piecewise(y, y, -inf, inf, curved=True)
         case "huber" if (delta := Fraction(parameters["delta"])) > 0:
-            return huber(delta)
+            return piecewise(y, y, -delta, delta, curved=True)
         case "absolute":
-            return piecewise_linear(-ONE, ONE)
+            return piecewise(y, y, -ONE, ONE)
         case "quantile" if 0 < (tau := Fraction(parameters["tau"])) < 1:
-            return piecewise_linear(-tau, 1 - tau)
-        case "hinge" if abs(y) == 1:
-            return piecewise_linear(min(-y, ZERO), max(-y, ZERO))
+            return piecewise(y, y, -tau, 1 - tau)
+        case "hinge" if abs(y) == 1:  # max(0, 1 − yx) = max(0, −y·(x − y))
+            return piecewise(y, y, min(-y, ZERO), max(-y, ZERO))
         case "logistic" if abs(y) == 1:
-            return logistic()
+            return logistic(int(y))
         case "poisson" if y >= 0:
-            return poisson()
+            return poisson(y)
     raise ValueError(f"there is no {name!r} loss with {parameters} for the value {float(y):g}")
 
 
 class Term(NamedTuple):
-    """f_t(x) = weight·ℓ(x) for low ≤ x ≤ high, and infinity elsewhere.
+    """An observation, the bounds on a cell, or a ridge, which is a squared loss on one effect."""
 
-    An observation is a term. So is a bound on a cell that was not observed, with weight 0, and a
-    ridge, which is a squared loss on one effect. An exact fit has weight 0 and narrow bounds.
-    """
-
-    #: (i_t, j_t), or None if the term does not involve X.
-    cell: Cell | None
-    #: The entries of C_t that are not 0, by column.
-    effects: dict[int, Fraction]
-    loss: Loss
+    name: str  # "bounds", "ridge", the name of an observation's loss, or "unused" for a weight of 0
+    cell: Any  # (i_t, j_t), or None for a ridge, which does not involve X
     weight: Fraction
-    low: Number = -inf
-    high: Number = inf
-    #: The true bounds are `low` and `high` shifted by at most this, the same for the whole cell.
-    error: Fraction = ZERO
-
-    def value(self, x: Fraction) -> Number:
-        """An upper bound on f_t(x)."""
-        if not self.low <= x <= self.high:
-            return inf
-        return self.weight * self.loss.value(x) if self.weight else ZERO
+    loss: Loss
 
     def conjugate(self, z: Fraction) -> Number:
-        """An upper bound on f_t*(z) = sup over x of z·x − f_t(x).
-
-        For any s, z·x − w·ℓ(x) = w·(s·x − ℓ(x)) + (z − w·s)·x ≤ w·ℓ*(s) + (z − w·s)·(a bound).
-        """
-        total, rest = abs(z) * self.error, z
-        if self.weight:
-            s = clip(hint_slope(self, z), *self.loss.slopes)
-            total, rest = total + self.weight * self.loss.conjugate(s), z - self.weight * s
-        bound = self.high if rest > 0 else self.low if rest < 0 else ZERO
-        return inf if abs(bound) == inf else rounded_up(total + rest * bound)
+        """An upper bound on ℓ*(z/w). Shifting ℓ by its error adds at most |z/w|·error to that."""
+        if not z:
+            return ZERO  # since ℓ ≥ 0
+        (low, high), s = self.loss.domain, z / self.weight
+        margin = abs(s) * self.loss.error if self.loss.error else 0
+        return rounded_up(self.loss.conjugate(s) + margin) if low <= s <= high else inf
 
 
-class Weights(NamedTuple):
-    """The set {p : 0 ≤ p ≤ caps, Σp ≤ total}. The total is 1 for a max norm, and otherwise inf.
+class Side(NamedTuple):
+    """The rows or the columns: A or B, and the set {p : 0 ≤ p ≤ caps, Σp ≤ total}.
 
-    ‖X‖ is the largest trace norm of diag(p)^½ X diag(q)^½, for p and q in two such sets.
+    ‖X‖ is the largest trace norm of diag(p)^½ X diag(q)^½, for p and q in the two sides' sets. So a
+    trace norm has its weights as caps and a total of inf, and a max norm has a total of 1.
     """
 
+    features: Array
     caps: Array
     total: Number
 
     def support(self, a: Array) -> Fraction:
         """The largest Σ p_i·a_i over the set, for a ≥ 0: the largest a_i get their caps first."""
         if self.total == inf:
-            return dot(zip(self.caps, a, strict=True))
+            return Fraction(*product(self.caps, a))
         result, unspent = ZERO, self.total
         for value, cap in sorted(zip(a, self.caps, strict=True), reverse=True):
             weight = min(cap, unspent)
@@ -279,126 +282,156 @@ class Weights(NamedTuple):
 
     def member(self, p: Array) -> Array:
         """Any vector p, moved into the set."""
-        p = np.minimum(abs(p), self.caps)
+        p = np.minimum(abs(exactly(p)), self.caps)
         return p if p.sum() <= self.total else p * (self.total / p.sum())
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The terms, the matrices A and B, the norm's two sets of weights, and the form."""
+    """The problem at the top of this file."""
 
     terms: list[Term]
-    #: A and B. They are identities unless `has_features`.
-    features: tuple[Array, Array]
-    has_features: bool
-    weights: tuple[Weights, Weights]
-    #: "lam", "radius" or "budget", and its value.
-    form: str
-    parameter: Fraction
-    #: The weights of the observations, which are the first terms. Only part 5 uses them.
-    observed: Array
+    effects: Sparse  # C, as integers over `effects_denominator`
+    effects_denominator: int
+    sides: tuple[Side, Side]
+    has_features: bool  # if not, A and B are identities
+    form: str  # "lam", "radius" or "budget"
+    parameter: Fraction  # its value
+    is_exact: bool  # whether it has a budget of 0
 
     @cached_property
-    def cells(self) -> dict[Cell, list[int]]:
-        """The terms of each cell, without those that are 0 for every x."""
-        cells = defaultdict(list)
-        for t, term in enumerate(self.terms):
-            if term.cell and (term.weight or term.low > -inf or term.high < inf):
-                cells[term.cell].append(t)
-        return dict(cells)
+    def observed(self) -> dict[int, Term]:
+        """The terms that are observations and count, by their number."""
+        others = "bounds", "ridge", "unused"
+        return {t: term for t, term in enumerate(self.terms) if term.name not in others}
+
+    @cached_property
+    def cells(self) -> set[Cell]:
+        """The cells that a correction controls. With features, only the observed ones."""
+        terms = self.observed.values() if self.has_features else self.terms
+        return {term.cell for term in terms if term.cell}
+
+    @cached_property
+    def twins(self) -> dict[int, int]:
+        """For a term without covariates, the term of its cell's bounds, which has the same x."""
+        bounds = {term.cell: t for t, term in enumerate(self.terms) if term.name == "bounds"}
+        lengths = np.bincount(self.effects.rows, minlength=len(self.terms))  # of the rows of C
+        pairs = ((t, bounds.get(term.cell, t)) for t, term in enumerate(self.terms))
+        return {t: twin for t, twin in pairs if t != twin and lengths[t] == lengths[twin]}
 
     @cached_property
     def kappa(self) -> Fraction:
-        """The κ of `norm_of_correction`, which is slow to find."""
+        """The κ of `size_of_correction`, which is slow to find."""
         return least_gram_eigenvalue(self)
 
-    def loss(self, x: Iterable[Fraction]) -> Number:
-        """An upper bound on f, given the predictions x."""
-        return sum((term.value(x_t) for term, x_t in zip(self.terms, x, strict=True)), ZERO)
-
-    def objective(self, loss: Number, norm: Number) -> Number:
-        """The objective, or inf if the constraint fails. It rises with both its arguments."""
-        if self.form == "lam":
-            return loss + self.parameter * norm
-        if self.form == "radius":
-            return loss if norm <= self.parameter else inf
-        return norm if loss <= self.parameter else inf
-
-
-class Answer(NamedTuple):
-    """A point (X, θ), known by its predictions x and an upper bound on ‖X‖."""
-
-    x: list[Fraction]
-    norm: Number
+    def total(self, values: list[Number]) -> Number:
+        """Σ w_t·values[t]."""
+        return weighted_sum((term.weight for term in self.terms), values)
 
 
 # 3. The upper bound: the objective of any feasible point is at least the optimum.
 
 
-def stored_answer(problem: Problem, left: Array, right: Array, theta: Mapping[int, Any]) -> Answer:
+class Point(NamedTuple):
+    """A point (X, θ), known by its predictions, and by upper bounds on each ℓ_t(x_t) and on ‖X‖."""
+
+    x: Array
+    losses: list[Number]
+    norm: Number
+    distance: Number = ZERO  # an upper bound on the norm of its difference from the stored X
+
+
+def objective(problem: Problem, point: Point) -> Number:
+    """An upper bound on the objective, or inf if the point is not proven to be feasible."""
+    loss = problem.total(point.losses)
+    if inf in (loss, point.norm):
+        return inf
+    if problem.form == "lam":
+        return loss + problem.parameter * point.norm
+    if problem.form == "radius":
+        return loss if point.norm <= problem.parameter else inf
+    return point.norm if loss <= problem.parameter else inf
+
+
+def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> Point:
     """The point X = left @ right.T, with the effects θ."""
-    a, b = problem.features
+    a, b = (side.features for side in problem.sides)
     (u, u_denominator), (v, v_denominator) = product(a, left), product(b, right)
-    x = []
-    for term in problem.terms:
-        entry = u[term.cell[0]] @ v[term.cell[1]] if term.cell else 0
-        effects = dot((c, theta[k]) for k, c in term.effects.items())
-        x.append(Fraction(entry, u_denominator * v_denominator) + effects)
-    return Answer(x, norm_of_factors(problem, left, right))
+    entries = [u[term.cell[0]] @ v[term.cell[1]] if term.cell else 0 for term in problem.terms]
+    theta, theta_denominator = integers(theta)
+    of_x, of_theta = u_denominator * v_denominator, theta_denominator * problem.effects_denominator
+    numerators = np.array(entries, dtype=object) * of_theta + problem.effects.times(theta) * of_x
+    x = np.array([Fraction(numerator, of_x * of_theta) for numerator in numerators], dtype=object)
+    losses = [term.loss.value(x_t) for term, x_t in zip(problem.terms, x, strict=True)]
+    return Point(x, losses, norm_of_factors(problem, left, right))
 
 
 def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
-    """An upper bound on ‖UVᵀ‖.
+    """An upper bound on ‖UVᵀ‖, where U is `left` and V is `right`.
 
-    The trace norm of diag(p)^½ UVᵀ diag(q)^½ is at most √(Σ p_i·|U_i|² · Σ q_j·|V_j|²). For fixed
-    weights, it is tighter to add up that bound over the columns, by the triangle inequality.
+    The trace norm of PQᵀ is at most ‖P‖_F·‖Q‖_F. So with U_i and V_j for the rows, that of
+    diag(p)^½ UVᵀ diag(q)^½ is at most √(Σ p_i·|U_i|² · Σ q_j·|V_j|²). For a trace norm, it is
+    tighter to bound each column's part of UVᵀ in this way, and to add the bounds up.
     """
-    rows, cols = problem.weights
+    rows, cols = problem.sides
     (u, u_denominator), (v, v_denominator) = integers(left), integers(right)
     u, v = u * u, v * v
-    if rows.total == inf:
-        squares = [rows.support(a) * cols.support(b) for a, b in zip(u.T, v.T, strict=True)]
-    else:
-        squares = [rows.support(u.sum(axis=1)) * cols.support(v.sum(axis=1))]
-    return sum(map(sqrt_up, squares), ZERO) / (u_denominator * v_denominator)
+    parts = zip(u.T, v.T, strict=True) if rows.total == inf else [(u.sum(axis=1), v.sum(axis=1))]
+    roots = (sqrt_up(rows.support(a) * cols.support(b)) for a, b in parts)
+    return sum(roots, ZERO) / (u_denominator * v_denominator)
 
 
-def corrected(problem: Problem, answer: Answer, moves: Moves) -> Answer:
-    """The point X + E, for a matrix E that moves each cell's predictions by `moves`.
+def corrected(problem: Problem, point: Point, factor: Fraction, changes: Changes) -> Point:
+    """The point (factor·X + E, factor·θ), for a matrix E that makes these changes to the cells.
 
-    ‖X + E‖ ≤ ‖X‖ + ‖E‖. Where a term's bounds have an error, E makes up for that too.
+    ‖factor·X + E‖ ≤ |factor|·‖X‖ + ‖E‖. An exact fit of a count y needs x = log y, for which a
+    fraction stands in, so E also makes up that error. The cell's bounds must then hold to within
+    the error, and those of a cell that E does not control must hold to within its `spill`.
     """
-    x, sizes = list(answer.x), {}
-    for cell, terms in problem.cells.items():
-        move = moves.get(cell, ZERO)
-        sizes[cell] = abs(move) + max(problem.terms[t].error for t in terms)
-        for t in terms:
-            x[t] += move
-    return Answer(x, answer.norm + norm_of_correction(problem, sizes))
+    factor = Fraction(factor)
+    changes = {cell: Fraction(changes[cell]) for cell in changes.keys() & problem.cells}
+    errors = {t.cell: t.loss.error for t in problem.terms if problem.is_exact and t.loss.error}
+    sizes = {cell: abs(change) for cell, change in changes.items()}
+    sizes |= {cell: sizes.get(cell, 0) + error for cell, error in errors.items()}
+    norm, spill = size_of_correction(problem, sizes)
+    if norm == inf:
+        return point._replace(norm=inf, distance=inf)
+    x, losses = point.x.copy() if factor == 1 else factor * point.x, list(point.losses)
+    for t, term in enumerate(problem.terms):
+        if term.cell in changes:
+            x[t] += changes[term.cell]
+        radius = errors.get(term.cell, 0) if term.cell in problem.cells else spill
+        if radius and term.name == "bounds":
+            losses[t] = max(term.loss.value(x[t] - radius), term.loss.value(x[t] + radius))
+        elif x[t] != point.x[t]:
+            losses[t] = term.loss.value(x[t])
+    return Point(x, losses, abs(factor) * point.norm + norm, abs(factor - 1) * point.norm + norm)
 
 
-def norm_of_correction(problem: Problem, sizes: Mapping[Cell, Fraction]) -> Number:
-    """A norm that is enough for E to move these cells by any amounts up to their `sizes`.
+def size_of_correction(problem: Problem, sizes: Changes) -> tuple[Number, Number]:
+    """Bounds on ‖E‖, and on its spill into other cells, for an E that makes changes of these sizes.
 
-    Without features E holds the moves themselves, and has the factorisations E·I and I·E.
+    Without features E holds the changes themselves, and has the factorisations E·I and I·E.
 
-    With features, let K be the Gram matrix of the map from E to the cells. If K ⪰ κ·I with κ > 0,
-    the least E has ‖E‖_F² ≤ Σ sizes²/κ, and ‖E‖² ≤ rank·max p·max q·‖E‖_F².
+    With features, let K be the Gram matrix of the linear map from E to the controlled cells. If
+    K ⪰ κ·I with κ > 0, the least E has ‖E‖_F² ≤ Σ sizes²/κ. Then ‖E‖² ≤ rank·max p·max q·‖E‖_F²,
+    and no cell (i, j) changes by more than |A_i|·|B_j|·‖E‖_F.
     """
-    rows, cols = problem.weights
+    rows, cols = problem.sides
     n, m = len(rows.caps), len(cols.caps)
     if not any(sizes.values()):
-        return ZERO
+        return ZERO, ZERO
     if not problem.has_features:
         matrix = np.zeros((n, m), dtype=object)
         for cell, size in sizes.items():
             matrix[cell] = size
-        by_rows = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
-        return min(by_rows, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T))
+        by_cols = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
+        return min(by_cols, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T)), ZERO
     if problem.kappa <= 0:
-        return inf
-    frobenius_squared = sum(size * size for size in sizes.values()) / problem.kappa
-    return sqrt_up(min(n, m) * max(rows.caps) * max(cols.caps) * frobenius_squared)
+        return inf, inf
+    frobenius = sqrt_up(weighted_sum(sizes.values(), [*sizes.values()]) / problem.kappa)
+    of_a, of_b = (sqrt_up((side.features**2).sum(axis=1).max()) for side in problem.sides)
+    return sqrt_up(min(n, m) * max(rows.caps) * max(cols.caps)) * frobenius, of_a * of_b * frobenius
 
 
 def least_gram_eigenvalue(problem: Problem) -> Fraction:
@@ -407,7 +440,7 @@ def least_gram_eigenvalue(problem: Problem) -> Fraction:
     K is a principal submatrix of AAᵀ ⊗ BBᵀ. So if A and B have independent rows, the product of the
     least eigenvalues of AAᵀ and BBᵀ will do, and a large K need not be formed.
     """
-    (a, a_denominator), (b, b_denominator) = map(integers, problem.features)
+    (a, a_denominator), (b, b_denominator) = (integers(side.features) for side in problem.sides)
     cells, denominator = problem.cells, (a_denominator * b_denominator) ** 2
     if len(cells) <= min(MAX_SIDES, a.shape[1] * b.shape[1]):
         a, b = a[[i for i, _ in cells]], b[[j for _, j in cells]]
@@ -418,87 +451,61 @@ def least_gram_eigenvalue(problem: Problem) -> Fraction:
     return ZERO
 
 
-def within_bounds(problem: Problem, x: Sequence[Fraction], moves: Moves) -> Moves:
-    """The moves nearest to these that leave each prediction within its bounds."""
-    result = {}
-    for cell, terms in problem.cells.items():
-        result[cell] = moves.get(cell, ZERO)
-        for t in terms:
-            term = problem.terms[t]
-            result[cell] = clip(x[t] + result[cell], term.low, term.high) - x[t]
-    return result
-
-
-def upper_bound(
-    problem: Problem, answer: Answer, factor: Fraction, moves: Moves
-) -> tuple[Number, Number]:
-    """The objective after multiplying (X, θ) by `factor` and making `moves`; how far X went."""
-    scaled = Answer([factor * x_t for x_t in answer.x], abs(factor) * answer.norm)
-    x, norm = corrected(problem, scaled, moves)
-    distance = abs(factor - 1) * answer.norm + (norm - scaled.norm)
-    return problem.objective(problem.loss(x), norm), distance
-
-
 # 4. The lower bound: weak duality.
 
 
-def lower_bound(problem: Problem, z: Sequence[Fraction], p: Array, q: Array) -> Fraction:
-    """A lower bound on the optimum, from one number z_t for each term, and weights p and q.
+def lower_bound(problem: Problem, z: Array, p: Array, q: Array) -> Fraction:
+    """A lower bound on the optimum, from any number z_t for each term, and any weights p and q.
 
-    Let Z hold the z_t in their cells, let d be at least the dual norm of AᵀZB, and let
-    c(z) = Σ f_t*(z_t). If Cᵀz = 0, then Σ z_t·x_t = ⟨AᵀZB, X⟩ ≥ −d·‖X‖. Fenchel's inequality says
-    that f_t(x_t) ≥ z_t·x_t − f_t*(z_t). Adding it up over the terms gives, for every X and θ,
+    Let Z hold the sum of the z_t in each cell, and let d be at least the dual norm of AᵀZB. If
+    Cᵀz = 0, then Σ z_t·x_t = ⟨AᵀZB, X⟩ ≥ −d·‖X‖. By the definition of the conjugate,
+    w_t·ℓ_t(x_t) ≥ z_t·x_t − w_t·ℓ_t*(z_t/w_t). Add these up, with c = Σ w_t·ℓ_t*(z_t/w_t):
 
-        f(X, θ) + d·‖X‖ ≥ −c(z).
+        f(X, θ) + d·‖X‖ ≥ −c        for every X and θ.
 
-    No objective is negative, so 0 is the bound wherever this one fails.
+    Divide by d, or put in d ≤ lam or ‖X‖ ≤ radius, for the bound on each form. No objective is
+    negative, so 0 is the bound wherever this one fails.
     """
-    if any(effect_sums(problem, z).values()):
+    (rows, cols), z = problem.sides, exactly(z)
+    if problem.effects.transposed().times(integers(z)[0]).any():
         return ZERO
-    rows, cols = problem.weights
-    matrix, denominator = adjoint(problem, z)
-    d = dual_norm(matrix, rows.member(p), cols.member(q))
+    d = dual_norm(*adjoint(problem, z), rows.member(p), cols.member(q))
     if d == inf:
         return ZERO
-    d = rounded_up(d / denominator)
     if problem.form == "lam" and d > problem.parameter:
-        shrink = problem.parameter / d  # which keeps Cᵀz = 0, and makes d = lam
-        z = [shrink * z_t for z_t in z]
-    c = sum((term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True)), ZERO)
+        z = z * -rounded_up(-problem.parameter / d)  # which keeps Cᵀz = 0, and makes d ≤ lam
+    for t, twin in problem.twins.items():  # they have the same x, so only their sum matters above
+        if excess := hint_excess(problem.terms[t], problem.terms[twin], z[t]):
+            z[t], z[twin] = z[t] - Fraction(excess), z[twin] + Fraction(excess)
+    c = problem.total([term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True)])
+    if c >= 0:
+        return ZERO
     if problem.form == "lam":
-        return max(ZERO, -c)
+        return -c
     if problem.form == "radius":
         return max(ZERO, -c - problem.parameter * d)
     return max(ZERO, (-c - problem.parameter) / d) if d else ZERO
 
 
-def effect_sums(problem: Problem, z: Sequence[Fraction]) -> dict[int, Fraction]:
-    """Cᵀz."""
-    columns = defaultdict(list)
-    for term, z_t in zip(problem.terms, z, strict=True):
-        for k, c in term.effects.items():
-            columns[k].append((c, z_t))
-    return {k: dot(pairs) for k, pairs in columns.items()}
-
-
-def adjoint(problem: Problem, z: Sequence[Fraction]) -> tuple[Array, int]:
+def adjoint(problem: Problem, z: Array) -> tuple[Array, int]:
     """AᵀZB, as integers over one denominator."""
-    (a, a_denominator), (b, b_denominator) = map(integers, problem.features)
-    numerators, z_denominator = integers(np.array(z, dtype=object))
+    (a, a_denominator), (b, b_denominator) = (integers(side.features) for side in problem.sides)
+    z, z_denominator = integers(z)
     half = np.zeros((len(b), a.shape[1]), dtype=object)  # ZᵀA
-    for term, z_t in zip(problem.terms, numerators, strict=True):
+    for term, z_t in zip(problem.terms, z, strict=True):
         if term.cell and z_t:
             i, j = term.cell
             half[j] += z_t * a[i]
     return half.T @ b, a_denominator * z_denominator * b_denominator
 
 
-def dual_norm(matrix: Array, p: Array, q: Array) -> Number:
-    """An upper bound d on the spectral norm of M = diag(p)^−½·matrix·diag(q)^−½.
+def dual_norm(matrix: Array, denominator: int, p: Array, q: Array) -> Number:
+    """An upper bound d on the spectral norm of M = diag(p)^−½·G·diag(q)^−½, G = matrix/denominator.
 
-    Then |⟨matrix, X⟩| ≤ d·(the trace norm of diag(p)^½ X diag(q)^½) ≤ d·‖X‖. Rounding p^−½ and q^−½
-    up cannot lower the spectral norm. M is then cut down to N, a matrix of whole units, so that
-    ‖M‖₂ ≤ ‖N‖₂ + ‖M − N‖_F, where ‖N‖₂² is the largest eigenvalue of NᵀN.
+    The spectral norm is the dual of the trace norm, so |⟨G, X⟩| ≤ d·‖X‖. Rounding p^−½ and q^−½ up
+    cannot lower it. To keep the numbers short, M is then rounded to N, a matrix of whole units:
+    ‖M‖₂ ≤ ‖N‖₂ + ‖M − N‖_F. Here ‖N‖₂² is the largest eigenvalue of NᵀN, and no entry of M − N
+    exceeds one unit.
     """
     if matrix[p == 0].any() or matrix[:, q == 0].any():
         return inf
@@ -510,7 +517,7 @@ def dual_norm(matrix: Array, p: Array, q: Array) -> Number:
     unit = Fraction(abs(scaled).max(), 2**GRID_BITS)
     whole = (scaled if len(p) >= len(q) else scaled.T) * unit.denominator // unit.numerator
     in_units = sqrt_up(largest_eigenvalue(whole.T @ whole)) + sqrt_up(Fraction(whole.size))
-    return in_units * unit / (a_denominator * b_denominator)
+    return in_units * unit / (a_denominator * denominator * b_denominator)
 
 
 # 5. The gap, as the manual's page "The certificate" defines it. Neither bound depends on this part.
@@ -559,6 +566,25 @@ class Verification:
         return f"{verdict} at tol {self.tol:g}: {bounds}, a gap of {self.gap:.1e}{note}"
 
 
+def proven(problem: Problem, claim: Claim, tol: float) -> Verification:
+    """The whole proof: both bounds, and then their gap."""
+    stored = stored_point(problem, claim.left, claim.right, claim.theta)
+    for factor, changes in hint_corrections(problem, stored):
+        point = corrected(problem, stored, factor, changes)
+        if (upper := objective(problem, point)) < inf:
+            break
+    if point.norm == inf and problem.is_exact:
+        require_at_most(MAX_SIDES, len(problem.cells), "exact cells under dependent features")
+    p, q = map(hint_weights, problem.sides, claim.weights)
+    lower = lower_bound(problem, hint_dual(problem, claim.dual, p, q), p, q)
+
+    is_tight = upper == inf or upper - lower <= Fraction(tol) * upper
+    scale = ZERO if is_tight else scale_of_zero(problem, stored, upper)
+    is_stored = upper == inf or (not point.distance and (point.x == stored.x).all())
+    share = ZERO if is_stored else violation(problem, stored, point.distance, max(upper, scale))
+    return Verification(-rounded_up(-lower), rounded_up(upper), share, scale, tol)
+
+
 def ratio(part: Number, whole: Number) -> Number:
     """part/whole, where 0/0 is 0."""
     if not part or whole == inf:
@@ -569,47 +595,44 @@ def ratio(part: Number, whole: Number) -> Number:
 def deviations(problem: Problem) -> dict[int, Fraction]:
     """How far each observed value is above the mean of those with its loss.
 
-    Each step between the sorted values is first cut to 10 times the range that all would span at
-    their median size. Labels, and values that are all equal, are measured from 0.
+    So that an outlier does not dominate, each step between the sorted values is first cut to 10
+    times the range that all would span at their median size. Labels, and values that are all equal,
+    are measured from 0.
     """
-    groups: dict[str, dict[int, Fraction]] = defaultdict(dict)
-    for t in np.flatnonzero(problem.observed).tolist():
-        groups[problem.terms[t].loss.name][t] = problem.terms[t].loss.target
     result: dict[int, Fraction] = {}
-    for name, values in groups.items():
-        levels = sorted(set(values.values()))
-        steps = [high - low for low, high in pairwise(levels)]
-        if steps and name not in ("hinge", "logistic"):
+    for name in {term.name for term in problem.observed.values()}:
+        group = {t: term for t, term in problem.observed.items() if term.name == name}
+        values, denominator = integers(np.array([term.loss.target for term in group.values()]))
+        levels, level_of = np.unique(values, return_inverse=True)
+        if len(levels) > 1 and name not in ("hinge", "logistic"):
+            steps, weights = np.diff(levels), [term.weight for term in group.values()]
             longest = 10 * len(steps) * sorted(steps)[len(steps) // 2]
-            heights = accumulate((min(step, longest) for step in steps), initial=ZERO)
-            height, weights = dict(zip(levels, heights, strict=True)), problem.observed[[*values]]
-            mean = weights @ [height[y] for y in values.values()] / weights.sum()
-            values = {t: height[y] - mean for t, y in values.items()}
-        result |= values
+            values = np.array([0, *accumulate(min(x, longest) for x in steps)], object)[level_of]
+            values = values - weighted_sum(weights, [*values]) / sum(weights)
+        result |= zip(group, values * Fraction(1, denominator), strict=True)
     return result
 
 
-def cost(problem: Problem, residuals: Mapping[int, Fraction]) -> Number:
+def cost(problem: Problem, residuals: dict[int, Fraction]) -> Number:
     """What it adds to the objective if these observations are predicted that much too low."""
-    terms = problem.terms
-    if problem.form != "budget":
-        losses = ((terms[t].weight, terms[t].loss, r) for t, r in residuals.items())
-        return sum(weight * loss.value(loss.target - r) for weight, loss, r in losses)
-    sizes = {cell: abs(residuals.get(own[0], ZERO)) for cell, own in problem.cells.items()}
-    return norm_of_correction(problem, sizes)
+    pairs = [(problem.terms[t], r) for t, r in residuals.items()]
+    if problem.form == "budget":  # a cell's first observation stands for any repeats
+        return size_of_correction(problem, {term.cell: abs(r) for term, r in reversed(pairs)})[0]
+    losses = [term.loss.value(term.loss.target - r) for term, r in pairs]
+    return weighted_sum((term.weight for term, _ in pairs), losses)
 
 
-def scale_of_zero(problem: Problem, answer: Answer, upper: Number) -> Fraction:
+def scale_of_zero(problem: Problem, stored: Point, upper: Number) -> Fraction:
     """A thousandth of the spread if the optimum is proven to be 0 to double precision, or else 0.
 
-    No gap can be relative to 0, which a ball, a budget or effects can make the optimum.
+    No gap can be relative to 0, which a ball, a budget or effects can make the optimum. The spread
+    is the cost of predicting each value by the mean.
     """
-    has_effects = any(term.effects for term in problem.terms)
-    is_norm = problem.form == "budget"  # the objective is then a norm, and otherwise a loss
+    has_effects, is_norm = problem.effects.values.any(), problem.form == "budget"
     if problem.form == "lam" and not has_effects:
         return ZERO
     deviation = deviations(problem)
-    losses = {t: problem.terms[t].loss for t in deviation}
+    losses = {t: term.loss for t, term in problem.observed.items()}
     spread = cost(problem, deviation)
     if not is_norm:
         spread = min(spread, cost(problem, {t: loss.target for t, loss in losses.items()}))
@@ -624,70 +647,51 @@ def scale_of_zero(problem: Problem, answer: Answer, upper: Number) -> Fraction:
     negligible = max(cost(problem, rounding), cost(problem, {t: -r for t, r in rounding.items()}))
     if len(rounding) < len(losses):  # some loss only tends to 0
         negligible += OF_SPREAD * spread
-    if upper > negligible and problem.form == "radius":
-        upper = min(upper_bound(problem, answer, *hint)[0] for hint in hint_fits(problem, answer))
+    if upper > negligible and problem.form == "radius":  # the ball may hold a better fit
+        fits = (corrected(problem, stored, *hint) for hint in hint_fits(problem, stored))
+        upper = min(objective(problem, point) for point in fits)
     return spread / 1000 if upper <= negligible else ZERO
 
 
-def violation(problem: Problem, answer: Answer, distance: Number, objective: Number) -> Number:
-    """How far the stored answer is from the feasible point that gave the upper bound, relatively.
+def violation(problem: Problem, stored: Point, distance: Fraction, upper: Fraction) -> Number:
+    """How far the stored point is from the feasible one that gave the upper bound, relatively.
 
-    Under a budget this is their `distance` over the objective, and loss/budget − 1. An exact fit
-    also measures the distance against the spread. A bound's overshoot is over the mean deviation.
+    Under a budget this is their `distance` over that bound, and loss/budget − 1. An exact fit also
+    measures the distance against the spread. A bound's overshoot is over the mean deviation.
     """
-    if not distance or objective == inf:
-        return ZERO
-    pairs, shares = list(zip(problem.terms, answer.x, strict=True)), [ZERO]
-    deviation = deviations(problem)
+    terms, deviation, shares = problem.terms, deviations(problem), [ZERO]
+    bounds = {t for t, term in enumerate(terms) if term.name == "bounds"}
     if problem.form == "budget":
-        shares.append(ratio(distance, objective))
-        if not problem.parameter:
+        shares.append(ratio(distance, upper))
+        if problem.is_exact:
             return max(*shares, ratio(distance, cost(problem, deviation) or inf))
-        loss = sum(term.weight * term.loss.value(x) for term, x in pairs if term.weight)
-        shares.append(loss / problem.parameter - 1)
-    overshoot = max(abs(clip(x, term.low, term.high) - x) for term, x in pairs)
+        losses = [ZERO if t in bounds else loss for t, loss in enumerate(stored.losses)]
+        shares.append(problem.total(losses) / problem.parameter - 1)
     mean_deviation = ratio(sum(map(abs, deviation.values())), len(deviation)) or ONE
-    return max(*shares, overshoot / mean_deviation)
-
-
-def proven(problem: Problem, stored: Stored, tol: float) -> Verification:
-    """The whole proof: both bounds, and then their gap."""
-    answer = stored_answer(problem, stored.left, stored.right, stored.theta)
-    factor, moves = ONE, within_bounds(problem, answer.x, {})
-    if problem.form == "budget":
-        factor, moves = hint_correction(problem, answer, moves)
-    upper, distance = upper_bound(problem, answer, factor, moves)
-    if distance == inf and not problem.parameter:
-        require_at_most(MAX_SIDES, len(problem.cells), "exact cells under dependent features")
-    p, q = map(hint_weights, problem.weights, stored.weights)
-    lower = lower_bound(problem, hint_dual(problem, stored.dual, p, q), p, q)
-
-    is_tight = upper == inf or upper - lower <= Fraction(tol) * upper
-    scale = ZERO if is_tight else scale_of_zero(problem, answer, upper)
-    share = violation(problem, answer, distance, max(upper, scale))
-    return Verification(-rounded_up(-lower), rounded_up(upper), share, scale, tol)
+    outside = ((stored.x[t], terms[t].loss.zeros) for t in bounds if stored.losses[t])
+    return max(shares + [abs(clip(x, *ends) - x) / mean_deviation for x, ends in outside])
 
 
 # 6. Reading the archive.
 
 FORMAT, VERSIONS = "convexmc solution", (1, 2)
 MAX_SIDES, MAX_OBSERVATIONS = 600, 40_000  # as for the SDP
-MAX_EFFECTS, MAX_COVARIATES, MAX_NUMBERS = 10_000, 30, 500_000  # so that it ends within a minute
-HALF_SQUARE = stated_loss("squared", {}, ZERO)
+# These keep a check within a minute.
+MAX_EFFECTS, MAX_COVARIATES, MAX_NUMBERS, MAX_BOUNDS = 10_000, 30, 500_000, 90_000
 
 
 class LimitError(ValueError):
     """The archive is sound, but is past one of the checker's limits."""
 
 
-class Stored(NamedTuple):
+class Claim(NamedTuple):
     """What the solver claims: a point, a number for each term, a norm's best weights, and a tol."""
 
-    left: Array
-    right: Array
-    theta: dict[int, Fraction]
-    dual: list[Fraction]
-    weights: list[Array]
+    left: Floats
+    right: Floats
+    theta: Floats
+    dual: Floats
+    weights: tuple[Floats, Floats]
     tol: float
 
 
@@ -703,136 +707,156 @@ def require_at_most(limit: int, count: int, what: str) -> None:
         raise LimitError(f"{count:,} {what} are past the exact checker's limit of {limit:,}")
 
 
-def exactly(floats: Any) -> Array:
-    """Floats as the fractions that they are. Infinities stay."""
-    flat = [x if math.isinf(x) else Fraction(x) for x in np.ravel(floats).tolist()]
-    return np.array(flat, dtype=object).reshape(np.shape(floats))
-
-
 class Archive(dict[str, Any]):
     """The arrays of an archive, by name, with checked ways to read them."""
 
-    def floats(self, name: str, *shape: int, least: float = -inf) -> Any:
+    def floats(self, name: str, *shape: int, least: float = -inf) -> Floats:
         """An array of finite numbers, of this shape."""
         array = self[name]
         require(array.dtype == float and array.shape == shape, f"{name} must be {shape} floats")
         require(np.isfinite(array).all() and (array >= least).all(), f"{name} is out of range")
         return array
 
-    def indices(self, name: str, size: int) -> list[int]:
+    def indices(self, name: str, size: int) -> Any:
         """A vector of integers from 0 to size − 1."""
         array = self[name]
         require(array.dtype.kind in "iu" and array.ndim == 1, f"{name} must be integers")
         require(((array >= 0) & (array < size)).all(), f"{name} is out of range")
-        return array.tolist()
+        return array.astype(np.int64)
 
-    def matrix(self, name: str, height: int) -> tuple[dict[int, dict[int, Fraction]], int]:
-        """A dense or sparse matrix as {row: {column: entry}}, and its width: 0 if it is absent."""
-        rows: dict[int, dict[int, Fraction]] = defaultdict(dict)
-        if f"{name}_shape" in self:
+    def holds(self, name: str) -> bool:
+        """Whether any part of this matrix is present, dense or sparse."""
+        return any(name + part in self for part in ("", "_shape", "_rows", "_cols", "_values"))
+
+    def matrix(self, name: str, height: int) -> Sparse:
+        """A dense or sparse matrix. One that is absent has no columns."""
+        if name in self or not self.holds(name):
+            width = self[name].shape[1] if name in self else 0
+            dense = self.floats(name, height, width) if width else np.zeros((height, 0))
+            (i, j), values = dense.nonzero(), dense[dense != 0]
+        else:
             stored_height, width = self[f"{name}_shape"].tolist()
             require(stored_height == height, f"{name} must have {height} rows")
             i, j = self.indices(f"{name}_rows", height), self.indices(f"{name}_cols", width)
             values = self.floats(f"{name}_values", len(i))
-        elif name in self:
-            dense = self.floats(name, height, width := self[name].shape[1])
-            (i, j), values = np.argwhere(dense).T.tolist(), dense[dense != 0]
-        else:
-            return rows, 0
         require_at_most(MAX_NUMBERS, len(values), f"numbers in {name}")
-        for row, column, value in zip(i, j, exactly(values), strict=True):
-            entries = rows[row]  # repeats add up
-            entries[column] = entries[column] + value if column in entries else value
-        return rows, width
+        return Sparse(i, j, values, (height, width))
 
 
-class Side(NamedTuple):
-    """What an archive says of the rows, or of the columns."""
+def stated_side(archive: Archive, header: Any, axis: int) -> tuple[Side, Any, Floats, Floats]:
+    """The rows, for axis 0, or the columns; their new numbers; the claimed factor and weights.
 
-    #: The new number of each row of the data that is kept.
-    place: dict[int, int]
-    features: Array
-    has_features: bool
-    weights: Weights
-    factor: Array
-    best_weights: Array
-
-
-def stated_side(archive: Archive, header: Any, axis: int) -> Side:
-    """The rows, for axis 0, or the columns, without those that have no term and are 0 in X.
-
-    The optimum stays the same: dropping a row raises no norm, and nor does adding a row of zeros.
+    A row that has no term and is 0 in X is left out. The optimum stays the same: dropping a row
+    raises no norm, and nor does adding a row of zeros.
     """
-    line, factor_name, p = (("row", "left", "p"), ("col", "right", "q"))[axis]
-    size = header["shape"][axis]
-    entries, width = archive.matrix(f"{line}_features", size)
-    length = width or size
+    side, factor_name, p = (("row", "left", "p"), ("col", "right", "q"))[axis]
+    size, name = header["shape"][axis], f"{side}_features"
+    entries = archive.matrix(name, size)
+    length = entries.shape[1] if archive.holds(name) else size
     factor = archive.floats(factor_name, length, archive["left"].shape[1])
-    used = set(range(size) if "lower_bounds" in archive else archive.indices(f"{line}s", size))
-    lines = sorted(used if width else used.union(np.flatnonzero(factor.any(axis=1)).tolist()))
-    kept = list(range(width)) if width else lines
+    used = np.arange(size) if "lower_bounds" in archive else archive.indices(f"{side}s", size)
+    if archive.holds(name):
+        used, kept = np.unique(used), np.arange(length)
+        require_at_most(MAX_NUMBERS, len(used) * length, f"numbers in {name}")
+    else:
+        used = kept = np.union1d(used, np.flatnonzero(factor.any(axis=1)))
+        entries = Sparse(used, np.arange(len(used)), np.ones(len(used)), (size, len(used)))
     require_at_most(MAX_SIDES, len(kept), ("rows", "columns")[axis])
-    require_at_most(MAX_NUMBERS, len(lines) * width, f"numbers in {line}_features")
-    features = np.eye(len(lines), len(kept), dtype=object)
-    if width:
-        features[:] = [[entries[i].get(k, 0) for k in kept] for i in lines]
+    place = {i: k for k, i in enumerate(used.tolist())}
+    features = np.zeros((len(used), len(kept)), dtype=object)
+    for i, k, value in zip(entries.rows, entries.cols, exactly(entries.values), strict=True):
+        if i in place:
+            features[place[i], k] += value
 
     caps_name, total = {
         "trace": (None, inf),
         "weighted": (p, inf),
         "max": (None, ONE),
-        "local": (f"{line}_caps", ONE),
+        "local": (f"{side}_caps", ONE),
     }[header["norm"]]
     caps = archive.floats(caps_name, length, least=0) if caps_name else np.ones(length)
     best = archive.floats(f"dual_{p}", length) if f"dual_{p}" in archive else caps
-    place, weights = {i: k for k, i in enumerate(lines)}, Weights(exactly(caps[kept]), total)
-    return Side(place, features, bool(width), weights, exactly(factor[kept]), best[kept])
+    return Side(features, exactly(caps[kept]), total), place, factor[kept], best[kept]
 
 
-def stated_terms(archive: Archive, header: Any, rows: Side, cols: Side) -> tuple[list[Term], Any]:
-    """The terms of the observations and of any bounds, and their stored dual numbers."""
+def stated_observations(archive: Archive, header: Any) -> Iterator[Term]:
+    """A term for each observation. One of weight 0 gets a loss that is 0 everywhere."""
     (n, m), count = header["shape"], len(archive["rows"])
-    cells = list(zip(archive.indices("rows", n), archive.indices("cols", m), strict=True))
-    values = exactly(archive.floats("values", count))
-    weights = exactly(archive.floats("weights", count, least=0))
-    dual = list(exactly(archive.floats("dual", count)))
-    covariates, width = archive.matrix("covariates", count)
-    require_at_most(MAX_COVARIATES, max(map(len, covariates.values()), default=0), "covariates")
-
-    bounds = []
-    if "lower_bounds" in archive or "upper_bounds" in archive:
-        require(not (width or rows.has_features or cols.has_features), "bounds must be on X itself")
-        low, high = archive["lower_bounds"], archive["upper_bounds"]
-        require((low <= high).all(), "its bounds cross")
-        bounds = [np.broadcast_to(exactly(end), (n, m)) for end in (low, high)]
-        binding, seen = archive.matrix("binding", n)[0], set(cells)
-        cells += [(i, j) for i in range(n) for j in range(m) if (i, j) not in seen]
-        dual += [binding[i].get(j, ZERO) for i, j in cells[count:]]
-
-    terms, (a, b, beta) = [], effect_starts(header)
-    for t, (i, j) in enumerate(cells):
-        loss, weight, named = HALF_SQUARE, ZERO, header
-        if header["loss"] == "bycolumn":
-            named = header["loss_parameters"]["losses"][j]
-        if t < count:
-            loss = stated_loss(named["loss"], named["loss_parameters"], values[t])
-            weight = weights[t]
-        places = {"mean": 0, "rows": a + i, "cols": b + j}
-        effects = {places[name]: ONE for name in header.get("effects", ())}
-        effects |= {beta + k: c for k, c in covariates[t].items() if c}
-        cell = rows.place[i], cols.place[j]
-        terms.append(Term(cell, effects, loss, weight, *(end[i, j] for end in bounds)))
-    return terms, dual
+    rows, cols = archive.indices("rows", n).tolist(), archive.indices("cols", m).tolist()
+    values, weights = archive.floats("values", count), archive.floats("weights", count, least=0)
+    for i, j, y, weight in zip(rows, cols, exactly(values), exactly(weights), strict=True):
+        own = header["loss_parameters"]["losses"][j] if header["loss"] == "bycolumn" else header
+        loss = stated_loss(own["loss"], own["loss_parameters"], y)
+        term = Term(own["loss"], (i, j), weight, loss)
+        yield term if weight else Term("unused", (i, j), ONE, between(-inf, inf))
 
 
-def effect_starts(header: Any) -> list[int]:
-    """Where a, b and β start in θ = (μ, a, b, β). Effects that are absent take no room."""
-    lengths = zip(("mean", "rows", "cols"), (1, *header["shape"]), strict=True)
-    return list(accumulate(size * (name in header.get("effects", ())) for name, size in lengths))
+@lru_cache(maxsize=16)
+def between(low: float, high: float) -> Loss:
+    """The constraint low ≤ x ≤ high, which many cells may share."""
+    start, end = (x if math.isinf(x) else Fraction(x) for x in (low, high))
+    return piecewise(start, end, -inf, inf)
 
 
-def stated(archive: Archive) -> tuple[Problem, Stored]:
-    """The problem that an archive states, and the solver's claims about it."""
+def stated_bounds(archive: Archive, n: int, m: int) -> tuple[list[Term], Floats]:
+    """A term for each cell, if there are bounds, and the claimed multipliers of those bounds."""
+    if "lower_bounds" not in archive and "upper_bounds" not in archive:
+        return [], np.zeros(0)
+    require_at_most(MAX_BOUNDS, n * m, "cells with bounds")
+    low, high = (np.broadcast_to(archive[f"{end}_bounds"], (n, m)) for end in ("lower", "upper"))
+    require(low.dtype == high.dtype == float, "its bounds must be floats")
+    require(((low <= high) & (low < inf) & (high > -inf)).all(), "its bounds cross")
+    binding, multipliers = archive.matrix("binding", n), np.zeros((n, m))
+    np.add.at(multipliers, (binding.rows, binding.cols), binding.values)
+    losses = zip(np.ndindex(n, m), map(between, low.flat, high.flat), strict=True)
+    return [Term("bounds", cell, ONE, loss) for cell, loss in losses], multipliers.ravel()
+
+
+def stated_effects(archive: Archive, header: Any, terms: list[Term]) -> tuple[Sparse, Floats, Any]:
+    """C, the claimed θ = (μ, a, b, β), and the ridges' terms, whose rows of C come last.
+
+    Only an observation has covariates, so the bounds are on the prediction without their part. An
+    effect that is in no term, and is stored as 0, is left out with its ridge.
+    """
+    (n, m), names = header["shape"], header.get("effects", [])
+    require({*names} <= {"mean", "rows", "cols"}, f"its effects are {names!r}")
+    i, j = np.array([term.cell for term in terms], dtype=np.int64).reshape(-1, 2).T
+    entries, ridges = [], np.zeros(0)  # those of C, and a ridge for each of its columns so far
+    kinds = ("mean", 0 * i, 1, None), ("rows", i, n, "row_ridge"), ("cols", j, m, "col_ridge")
+    for name, index, width, member in kinds:
+        if name in names:
+            entries.append((np.arange(len(i)), len(ridges) + index, np.ones(len(i))))
+            ridge = archive.floats(member, *archive[member].shape, least=0) if member else 0.0
+            ridges = np.append(ridges, np.broadcast_to(ridge, width))
+    t, k, c, (_, width) = archive.matrix("covariates", len(archive["rows"]))
+    require_at_most(MAX_COVARIATES, np.bincount(t, minlength=1).max(), "covariates")
+    entries.append((t, len(ridges) + k, c))
+    ridges = np.append(ridges, np.zeros(width))
+
+    theta = archive.floats("theta", len(ridges)) if "theta" in archive else np.zeros(len(ridges))
+    used = np.union1d(np.concatenate([k for _, k, _ in entries]), np.flatnonzero(theta))
+    require_at_most(MAX_EFFECTS, len(used), "effects")
+    ridged = used[ridges[used] > 0]
+    entries.append((len(terms) + np.arange(len(ridged)), ridged, np.ones(len(ridged))))
+    t, k, c = map(np.concatenate, zip(*entries, strict=True))
+    effects = Sparse(t, np.searchsorted(used, k), c, (len(terms) + len(ridged), len(used)))
+    square = stated_loss("squared", {}, ZERO)
+    return effects, theta[used], [Term("ridge", None, w, square) for w in exactly(ridges[ridged])]
+
+
+def exact_fit(terms: list[Term]) -> Iterator[Term]:
+    """The terms under a budget of 0, which confines each prediction to the zeros of its loss."""
+    counts: dict[Cell, Fraction] = {}  # a correction can reach only one logarithm in a cell
+    for name, cell, _, loss in terms:
+        require(loss.reaches_zero, "no matrix fits it exactly")
+        is_alone = name != "poisson" or counts.setdefault(cell, loss.domain[0]) == loss.domain[0]
+        require(is_alone, "no matrix is proven to fit it")
+        constraint = piecewise(*loss.zeros, -inf, inf)
+        yield Term(name, cell, ONE, constraint._replace(target=loss.target, error=loss.error))
+
+
+def stated(archive: Archive) -> tuple[Problem, Claim]:
+    """The problem that an archive states, and the solver's claim about it."""
     header = json.loads(archive["header"].item())
     require(header["format"] == FORMAT, f"its format is {header['format']!r}")
     if header["version"] not in VERSIONS:
@@ -841,54 +865,28 @@ def stated(archive: Archive) -> tuple[Problem, Stored]:
     require(form in ("lam", "radius", "budget") and parameter >= 0, "its form is unknown")
     require(0 <= header["tol"] < inf, "its tol is out of range")
     require_at_most(MAX_OBSERVATIONS, len(archive["rows"]), "observations")
-    rows, cols = (stated_side(archive, header, axis) for axis in (0, 1))
-    require_at_most(MAX_SIDES, len(rows.factor) + len(cols.factor), "rows and columns")
-    terms, dual = stated_terms(archive, header, rows, cols)
+    rows, row_place, left, p = stated_side(archive, header, 0)
+    cols, col_place, right, q = stated_side(archive, header, 1)
+    require_at_most(MAX_SIDES, len(left) + len(right), "rows and columns")
 
-    # An effect that is in no term, and is stored as 0, can be left out with its ridge.
-    theta = {k: ZERO for term in terms for k in term.effects}
-    if "theta" in archive:
-        stored = archive.floats("theta", len(archive["theta"]))
-        theta |= {k: Fraction(stored[k]) for k in np.flatnonzero(stored).tolist()}
-    require_at_most(MAX_EFFECTS, len(theta), "effects")
-    a, b, beta = effect_starts(header)
-    for name, start, end in ("row_ridge", a, b), ("col_ridge", b, beta):
-        if start < end:
-            ridge = archive.floats(name, *archive[name].shape, least=0) * np.ones(end - start)
-            for k in theta:
-                if start <= k < end and ridge[k - start]:
-                    terms.append(Term(None, {k: ONE}, HALF_SQUARE, Fraction(ridge[k - start])))
-                    dual.append(ZERO)
-
+    bounds, multipliers = stated_bounds(archive, *header["shape"])
+    terms = [*stated_observations(archive, header), *bounds]
+    effects, theta, ridges = stated_effects(archive, header, terms)
+    terms = [Term(name, (row_place[i], col_place[j]), w, loss) for name, (i, j), w, loss in terms]
+    dual = np.r_[archive.floats("dual", len(archive["rows"])), multipliers, np.zeros(len(ridges))]
+    numerators, denominator = integers(effects.values)
     is_exact = form == "budget" and parameter == 0
     problem = Problem(
-        terms=exact_fit(terms) if is_exact else terms,
-        features=(rows.features, cols.features),
-        has_features=rows.has_features or cols.has_features,
-        weights=(rows.weights, cols.weights),
+        terms=list(exact_fit(terms + ridges)) if is_exact else terms + ridges,
+        effects=effects._replace(values=numerators),
+        effects_denominator=denominator,
+        sides=(rows, cols),
+        has_features=archive.holds("row_features") or archive.holds("col_features"),
         form=form,
         parameter=Fraction(parameter),
-        observed=exactly(np.sign(archive["weights"]) if is_exact else archive["weights"]),
+        is_exact=is_exact,
     )
-    best_weights = [rows.best_weights, cols.best_weights]
-    return problem, Stored(rows.factor, cols.factor, theta, dual, best_weights, header["tol"])
-
-
-def exact_fit(terms: Sequence[Term]) -> list[Term]:
-    """The terms under a budget of 0, which confines each prediction to the zeros of its loss."""
-    confined, counts = [], dict[Cell | None, Fraction]()
-    for term in terms:
-        if term.weight:
-            (start, end), error = term.loss.zeros, term.loss.zeros_error
-            low, high = max(term.low, start), min(term.high, end)
-            require(low <= high and term.loss.reaches_zero, "no matrix fits it exactly")
-            if term.loss.name == "poisson":  # the true log y must suit its bounds and its cell too
-                y = -term.loss.slopes[0]
-                agrees = counts.setdefault(term.cell, y) == y
-                require(agrees and term.low <= start - error, "no matrix is proven to fit it")
-            term = term._replace(weight=ZERO, low=low, high=high, error=error)
-        confined.append(term)
-    return confined
+    return problem, Claim(left, right, theta, dual, (p, q), header["tol"])
 
 
 def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -916,9 +914,9 @@ def verify(source: Any, tol: float | None = None) -> Verification:
     is_read = isinstance(source, dict)
     arrays, name = (source, "the archive") if is_read else (read_archive(source), source)
     try:
-        problem, stored = stated(Archive(arrays))
+        problem, claim = stated(Archive(arrays))
         with np.errstate(all="ignore"):  # a hint may overflow
-            return proven(problem, stored, stored.tol if tol is None else float(tol))
+            return proven(problem, claim, claim.tol if tol is None else float(tol))
     except LimitError:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -929,225 +927,194 @@ def verify(source: Any, tol: float | None = None) -> Verification:
 # 7. Hints. Nothing from here on needs to be believed.
 
 FAR = 750  # a margin at which a loss that only tends to 0 is below every float
-BISECTIONS, CG_STEPS, SIGN_ROUNDS = 64, 200, 8
+CG_STEPS, SIGN_ROUNDS = 200, 8
 
 
-def hint_root(matrix: Array) -> Array:
+def hint_log(x: decimal.Decimal) -> float:
+    """Roughly log x."""
+    return math.log(clip(float(x), 1e-308, 1e308))
+
+
+def hint_root(matrix: Array) -> Floats:
     """An L with LLᵀ ≈ λ·I − matrix, where λ is the largest eigenvalue."""
     values, vectors = np.linalg.eigh(matrix.astype(float))
-    return exactly(np.round(vectors * np.sqrt(values[-1] - values) * 2**55) / 2**55)
+    return np.round(vectors * np.sqrt(values[-1] - values) * 2**55) / 2**55
 
 
-def hint_weights(weights: Weights, p: Any) -> Array:
-    """min(t·|p|, caps), with the t that makes the sum reach the total."""
-    if weights.caps.sum() <= weights.total:
-        return weights.caps
-    caps, p, is_full = weights.caps.astype(float), np.abs(p), np.zeros(len(p), dtype=bool)
-    while rest := p[~is_full].sum():
-        p = np.where(is_full, caps, p / rest * (1 - caps[is_full].sum()))
-        if not (p > caps).any():
-            break
-        is_full |= p > caps
-    return exactly(np.minimum(p, caps))
+def hint_weights(side: Side, p: Floats) -> Floats:
+    """min(t·|p|, caps), with the t that makes the sum reach the total. It is piecewise linear."""
+    caps, p = side.caps.astype(float), np.abs(p)
+    knots = np.sort(np.append(0, caps[p > 0] / p[p > 0]))
+    t = np.interp(1, np.minimum(np.outer(knots, p), caps).sum(axis=1), knots)
+    return caps if side.caps.sum() <= side.total else np.fmin(t * p, caps)
 
 
-def derivative(loss: Loss, x: float) -> float:
-    """ℓ′(x), or at a kink a subgradient."""
-    y, low, high = float(loss.target), float(loss.slopes[0]), float(loss.slopes[1])
-    if loss.name == "logistic":
-        return -y / (1 + math.exp(min(y * x, 700)))
-    if loss.name == "poisson":
-        return math.exp(min(x, 700)) + low
-    if loss.name in ("squared", "huber"):
-        return clip(x - y, low, high)
-    return high if x > y else low if x < y else 0.0
+def confined(problem: Problem, point: Point, changes: Changes, all_terms: bool = False) -> Changes:
+    """The changes nearest to these that meet the bounds, or that make all losses 0."""
+    changes = dict(changes)
+    for term, x, loss in zip(problem.terms, point.x, point.losses, strict=True):
+        is_confined = term.name == "bounds" or (all_terms and term.loss.reaches_zero)
+        if is_confined and (loss or term.cell in changes):
+            changes[term.cell] = clip(x + changes.get(term.cell, 0), *term.loss.zeros) - x
+    return changes
 
 
-def hint_slope(term: Term, z: Fraction) -> Fraction:
-    """The loss's part of z, over its weight. Beyond its slope at a bound, the bound takes over."""
-    s = z / term.weight
-    if term.low > -inf:
-        s = max(s, Fraction(derivative(term.loss, float(term.low))))
-    if term.high < inf:
-        s = min(s, Fraction(derivative(term.loss, float(term.high))))
-    return s
-
-
-def best_move(pairs: Sequence[tuple[Term, Fraction]]) -> Fraction:
-    """The least move of a cell that minimises its loss, given its terms and their predictions."""
-    starts, ends = [], []
-    for term, x in pairs:
-        start, end = term.loss.zeros
-        starts.append((FAR if start == inf else start) - x)
-        ends.append((-FAR if end == -inf else end) - x)
-    low, high = max(starts), min(ends)
-    if low <= high:
-        return clip(ZERO, low, high)
-    floats = [(float(term.weight), term.loss, float(x)) for term, x in pairs]
-
-    def slope(move: float) -> float:
-        return sum(weight * derivative(loss, x + move) for weight, loss, x in floats)
-
-    sign = np.sign(slope(0.0))
-    near, far = 0.0, float(high if sign > 0 else low)
-    for _ in range(BISECTIONS):
-        middle = (near + far) / 2
-        near, far = (middle, far) if sign * slope(middle) > 0 else (near, middle)
-    return Fraction(far)
-
-
-def hint_fits(problem: Problem, answer: Answer) -> list[tuple[Fraction, Moves]]:
-    """Corrections that make the loss least: move each cell, or scale until all margins are 1."""
-    moves = {}
-    for cell, terms in problem.cells.items():
-        pairs = [(problem.terms[t], answer.x[t]) for t in terms if problem.terms[t].weight]
-        # A ball has no room for the long way towards a zero at infinity.
-        if pairs and (problem.form == "budget" or all(term.loss.reaches_zero for term, _ in pairs)):
-            moves[cell] = best_move(pairs)
-    fits = [(ONE, within_bounds(problem, answer.x, moves))]
-    labels = [(problem.terms[t].loss, answer.x[t]) for t in np.flatnonzero(problem.observed)]
-    if all(loss.name == "hinge" and loss.target * x > 0 for loss, x in labels):
-        fits.append((rounded_up(max(ONE, *(1 / abs(x) for _, x in labels))), {}))
+def hint_fits(problem: Problem, point: Point) -> list[tuple[Fraction, Changes]]:
+    """Corrections that make the loss 0: scale until all margins are 1, or change each cell."""
+    fits = [(ONE, confined(problem, point, {}, all_terms=True))]
+    if {term.name for term in problem.observed.values()} == {"hinge"}:
+        margin = min(term.loss.target * point.x[t] for t, term in problem.observed.items())
+        fits = [(rounded_up(max(ONE, 1 / margin)), {}), *fits] if margin > 0 else fits
     return fits
 
 
-def hint_correction(problem: Problem, answer: Answer, start: Moves) -> tuple[Fraction, Moves]:
-    """A factor and moves that meet the budget, near the moves that only meet the bounds."""
-    if not problem.parameter:
-        fits = hint_fits(problem, answer)
-        if problem.has_features or len(fits) == 1:
-            return fits[-1]
-        return min(fits, key=lambda hint: upper_bound(problem, answer, *hint)[0])
+def hint_corrections(problem: Problem, point: Point) -> Iterator[tuple[Fraction, Changes]]:
+    """Factors and changes that may make the point feasible, the most promising first."""
+    if problem.is_exact:
+        fits = hint_fits(problem, point)
+        if len(fits) > 1 and not problem.has_features:
+            fits.sort(key=lambda hint: corrected(problem, point, *hint).norm)
+        yield from fits
+        return
+    yield ONE, (start := confined(problem, point, {}))
+    if problem.form != "budget" or (problem.has_features and problem.kappa <= 0):
+        return
 
-    def excess(moves: Mapping[Any, Fraction]) -> Number:
-        pairs = zip(problem.terms, answer.x, strict=True)
-        return problem.loss(x + moves.get(term.cell, 0) for term, x in pairs) - problem.parameter
-
-    if not 0 < (over := excess(start)) < inf:
-        return ONE, start
-    # Go towards the best fit. By convexity, no step shorter than the tangent's meets the budget.
-    end, descent = hint_fits(problem, answer)[0][1], 0.0
-    for cell, terms in problem.cells.items():
-        for t in terms:
-            slope = derivative(problem.terms[t].loss, float(answer.x[t] + start[cell]))
-            descent -= problem.terms[t].weight * slope * (end[cell] - start[cell])
-    step = rounded_up(over / Fraction(descent / 1.02)) if descent > 0 else ONE
-    while step < 1:
-        moves = {cell: start[cell] + step * (end[cell] - start[cell]) for cell in start}
-        if excess(moves) <= 0:
-            return ONE, moves
+    # Each loss pulls its cell towards its nearest zero, like a spring with the loss's own slope.
+    gradient, stiffness = defaultdict[Cell, float](float), defaultdict[Cell, float](float)
+    inside = corrected(problem, point, ONE, start)
+    for t, (_, cell, weight, loss) in problem.observed.items():
+        x, force = inside.x[t], float(weight) * loss.slope(inside.x[t])
+        gradient[cell] += force
+        length = float(x - clip(x, *loss.zeros)) if loss.reaches_zero else FAR
+        stiffness[cell] += abs(force / length) if length else 0
+    way = {cell: Fraction(-gradient[cell] / k) for cell, k in stiffness.items() if k}
+    way = confined(problem, inside, way)
+    # By convexity, no step shorter than the tangent's meets the budget.
+    descent = -sum(gradient[cell] * float(change) for cell, change in way.items())
+    excess = problem.total(inside.losses) - problem.parameter
+    step = rounded_up(excess / Fraction(descent / 1.02)) if descent > 0 else ONE
+    while 0 < step < 2:
+        steps = {cell: min(step, ONE) * change for cell, change in way.items()}
+        yield ONE, steps | {cell: change + steps.get(cell, 0) for cell, change in start.items()}
         step *= 2
-    return ONE, end
 
 
-def hint_dual(problem: Problem, claim: Sequence[Fraction], p: Array, q: Array) -> list[Fraction]:
+def hint_excess(term: Term, bounds: Term, z: Fraction) -> Fraction:
+    """How far an observation's z is beyond its slopes at the bounds, which then take over."""
+    low, high = (x if isinstance(x, float) else term.loss.slope(x) for x in bounds.loss.zeros)
+    slope = clip(own := z / term.weight, low, high)
+    return z - term.weight * Fraction(slope) if slope != own and abs(slope) < inf else ZERO
+
+
+def hint_dual(problem: Problem, claim: Floats, p: Floats, q: Floats) -> Array:
     """A z near the stored one, with Cᵀz = 0 and with every conjugate finite."""
-    terms, domains = problem.terms, [domain(term) for term in problem.terms]
-    z = [clip(z_t, *ends) for z_t, ends in zip(claim, domains, strict=True)]
-    if not any(term.effects for term in terms):
+    terms = problem.terms
+    domains = np.array([[term.weight * end for end in term.loss.domain] for term in terms], object)
+    domains[[*problem.twins]] += domains[[*problem.twins.values()]]  # the bounds can take over
+    domains = domains.reshape(-1, 2).T  # the lower ends, and the upper ends
+    z = np.clip(exactly(claim), *domains)
+    if not problem.effects.values.any():
         return z
 
-    # An entry can bear more change if its row and column are heavy, and it is far from its ends.
-    floats, (low, high) = np.array(z, dtype=float), np.array(domains, dtype=float).T
+    # An entry has room to change if its row and column are heavy, and it is far from its ends.
+    floats, (low, high) = z.astype(float), domains.astype(float)
     shares, signed, signs = np.ones(len(z)), (low == 0) | (high == 0), np.sign(floats)
     if not problem.has_features:
-        a, b = (np.sqrt(side.astype(float)) for side in (p, q))
-        shares = np.array([a[term.cell[0]] * b[term.cell[1]] if term.cell else 0 for term in terms])
+        shares = np.sqrt([p[term.cell[0]] * q[term.cell[1]] if term.cell else 0 for term in terms])
         shares = np.fmax(shares / shares.max(), 1e-8)
-    shares[len(problem.observed) :] *= floats[len(problem.observed) :] != 0  # inactive bounds
+    shares[(floats == 0) & [term.name == "bounds" for term in terms]] = 0  # inactive bounds
     for _ in range(SIGN_ROUNDS):
         room = np.where(signed, np.abs(floats) / (np.abs(floats).max() or 1), 1.0)
         for end in low, high:
             room = np.fmin(room, np.abs(1 - floats / end) + 0.01)
-        z = balanced(problem, projected(problem, floats, room * shares), room * shares)
-        crossed = signed & (np.sign(np.array(z, dtype=object)) * signs < 0)
+        z = balanced(problem, floats, room * shares)
+        crossed = signed & (np.sign(z) * signs < 0)
         if not crossed.any():  # scaling keeps Cᵀz = 0, and brings z within the other ends
-            pairs = zip(z, domains, strict=True)
-            shrink = min(clip(z_t, *ends) / z_t if z_t else ONE for z_t, ends in pairs)
-            return [shrink * z_t for z_t in z] if shrink < 1 else z
+            inside = np.clip(z, *domains)
+            shrink = min(inside[inside != z] / z[inside != z], default=ONE)
+            return z * -rounded_up(-shrink) if shrink < 1 else z
         # An entry that crossed an end at 0 is likely 0 at the optimum, as is any with less room.
         floats = np.where(crossed | (signed & (room < room[crossed].max())), 0.0, floats)
     return z
 
 
-def domain(term: Term) -> tuple[Number, Number]:
-    """The interval on which the term's conjugate is finite."""
-    low, high = (term.weight * end if term.weight else ZERO for end in term.loss.slopes)
-    return -inf if term.low > -inf else low, inf if term.high < inf else high
+def balanced(problem: Problem, z: Floats, room: Floats) -> Array:
+    """Nearly the nearest z with Cᵀz = 0, by Σ change²/room.
 
-
-def projected(problem: Problem, z: Any, room: Any) -> list[Fraction]:
-    """Roughly the nearest z with Cᵀz = 0, by Σ change²/room, from conjugate gradients.
-
-    An effect with a ridge is left out, since the ridge's own term can take up its sum.
+    Conjugate gradients come close. Then the few terms with the most room for each effect make the
+    equation exact. A ridge's term has all the room, and takes up the sum of its effect alone.
     """
-    ridged = {k for term in problem.terms if not term.cell for k in term.effects}
-    triples = [
-        (t, k, float(c))
-        for t, term in enumerate(problem.terms)
-        for k, c in term.effects.items()
-        if k not in ridged
-    ]
-    if not triples or not z.any():
-        return list(exactly(z))
-    t, k, c = map(np.array, zip(*triples, strict=True))
-    unit = np.abs(z).max()
-    totals = np.bincount(k, room[t] * c * c)
-    c, z = c / np.sqrt(np.where(totals > 0, totals, inf))[k], z / unit
-    residual = np.bincount(k, c * z[t])
-    direction: Any = residual
-    noise = 1e-14 * np.linalg.norm(np.bincount(k, np.abs(c * z[t])))
+    t, k, numerators, shape = problem.effects
+    c = (numerators / problem.effects_denominator).astype(float)
+    is_ridge = np.array([term.name == "ridge" for term in problem.terms])
+    totals = np.bincount(k, np.where(is_ridge, inf, room)[t] * c * c)
+    scaled = Sparse(t, k, c / np.sqrt(np.where(totals > 0, totals, inf))[k], shape)
+    z, room = projected(scaled, z, room), np.where(is_ridge, inf, room)
+
+    whole, denominator = integers(z)
+    sums, merit = problem.effects.transposed().times(whole), np.abs(c) * room[t]
+    order = np.flatnonzero(merit > 0)
+    order = order[np.lexsort((-merit[order], k[order]))]  # by effect, and the most room first
+    rank = np.arange(len(order)) - np.searchsorted(k[order], k[order])
+    for count in 2, 16, len(z):
+        equations = [defaultdict(int, {-1: total}) for total in sums]
+        for entry in np.flatnonzero(np.isin(t, t[order[rank < count]])):
+            equations[k[entry]][int(t[entry])] += numerators[entry]
+        if (change := solved(equations, np.log(room))) is not None:
+            z = exactly(z)
+            for term in change.keys() - {-1}:
+                z[term] += change[term] / denominator
+            return z
+    return exactly(z)
+
+
+def projected(effects: Sparse, z: Floats, room: Floats) -> Floats:
+    """z after conjugate gradients on the equations Cᵀ(z − room·Cu) = 0 for u."""
+    transposed, unit = effects.transposed(), np.abs(z).max() or 1
+    z = z / unit
+    residual = direction = transposed.times(z)
+    noise = 1e-14 * np.linalg.norm(transposed._replace(values=abs(effects.values)).times(abs(z)))
     for _ in range(CG_STEPS):
         if not (size := residual @ residual) > noise**2:
             break
-        image = np.bincount(t, c * direction[k], len(z))
+        image = effects.times(direction)
         z = z - size / (room * image @ image) * room * image
-        residual = np.bincount(k, c * z[t])
-        direction = residual + float(residual @ residual / size) * direction
-    return list(exactly(np.nan_to_num(z * unit, posinf=0, neginf=0)))
+        residual = transposed.times(z)
+        direction = residual + residual @ residual / size * direction
+    return np.nan_to_num(z * unit, posinf=0, neginf=0)
 
 
-def balanced(problem: Problem, z: list[Fraction], room: Any) -> list[Fraction]:
-    """z with Cᵀz = 0 exactly. Only the few terms with the most room for each effect change."""
-    sums, columns = effect_sums(problem, z), defaultdict(list)
-    room = [own if term.cell else inf for term, own in zip(problem.terms, room, strict=True)]
-    for t, term in enumerate(problem.terms):
-        for k, c in term.effects.items() if room[t] else ():
-            columns[k].append((abs(float(c)) * room[t], t))
-    for count in 2, 16, len(z):
-        chosen = {t for column in columns.values() for _, t in sorted(column)[-count:]}
-        equations = [
-            {t: problem.terms[t].effects[k] for _, t in column if t in chosen} | {-1: sums[k]}
-            for k, column in columns.items()
-        ]
-        if (change := solved(equations, room)) is not None:
-            return [z_t + change[t] if t in change else z_t for t, z_t in enumerate(z)]
-    return z
-
-
-def solved(equations: list[dict[int, Fraction]], room: Any) -> dict[int, Fraction] | None:
+def solved(equations: list[Any], log_room: Floats) -> dict[int, Fraction] | None:
     """A solution u of the equations Σ_t e[t]·u[t] = 0 with u[−1] = 1, or None if there is none.
 
-    This is Gaussian elimination. Taking the shortest equation first keeps the others sparse.
+    This is Gaussian elimination in integers. Taking the shortest equation first keeps the others
+    sparse, and dividing by common factors keeps their numbers short.
     """
     eliminated = []
+    equations = [{t: c for t, c in equation.items() if c} for equation in equations]
     while equations:
         equation = equations.pop(np.argmin([*map(len, equations)]))
         if not (unknowns := equation.keys() - {-1}):
-            if equation.get(-1):
+            if equation:
                 return None
             continue
-        pivot = max(unknowns, key=lambda t: abs(float(equation[t])) * room[t])
+        divisor = math.gcd(*equation.values())
+        equation = {t: c // divisor for t, c in equation.items()}
+        pivot = max(unknowns, key=lambda t: math.log(abs(equation[t])) + log_room[t])
         eliminated.append((pivot, equation))
         for other in (other for other in equations if pivot in other):
-            multiple = other[pivot] / equation[pivot]
+            if other[pivot] % equation[pivot]:
+                divisor = math.gcd(*other.values())
+                other.update({t: c // divisor * equation[pivot] for t, c in other.items()})
+            multiple = other[pivot] // equation[pivot]
             for t, c in equation.items():
                 other[t] = other.get(t, 0) - multiple * c
                 if not other[t]:
                     del other[t]
     solution = {-1: ONE}
     for pivot, equation in reversed(eliminated):
-        known = sum(c * solution[t] for t, c in equation.items() if t in solution)
+        known = sum((c * solution[t] for t, c in equation.items() if t in solution), ZERO)
         solution[pivot] = -known / equation[pivot]
     return solution
 

@@ -6,11 +6,15 @@ import math
 import shutil
 import subprocess
 import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
+import cvxpy as cp
 import mpmath
 import numpy as np
 import pytest
@@ -23,7 +27,6 @@ from benchmarks.general_problems import general_problem
 from benchmarks.random_problems import count_problem, mixed_problem
 from benchmarks.sweep import holds_exactly
 from convexmc import checker
-from convexmc.files.storage import archive_arrays
 
 FILES = Path(__file__).parent / "files"
 FALSE_BOUND = FILES / "format-2-collinear.npz"
@@ -112,6 +115,15 @@ KNOWN = {
     ),
     "a bound on a value": (cm.Penalized(dense([[3]]), TRACE, 1, bounds=(None, 1)), 3),
     "a bound on a hole": (cm.MinNorm(PAIR, TRACE, bounds=([[0, 4]], None)), 5),
+    "a weight of 0 and a covariate": (  # the covariate of the unused observation changes nothing
+        cm.Penalized(
+            cm.Observations([0, 0, 0], [0, 1, 0], [7.0, 1, 9], weights=[1, 1, 0]),
+            TRACE,
+            1,
+            effects=cm.Effects(False, False, False, [3, 4, 5]),
+        ),
+        4.5,
+    ),
     "an empty row": (cm.Penalized(dense([[None], [3]]), MAX, 1), 2.5),
 }
 each_known = pytest.mark.parametrize("name", KNOWN)
@@ -122,6 +134,13 @@ def solved(name):
     return cm.solve(KNOWN[name][0])
 
 
+def archive_arrays(solution):
+    with tempfile.TemporaryDirectory() as folder:
+        cm.save(solution, path := Path(folder) / "solution.npz")
+        return checker.read_archive(path)
+
+
+@cache
 def saved(name):
     return archive_arrays(solved(name))
 
@@ -131,7 +150,7 @@ def encloses(exact, optimum):
 
 
 def with_header(arrays, **fields):
-    header = json.loads(arrays["header"]) | fields
+    header = json.loads(arrays["header"].item()) | fields
     return arrays | {"header": np.bytes_(json.dumps(header).encode())}
 
 
@@ -179,7 +198,6 @@ def test_the_bounds_hold_however_coarsely_the_checker_rounds(name, digits, monke
     monkeypatch.setattr(checker, "BITS", 3 * digits)
     monkeypatch.setattr(checker, "GRID_BITS", 8 - 2 * digits)
     monkeypatch.setattr(checker, "UPWARDS", decimal.Context(digits, decimal.ROUND_CEILING))
-    monkeypatch.setattr(checker, "log_up", checker.log_up.__wrapped__)
     assert encloses(checker.verify(saved(name)), KNOWN[name][1])
 
 
@@ -189,9 +207,8 @@ def test_a_counts_conjugates_are_above_the_truth_with_a_coarse_logarithm(
     count, digits, monkeypatch
 ):
     monkeypatch.setattr(checker, "UPWARDS", decimal.Context(digits, decimal.ROUND_CEILING))
-    monkeypatch.setattr(checker, "log_up", checker.log_up.__wrapped__)
     loss = checker.stated_loss("poisson", {}, count)
-    (exact,) = checker.exact_fit([checker.Term((0, 0), {}, loss, Fraction(1))])
+    (exact,) = checker.exact_fit([checker.Term("poisson", (0, 0), Fraction(1), loss)])
     y = real(count)
     assert real(loss.conjugate(-count)) >= y - y * mp.log(y)
     for z in -1, 1:
@@ -201,7 +218,7 @@ def test_a_counts_conjugates_are_above_the_truth_with_a_coarse_logarithm(
 def test_the_dual_norm_is_above_the_truth_on_a_coarse_grid(monkeypatch):
     monkeypatch.setattr(checker, "GRID_BITS", 1)
     one = np.array([Fraction(1)])
-    assert checker.dual_norm(np.array([[3], [4]], dtype=object), one.repeat(2), one) >= 5
+    assert checker.dual_norm(np.array([[3], [4]], dtype=object), 1, one.repeat(2), one) >= 5
 
 
 def shaken(hint, random, size):
@@ -210,15 +227,15 @@ def shaken(hint, random, size):
         return {key: shaken(value, random, size) for key, value in hint.items()}
     if isinstance(hint, np.ndarray):
         return np.reshape(shaken(list(hint.flat), random, size), hint.shape)
-    if isinstance(hint, list | tuple):
+    if isinstance(hint, list | tuple | Iterator):
         return [shaken(value, random, size) for value in hint]
-    return hint + Fraction(size * random.normal())
+    return hint + type(hint)(size * random.normal())
 
 
 @each_known
 def test_no_change_to_one_of_the_checkers_own_hints_gives_a_false_bound(name, monkeypatch):
     random = np.random.default_rng(0)
-    for hint in "hint_root", "hint_weights", "hint_slope", "hint_correction", "hint_dual":
+    for hint in (name for name in vars(checker) if name.startswith("hint_")):
         true = getattr(checker, hint)
         for size in 1e-15, 1e-7, 1e-2, 1, 1, 10:
             with monkeypatch.context() as patch:
@@ -249,6 +266,147 @@ def test_an_archive_with_one_altered_number_is_not_confirmed(name, member, facto
     altered = np.array(saved(name)[member])
     altered.flat[0] *= factor
     assert not checker.verify(saved(name) | {member: altered}).confirmed
+
+
+@each_known
+def test_hints_in_floating_point_leave_the_proof_exact(name, monkeypatch):
+    def corrections(*arguments, true=checker.hint_corrections):
+        for factor, changes in true(*arguments):
+            yield float(factor), {cell: float(change) for cell, change in changes.items()}
+
+    dual = checker.hint_dual
+    monkeypatch.setattr(checker, "hint_dual", lambda *arguments: dual(*arguments).astype(float))
+    monkeypatch.setattr(checker, "hint_corrections", corrections)
+    assert encloses(checker.verify(saved(name)), KNOWN[name][1])
+
+
+def bounded_by_cvxpy(parts, form, margin=1e-8):
+    """An archive written by hand from cvxpy's solution of a bounded problem, and its optimum.
+
+    `dual` holds only the slopes of the squared loss, and `binding` all the bounds' multipliers. The
+    solve stays inside the bounds and the budget by the margin.
+    """
+    random, (n, m), count = np.random.default_rng(1), (6, 5), 22
+    rows, cols = np.divmod(random.choice(n * m, count, replace=False), m)
+    y, low, high = random.normal(size=count) * 2, -1.0, 1.25
+    arrays = {"rows": rows, "cols": cols, "values": y, "weights": np.ones(count)}
+    header = {"format": "convexmc solution", "version": 2, "shape": [n, m], "tol": 1e-6}
+    header |= {"norm": "trace", "loss": "squared", "loss_parameters": {}}
+    a, b = np.eye(n), np.eye(m)
+    if "features" in parts:
+        a, b = random.normal(size=(n, 4)), random.normal(size=(m, 3))
+        arrays |= {"row_features": a, "col_features": b}
+    matrix, theta = cp.Variable((a.shape[1], b.shape[1])), cp.Variable(1 + n + m + 2)
+    bounded, size = a @ matrix @ b.T, 0
+    if "effects" in parts:
+        bounded += theta[0] + theta[1 : 1 + n][:, None] + theta[1 + n : -2][None, :]
+        header["effects"], size = ["mean", "rows", "cols"], 1 + n + m
+        arrays |= {"row_ridge": np.array(0.0), "col_ridge": np.array(0.0)}
+    x = bounded[rows, cols]
+    if "covariates" in parts:
+        arrays["covariates"], size = random.normal(size=(count, 2)), size + 2
+        x += arrays["covariates"] @ theta[-2:]
+    loss, norm = cp.sum_squares(x - y) / 2, cp.normNuc(matrix)
+    bounds = [bounded >= low + margin, bounded <= high - margin]
+    options = {"solver": "CLARABEL", "tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+    with warnings.catch_warnings(action="ignore"):  # the checker judges its accuracy
+        cp.Problem(cp.Minimize(loss + 0.3 * norm), bounds).solve(**options)
+
+    # The solution of the penalised form also solves the others, at its own norm or loss.
+    parameter, optimum = {
+        "lam": (0.3, loss.value + 0.3 * norm.value),
+        "radius": (norm.value * (1 + margin), loss.value),
+        "budget": (loss.value * (1 + margin / 10), norm.value),
+    }[form]
+    u, s, vt = np.linalg.svd(matrix.value, full_matrices=False)
+    arrays |= {"left": u * s, "right": vt.T, "dual": x.value - y}
+    arrays |= {"lower_bounds": np.array(low), "upper_bounds": np.array(high)}
+    arrays["binding"] = bounds[1].dual_value - bounds[0].dual_value
+    if size:
+        arrays["theta"] = theta.value[:size]
+    return with_header(
+        arrays | {"header": np.bytes_("{}")}, **header, form={form: parameter}
+    ), optimum
+
+
+@pytest.mark.parametrize("form", ["lam", "radius", "budget"])
+@pytest.mark.parametrize(
+    "parts", ["", "effects", "features", "effects covariates", "effects covariates features"]
+)
+def test_bounds_with_their_own_multipliers_are_confirmed_and_agree_with_cvxpy(parts, form):
+    arrays, optimum = bounded_by_cvxpy(parts, form)
+    exact = checker.verify(arrays)
+    assert exact.confirmed
+    assert float(exact.upper) == pytest.approx(optimum, rel=1e-6)
+    observed = arrays["rows"], arrays["cols"]
+    assert abs(arrays["binding"][observed]).max() > 0.1
+    assert not checker.verify(arrays | {"binding": 0 * arrays["binding"]}).confirmed
+
+
+@pytest.mark.parametrize("parts", ["", "effects", "features"])
+def test_a_multiplier_may_be_stored_with_its_cells_slope_instead(parts):
+    arrays, _ = bounded_by_cvxpy(parts, "lam")
+    observed, binding = (arrays["rows"], arrays["cols"]), arrays["binding"].copy()
+    dual, binding[observed] = arrays["dual"] + binding[observed], 0
+    assert checker.verify(arrays | {"dual": dual, "binding": binding}).confirmed
+
+
+@pytest.mark.parametrize("parts", ["features", "effects covariates"])
+def test_an_answer_outside_its_bounds_gives_no_upper_bound_below_the_optimum(parts):
+    _, optimum = bounded_by_cvxpy(parts, "lam")
+    exact = checker.verify(bounded_by_cvxpy(parts, "lam", margin=-0.01)[0])
+    assert exact.lower <= optimum <= exact.upper * (1 + 1e-7)
+    assert not exact.confirmed
+
+
+@pytest.mark.parametrize(("high", "is_feasible"), [(2 + 1e-6, True), (2 - 1e-10, False)])
+def test_a_correction_through_features_must_keep_the_other_cells_in_bounds(high, is_feasible):
+    """X must be 1, which puts 2 in the hole. The stored X is a little less, and within bounds."""
+    features = cm.Features([[1.0], [2.0]])
+    arrays = archive_arrays(cm.solve(cm.MinNorm(dense([[1], [None]]), TRACE, features=features)))
+    arrays |= {"left": np.array([[1 - 1e-9]]), "right": np.ones((1, 1))}
+    arrays |= {"lower_bounds": np.array(0.0), "upper_bounds": np.array(high)}
+    exact = checker.verify(arrays)
+    assert (exact.confirmed, exact.upper < math.inf) == (is_feasible, is_feasible)
+
+
+def test_an_overshoot_that_costs_no_norm_is_still_a_violation():
+    """The second row has weight 0, so clipping it is free. The stored answer is still far out."""
+    arrays = archive_arrays(cm.solve(cm.Penalized(dense([[3], [None]]), TRACE, 1, bounds=(-5, 5))))
+    arrays |= {"p": np.array([1.0, 0]), "q": np.ones(1), "right": np.ones((1, 1))}
+    arrays = with_header(arrays, norm="weighted")
+    exacts = [checker.verify(arrays | {"left": np.array([[2.0], [x]])}) for x in (4, 50)]
+    assert [exact.confirmed for exact in exacts] == [True, False]
+    assert all(encloses(exact, 2.5) for exact in exacts)
+
+
+def test_a_loss_past_the_range_of_a_float_is_no_damage():
+    arrays = archive_arrays(cm.solve(cm.Penalized(dense([[5, 5]]), TRACE, 1, cm.Poisson())))
+    exact = checker.verify(arrays | {"left": np.ones((1, 1)), "right": np.array([[1e3], [3e3]])})
+    assert (exact.upper, exact.confirmed) == (math.inf, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("exact through features", {"row_features_shape": None}, "row_features_shape"),
+        ("features", {"row_features": np.ones((2, 0)), "left": np.ones((2, 1))}, "left must be"),
+        ("effects", {"theta": np.ones(9)}, "theta must be"),
+        ("ridge", {"row_ridge": np.array(-1.0)}, "row_ridge is out of range"),
+        ("a bound on a value", {"lower_bounds": np.array(2.0)}, "its bounds cross"),
+    ],
+)
+def test_a_part_of_the_problem_that_is_malformed_is_not_read_as_absent(name, change, cause):
+    arrays = {key: value for key, value in (saved(name) | change).items() if value is not None}
+    with pytest.raises(ValueError, match=cause):
+        checker.verify(arrays)
+
+
+def test_terms_with_different_covariates_cannot_trade_their_dual_numbers(monkeypatch):
+    """This z has Cᵀz = 0 only through the unused observation, which must not pass its share on."""
+    monkeypatch.setattr(checker, "hint_dual", lambda *_: np.array([-2.5, 0, 1.5]))
+    monkeypatch.setattr(checker, "hint_excess", lambda term, bounds, z: Fraction(-3, 2))
+    assert encloses(checker.verify(saved("a weight of 0 and a covariate")), 4.5)
 
 
 def test_altered_data_give_bounds_on_the_altered_problem():
