@@ -171,7 +171,8 @@ def piecewise(start: Number, end: Number, low: Number, high: Number, curved: boo
 
     Here r is how far x is beyond [start, end], with its sign, and low ≤ 0 ≤ high. So ℓ is 0 on that
     interval, and its slope is `low` far to the left and `high` far to the right. Infinite slopes
-    give the constraint start ≤ x ≤ end, or r²/2 if curved. The conjugate can be read off the sup.
+    give the constraint start ≤ x ≤ end, or r²/2 if curved. Since ℓ(x) = sup of s·x − c(s),
+    where c is the convex function `conjugate` below, c is indeed ℓ*.
     """
 
     def slope(x: Fraction) -> Number:  # the s that attains the sup
@@ -179,9 +180,9 @@ def piecewise(start: Number, end: Number, low: Number, high: Number, curved: boo
         return clip(x - clip(x, start, end), low, high) if curved else s
 
     def value(x: Fraction) -> Number:
-        if not (s := slope(x)) or isinstance(s, float):
-            return inf if s else ZERO
-        return s * (x - (end if s > 0 else start) - (s / 2 if curved else 0))
+        if isinstance(s := slope(x), float):  # an infinite slope
+            return inf
+        return s * x - conjugate(s) if s else ZERO
 
     def conjugate(s: Fraction) -> Fraction:
         return s * ((end if s > 0 else start) + (s / 2 if curved else 0)) if s else ZERO
@@ -191,6 +192,7 @@ def piecewise(start: Number, end: Number, low: Number, high: Number, curved: boo
     return Loss(value, conjugate, domain, zeros, slope, target=start)
 
 
+@lru_cache
 def logistic(y: int) -> Loss:
     """log(1 + exp(−yx)), whose conjugate is the negative entropy of the probability |s|."""
 
@@ -324,7 +326,7 @@ class Problem:
         """The κ of `size_of_correction`, which is slow to find."""
         return least_gram_eigenvalue(self)
 
-    def total(self, values: list[Number]) -> Number:
+    def weighted_total(self, values: list[Number]) -> Number:
         """Σ w_t·values[t]."""
         return weighted_sum((term.weight for term in self.terms), values)
 
@@ -343,7 +345,7 @@ class Point(NamedTuple):
 
 def objective(problem: Problem, point: Point) -> Number:
     """An upper bound on the objective, or inf if the point is not proven to be feasible."""
-    loss = problem.total(point.losses)
+    loss = problem.weighted_total(point.losses)
     if inf in (loss, point.norm):
         return inf
     if problem.form == "lam":
@@ -477,7 +479,8 @@ def lower_bound(problem: Problem, z: Array, p: Array, q: Array) -> Fraction:
     for t, twin in problem.twins.items():  # they have the same x, so only their sum matters above
         if excess := hint_excess(problem.terms[t], problem.terms[twin], z[t]):
             z[t], z[twin] = z[t] - Fraction(excess), z[twin] + Fraction(excess)
-    c = problem.total([term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True)])
+    conjugates = [term.conjugate(z_t) for term, z_t in zip(problem.terms, z, strict=True)]
+    c = problem.weighted_total(conjugates)
     if c >= 0:
         return ZERO
     if problem.form == "lam":
@@ -580,8 +583,8 @@ def proven(problem: Problem, claim: Claim, tol: float) -> Verification:
 
     is_tight = upper == inf or upper - lower <= Fraction(tol) * upper
     scale = ZERO if is_tight else scale_of_zero(problem, stored, upper)
-    is_stored = upper == inf or (not point.distance and (point.x == stored.x).all())
-    share = ZERO if is_stored else violation(problem, stored, point.distance, max(upper, scale))
+    is_moved = upper < inf and (point.distance or (point.x != stored.x).any())
+    share = violation(problem, stored, point.distance, max(upper, scale)) if is_moved else ZERO
     return Verification(-rounded_up(-lower), rounded_up(upper), share, scale, tol)
 
 
@@ -666,7 +669,7 @@ def violation(problem: Problem, stored: Point, distance: Fraction, upper: Fracti
         if problem.is_exact:
             return max(*shares, ratio(distance, cost(problem, deviation) or inf))
         losses = [ZERO if t in bounds else loss for t, loss in enumerate(stored.losses)]
-        shares.append(problem.total(losses) / problem.parameter - 1)
+        shares.append(problem.weighted_total(losses) / problem.parameter - 1)
     mean_deviation = ratio(sum(map(abs, deviation.values())), len(deviation)) or ONE
     outside = ((stored.x[t], terms[t].loss.zeros) for t in bounds if stored.losses[t])
     return max(shares + [abs(clip(x, *ends) - x) / mean_deviation for x, ends in outside])
@@ -992,7 +995,7 @@ def hint_corrections(problem: Problem, point: Point) -> Iterator[tuple[Fraction,
     way = confined(problem, inside, way)
     # By convexity, no step shorter than the tangent's meets the budget.
     descent = -sum(gradient[cell] * float(change) for cell, change in way.items())
-    excess = problem.total(inside.losses) - problem.parameter
+    excess = problem.weighted_total(inside.losses) - problem.parameter
     step = rounded_up(excess / Fraction(descent / 1.02)) if descent > 0 else ONE
     while 0 < step < 2:
         steps = {cell: min(step, ONE) * change for cell, change in way.items()}
