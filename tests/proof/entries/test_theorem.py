@@ -10,7 +10,7 @@ from scipy.linalg import hadamard
 
 import convexmc as cm
 from convexmc.program.losses.mixture import Mixture
-from convexmc.proof.entries.theorem import locate
+from convexmc.proof.entries import theorem
 from tests.planted import plant
 from tests.problems import skewed_problem
 
@@ -18,6 +18,10 @@ mp = mpmath.mp.clone()
 mp.dps = 50
 TRACE, NAN = cm.TraceNorm(), np.nan
 UNWEIGHED = cm.LocalMaxNorm([0.8, 0.8, 0], [0.8, 0.8])  # the last row costs nothing
+
+
+def locate(problem, candidate):
+    return theorem.locate(problem.program, candidate)
 
 
 def matrix(found):
@@ -112,7 +116,7 @@ def test_a_planted_optimum_is_within_the_distance_of_any_candidate(loss, form):
     u, v = hadamard(4) / 2, hadamard(4)[[2, 0, 3, 1]] * [[1], [-1], [1], [1]] / 2
     left, right = u[:, :2] * [2, 1], v[:, :2] * [2, 1]
     x, z = (left @ right.T).ravel(), -((u * [1, 1, 0.75, 0.125]) @ v.T).ravel()
-    off = np.arange(16) % 3 == 0  # where the absolute loss is off its kink
+    off = np.arange(16) % 3 == 0  # where the absolute loss is off its breakpoint
     y, weights = (x - z, np.ones(16)) if loss.quadratic else (x - off * z, np.where(off, abs(z), 1))
     data = cm.Observations(*np.divmod(np.arange(16), 4), y, (4, 4), weights)
     problem = {
@@ -168,7 +172,7 @@ def neighbours():
         cm.Features(cols=[[1, 0], [2, 1e-3]]),
     )
     for name, problem in {
-        "two kinks": cm.MinNorm(pair, TRACE, features=features),
+        "two breakpoints": cm.MinNorm(pair, TRACE, features=features),
         "a stiff term": cm.Penalized(
             pair, TRACE, 1.0, cm.ByColumn([cm.Squared(), cm.Absolute()]), features=features
         ),
@@ -229,7 +233,7 @@ def one_cell(values, weights, lam, loss, x, z, **options):
     return locate(problem, cm.Candidate(factor, factor, np.array(z)))
 
 
-def test_a_slope_beyond_those_of_a_kink_counts_as_a_residual():
+def test_a_slope_beyond_those_at_a_breakpoint_counts_as_a_residual():
     loss, lam = Mixture([cm.Absolute(), cm.Squared()], [0, 1]), 1 + 1e-9  # the optimum is 4 − lam
     assert 0.99e-9 <= one_cell([3, 3], [1, 1], lam, loss, 3, [-lam, 0]).distance < 1e-6
 
@@ -311,7 +315,7 @@ def test_several_optima_are_never_called_unique(problem, width):
 
 
 @pytest.mark.parametrize("x", [3.0, 3 - 1e-9, 1.5])
-def test_a_kink_whose_slope_is_used_up_holds_nothing(x):
+def test_a_breakpoint_whose_slope_is_used_up_holds_nothing(x):
     """With lam 1, every x from 0 to 3 is optimal."""
     for z in -1.0, -1 + 1e-7:
         assert one_cell([3], [1], 1.0, cm.Absolute(), x, [z]).distance >= x
