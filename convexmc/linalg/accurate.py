@@ -28,9 +28,10 @@ class Enclosure(NamedTuple):
 
 
 def accurate_product(left: Any, right: Matrix) -> Enclosure:
-    """Enclose left @ right, where `left` is dense or sparse."""
+    """An enclosure of left @ right, where `left` is dense, or sparse in CSR or CSC form."""
     terms = max(longest_row(left), 1)
-    digits = (_DIGITS - terms.bit_length()) // 2  # a sum of that many products of heads is exact
+    # Heads of this many digits have products whose sum still fits in a double.
+    digits = (_DIGITS - terms.bit_length()) // 2
     (left_head, left_tail), (right_head, right_tail) = _split(left, digits), _split(right, digits)
     exact = left_head @ right_head
     rest = left_head @ right_tail + left_tail @ right
@@ -41,11 +42,14 @@ def accurate_product(left: Any, right: Matrix) -> Enclosure:
 
 
 def _split(array: Any, digits: int) -> tuple[Any, Any]:
-    """A head and a tail whose sum is the array. Each head is at most 2^digits units of one grid."""
+    """A head and a tail whose sum is the array.
+
+    The head's entries are whole multiples of one power of two, and at most 2^digits times it.
+    """
     if sp.issparse(array):
-        rows = array.tocsr()
-        parts = _split(rows.data, digits)
-        head, tail = (sp.csr_array((part, rows.indices, rows.indptr), rows.shape) for part in parts)
+        # Each has its own copy of the indices, which SciPy may sort in place.
+        head, tail = array.copy(), array.copy()
+        head.data, tail.data = _split(array.data, digits)
         return head, tail
     exponent = math.frexp(np.abs(array).max(initial=0.0))[1] - digits
     head = np.ldexp(np.trunc(np.ldexp(array, -exponent)), exponent)
