@@ -9,6 +9,7 @@ import numpy as np
 from convexmc.linalg.rounding import Interval
 from convexmc.oracle.answers import Answer
 from convexmc.problem.truth import GroundTruth
+from convexmc.program.cell_bounds import Prediction
 from convexmc.proof.entries.distances import entries_distance
 
 
@@ -22,7 +23,9 @@ def distances(truth: GroundTruth, answer: Answer) -> dict[str, Interval]:
     problem, own = truth.problem, truth.certificate.candidate
     found = {"X": truth.distance_from(answer.left, answer.right)}
     if problem.effects or problem.features:
-        prediction = problem.prediction
+        # `problem.prediction` leaves out the effects that an exact fit holds at 0.
+        designs = problem.design.by_row_and_column(problem.data.shape)
+        prediction = Prediction(problem.operator, *designs)
         every_cell = prediction.cells(np.arange(math.prod(prediction.shape)))
         found["the prediction"] = entries_distance(
             truth.optima, own, answer, *prediction.at(every_cell)
