@@ -13,11 +13,14 @@ import scipy  # which loads its linalg only when that is first used
 
 from convexmc.linalg.arrays import EPS, Matrix
 
-_INVERSE_ITERATIONS = 12  # enough for a guess that is within a factor of 2 of λ_min
+_INVERSE_ITERATIONS = 12  # enough for an estimate that is within a factor of 2 of λ_min
 
 
 def proven_floor(matrix: Matrix, guess: float) -> float:
-    """A lower bound on λ_min of a symmetric matrix: `guess` less rounding, or else −inf."""
+    """A lower bound on λ_min of a symmetric matrix M.
+
+    It is `guess`, less an allowance for rounding, if M − guess·I can be factorised, and else −inf.
+    """
     n, shifted = len(matrix), matrix.copy()
     shifted.flat[:: n + 1] -= guess
     rounding = (n + 2) * EPS * float(shifted.trace()) + EPS * abs(guess)
@@ -29,7 +32,10 @@ def proven_floor(matrix: Matrix, guess: float) -> float:
 
 
 def least_eigenvalue(matrix: Matrix) -> float:
-    """A lower bound on λ_min of a symmetric matrix, or 0 if no positive one is proven."""
+    """A lower bound on λ_min of a symmetric matrix, or 0 if no positive one is proven.
+
+    Inverse iteration estimates λ_min from above, and `proven_floor` confirms half of that.
+    """
     x = np.random.default_rng(0).standard_normal(len(matrix))
     try:
         factor = scipy.linalg.cho_factor(matrix.T)
@@ -38,4 +44,4 @@ def least_eigenvalue(matrix: Matrix) -> float:
     for _ in range(_INVERSE_ITERATIONS):
         x = scipy.linalg.cho_solve(factor, x / np.linalg.norm(x), check_finite=False)
     del factor  # it is as large as the matrix, which is copied next
-    return max(0.0, proven_floor(matrix, 0.5 / float(np.linalg.norm(x))))
+    return max(0.0, proven_floor(matrix, 0.5 / float(np.linalg.norm(x))))  # ‖x‖ ≈ 1/λ_min

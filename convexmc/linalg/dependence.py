@@ -13,7 +13,7 @@ import scipy  # which loads its linalg only when that is first used
 from numpy.typing import NDArray
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.linalg.forest import PIECE, Forest
+from convexmc.linalg.forest import DIGIT_BITS, Forest
 
 #: An array of Python's integers, which have no limit on their size.
 Integers = NDArray[Any]
@@ -22,18 +22,20 @@ _MOST_WORK = 10**8  # products of machine words in an elimination, which take a 
 
 
 def is_combination(forest: Forest, columns: Matrix, counted: Indices) -> bool:
-    """Whether the last of the columns is proven to be a combination of the rest and of the groups.
+    """Whether the last of the columns is proven to be a combination of the rest and of indicators.
 
-    The groups are the nodes of the `forest`. Only the rows that are `counted` matter.
+    There is one indicator column for each group of the `forest`. Taking the forest's residual of
+    every column eliminates those. Only the rows that are `counted` matter.
     """
     exact = np.column_stack([_exact_residual(forest, column)[counted] for column in columns.T])
     others, last = exact[:, :-1], exact[:, -1]
     if not last.any() or not others.size:
         return not last.any()
     # The rows that Gaussian elimination would pivot on determine the only possible coefficients.
-    rough = forest.residual(columns[:, :-1])[counted]
-    pivots = np.argsort(scipy.linalg.lu(rough, p_indices=True)[0])[: others.shape[1]]
-    numerators, denominator = _solve(exact[pivots])
+    rounded = forest.residual(columns[:, :-1])[counted]
+    permutation = scipy.linalg.lu(rounded, p_indices=True)[0]
+    pivots = np.argsort(permutation)[: others.shape[1]]
+    numerators, denominator = _solve_exactly(exact[pivots])
     return denominator != 0 and not (others @ numerators - denominator * last).any()
 
 
@@ -41,11 +43,11 @@ def _exact_residual(forest: Forest, column: Vector) -> Integers:
     """A multiple of `forest.residual(column)` in whole numbers, with no rounding."""
     total = np.zeros(len(column), object)
     for digits in forest.exact_residuals(column):
-        total = (total << PIECE) + digits.astype(np.int64)
+        total = (total << DIGIT_BITS) + digits.astype(np.int64)
     return total // (np.gcd.reduce(total) or 1)
 
 
-def _solve(system: Integers) -> tuple[Integers, int]:
+def _solve_exactly(system: Integers) -> tuple[Integers, int]:
     """The x with system[:, :-1] @ x = system[:, -1], as numerators over one denominator.
 
     This is Bareiss's elimination, in which every division is exact. The denominator is 0 if a pivot

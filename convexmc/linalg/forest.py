@@ -1,6 +1,8 @@
-"""A spanning forest of the graph whose nodes are groups, and whose edges are the entries in them.
+"""A spanning forest of the graph whose nodes are groups, and whose edges are entries.
 
-Row and column effects make such a graph. Along a forest, its equations can be solved exactly.
+With row and column effects, each row and each column is a group, and the entry in cell (i, j) is an
+edge between two of them. The effects' design matrix is then the graph's incidence matrix. Along a
+forest its equations are solved by adding and subtracting alone, which is exact on whole numbers.
 """
 
 from __future__ import annotations
@@ -13,14 +15,15 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix
 
-#: The binary digits in a piece of a number. Sums of such pieces along a forest are exact.
-PIECE = 24
+#: A number is cut into digits of this many bits. Sums of such digits along a forest are exact.
+DIGIT_BITS = 24
 
 
 class Incidence(NamedTuple):
     """Entry t is in the groups ends[:, t], which `matrix` marks with ones in its row t.
 
-    An entry that is in fewer than two has the number of groups in place of the missing ones.
+    One more node, numbered after the groups, stands for "no group" in an entry that has only one,
+    or none. It has no column in `matrix`.
     """
 
     matrix: sp.csr_array
@@ -37,11 +40,10 @@ class Incidence(NamedTuple):
 
 
 class Forest:
-    """The forest that takes its `edges` from the entries `preferred`, as early as it can.
+    """A spanning forest whose `edges` are among the entries `preferred`, the earliest first.
 
-    Each tree has one root, and the other groups are the `nodes`. The edges and the nodes give a
-    square part of the incidence matrix that is triangular in ones, so solving with it is exact on
-    whole numbers.
+    Each tree has one root, and the other groups are the `nodes`. The edges and the nodes pick a
+    square part of the incidence matrix that is a permuted triangle with a diagonal of ones.
     """
 
     def __init__(self, incidence: Incidence, preferred: Indices) -> None:
@@ -52,6 +54,7 @@ class Forest:
         a, b = incidence.ends[:, preferred]
         first = np.unique(a * np.int64(size) + b, return_index=True)[1]  # of any parallel edges
         pairs = a[first].astype(np.int32), b[first].astype(np.int32)
+        # An edge weighs its place in `preferred`, plus 1 because a weight of 0 means no edge.
         tree = minimum_spanning_tree(sp.csr_array((first + 1.0, pairs), (size, size)))
         count, component = connected_components(tree, directed=False)
         roots = np.zeros(count, int)
@@ -62,21 +65,24 @@ class Forest:
 
     def balanced(self, z: Matrix) -> Matrix:
         """z, changed on the edges so that its sum at every node is 0."""
-        moved = z.copy()
-        moved[self.edges] -= self._square.solve((self._matrix.T @ z)[self.nodes], "T")
-        return moved
+        changed = z.copy()
+        changed[self.edges] -= self._square.solve((self._matrix.T @ z)[self.nodes], "T")
+        return changed
 
     def residual(self, columns: Matrix) -> Matrix:
-        """What is left of each column when one number for each group fits it on the edges."""
+        """Each column less the effects, one for each group, that fit it exactly on the edges."""
         effects = np.zeros((self._matrix.shape[1], *columns.shape[1:]))
         effects[self.nodes] = self._square.solve(columns[self.edges])
         return columns - self._matrix @ effects
 
     def exact_residuals(self, column: Matrix) -> Iterator[Matrix]:
-        """`residual` with no rounding, as whole numbers: its digits in base 2^PIECE, highest first."""
+        """The `residual` of each digit of the column in base 2^DIGIT_BITS, highest first.
+
+        They are whole numbers with no rounding, and together they make up the column's residual.
+        """
         exponent = int(np.frexp(np.abs(column).max())[1])
         while column.any():
-            exponent -= PIECE
-            piece = np.trunc(np.ldexp(column, -exponent))
-            column = column - np.ldexp(piece, exponent)
-            yield self.residual(piece)
+            exponent -= DIGIT_BITS
+            digits = np.trunc(np.ldexp(column, -exponent))
+            column = column - np.ldexp(digits, exponent)
+            yield self.residual(digits)

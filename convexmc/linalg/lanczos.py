@@ -1,4 +1,8 @@
-"""Both sides of the largest eigenvalue of a matrix that is too large to factor."""
+"""Lower and upper bounds on the largest eigenvalue of a matrix that is too large to factorise.
+
+The Lanczos method gives the lower bound, a Ritz value. The upper bound holds unless its random
+start is all but orthogonal to the leading eigenvector, which has a known and tiny probability.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.linalg.lazy import Product
 
 #: The chance, over the random start, that any upper end from two runs of `enclosures` is wrong.
@@ -18,7 +22,10 @@ FAILURE_PROBABILITY = 1e-9
 
 _MAX_STEPS = 768  # resolves a relative eigenvalue gap of about 3e-4 with no help from convergence
 _STRIDE = 16  # steps between enclosures
+_STEP_ERROR = 16 * EPS  # the relative error that one step adds to the Ritz values
 _BASIS_ERROR = 1024 * EPS  # per column: loss of orthogonality, and LAPACK's backward error
+_ROOT_STEPS, _ROOT_TOL = 32, 1e-9  # of Newton's method, whose next step would be lost to rounding
+_MOST_PROJECTIONS = 3  # a vector that so many projections still cancel is in the span already
 
 
 def digest(*arrays: ArrayLike) -> int:
@@ -46,36 +53,36 @@ def enclosures(
     `apply` depends on, and v is drawn from that and from the digest of `deflated`.
     """
     n, offset = deflated.shape
-    limit = min(_MAX_STEPS, n - offset)
-    vectors = np.empty((offset + 2 * _STRIDE, n))
+    steps = min(_MAX_STEPS, n - offset)
+    vectors = np.empty((offset + 2 * _STRIDE, n))  # the deflated ones, and then the Lanczos vectors
     vectors[:offset] = deflated.T
-    tridiagonal = np.zeros((limit + 1, limit + 1))
+    tridiagonal = np.zeros((steps + 1, steps + 1))
     start = np.random.default_rng([seed, digest(deflated)]).standard_normal((n,))
-    if limit == 0 or _append(vectors, offset, start) == 0:
+    if steps == 0 or _append(vectors, offset, start) == 0:
         yield 0.0, 0.0
         return
-    level = math.log(2 * math.sqrt(n) / FAILURE_PROBABILITY)
-    for k in range(1, limit + 1):
+    log_product = math.log(2 * math.sqrt(n) / FAILURE_PROBABILITY)  # of Πβ_i·√n/δ
+    for k in range(1, steps + 1):
         if offset + k == len(vectors):  # most runs stop early, so take memory as it is needed
             vectors = np.vstack([vectors, np.empty((k, n))])
         image = apply(vectors[offset + k - 1])
         tridiagonal[k - 1, k - 1] = vectors[offset + k - 1] @ image
         tridiagonal[k, k - 1] = beta = _append(vectors, offset + k, image)
         exhausted = beta == 0 or k == n - offset  # the Ritz values are then eigenvalues
-        level += 0.0 if exhausted else math.log(beta)
+        log_product += 0.0 if exhausted else math.log(beta)
         if exhausted or k % _STRIDE == 0:
             ritz = np.linalg.eigvalsh(tridiagonal[:k, :k])
             top = max(float(ritz[-1]), 0.0)
-            excess = 0.0 if exhausted else _root(ritz[-1] - ritz, level)
-            yield top, (top + excess) * (1 + 16 * k * EPS)
+            excess = 0.0 if exhausted else _root(ritz[-1] - ritz, log_product)
+            yield top, (top + excess) * (1 + k * _STEP_ERROR)
             if exhausted:
                 return
 
 
 class EigenvalueBounds(NamedTuple):
-    """lower ≤ λ ≤ upper. No more steps could bring `upper` below `limit`.
+    """Bounds lower ≤ λ ≤ upper, and a `limit` that no more steps could bring `upper` below.
 
-    `rounding` is the relative allowance that both of those include.
+    `rounding` is the relative allowance that `upper` and `limit` include.
     """
 
     lower: float
@@ -87,28 +94,28 @@ class EigenvalueBounds(NamedTuple):
 def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[EigenvalueBounds]:
     """Yield ever tighter intervals around λ, the largest eigenvalue of G = AᵀA.
 
-    A is in CSR or CSC form, or a `Product` of such. Let Q be an orthonormal basis for the guide. In
-    the basis [Q, Q⊥], G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI
-    for C, whose largest eigenvalue depends only on H, RᵀR and β. When Q holds the leading
-    eigenvectors R is small, so a loose β will do, however closely their eigenvalues crowd.
+    A is `tall`, in CSR or CSC form, or a `Product` of such. The columns of `guide` are a guess at
+    the leading eigenvectors, and Q is an orthonormal basis for them. In the basis [Q, Q⊥],
+    G = [[H, Rᵀ], [R, C]]. If C ⪯ βI then G is at most the same matrix with βI for C, whose largest
+    eigenvalue depends only on H, RᵀR and β. When the guess is good R is small, so a loose β will
+    do, however closely the leading eigenvalues crowd.
     """
     basis, wide = orthonormal(guide), tall.T
     image = wide @ (tall @ basis)
-    head = basis.T @ image
-    coupling = np.asarray(np.linalg.qr(image - basis @ head, mode="r"))
-    rounding = _BASIS_ERROR * (2 * len(head) + 1)
-    arrow, tail = np.zeros((2 * len(head),) * 2), np.arange(len(head), 2 * len(head))
-    arrow[:, : len(head)] = np.vstack([head, coupling])  # eigvalsh reads the lower triangle
+    h = basis.T @ image
+    r: Any = np.linalg.qr(image - basis @ h, mode="r")  # square, with the same RᵀR
+    rounding = _BASIS_ERROR * (2 * len(h) + 1)
 
-    def top(beta: float) -> float:
-        arrow[tail, tail] = beta
-        return float(np.linalg.eigvalsh(arrow).max(initial=beta)) * (1 + rounding)
+    def upper_bound(beta: float) -> float:
+        """The largest eigenvalue with βI for C, rounded up."""
+        blocks = np.block([[h, r.T], [r, beta * np.eye(len(h))]])
+        return float(np.linalg.eigvalsh(blocks).max(initial=beta)) * (1 + rounding)
 
-    inside = float(np.linalg.eigvalsh(head).max(initial=0.0))
+    top_of_h = float(np.linalg.eigvalsh(h).max(initial=0.0))
     parts = tall.factors if isinstance(tall, Product) else [tall]
     seed = digest(*(x for a in parts for x in (a.format, a.shape, a.indptr, a.indices, a.data)))
     for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
-        yield EigenvalueBounds(max(inside, ritz), top(ritz), top(beta), rounding)
+        yield EigenvalueBounds(max(top_of_h, ritz), upper_bound(ritz), upper_bound(beta), rounding)
 
 
 def orthonormal(guide: Matrix) -> Matrix:
@@ -118,23 +125,26 @@ def orthonormal(guide: Matrix) -> Matrix:
     return np.linalg.qr(guide[:, largest > 0] / largest[largest > 0])[0]
 
 
-def _root(gaps: Vector, level: float) -> float:
-    """The e > 0 with Σ log(e + gaps) = level, approached from above."""
+def _root(gaps: Vector, log_product: float) -> float:
+    """The e > 0 with Σ log(e + gaps) = log_product, approached from above."""
     # In log e the sum is convex and increasing, so Newton's method stays above the root.
-    log_e = level / len(gaps)
-    for _ in range(32):
-        e = max(math.exp(log_e), 1e-300)
-        step = (float(np.log(e + gaps).sum()) - level) / float((e / (e + gaps)).sum())
+    log_e = log_product / len(gaps)
+    for _ in range(_ROOT_STEPS):
+        e = max(math.exp(log_e), UNDERFLOW)
+        step = float((np.log(e + gaps).sum() - log_product) / (e / (e + gaps)).sum())
         log_e -= step
-        if step < 1e-9:  # the next would be lost to rounding
+        if step < _ROOT_TOL:
             break
     return math.exp(log_e)
 
 
 def _append(vectors: Matrix, count: int, vector: Vector) -> float:
-    """Store `vector`, made orthonormal to the first `count` rows; return its length off them."""
+    """Store `vector` as row `count`, made orthonormal to the rows before it.
+
+    Returns the length of its part that is orthogonal to them, or 0 if it has none.
+    """
     known = vectors[:count]
-    for _ in range(3):  # repeat while the projection cancels most of the vector
+    for _ in range(_MOST_PROJECTIONS):  # repeat while the projection cancels most of the vector
         before = float(np.linalg.norm(vector))
         vector = vector - (known @ vector) @ known
         length = float(np.linalg.norm(vector))
