@@ -16,7 +16,8 @@ from convexmc.problem.solving import solve
 from convexmc.problem.truth import GroundTruth, ground_truth
 from convexmc.program.operators import Entries
 from convexmc.proof.entries.distances import entry_radii
-from convexmc.solvers.ranges import ACCURACY, LEAST_TOL, lowest_entry
+from convexmc.solvers.ranges import lowest_entry
+from convexmc.solvers.tuning import RANGE_ACCURACY, RANGE_LEAST_TOL
 
 
 @one_blas_thread()
@@ -29,7 +30,7 @@ def entry_range(problem: Problem, rows: ArrayLike, cols: ArrayLike) -> tuple[Any
     try:
         solution: Solution = ground_truth(problem)
     except TooLargeError:
-        solution = solve(problem, tol=100 * LEAST_TOL, strict=False)
+        solution = solve(problem, tol=100 * RANGE_LEAST_TOL, strict=False)
     except NotCertifiedError as error:
         solution = error.solution
     x = np.asarray(solution.predict(rows, cols))
@@ -41,7 +42,7 @@ def entry_range(problem: Problem, rows: ArrayLike, cols: ArrayLike) -> tuple[Any
     ends = np.array([x.ravel() - radii, x.ravel() + radii])
     targets = problem.fit.targets[problem.data.weights > 0]
     spread = float(np.ptp(targets) or np.abs(targets).max() or 1.0)
-    for k in np.flatnonzero(~(ends[1] - ends[0] <= ACCURACY * spread)):
+    for k in np.flatnonzero(~(ends[1] - ends[0] <= RANGE_ACCURACY * spread)):
         entry = problem.prediction.at(Entries(i[k : k + 1], j[k : k + 1], cells.shape))
         ends[0, k] = np.fmax(ends[0, k], lowest_entry(program, proof, entry, 1, spread))
         ends[1, k] = np.fmin(ends[1, k], -lowest_entry(program, proof, entry, -1, spread))

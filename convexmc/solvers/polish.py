@@ -1,7 +1,8 @@
 """Newton's method on the optimality conditions, which takes a good candidate to full precision.
 
-It works on the `Lifted` program of `convexmc.proof.entries`, whose residuals the proof will measure.
-Nothing rests on it: a candidate that it fails on only gets a weaker proof.
+It works on the program of `proof.entries.lifted`, which defines G = WWᵀ, θ, z, the slack matrix S
+and the active terms. Those are the residuals that the proof of entries will measure. Nothing rests
+on polishing: a candidate that it fails on only gets a weaker proof.
 """
 
 from __future__ import annotations
@@ -13,165 +14,183 @@ import numpy as np
 import scipy  # which loads its linalg and optimize only when they are first used
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Vector
+from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.rounding import SUM_ERROR
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.answer import measure
 from convexmc.proof.entries.lifted import Lifted, LiftedPoint
 from convexmc.proof.entries.lifting import lift
 from convexmc.proof.entries.verified import MAX_NUMBERS, require_size
-
-# A kink is held as in the method of multipliers, by this penalty parameter. Its inverse regularises
-# the multipliers and `_DAMPING` the step, so that neither need be unique.
-_PENALTY, _DAMPING = 1e8, 1e-7
-_MAX_STEPS = 25  # Newton's method needs about 4 once it has the right kinks
-_SMALL = 400  # up to this many unknowns, a factorisation beats conjugate gradients
-_MARGINS = 3e-2, 1e-3  # that `widened` tries for, as shares of the largest possible
+from convexmc.solvers import tuning
 
 
 @np.errstate(all="ignore")
 def polished(program: Program, candidate: Candidate, cut: float) -> Candidate:
-    """The candidate, without singular values below `cut` of the largest, after Newton's method."""
-    lifted, point = lift(program, _balanced(program, candidate))
-    point = _rotated(point)
+    """The candidate after Newton's method, without singular values below `cut` of the largest."""
+    left, right = program.norm.attaining(candidate.left, candidate.right)
+    lifted, point = lift(program, replace(candidate, left=left, right=right))
+    w = _orthogonalised(point.w)
     # At an optimum SW = 0, so of a column's length and its slack, the smaller is the one to vanish.
-    squares = np.square(point.w).sum(axis=0)
-    slack = (point.w * (lifted.slack(point.z).midpoint @ point.w)).sum(axis=0) / squares
-    kept = squares > np.maximum(slack, cut * squares.max(initial=0.0))
-    return _newton(program, lifted, point._replace(w=point.w[:, kept]))
+    squares = np.square(w).sum(axis=0)
+    slacks = (w * (lifted.slack(point.z).midpoint @ w)).sum(axis=0) / squares
+    kept = squares > np.maximum(slacks, cut * squares.max(initial=0.0))
+    return _newton(program, lifted, point._replace(w=w[:, kept]))
 
 
 @np.errstate(all="ignore")
 def widened(program: Program, candidate: Candidate) -> Candidate:
     """A polished candidate with another of its duals, whose margins are wider, if it has several.
 
-    A solver's dual lies on the edge of that set, where nothing can be proven about X.
+    A solver's dual lies on the edge of that set, where nothing can be proven about X. So the z of
+    the active terms is moved, with SW and Cᵀz kept as they are, until S is positive definite off W
+    and each z is strictly between its two slopes.
     """
     lifted, point = lift(program, candidate)
     x = lifted.entries(point).midpoint
-    kinks = np.flatnonzero(lifted.at_kink(x, point.z, 1 / _PENALTY))
-    if len(kinks) < 2:
+    active = np.flatnonzero(lifted.active(x, point.z, 1 / tuning.POLISH_PENALTY))
+    if len(active) < 2:
         return candidate
-    q, z = np.linalg.qr(point.w)[0], point.z[kinks]
-    jacobian, maps = lifted.jacobian(q, kinks), lifted.matrix[kinks][:, : len(q) ** 2]
-    solve = _factorised(jacobian.T @ jacobian, EPS**0.5)
-    s, low, high = lifted.slack(point.z).midpoint + q @ q.T, lifted.low, lifted.high
-    width = np.minimum((high - low)[kinks], np.abs(z).mean()) / 2
+    q, z = np.linalg.qr(point.w)[0], point.z[active]
+    jacobian, maps = lifted.jacobian(q, active), lifted.maps[active]
+    solve = _damped_inverse(jacobian.T @ jacobian, EPS**0.5)
+    s = lifted.slack(point.z).midpoint + q @ q.T
+    low, high = lifted.left_slope[active], lifted.right_slope[active]
+    half_width = np.minimum(high - low, np.abs(z).mean()) / 2
 
-    def projected(move: Vector) -> Vector:
-        return np.asarray(move - jacobian @ solve(move @ jacobian))
+    def projected(step: Vector) -> Vector:
+        """The nearest step in z that changes neither SW nor Cᵀz."""
+        return np.asarray(step - jacobian @ solve(step @ jacobian))
 
-    def shortfall(free: Vector, margin: float) -> tuple[float, Vector]:
-        """Half the sum of squares by which S and the slopes miss the margin, and its gradient."""
-        move = projected(free)
-        values, vectors = scipy.linalg.eigh(
-            s + (move @ maps).reshape(s.shape), subset_by_value=(-1e9, margin)
-        )
-        short = (vectors * (values - margin)) @ vectors.T
-        over = (
-            z + move - np.clip(z + move, low[kinks] + margin * width, high[kinks] - margin * width)
-        )
-        total = np.square(short).sum() + over @ over
-        return total / margin**2 / 2, projected(maps @ short.ravel() + over) / margin**2
+    def shortfall(free_step: Vector, margin: float) -> tuple[float, Vector]:
+        """Half the squared share of the margin by which S and z miss it, and its gradient."""
+        step = projected(free_step)
+        new_s, new_z = s + (step @ maps).reshape(s.shape), z + step
+        values, vectors = scipy.linalg.eigh(new_s, subset_by_value=(-np.inf, margin))
+        s_miss = ((vectors * (values - margin)) @ vectors.T).ravel()
+        z_miss = new_z - np.clip(new_z, low + margin * half_width, high - margin * half_width)
+        squares = s_miss @ s_miss + z_miss @ z_miss
+        return squares / margin**2 / 2, projected(maps @ s_miss + z_miss) / margin**2
 
-    for margin in _MARGINS:
-        options = {"maxfun": 60, "gtol": 1e-3}
+    options = {"maxfun": tuning.MARGIN_EVALUATIONS, "gtol": tuning.MARGIN_GRADIENT}
+    for margin in tuning.DUAL_MARGINS:
         found = scipy.optimize.minimize(
             shortfall, 0 * z, (margin,), "L-BFGS-B", jac=True, options=options
         )
-        if found.fun < 0.1:
+        if found.fun < tuning.MARGIN_MET:
             break
-    moved = point.z.copy()
-    moved[kinks] += projected(found.x)
-    return _newton(program, lifted, point._replace(z=moved))
+    point.z[active] += projected(found.x)
+    return _newton(program, lifted, point)
 
 
-def _balanced(program: Program, candidate: Candidate) -> Candidate:
-    """The same X, with factors that share its norm evenly."""
-    left, right = program.norm.attaining(candidate.left, candidate.right)
-    return replace(candidate, left=left, right=right)
-
-
-def _rotated(point: LiftedPoint) -> LiftedPoint:
-    """The same G, with orthogonal columns in W."""
-    return point._replace(w=point.w @ np.linalg.svd(point.w, full_matrices=False)[2].T)
+def _orthogonalised(w: Matrix) -> Matrix:
+    """A factor of the same G = WWᵀ, with orthogonal columns."""
+    return w @ np.linalg.svd(w, full_matrices=False).Vh.T
 
 
 def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
-    """The best iterate. Which terms are at their kinks is chosen anew at each step."""
-    best, least, misses = point, np.inf, 0
-    for _ in range(_MAX_STEPS):
-        w, theta, z = point = _rotated(point)
+    """The best iterate of a semismooth Newton method, which chooses the active set at each step.
+
+    An active term is held at its breakpoint as in the method of multipliers.
+    """
+    best, least_residual, stalls = point, np.inf, 0
+    for _ in range(tuning.POLISH_STEPS):
+        w, theta, z = point = point._replace(w=_orthogonalised(point.w))
         x = lifted.entries(point).midpoint
-        if (
-            budget := program.form.loss_multiplier.limit
-        ):  # the last term's radius must just spend it
-            now = _lowered(program, lifted, point)
-            answer = measure(program, now.left, now.right, program.effects_of(now))
-            over = program.function.value_bound(answer.x, answer.error) - budget
-            price = z[-1] * lifted.units.z[-1] * lifted.units.x[-1]
-            lifted.kink[-1] = x[-1] + (over + SUM_ERROR * budget) / price
-        at, jacobian = lifted.at_kink(x, z, 0.0), lifted.jacobian(2 * w)
-        # Off its kink, a term takes the slope of the side that its z pushes it to.
-        side = np.where(z + (x - lifted.kink) <= lifted.low, lifted.low, lifted.high)
-        slopes = np.where(np.isinf(lifted.kink), lifted.slopes(x), side)
-        miss = np.where(at, x - lifted.kink, slopes - z)
-        residual = np.hypot(np.linalg.norm(miss), np.linalg.norm(z @ jacobian))
-        misses = 0 if residual < least / 2 else misses + 1
-        if residual < least:
-            best, least = point, residual
-        if not residual < 1 or misses > (0 if least < 1e-12 else 6):
+        if program.form.loss_multiplier.limit:
+            lifted.breakpoint[-1] = x[-1] + _norm_step_to_budget(program, lifted, point)
+        active, jacobian = lifted.active(x, z, 0.0), lifted.jacobian(2 * w)
+        offset = x - lifted.breakpoint
+        # A term that is off its breakpoint takes the slope of the side that z + offset lies beyond.
+        side_slopes = np.where(
+            z + offset <= lifted.left_slope, lifted.left_slope, lifted.right_slope
+        )
+        slopes = np.where(np.isinf(lifted.breakpoint), lifted.derivatives(x), side_slopes)
+
+        term_residuals = np.where(active, offset, slopes - z)
+        residual = np.hypot(np.linalg.norm(term_residuals), np.linalg.norm(z @ jacobian))
+        stalls = 0 if residual < least_residual / 2 else stalls + 1
+        if residual < least_residual:
+            best, least_residual = point, residual
+        allowed_stalls = 0 if least_residual < tuning.POLISH_CONVERGED else tuning.POLISH_STALLS
+        if not residual < 1 or stalls > allowed_stalls:
             break
-        h = np.where(at, _PENALTY, lifted.curvatures(x, 0.0)[0])
-        z = np.where(at, z + _PENALTY * miss, slopes)
-        step = _step(lifted, point, jacobian, h, -(z @ jacobian), int(at.sum()))
+
+        curvature = np.where(active, tuning.POLISH_PENALTY, lifted.curvatures(x, 0.0).low)
+        z = np.where(active, z + tuning.POLISH_PENALTY * offset, slopes)
+        step = _newton_step(lifted, point, jacobian, curvature, -(z @ jacobian), int(active.sum()))
+        w_step, theta_step = np.split(step, [w.size])
         theta = theta.copy()
-        theta[lifted.moving] += step[w.size :]
-        point = LiftedPoint(w + step[: w.size].reshape(w.shape), theta, z + h * (jacobian @ step))
-    return _lowered(program, lifted, best)
+        theta[lifted.basic] += theta_step
+        point = LiftedPoint(w + w_step.reshape(w.shape), theta, z + curvature * (jacobian @ step))
+    return _as_candidate(program, lifted, best)
 
 
-def _step(
+def _norm_step_to_budget(program: Program, lifted: Lifted, point: LiftedPoint) -> float:
+    """The change in the norm after which f is just within the budget, to first order.
+
+    A budget is lifted as a ball. The last term is that ball, and its z is the fall in f for each
+    unit of the radius.
+    """
+    candidate = _as_candidate(program, lifted, point)
+    answer = measure(program, candidate.left, candidate.right, program.effects_of(candidate))
+    budget = program.form.budget
+    excess = program.function.value_bound(answer.x, answer.error) - budget
+    price = point.z[-1] * lifted.units.z[-1] * lifted.units.x[-1]
+    return (excess + SUM_ERROR * budget) / price
+
+
+def _newton_step(
     lifted: Lifted,
     point: LiftedPoint,
     jacobian: sp.csr_array,
-    h: Vector,
+    curvature: Vector,
     descent: Vector,
-    kinks: int,
+    active_count: int,
 ) -> Vector:
-    """Solve with the Hessian Jᵀ·diag(h)·J + 2·S⊗I, with S shifted to be positive semidefinite."""
-    (size, rank), count = point.w.shape, len(descent)
-    if not count:
+    """The step in W and θ that solves H·step = `descent`, for H = Jᵀ·diag(curvature)·J + 2·S⊗I.
+
+    S is first shifted to be positive semidefinite. Each active term gives H a huge eigenvalue,
+    which slows conjugate gradients, so with several of them H is factorised if it fits in memory.
+    """
+    w, unknowns = point.w, len(descent)
+    if not unknowns:
         return descent
-    s, root = 2 * lifted.slack(point.z).midpoint, sp.diags_array(np.sqrt(h)) @ jacobian
-    s -= min(scipy.linalg.eigvalsh(s, subset_by_index=(0, 0))[0], 0) * np.eye(size)
-    if count <= _SMALL or (kinks > 1 and count**2 <= MAX_NUMBERS):
-        bend = sp.kron(sp.csr_array(s), sp.eye_array(rank), "csr")
-        bend.resize(count, count)
-        return _factorised(root.T @ root + bend, _DAMPING)(descent)
+    size, rank = w.shape
+    root = sp.diags_array(np.sqrt(curvature)) @ jacobian
+    twice_s = 2 * lifted.slack(point.z).midpoint
+    least_eigenvalue = scipy.linalg.eigvalsh(twice_s, subset_by_index=(0, 0))[0]
+    twice_s -= min(least_eigenvalue, 0) * np.eye(size)
+    if unknowns <= tuning.POLISH_DIRECT or (active_count > 1 and unknowns**2 <= MAX_NUMBERS):
+        slack_part = sp.kron(sp.csr_array(twice_s), sp.eye_array(rank), "csr")
+        slack_part.resize(unknowns, unknowns)
+        return _damped_inverse(root.T @ root + slack_part, tuning.POLISH_DAMPING)(descent)
 
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    w, transposed = point.w, root.T.tocsr()
-    squares = np.square(w).sum(axis=0)
+    root_transposed, squares = root.T.tocsr(), np.square(w).sum(axis=0)
 
-    def product(v: Vector) -> Vector:
-        """The Hessian, plus the projection on the rotations of W, along which it is singular."""
-        image, move = transposed @ (root @ v), v[: w.size].reshape(w.shape)
-        turn = (w.T @ move - move.T @ w) / np.add.outer(squares, squares)
-        image[: w.size] += (s @ move + w @ turn).ravel()
+    def product(step: Vector) -> Vector:
+        """H·step, plus the step's projection on the rotations of W, along which H is singular."""
+        image, w_step = root_transposed @ (root @ step), step[: w.size].reshape(w.shape)
+        rotation = (w.T @ w_step - w_step.T @ w) / np.add.outer(squares, squares)
+        image[: w.size] += (twice_s @ w_step + w @ rotation).ravel()
         return np.asarray(image)
 
-    soft = np.where(h < _PENALTY, h, 1) @ jacobian**2
-    diagonal = soft + np.append(s.diagonal().repeat(rank), np.zeros(count - w.size)) + _DAMPING
-    hessian, goal = (
-        LinearOperator((count, count), product, dtype=float),
-        {"rtol": 1e-9, "atol": 4 * EPS},
+    # The preconditioner is the diagonal of H, with a curvature of 1 in place of the penalty.
+    diagonal = np.where(curvature < tuning.POLISH_PENALTY, curvature, 1) @ jacobian**2
+    diagonal[: w.size] += twice_s.diagonal().repeat(rank)
+    step, _ = cg(
+        LinearOperator((unknowns, unknowns), product, dtype=float),
+        descent,
+        rtol=tuning.POLISH_CG_TOL,
+        atol=tuning.ROUNDINGS * EPS,
+        maxiter=tuning.POLISH_CG_STEPS,
+        M=sp.diags_array(1 / (diagonal + tuning.POLISH_DAMPING)),
     )
-    return np.asarray(cg(hessian, descent, maxiter=2000, M=sp.diags_array(1 / diagonal), **goal)[0])
+    return np.asarray(step)
 
 
-def _factorised(matrix: sp.csr_array, damping: float) -> Callable[[Vector], Vector]:
+def _damped_inverse(matrix: sp.csr_array, damping: float) -> Callable[[Vector], Vector]:
     """The inverse of a positive semidefinite matrix, with enough damping for Cholesky to finish."""
     require_size(matrix.shape[0] ** 2)
     while True:
@@ -180,18 +199,20 @@ def _factorised(matrix: sp.csr_array, damping: float) -> Callable[[Vector], Vect
         try:
             factor = scipy.linalg.cho_factor(dense, overwrite_a=True)
         except scipy.linalg.LinAlgError:
-            damping *= 10
+            damping *= tuning.DAMPING_GROWTH
         else:
             return lambda v: scipy.linalg.cho_solve(factor, v, check_finite=False)
 
 
-def _lowered(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
-    """The point, as a candidate for the program."""
-    norm, cells = program.norm, lifted.bounded_cells
-    w, z = point.w * lifted.units.w[:, None], point.z * lifted.units.z
-    multipliers, dual, _ = np.split(z, np.cumsum([len(cells), len(program.operator)]))
-    diagonal = np.maximum(lifted.slack(point.z).midpoint.diagonal(), 0) / lifted.units.w**2
-    weights = norm.split(norm.by_side(lambda side, p: side.total * (p / p.sum()), diagonal))
+def _as_candidate(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
+    """The point, as a candidate for the program. This undoes `lift`."""
+    norm, units, cells = program.norm, lifted.units, program.bounds.limited_cells()
+    ends = np.cumsum([len(cells), len(program.operator)])
+    multipliers, dual, _ = np.split(point.z * units.z, ends)
     binding = program.bounds.binding(cells, multipliers)
-    theta = (point.theta * lifted.units.theta)[: lifted.effect_count]
-    return Candidate(*norm.split(w), dual, weights, theta if theta.size else None, binding)
+    # The diagonal of S is in proportion to the norm's weights.
+    diagonal = np.maximum(lifted.slack(point.z).midpoint.diagonal(), 0) / units.w**2
+    weights = norm.split(norm.by_side(lambda side, p: side.total * (p / p.sum()), diagonal))
+    left, right = norm.split(point.w * units.w[:, None])
+    theta = (point.theta * units.theta)[: lifted.effect_count]
+    return Candidate(left, right, dual, weights, theta if theta.size else None, binding)

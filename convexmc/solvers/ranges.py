@@ -1,4 +1,7 @@
-"""The search for the tilt that gives the best bound on an entry. See `proof.entries.tilting`."""
+"""The search for the anchor y and the tilt t that give the best bound on an entry x.
+
+`proof.entries.tilting` derives the bound, which holds whatever this search chooses.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,16 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import scipy
+import scipy  # which loads its optimize only when that is first used
 import scipy.sparse as sp
 
 from convexmc.program.operators import Operator
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.tilting import least_entry, tilted, with_loss_in_objective
+from convexmc.solvers import tuning
 from convexmc.solvers.driver import drive
 from convexmc.solvers.start import Guess
-
-#: As a share of the values' spread: what a gap, or a step to the next tilt, may cost an end.
-ACCURACY = 1e-4
-LEAST_TOL = 1e-12
-
-# The tilts to try, as powers of 10 in units of objective over spread. A smaller one moves the
-# optimum less, and needs a smaller gap.
-_TILTS = (-2.0, -3.5, -5.0, -6.5, -8.0)
-_DEPTHS = (4.0, 100.0, 1e4)  # how far y is from the entry, in spreads: the end must lie between
 
 
 def lowest_entry(
@@ -38,45 +33,53 @@ def lowest_entry(
     `proof` is a certificate of the program, and `spread` is the size of a large change in x.
     """
     (operator, design), own = entry, proof.candidate
-    weightless = operator.loads(np.ones(1))
-    is_free = any(
-        load[side.high == 0].any()
-        for load, side in zip(weightless, program.norm.sides, strict=False)
-    )
-    if proof.upper == math.inf or is_free:  # nothing holds an entry that the norm does not weigh
+    # Nothing holds an entry that depends on a row or a column that the norm does not weigh.
+    depends_on = program.norm.stack(*operator.loads(np.ones(1))) > 0
+    if proof.upper == math.inf or not program.norm.high[depends_on].all():
         return -math.inf
     base, ceiling = with_loss_in_objective(program, proof.upper)
     x = sign * (operator.apply(own.left, own.right) + design @ program.effects_of(own)).item()
-    close, unit = ACCURACY * spread, max(ceiling, 1e-6 * base.loss_at_zero) / spread or 1.0
-    for depth in _DEPTHS:
-        y, found = x - depth * spread, [-math.inf]
+    accuracy = tuning.RANGE_ACCURACY * spread
+    tilt_unit = max(ceiling, tuning.LEAST_OBJECTIVE * base.loss_at_zero) / spread or 1.0
 
-        def bound(power: float, y: float = y, found: list[float] = found) -> float:
-            t = unit * 10**power
-            tol = min(max(t * close / (ceiling + t * (x - y)), LEAST_TOL), 0.5)
-            result = drive(
-                tilted(base, entry, sign, y, t), tol=tol, start=Guess(own.left, own.right)
-            )
-            found.append(least_entry(result.certificate.lower, ceiling, y, t))
-            return y + (result.certificate.lower - ceiling) / t
+    def best_bound(y: float) -> float:
+        """The best bound that any tilt is found to prove with the anchor y."""
+        proven = []
 
-        _search(bound, x - close, close)
-        if max(found) > y + depth * spread / 4:
-            return max(found)
+        def estimate(power: float) -> float:
+            """The bound's formula for one tilt. It guides the search even if it proves nothing."""
+            t = tilt_unit * 10**power
+            objective = ceiling + t * (x - y)  # about the optimum of the tilted program
+            tol = np.clip(t * accuracy / objective, tuning.RANGE_LEAST_TOL, tuning.RANGE_MOST_TOL)
+            start = Guess(own.left, own.right)
+            lower = drive(tilted(base, entry, sign, y, t), tol=tol, start=start).certificate.lower
+            proven.append(least_entry(lower, ceiling, y, t))
+            return y + (lower - ceiling) / t
+
+        _climb(estimate, x - accuracy, accuracy)
+        return max(proven)
+
+    for depth in tuning.ANCHOR_DEPTHS:
+        anchor = x - depth * spread
+        bound = best_bound(anchor)
+        if bound > anchor + tuning.ANCHOR_CLEARANCE * depth * spread:
+            return bound
     return -math.inf
 
 
-def _search(bound: Callable[[float], float], enough: float, close: float) -> None:
-    """Try tilts until the bound stops rising. As a function of the tilt it has one peak."""
+def _climb(estimate: Callable[[float], float], enough: float, accuracy: float) -> None:
+    """Try tilts until the estimate, which has one peak, is `enough` or stops rising."""
     best = -math.inf
-    for k, power in enumerate(_TILTS):
-        if (end := bound(power)) >= enough or abs(end - best) <= 2 * close:
+    for k, power in enumerate(tuning.TILT_POWERS):
+        value = estimate(power)
+        if value >= enough or abs(value - best) <= 2 * accuracy:
             return
-        if end < best:
+        if value < best:
             if k == 1:  # the peak is at a steep tilt, as when a budget has room to spare
-                limits, options = (power, 6.0), {"xatol": 0.005}
                 scipy.optimize.minimize_scalar(
-                    lambda power: -bound(power), bounds=limits, options=options
+                    lambda power: -estimate(power),
+                    bounds=(power, tuning.STEEPEST_POWER),
+                    options={"xatol": tuning.POWER_ACCURACY},
                 )
             return
-        best = end
+        best = value

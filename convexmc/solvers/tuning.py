@@ -112,3 +112,41 @@ DEPTH = 6
 NEAR = 4
 #: A new column joins an old one if their cross terms weigh at most this share of its own.
 DISJOINT = 0.03
+
+# Polishing by Newton's method, in units in which the candidate has size 1.
+#: The penalty parameter that holds an active term at its breakpoint. Its inverse regularises the
+#: multipliers and POLISH_DAMPING the step, so that neither need be unique.
+POLISH_PENALTY, POLISH_DAMPING = 1e8, 1e-7
+#: Newton's method needs about 4 steps once it has the right active set.
+POLISH_STEPS = 25
+#: It ends after more than POLISH_STALLS steps in a row that fail to halve the residual, or after
+#: one such step once the residual is below POLISH_CONVERGED, where rounding is the likely cause.
+POLISH_STALLS, POLISH_CONVERGED = 6, 1e-12
+#: Up to this many unknowns, a factorisation beats conjugate gradients.
+POLISH_DIRECT = 400
+#: The relative residual that conjugate gradients aim for, and their most steps. Two Newton steps
+#: of that accuracy reach full precision.
+POLISH_CG_TOL, POLISH_CG_STEPS = 1e-9, 2000
+#: The damping grows by this factor each time that a Cholesky factorisation fails.
+DAMPING_GROWTH = 10
+#: The margins that a dual is moved to have, in turn, as shares of the largest possible.
+DUAL_MARGINS = 3e-2, 1e-3
+#: A margin is met once the shortfall is below this, and is given up after so many evaluations or at
+#: so small a gradient. Any positive margin serves the proof, so the search can be rough.
+MARGIN_MET, MARGIN_EVALUATIONS, MARGIN_GRADIENT = 0.1, 60, 1e-3
+
+# The range of an entry. Lengths are in units of the spread of the values.
+#: What a gap, or a step to the next tilt, may cost an end of the range.
+RANGE_ACCURACY = 1e-4
+#: The gaps that a tilted program is solved to lie between these. Rounding allows no smaller one.
+RANGE_LEAST_TOL, RANGE_MOST_TOL = 1e-12, 0.5
+#: The tilts to try, as powers of 10 in units of the objective. A smaller one moves the optimum
+#: less, and needs a smaller gap.
+TILT_POWERS = -2.0, -3.5, -5.0, -6.5, -8.0
+#: If the first is the best of those, the power is sought up to STEEPEST_POWER, to POWER_ACCURACY.
+STEEPEST_POWER, POWER_ACCURACY = 6.0, 0.005
+#: An objective near 0 gives the tilts no unit, so it counts as at least this share of f(0).
+LEAST_OBJECTIVE = 1e-6
+#: How far below the entry the anchor is put, in turn. The end of the range must lie between the
+#: two, so a bound that is within ANCHOR_CLEARANCE of that depth from the anchor calls for the next.
+ANCHOR_DEPTHS, ANCHOR_CLEARANCE = (4.0, 100.0, 1e4), 0.25

@@ -1,27 +1,34 @@
 """The lifted program: minimise Σ_t f_t(x_t) over G ⪰ 0 and θ, where x_t = ⟨A_t, G⟩ + (Cθ)_t.
 
-Each term f_t is convex, and either smooth or linear on each side of one kink. With S = Σ z_t·A_t,
-the optima are the points at which S ⪰ 0, SG = 0, Cᵀz = 0, and each z_t is a slope of f_t at x_t.
+X is the corner of G, and the norm is among the terms. Each f_t is convex. It is either smooth, or
+linear on each side of one breakpoint, as |x| is. With the dual slack matrix S = Σ z_t·A_t, the
+optimality conditions are
+
+    S ⪰ 0,   SG = 0,   Cᵀz = 0,   and each z_t is a subgradient of f_t at x_t.
+
+B is the whole linear map from G and θ to x. A term is *active* if its x_t is at its breakpoint.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.accurate import Enclosure, accurate_product
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, longest_row
-from convexmc.program.functions import Separable
+from convexmc.linalg.arrays import EPS, Indices, Mask, Matrix, Vector, longest_row
+from convexmc.program.functions import Ranges, Separable
 
 #: Added to residuals, this is above whatever they, or their squares, lose to underflow.
-FLOOR = 1e-30
+RESIDUAL_FLOOR = 1e-30
+
+_OTHER_ROUNDINGS = 8  # that a product with B meets outside its sum, as in a scaling
 
 
 class LiftedPoint(NamedTuple):
-    """G = WWᵀ, θ and z."""
+    """A primal and dual point: the factor W of G = WWᵀ, the variables θ, and the dual z."""
 
     w: Matrix
     theta: Vector
@@ -29,7 +36,7 @@ class LiftedPoint(NamedTuple):
 
 
 class Units(NamedTuple):
-    """What 1 stands for in the problem's own units: in x, z, each row of W, and θ."""
+    """What 1 stands for in the original program: in each x_t, z_t, row of W, and entry of θ."""
 
     x: Vector
     z: Vector
@@ -39,85 +46,101 @@ class Units(NamedTuple):
 
 @dataclass(eq=False)
 class Lifted:
-    """The terms, one entry of each vector for each, and the units that they are measured in."""
+    """A lifted program, in its `units`. Each vector has one entry for each term."""
 
-    #: Row t is A_t, which is symmetric, flattened. X is G[:split, split:].
+    #: Row t is the symmetric matrix A_t, flattened.
     maps: sp.csr_array
-    design: sp.csr_array
-    split: int
-    #: The first this many of θ are the effects, and the rest belong to the norm.
-    effect_count: int
-    #: The columns of C that span the others, and the changes in θ, in the problem's units, that
-    #: show it. The rest of θ may be held at any value.
-    moving: Indices
-    null: Matrix
-    #: A term that is not smooth has the slope `low` below its `kink`, and `high` above it.
-    kink: Vector
-    low: Vector
-    high: Vector
-    #: The program's own function, whose terms come first, in its own units. It has the smooth ones.
-    function: Separable
-    #: The cells whose bounds are the very first terms, as positions in the flattened prediction.
-    bounded_cells: Indices
-    #: Where a term has a second kink, which is left out, so that x must be shown to stay clear.
-    wall: Vector
-    #: How far x may be from what the term is evaluated at, besides the rounding of its sum.
-    doubt: Vector
     #: Each entry of the true A_t is within this share of the one in `maps`.
     map_error: Vector
-    #: Terms with the same number have the same x. It is negative for a ridge or the norm.
-    cell: Indices
+    #: C. The first `effect_count` of θ are the program's effects, and the rest belong to the norm.
+    design: sp.csr_array
+    effect_count: int
+    #: The columns of C that span the others. Only their part of θ needs to move.
+    basic: Indices
+    #: Its columns are the changes in θ that no term notices, in the original units.
+    null_space: Matrix
+    #: X is G[:row_count, row_count:].
+    row_count: int
+    #: The original program's function, in its own units. Its terms come first, and every smooth
+    #: term is one of them.
+    function: Separable
+    #: Where each term's breakpoint is, or infinity if it has none, and the slopes on its two sides.
+    breakpoint: Vector
+    left_slope: Vector
+    right_slope: Vector
+    #: The far end of a two-sided bound, or infinity. It is left out of the term, so a proof must
+    #: show that x stays clear of it.
+    inactive_bound: Vector
+    #: An error in x that stands for one in the term, such as a breakpoint that was rounded.
+    term_error: Vector
+    #: Terms in one group have the same x. It is negative for a ridge or the norm.
+    group: Indices
     units: Units
 
     def __post_init__(self) -> None:
-        #: B, the linear map from G and the moving part of θ to x.
-        self.matrix = sp.hstack([self.maps, self.design[:, self.moving]], "csr")
+        #: B, on G and the basic part of θ.
+        self.matrix = sp.hstack([self.maps, self.design[:, self.basic]], "csr")
         self._whole = whole = sp.hstack([self.maps, self.design], "csr")
         self._adjoint = self.maps.T.tocsr()
-        #: At least the number of terms in an entry of Bv or Bᵀz, and of other roundings in it.
-        self.longest_sum = longest_row(whole) + int(np.bincount(whole.indices).max()) + 8
+        #: The number of rows of W.
+        self.size = len(self.units.w)
+        #: At least the number of roundings in an entry of Bv or Bᵀz.
+        self.roundings = longest_row(whole) + longest_row(whole.T) + _OTHER_ROUNDINGS
 
     def entries(self, point: LiftedPoint) -> Enclosure:
-        """x."""
-        block, block_error = (part.ravel() for part in accurate_product(point.w, point.w.T))
-        x, error = accurate_product(self._whole, np.append(block, point.theta))
+        """An enclosure of x."""
+        g, g_error = map(np.ravel, accurate_product(point.w, point.w.T))
+        x, error = accurate_product(self._whole, np.append(g, point.theta))
         sizes = abs(self.maps)
-        error += sizes @ block_error + self.map_error * (sizes @ abs(block)) + self.doubt
-        return Enclosure(x, error + FLOOR)
+        error += sizes @ g_error + self.map_error * (sizes @ abs(g)) + self.term_error
+        return Enclosure(x, error + RESIDUAL_FLOOR)
 
     def slack(self, z: Vector) -> Enclosure:
-        """S."""
+        """An enclosure of S."""
         s, error = accurate_product(self._adjoint, z)
         error += abs(self._adjoint) @ (self.map_error * abs(z))
-        shape = len(self.units.w), len(self.units.w)
-        return Enclosure(s.reshape(shape), error.reshape(shape))
+        return Enclosure(s.reshape(self.size, -1), error.reshape(self.size, -1))
 
-    def jacobian(self, w: Matrix, terms: Any = slice(None)) -> sp.csr_array:
-        """Row t is A_t·W, flattened, and then the moving part of row t of C."""
-        (size, rank), rows = w.shape, self.matrix[terms]
-        a = rows[:, : size**2].tocoo()
-        columns = (a.col // size * rank)[:, None] + np.arange(rank)
-        entries = (a.data[:, None] * w[a.col % size]).ravel(), (a.row.repeat(rank), columns.ravel())
-        return sp.hstack([sp.csr_array(entries, (a.shape[0], w.size)), rows[:, size**2 :]], "csr")
+    def jacobian(self, w: Matrix, terms: Indices | slice = slice(None)) -> sp.csr_array:
+        """The matrix whose row t is A_t·W, flattened, and then the basic part of row t of C.
 
-    def at_kink(self, x: Vector, z: Vector, reach: Vector | float) -> Any:
-        """Where x is within `reach` of a kink, or nearer to it than z is to the slope beside it."""
-        pushed = z + (x - self.kink)
-        return (abs(x - self.kink) <= reach) | ((self.low < pushed) & (pushed < self.high))
+        With 2W for W, that is the derivative of x in W and θ.
+        """
+        rank, rows = w.shape[1], self.matrix[terms]
+        a = rows[:, : self.size**2].tocoo()
+        i, j = np.divmod(a.col, self.size)  # A_t[i, j]·W[j] is a part of row i of A_t·W
+        values = a.data[:, None] * w[j]
+        columns = rank * i[:, None] + np.arange(rank)
+        positions = a.row.repeat(rank), columns.ravel()
+        products = sp.csr_array((values.ravel(), positions), (a.shape[0], w.size))
+        return sp.hstack([products, rows[:, self.size**2 :]], "csr")
 
-    def slopes(self, x: Vector) -> Vector:
-        """f′(x), off the kinks."""
-        z, own = np.where(x > self.kink, self.high, self.low), slice(len(self.function))
-        gradient = self.function.gradient(x[own] * self.units.x[own]) / self.units.z[own]
-        z[own] = np.where(np.isinf(self.kink[own]), gradient, z[own])
-        return z
+    def active(self, x: Vector, z: Vector, reach: Vector | float) -> Mask:
+        """Which terms to treat as being at their breakpoints.
 
-    def curvatures(self, x: Vector, reach: Vector | float) -> tuple[Vector, Vector]:
-        """The least and the largest f″ within `reach` of x. At a kink the largest is infinite."""
-        least, most = np.zeros(len(x)), np.where(abs(x - self.kink) <= reach, np.inf, 0.0)
-        ends = [x + sign * (reach + 2 * EPS * abs(x)) for sign in (-1, 1)]
+        They are those whose x is within `reach` of it, or is nearer to it than z is to the slope on
+        that side. The second is the test of a primal-dual active-set method.
+        """
+        offset = x - self.breakpoint
+        trial = z + offset
+        return (abs(offset) <= reach) | ((self.left_slope < trial) & (trial < self.right_slope))
+
+    def derivatives(self, x: Vector) -> Vector:
+        """Each f_t′(x_t), for an x_t that is off the breakpoint."""
+        slopes = np.where(x > self.breakpoint, self.right_slope, self.left_slope)
         own = slice(len(self.function))
-        found = self.function.curvatures(*(end[own] * self.units.x[own] for end in ends))
-        least[own] += found.low * (self.units.x / self.units.z)[own]
-        most[own] += found.high * (self.units.x / self.units.z)[own]
-        return least, most
+        gradient = self.function.gradient((x * self.units.x)[own]) / self.units.z[own]
+        slopes[own] = np.where(np.isinf(self.breakpoint[own]), gradient, slopes[own])
+        return slopes
+
+    def curvatures(self, x: Vector, reach: Vector | float) -> Ranges:
+        """The least and the largest f_t″ within `reach` of x_t. At a breakpoint it is infinite."""
+        least = np.zeros(len(x))
+        most = np.where(abs(x - self.breakpoint) <= reach, np.inf, 0.0)
+        own, radius = slice(len(self.function)), reach + 2 * EPS * abs(x)
+        ends = ((end * self.units.x)[own] for end in (x - radius, x + radius))
+        smooth = self.function.curvatures(*ends)
+        unit = (self.units.x / self.units.z)[own]
+        least[own] += smooth.low * unit
+        most[own] += smooth.high * unit
+        return Ranges(least, most)

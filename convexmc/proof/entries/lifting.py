@@ -1,8 +1,12 @@
 """Any program as a `Lifted` one, in units in which a given candidate has size 1.
 
-The program's own terms come first, with every bound on a cell listed. The rest state the norm,
-which for fixed weights is the least Σ p_i·G_ii/2. A constraint is a kink with an infinite slope, or
-with any slope that is steeper than its multiplier can be. Every unit is a power of two.
+The terms are, in order: a bound for each cell that has one, the program's own terms, and those that
+state the norm. The last of all takes the value of the norm, which for fixed weights p is
+Σ p_i·G_ii/2.
+
+A constraint is written as an exact penalty: M·dist(x, [lower, upper]) has the same minimisers once
+M exceeds the largest multiplier. Where no bound on the multiplier is known, M is infinite. Every
+unit is a power of two, so scaling rounds nothing.
 """
 
 from __future__ import annotations
@@ -13,30 +17,31 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.certificate import certify
-from convexmc.proof.entries.lifted import FLOOR, Lifted, LiftedPoint, Units
+from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
 from convexmc.proof.entries.verified import UnprovenError, require_size, spanning_columns
 
 # Columns of C get this length, so that the least singular value is that of X's part and not theirs.
 _EFFECT_LENGTH = 4.0
-_MOST_MAP_ERROR = 1e-9  # the theorem's factor of safety covers such a change in a bound on a norm
+_MOST_MAP_ERROR = 1e-9  # `verified.SAFETY` covers such a change in a bound on a norm
+_MOST_EXPONENT = 900  # of a unit, which leaves its multiples room before they overflow at 2^1024
 
 
 class _Block(NamedTuple):
-    """Some terms, with the candidate's z. The fields are those of `Lifted`, and broadcast."""
+    """Some terms, with the candidate's z. The other fields are those of `Lifted`, and broadcast."""
 
-    maps: Any
-    design: Any
-    z: Any
-    kink: Any = math.inf
-    low: Any = 0.0
-    high: Any = 0.0
-    wall: Any = math.inf
-    doubt: Any = 0.0
+    maps: Any = None
+    design: Any = None
+    z: Any = None
+    breakpoint: Any = math.inf
+    left_slope: Any = 0.0
+    right_slope: Any = 0.0
+    inactive_bound: Any = math.inf
+    term_error: Any = 0.0
     map_error: Any = 0.0
-    cell: Any = -1
+    group: Any = -1
 
 
 def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
@@ -51,22 +56,25 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     require_size(w.shape[1] ** 2)
     guess = norm.centre if candidate.weights is None else norm.stack(*candidate.weights)
     p = norm.by_side(lambda side, own: side.total * (own / own.sum()), guess)
-    a = np.square(w).sum(axis=1) / 2
+    half_diagonal = np.square(w).sum(axis=1) / 2
 
-    require_size(len(cells := program.bounds.limited_cells()))
-    listed, multipliers = program.with_bounds_on(cells), np.zeros(len(cells))
+    cells = program.bounds.limited_cells()
+    require_size(len(cells))
+    listed = program.with_bounds_on(cells)
+    multipliers = np.zeros(len(cells))
     if candidate.binding is not None:
         multipliers = candidate.binding.toarray().ravel()[cells]
     z = np.append(multipliers, candidate.dual)
     x = listed.operator.apply(candidate.left, candidate.right)
-    # At an optimum, ⟨Z, X⟩ + λ·‖X‖ = 0.
-    if not (lam := program.form.lam or float(-z @ x / (p @ a))) > 0:
+    # A form that sets no lam has a multiplier in its place. At an optimum, ⟨z, x⟩ + lam·‖X‖ = 0.
+    lam = program.form.lam or float(-z @ x / (p @ half_diagonal))
+    if not lam > 0:
         raise UnprovenError("no margin in the dual: the constraint has no positive multiplier")
+
     own_terms = _own_terms(listed, listed.design.added(x, theta), z, lam)
-    norm_terms, levels = _norm_terms(
-        program, a, p, lam, _norm_limit(listed, program, candidate, lam)
-    )
-    return _in_units(listed, cells, [own_terms, *norm_terms], w, np.append(theta, levels), lam)
+    last_term = _price_or_limit(listed, program, candidate, lam)
+    norm_terms, levels = _norm_terms(program, half_diagonal, p, lam, last_term)
+    return _in_units(listed, [own_terms, *norm_terms], w, np.append(theta, levels), lam)
 
 
 def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
@@ -74,167 +82,204 @@ def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
     function, operator, norm = program.function, program.operator, program.norm
     require_size(2 * operator.coefficient_count)
     rows = operator.matrix().tocoo()
+    # The coefficient of a cell of X is split between its two places in G, at (i, j) and (j, i).
     i, j = np.divmod(rows.col.astype(np.int64), norm.shape[1])
-    j += norm.slices[-1].start
+    j += norm.shape[0]
     places = np.tile(rows.row, 2), np.append(i * norm.size + j, j * norm.size + i)
     maps = sp.csr_array((np.tile(rows.data / 2, 2), places), (len(function), norm.size**2))
 
-    kink, (low, high), wall = function.breakpoints(x)
+    position, (left, right), inactive_bound = function.breakpoints(x)
     if program.form.exact and program.corrects_cells:
         # Moving cell (i, j) by 1 takes a norm of at most √(p_i·q_j), which bounds its multiplier.
-        steep = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))
-        steep = np.pad(steep, (0, len(function) - len(steep)))
-        low, high = np.maximum(low, -steep), np.minimum(high, steep)
-    sees_matrix = np.arange(len(function)) < len(operator)
+        penalty = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))
+        penalty = np.pad(penalty, (0, len(function) - len(penalty)))
+        left, right = np.maximum(left, -penalty), np.minimum(right, penalty)
+    depends_on_matrix = np.arange(len(function)) < len(operator)
     return _Block(
         maps,
         program.design.matrix,
         program.design.completed(z),
-        kink,
-        low,
-        high,
-        wall,
-        doubt=function.rounding,
+        breakpoint=position,
+        left_slope=left,
+        right_slope=right,
+        inactive_bound=inactive_bound,
+        term_error=function.rounding,
         map_error=EPS * bool(operator.roundings),  # a coefficient may be a rounded product
-        cell=np.where(sees_matrix, program.groups.number, -1),
+        group=np.where(depends_on_matrix, program.groups.number, -1),
     )
 
 
-def _norm_limit(
-    listed: Program, program: Program, candidate: Candidate, lam: float
-) -> dict[str, float]:
-    """The fields of the term that takes the norm itself: its price, or else its limit.
+def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam: float) -> _Block:
+    """The function that takes the value of the norm: lam times it, or else a limit on it.
 
-    A budget has the optima of the ball whose radius is its optimal value. Since X = 0 is in that
-    ball, and no loss is below 0, the multiplier is at most f(0)/radius. Bounds may leave that ball
-    no interior, and fewer optima. Its multipliers are then unbounded, which the theorem refuses.
+    The optima under a budget are optima in the ball whose radius is the optimal norm, which the
+    certificate encloses. Since X = 0 is in that ball, and no loss is below 0, the multiplier is at
+    most f(0)/radius. Bounds may rule out X = 0, or leave the ball no interior, and then it may have
+    other optima than the budget. Its multipliers are then unbounded, which the theorem refuses.
+
+    `listed` is the program with its bounds among its terms.
     """
     form = program.form
     if max(form.loss_multiplier.high, form.norm_multiplier.high) < math.inf:
-        return {"low": lam, "high": lam}
+        return _Block(left_slope=lam, right_slope=lam)
     least = most = form.radius
     if most == math.inf:
         proof = certify(program, candidate)
         least, most = proof.lower, proof.upper
     if not least > 0:
         raise UnprovenError("no margin in the dual, which does not prove a norm above 0")
-    steep = 2 * listed.loss_at_zero / least if listed.function.finite else math.inf
-    return {"kink": most, "high": steep, "doubt": most - least}
+    penalty = 2 * listed.loss_at_zero / least if listed.function.finite else math.inf
+    return _Block(breakpoint=most, right_slope=penalty, term_error=most - least)
 
 
 def _norm_terms(
-    program: Program, a: Vector, p: Vector, lam: float, limit: dict[str, float]
+    program: Program, a: Vector, p: Vector, lam: float, last_term: _Block
 ) -> tuple[list[_Block], Vector]:
-    """The terms of the norm, where a_i = G_ii/2, and the values of any new variables.
+    """The terms that state the norm, and the values of the variables that they add to θ.
 
-    Weights that can move take one level t for each side and an excess s_i ≥ 0 for each cap, with
-    a_i ≤ t + s_i. The norm is then the least t + t′ + Σ cap_i·s_i.
+    Here a_i = G_ii/2, and p holds the candidate's weights. A side with fixed weights adds Σ p_i·a_i
+    to the norm. A side whose weights can move adds the largest such sum, which by duality is the
+    least t + Σ cap_i·s_i with a_i ≤ t + s_i and s_i ≥ 0. So it gets a level t, an excess s_i for
+    each cap, and a term for each of those constraints.
     """
-    norm, size = program.norm, len(a)
-    steep = limit["high"] * (1 if "kink" in limit else 2)  # above λ, which bounds each multiplier
-    blocks, levels, halves = [], [], sp.eye_array(size**2, format="csr")[:: size + 1] / 2
-    offset, prices, weights = program.design.size, [], np.zeros(size)
+    norm = program.norm
+    # No multiplier of those constraints exceeds that of the norm. This sum is twice a bound on it.
+    penalty = last_term.left_slope + last_term.right_slope
+    constraint = _Block(breakpoint=0.0, right_slope=penalty)
+    half_diagonal = sp.eye_array(norm.size**2, format="csr")[:: norm.size + 1] / 2
+    blocks, variables, costs = [], [], [0.0] * program.design.size
+    fixed_weights = np.zeros(norm.size)
     for side, rows in zip(norm.sides, norm.slices, strict=True):
         if side.fixed:
-            weights[rows] = side.centre
+            fixed_weights[rows] = side.centre
             continue
         count, capped = len(side.centre), np.flatnonzero(side.high < side.total)
-        level = a[rows][np.minimum(p[rows], side.high - p[rows]).argmax()]
-        own = sp.eye_array(1 + len(capped), offset + 1 + len(capped), k=offset, format="csr")
-        above = sp.hstack([np.ones((count, 1)), sp.eye_array(count, format="csc")[:, capped]])
-        blocks.append(_Block(halves[rows], -above @ own, lam * p[rows], 0.0, high=steep))
-        spare = lam * (side.high - p[rows])[capped]
-        blocks.append(_Block(None, -own[1:], spare, 0.0, high=steep))
-        levels += [level, *np.maximum(a[rows][capped] - level, 0)]
-        prices += [side.total, *side.high[capped]]
-        offset += 1 + len(capped)
-    # All optima share one choice of the weights, and are optima of the program with those alone.
-    if not (leeway := max(side.leeway for side in norm.sides)) <= _MOST_MAP_ERROR:
+        # These rows pick t, and then each s_i, out of θ.
+        added = 1 + len(capped)
+        picks = sp.eye_array(added, len(costs) + added, k=len(costs), format="csr")
+        ceilings = sp.hstack([np.ones((count, 1)), sp.eye_array(count, format="csc")[:, capped]])
+        room = side.high - p[rows]
+        blocks += [
+            constraint._replace(
+                maps=half_diagonal[rows], design=-ceilings @ picks, z=lam * p[rows]
+            ),
+            constraint._replace(design=-picks[1:], z=lam * room[capped]),
+        ]
+        # Where a weight is strictly between 0 and its cap, a_i = t.
+        level = a[rows][np.minimum(p[rows], room).argmax()]
+        variables += [level, *np.maximum(a[rows][capped] - level, 0)]
+        costs += [side.total, *side.high[capped]]
+
+    # Caps whose sum is a rounding above 1 count as fixed weights that are known to their leeway.
+    # That is sound because all optima share one choice of weights, and are optima with it alone.
+    leeway = max(side.leeway for side in norm.sides)
+    if not leeway <= _MOST_MAP_ERROR:
         raise UnprovenError("the caps leave a tiny weight free; lower them until they sum to 1")
-    priced = sp.csr_array([[0.0] * (offset - len(prices)) + prices])
-    weighted = sp.csr_array([weights]) @ halves
-    blocks.append(_Block(weighted, priced, np.array([lam]), map_error=leeway, **limit))
-    return blocks, np.array(levels)
+    last_term = last_term._replace(
+        maps=sp.csr_array([fixed_weights]) @ half_diagonal,
+        design=sp.csr_array([costs]),
+        z=[lam],
+        map_error=leeway,
+    )
+    return [*blocks, last_term], np.array(variables)
 
 
 def _in_units(
-    program: Program,
-    bounded_cells: Indices,
-    blocks: list[_Block],
-    w: Matrix,
-    theta: Vector,
-    lam: float,
+    program: Program, blocks: list[_Block], w: Matrix, theta: Vector, lam: float
 ) -> tuple[Lifted, LiftedPoint]:
-    """Scale so that W, the diagonal of S, each A_t and each column of C have size about 1."""
-    maps, unscaled = (
-        sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
-        for k, width in enumerate((len(w) ** 2, len(theta)))
+    """The blocks as one program, in which W, S, each A_t and each column of C have size about 1."""
+    terms = _stacked(blocks, len(w) ** 2, len(theta))
+    p, largest_value = program.norm.centre, np.abs(program.function.targets).max()
+
+    # Row i of W is measured in 1/√p_i, and then all of W in the length of its longest column.
+    w_unit = 1 / _unit(np.sqrt(p))
+    length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0)
+    length = length or np.sqrt(largest_value * p.max())
+    w_unit *= _unit(length)
+    g_unit = _power_of_two(np.outer(w_unit, w_unit)).ravel()
+    maps = terms.maps @ sp.diags_array(g_unit)
+    map_lengths = _row_lengths(maps)
+
+    # An effect is measured by how far it moves the entries that depend on G.
+    relative_design = sp.diags_array((map_lengths > 0) / _unit(map_lengths)) @ terms.design
+    column_lengths = _row_lengths(relative_design.T)
+    theta_unit = _unit(np.where(column_lengths > 0, _EFFECT_LENGTH / column_lengths, largest_value))
+    design = terms.design @ sp.diags_array(theta_unit)
+
+    x_unit = _unit(np.where(map_lengths > 0, map_lengths, _row_lengths(design)))
+    z_unit = _power_of_two(_unit(lam * length**2 / 2) / x_unit)
+    if not UNDERFLOW * max(g_unit.max(), 1) < RESIDUAL_FLOOR * x_unit.min():
+        raise UnprovenError("the problem is out of the range of double precision")
+
+    # Infinity means that a term has no breakpoint, so one that overflows is brought back in range.
+    # It is then still too far away to change the term near the candidate.
+    has_breakpoint = np.isfinite(terms.breakpoint) & (terms.left_slope < terms.right_slope)
+    position = np.where(has_breakpoint, np.nan_to_num(terms.breakpoint / x_unit), math.inf)
+
+    # A covariate may be a combination of the others with coefficients that are not whole numbers.
+    # `spanning_columns` could not prove that, but the design has.
+    redundant = program.design.covariates.redundant
+    redundant = redundant[redundant >= sum(program.design.blocks[:-1])]
+    counted = np.ones(len(x_unit), bool)
+    counted[: len(program.function)] = program.counted
+    basic, null_space = spanning_columns(terms.design[counted], redundant)
+
+    per_x_unit = sp.diags_array(1 / x_unit)
+    lifted = Lifted(
+        maps=sp.csr_array(per_x_unit @ maps),
+        map_error=terms.map_error,
+        design=sp.csr_array(per_x_unit @ design),
+        effect_count=program.design.size,
+        basic=basic,
+        null_space=null_space,
+        row_count=program.shape[0],
+        function=program.function,
+        breakpoint=position,
+        left_slope=terms.left_slope / z_unit,
+        right_slope=terms.right_slope / z_unit,
+        inactive_bound=terms.inactive_bound / x_unit,
+        term_error=terms.term_error / x_unit,
+        group=terms.group,
+        units=Units(x_unit, z_unit, w_unit, theta_unit),
     )
-    z, kink, low, high, wall, doubt, map_error, cell = (
+    return lifted, LiftedPoint(w / w_unit[:, None], theta / theta_unit, terms.z / z_unit)
+
+
+def _stacked(blocks: list[_Block], *widths: int) -> _Block:
+    """All the terms as one block, whose `maps` and `design` have these widths."""
+    matrices = (
+        sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
+        for k, width in enumerate(widths)
+    )
+    vectors = (
         np.concatenate([np.broadcast_to(block[k], len(block.z)) for block in blocks])
         for k in range(2, len(_Block._fields))
     )
-    p = program.norm.centre
-    w_unit = 1 / _unit(np.sqrt(p))
-    values = np.abs(program.function.targets).max()
-    length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0) or np.sqrt(values * p.max())
-    w_unit, objective_unit = w_unit * _unit(length), _unit(lam * length**2 / 2)
-    block_unit = _unit(np.outer(w_unit, w_unit), zero=False).ravel()
-    maps = maps @ sp.diags_array(block_unit)
-    lengths = _lengths(maps)
-    shares = sp.diags_array((lengths > 0) / _unit(lengths)) @ unscaled
-    theta_unit = _unit(
-        np.where(_lengths(shares.T) > 0, _EFFECT_LENGTH / _lengths(shares.T), values)
-    )
-    effects = unscaled @ sp.diags_array(theta_unit)
-    x_unit = _unit(np.where(lengths > 0, lengths, _lengths(effects)))
-    rows, z_unit = sp.diags_array(1 / x_unit), _unit(objective_unit / x_unit, zero=False)
-    if not UNDERFLOW * max(block_unit.max(), 1) < FLOOR * x_unit.min():
-        raise UnprovenError("the problem is out of the range of double precision")
-
-    counted = np.isfinite(kink) & (low < high) | (low == high) & (high > 0)
-    counted[: len(program.function)] = program.counted
-    # A covariate may be redundant with coefficients that are not whole, which the design has proven.
-    redundant = program.design.covariates.redundant
-    redundant = redundant[redundant >= sum(program.design.blocks[:-1])]
-    moving, null = spanning_columns(unscaled[counted], redundant)
-    lifted = Lifted(
-        maps=sp.csr_array(rows @ maps),
-        design=sp.csr_array(rows @ effects),
-        moving=moving,
-        null=null,
-        kink=np.where(low < high, kink / x_unit, math.inf),
-        low=low / z_unit,
-        high=high / z_unit,
-        function=program.function,
-        bounded_cells=bounded_cells,
-        wall=wall / x_unit,
-        doubt=doubt / x_unit,
-        map_error=map_error,
-        cell=cell,
-        units=Units(x_unit, z_unit, w_unit, theta_unit),
-        split=program.shape[0],
-        effect_count=program.design.size,
-    )
-    return lifted, LiftedPoint(w / w_unit[:, None], theta / theta_unit, z / z_unit)
+    return _Block(*matrices, *vectors)
 
 
 def _padded(part: Any, height: int, width: int) -> sp.csr_array:
+    """A sparse matrix, or None, filled out with zeros."""
     padded = sp.csr_array((height, 0) if part is None else part, dtype=float, copy=True)
     padded.resize(height, width)
     return padded
 
 
-def _lengths(rows: Any) -> Vector:
+def _row_lengths(rows: Any) -> Vector:
     """The length of each row of a sparse matrix, with no square that could overflow."""
     cells, lengths = rows.tocoo(), np.zeros(rows.shape[0])
     np.hypot.at(lengths, cells.row, cells.data)
     return lengths
 
 
-def _unit(size: Any, zero: bool = True) -> Any:
-    """The nearest powers of two, well within range; and 1 for 0, if a size may be `zero`."""
-    powers = np.rint(np.log2(np.where((size == 0) & zero, 1, size)))
-    if not (np.abs(powers) < 900).all():
+def _unit(sizes: Any) -> Any:
+    """The power of two that is nearest to each size, and 1 for a size of 0."""
+    return _power_of_two(np.where(sizes == 0, 1, sizes))
+
+
+def _power_of_two(sizes: Any) -> Any:
+    """The power of two that is nearest to each size, which must be positive and well in range."""
+    exponents = np.rint(np.log2(sizes))
+    if not (np.abs(exponents) < _MOST_EXPONENT).all():
         raise UnprovenError("the candidate is out of the range of double precision")
-    return np.ldexp(1.0, powers.astype(int))
+    return np.ldexp(1.0, exponents.astype(int))

@@ -1,10 +1,11 @@
-"""A bound on one entry over all optima, for any program.
+"""A bound on one entry x over all optima, for any program.
 
-Let every optimum have F ≤ c, for some convex program min F. Add the term t·max(0, x − y) of the
-entry x, and let `certify` prove that this tilted program has no value below l. Then every optimum
-has t·max(0, x − y) ≥ l − c. So if l > c, it has x ≥ y + (l − c)/t.
+Take a convex program, min F, in which every optimum of the given one has F ≤ c, the *ceiling*. Tilt
+it by adding the term t·max(0, x − y), and let `certify` prove that the tilted program has no value
+below l. Then every optimum has t·max(0, x − y) ≥ l − c. So if l > c, it has x ≥ y + (l − c)/t.
 
-That holds for any y and any t > 0, which only decide how tight it is. The other end is its mirror.
+That holds for any *anchor* y and any *tilt* t > 0, which only decide how tight it is. An upper
+bound on x is a lower bound on −x.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from convexmc.program.program import Program, Term
 
 
 def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, float]:
-    """A program F that a term can be added to, and c, if the optimum is at most `upper`.
+    """A program min F that a term can be added to, and its ceiling c, given optimum ≤ `upper`.
 
     An optimum under a budget lies in the ball of the optimal norm, and meets the budget. For an
     exact fit, F is the norm plus the indicator f.
@@ -46,6 +47,6 @@ def tilted(
 
 
 def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
-    """y + (l − c)/t, rounded down, or −inf if l is not above c."""
+    """The bound y + (l − c)/t for l = `lower`, rounded down, or −inf if l is not above c."""
     rise = (lower - ceiling) / t
     return y + rise - 4 * EPS * (abs(y) + rise) if rise > 0 else -math.inf

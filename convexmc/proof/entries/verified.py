@@ -14,8 +14,12 @@ from convexmc.linalg.cholesky import least_eigenvalue
 
 #: The most numbers in one array (200 MB).
 MAX_NUMBERS = 25_000_000
+#: A bound that is a short formula in positive numbers is multiplied by this, to cover its own
+#: rounding. It is far above the relative error of a sum of `MAX_NUMBERS` positive terms.
+SAFETY = 1 + 1e-6
 
 _DENOMINATOR = 5040  # dependencies are sought with coefficients that are whole multiples of 1/this
+_DEPENDENT = 1e-11  # a smaller pivot makes a column a suspect, which whole numbers then judge
 
 
 class UnprovenError(Exception):
@@ -29,13 +33,13 @@ def require_size(numbers: int) -> None:
 
 
 def norm_bound(matrix: Any) -> float:
-    """At least ‖A‖₂, whose square is at most the largest row sum of |A|ᵀ|A|."""
+    """An upper bound on ‖A‖₂, whose square is at most the largest row sum of |A|ᵀ|A|."""
     size = abs(matrix)
     return math.sqrt((size.T @ (size @ np.ones(size.shape[1]))).max(initial=0.0))
 
 
 def least_singular_value(tall: Any, error: float) -> float:
-    """At most min |Bv|/|v|, for every B within `error` of A = `tall` in the spectral norm."""
+    """A lower bound on σ_min of every matrix within `error` of A = `tall` in the spectral norm."""
     if not tall.shape[1]:
         return math.inf
     if tall.shape[0] < tall.shape[1]:
@@ -47,24 +51,28 @@ def least_singular_value(tall: Any, error: float) -> float:
 
 
 def spanning_columns(columns: sp.csr_array, redundant: Indices) -> tuple[Indices, Matrix]:
-    """Columns of C that span all the rest exactly, and the null vectors that show it.
+    """Some columns that span all the rest exactly, and the null vectors that show it.
 
-    Those that are known to be `redundant` get null vectors of NaN. Columns that depend on each
-    other only to rounding span one more direction, so each other null vector is checked, in whole
-    numbers.
+    Columns that depend on each other only to rounding span one more direction, so each null vector
+    is checked in whole numbers. Those that are already known to be `redundant` need no check. Their
+    null vectors are unknown, and are filled with NaN.
     """
-    require_size((k := columns.shape[1]) ** 2)
-    tried = np.delete(np.arange(k), redundant)
+    count = columns.shape[1]
+    require_size(count**2)
+    tried = np.delete(np.arange(count), redundant)
     gram = (columns.T @ columns).toarray()
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    r, order = scipy.linalg.qr(
-        (gram / np.outer(lengths, lengths))[tried][:, tried], mode="r", pivoting=True
-    )
-    kept, rest = np.split(tried[order], [np.count_nonzero(np.abs(r.diagonal()) > 1e-11)])
-    null = np.eye(k)[:, rest] * _DENOMINATOR
+    cosines = gram / np.outer(lengths, lengths)
+    triangle, order = scipy.linalg.qr(cosines[np.ix_(tried, tried)], mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)
+    kept, suspects = np.split(tried[order], [rank])
+
+    # Fit each suspect by the kept columns, and round the coefficients.
+    null = np.eye(count)[:, suspects] * _DENOMINATOR
     null[kept] = -np.rint(np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept] @ null))
+    # Doubles multiply and add whole numbers below 2⁵³ exactly.
     used = columns[:, null.any(axis=1)].data
-    exact = (used == np.rint(used)).all() and (abs(columns) @ np.abs(null) < 2**53).all()
-    if not exact or (columns @ null).any():
+    is_exact = (used == np.rint(used)).all() and (abs(columns) @ np.abs(null) < 2**53).all()
+    if not is_exact or (columns @ null).any():
         raise UnprovenError("some covariates are too nearly dependent on the other effects")
-    return np.sort(kept), np.hstack([null, np.full((k, len(redundant)), np.nan)])
+    return np.sort(kept), np.hstack([null, np.full((count, len(redundant)), np.nan)])

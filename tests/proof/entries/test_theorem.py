@@ -355,3 +355,21 @@ def test_factors_with_a_great_many_columns_are_refused():
 def test_zero_times_nan_is_not_the_matrix_in_a_ball_of_radius_zero():
     candidate = cm.Candidate(np.zeros((1, 1)), np.full((1, 1), NAN), np.zeros(1))
     assert locate(cm.NormBall(dense([[3]]), TRACE, 0.0), candidate).distance == np.inf
+
+
+def test_a_bound_that_overflows_in_the_candidates_units_is_not_forgotten():
+    data, lam = dense([[3e-20, NAN]]), 1e-20
+    unbounded = candidate_of(cm.Penalized(data, TRACE, lam))
+    problem = cm.Penalized(data, TRACE, lam, bounds=([[-np.inf, 1e300]], None))
+    assert locate(problem, unbounded).distance >= 1e300
+    assert locate(replace(problem, bounds=(-1e300, 1e300)), unbounded).distance < 1e-30
+
+
+def test_the_distance_holds_in_a_ball_whose_weights_differ():
+    """The norm of diag(x) is Σ √(p_i·q_i)·x_i, so the optimum is y − lam·√(p·q), for some lam."""
+    p, q, y = np.array([0.3, 0.7]), np.array([0.6, 0.4]), np.array([3, 2])
+    optimum = y - 2 * np.sqrt(p * q)
+    problem = cm.NormBall(dense(np.diag(y)), cm.WeightedTraceNorm(p, q), np.sqrt(p * q) @ optimum)
+    truth = cm.ground_truth(problem)
+    assert np.linalg.norm(matrix(truth) - np.diag(optimum)) <= truth.distance < 1e-10
+    assert truth.unique
