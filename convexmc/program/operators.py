@@ -298,9 +298,12 @@ class ThroughFeatures(Operator):
 
     def matrix(self) -> sp.csr_array:
         """Row t is the Kronecker product of the features of its row and of its column."""
-        a, b = self.outer_products()
-        ones_a, ones_b = (np.ones((1, size)) for size in self.shape)
-        return sp.csr_array(sp.kron(a, ones_b, "csr").multiply(sp.kron(ones_a, b, "csr")))
+        a, b = map(sp.csr_array, self.outer_products())
+        a = a.tocoo()
+        b = b[a.row].tocoo()  # row k is what the k-th number in `a` multiplies
+        cells = a.col[b.row] * np.int64(self.shape[1]) + b.col
+        products = a.data[b.row] * b.data, (a.row[b.row], cells)
+        return sp.csr_array(products, (len(self), math.prod(self.shape)))
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> ThroughFeatures:
         return ThroughFeatures(self.cells, change(self.a), change(self.b))
