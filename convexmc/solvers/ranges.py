@@ -38,6 +38,9 @@ def lowest_entry(
     if proof.upper == math.inf or not program.norm.high[depends_on].all():
         return -math.inf
     base, ceiling = with_loss_in_objective(program, proof.upper)
+    # The tilt's row of C can leave covariates nearly collinear, and then no solve proves anything.
+    if tilted(base, entry, sign, 0.0, 1.0).design.covariates.obstacle:
+        return -math.inf
     x = sign * (operator.apply(own.left, own.right) + design @ program.effects_of(own)).item()
     accuracy = tuning.RANGE_ACCURACY * spread
     tilt_unit = max(ceiling, tuning.LEAST_OBJECTIVE * base.loss_at_zero) / spread or 1.0
