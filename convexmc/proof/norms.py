@@ -2,6 +2,9 @@
 
 Any weights in the sets give a lower bound on the norm, and any factorisation gives an upper bound.
 For the dual norm it is the other way round. `convexmc.solvers.norms` finds the best of each.
+
+Every allowance for rounding in those bounds is here. ε is the spacing of floats at 1, and γ is a
+small multiple of it that grows with the length of the sums.
 """
 
 from __future__ import annotations
@@ -26,8 +29,9 @@ def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Inte
     """Bound the trace norm of ABᵀ, where A = diag(p)^½·left and B = diag(q)^½·right.
 
     With LAPACK's backward error γ, Householder QR is exact for columns that are each off by γ of
-    their length, which moves the norm by 2γ·Σ|A_k|·|B_k|. The SVD is exact for a matrix that is off
-    by γ of its Frobenius norm, and √k carries that over to the trace norm.
+    their length, which moves the norm by 2γ·Σ|A_k|·|B_k| over the columns k. The product of the two
+    triangles adds half as much again. The SVD is exact for a matrix that is off by γ of its
+    Frobenius norm, and the root of the number of values carries that over to the trace norm.
     """
     (left, left_unit), (right, right_unit) = normalized(left), normalized(right)
     a, b = (
@@ -36,8 +40,9 @@ def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Inte
     )
     values = np.linalg.svd(a @ b.T, compute_uv=False)
     gamma = 2 * (max(len(p), len(q)) + left.shape[1] + 8) * EPS
-    terms = np.hypot.reduce(a, initial=0) @ np.hypot.reduce(b, initial=0)
-    error = gamma * float(3 * terms + math.sqrt(len(values)) * math.hypot(*values)) + UNDERFLOW
+    column_products = np.hypot.reduce(a, initial=0) @ np.hypot.reduce(b, initial=0)
+    of_svd = math.sqrt(len(values)) * math.hypot(*values)
+    error = gamma * float(3 * column_products + of_svd) + UNDERFLOW
     total, unit = float(values.sum()), left_unit * right_unit
     return Interval(unit * max(total - error, 0.0), unit * (total + error))
 
@@ -45,7 +50,9 @@ def trace_norm_bounds(p: Vector, q: Vector, left: Matrix, right: Matrix) -> Inte
 def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Interval:
     """Bounds on the largest singular value of a sparse matrix with entries of at most about 1.
 
-    The upper one is within `tol` of the best that the guide allows, if Lanczos or LAPACK can tell.
+    The columns of `guide` are guesses at the leading right singular vectors. Lanczos runs until its
+    upper bound is within `tol` of the best that they allow. If it cannot get there, the Gram matrix
+    is formed, unless that is too large.
     """
     if (side := tall.shape[1]) > _SMALL_SIDE:
         for found in gram_enclosures(tall, guide):
@@ -62,13 +69,14 @@ def least_tol(n: int, m: int, rank: int) -> float:
     return 64 * (max(n, m) + rank + 8) * EPS * math.sqrt(min(n, m))
 
 
-def factorisation_bound(left: Matrix, right: Matrix, sides: Sides, rest: float) -> float:
-    """At least the max norm of left @ right.T plus a matrix whose norm is at most `rest`."""
+def factorisation_bound(left: Matrix, right: Matrix, sides: Sides, residual: float) -> float:
+    """An upper bound on the max norm of left @ right.T + R, for any R with ‖R‖ ≤ `residual`."""
     size = math.prod(
-        side.root_mean_square(row_lengths(own))
-        for side, own in zip(sides, (left, right), strict=True)
+        side.root_mean_square(row_lengths(factor))
+        for side, factor in zip(sides, (left, right), strict=True)
     )
-    return (size + rest) * (1 + (len(left) + len(right) + left.shape[1] + 16) * EPS)
+    gamma = (len(left) + len(right) + left.shape[1] + 16) * EPS
+    return (size + residual) * (1 + gamma)
 
 
 def dual_max_norm_bounds(
@@ -81,26 +89,31 @@ def dual_max_norm_bounds(
 ) -> Interval:
     """Bounds on the dual max norm of a sparse Z with no more rows than columns.
 
-    The lower one is ⟨Z, UVᵀ⟩ over the size of the `factors` U and V. The upper one is the spectral
-    norm of Z under any `weights`, to within `tol`, whose leading left vectors the `guide` spans.
+    The lower one is ⟨Z, UVᵀ⟩ over a bound on ‖UVᵀ‖, for any `factors` U and V. The upper one is the
+    spectral norm of diag(p)^−½ Z diag(q)^−½, to within `tol`, for any `weights` p and q. That is
+    quick to find if diag(p)^½·guide spans the leading left singular vectors.
     """
     (u, v), cells = factors, matrix.tocoo()
-    rounding = (sum(matrix.shape) + u.shape[1]) * EPS
-    lower = float(np.vecdot(matrix.T @ u, v).sum()) / factorisation_bound(u, v, sides, 0.0)
-    a, b = (np.sqrt(side.feasible(own)) for side, own in zip(sides, weights, strict=True))
-    scaled, unit = normalized(cells.data / (a[cells.row] * b[cells.col]))
+    inner_product = float(np.vecdot(matrix.T @ u, v).sum())
+    lower = inner_product / factorisation_bound(u, v, sides, 0.0)
+    root_p, root_q = (np.sqrt(side.feasible(w)) for side, w in zip(sides, weights, strict=True))
+    scaled, unit = normalized(cells.data / (root_p[cells.row] * root_q[cells.col]))
     tall = sp.csr_array((scaled, (cells.col, cells.row)), shape=matrix.shape[::-1])
-    upper = spectral_norm(tall, a[:, None] * guide, tol).upper * unit
-    return Interval(lower, upper).widened(rounding)
+    upper = spectral_norm(tall, root_p[:, None] * guide, tol).upper * unit
+    gamma = (sum(matrix.shape) + u.shape[1]) * EPS
+    return Interval(lower, upper).widened(gamma)
 
 
 def residual_bound(x: tuple[Matrix, Matrix], sides: Sides) -> float:
-    """At least the max norm of the product of the factors x, from X = X·I or X = I·X.
+    """An upper bound on the max norm of R = x[0] @ x[1].T, whose terms may nearly cancel.
 
-    An entry of a product is off by k·ε of its terms' sizes. Householder QR, which keeps the lengths
-    of the rows of that product, is exact for columns that are each off by γ of their length.
+    It comes from the factorisation R = R·I or R = I·R, so it needs only the lengths of R's rows or
+    columns. An entry of a product is off by γ of its terms' sizes. At a low rank the shorter factor
+    is replaced by its QR triangle, which keeps those lengths, and is exact for columns that are
+    each off by γ of their length.
     """
-    (tall, own), (short, other) = sorted(zip(x, sides, strict=True), key=lambda pair: -len(pair[0]))
+    by_length = sorted(zip(x, sides, strict=True), key=lambda pair: -len(pair[0]))
+    (tall, tall_side), (short, short_side) = by_length
     gamma = (len(short) + short.shape[1] + 8) * EPS
     if short.shape[1] >= len(short):
         errors = gamma * row_lengths(np.abs(tall) @ np.abs(short).T)
@@ -108,4 +121,4 @@ def residual_bound(x: tuple[Matrix, Matrix], sides: Sides) -> float:
         errors = 2 * gamma * (np.abs(tall) @ row_lengths(short.T))
         short = np.asarray(np.linalg.qr(short, mode="r"))
     lengths = row_lengths(tall @ short.T) + errors
-    return own.root_mean_square(lengths) * math.sqrt(other.total) * (1 + gamma)
+    return tall_side.root_mean_square(lengths) * math.sqrt(short_side.total) * (1 + gamma)

@@ -9,11 +9,12 @@ from functools import cache
 from convexmc.interface.errors import OptionError
 from convexmc.program.program import Program
 from convexmc.solvers import interior, sdp, tuning
-from convexmc.solvers.interior.cliques import MAX_WORK, WORK_PER_SECOND, chain
+from convexmc.solvers.interior.cliques import MAX_WORK, chain
 from convexmc.solvers.lowrank import loop
 from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Solver, first_order_solver
 from convexmc.solvers.textbook import TEXTBOOK
+from convexmc.solvers.tuning import WORK_PER_SECOND
 from convexmc.solvers.working_set import WorkingSet
 
 #: Every solver by name. The command line and the contract tests read this table.

@@ -18,16 +18,17 @@ from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.linalg.lazy import PlusLowRank
 from convexmc.linalg.lowrank import orthonormalize, row_lengths
 from convexmc.linalg.partial_svd import Svd, partial_svt
+from convexmc.solvers.tuning import (
+    SVT_DENSE_CELLS,
+    SVT_DENSE_SHARE,
+    SVT_DEPTH,
+    SVT_OVERSAMPLING,
+    SVT_PATIENCE,
+    SVT_TOL,
+)
 
 #: The most cells in a block of singular vectors (400 MB).
 MAX_BLOCK_CELLS = 50_000_000
-
-_TOL = 1e-12  # of ‖A‖: a residual this small is converged, and clear of the rounding in long sums
-_SMALL_CELLS = 40_000  # up to here, a dense SVD wins at any rank
-_DENSE_SHARE = 0.25  # from this share of the short side, a block costs as much as a dense SVD
-_SPARE = 8  # columns beyond the rank, which speed up the last values above the threshold
-_DEPTH = 5  # Krylov terms between restarts
-_PATIENCE = 10  # restarts after which the block is taken to end inside a cluster, and widened
 
 
 def svt(
@@ -37,7 +38,9 @@ def svt(
     low_rank: tuple[ArrayLike, ArrayLike] | None = None,
     start: ArrayLike | None = None,
 ) -> Svd:
-    """argmin over X of ‖X − A‖²_F/2 + threshold·‖X‖_trace = Σ_k max(σ_k − threshold, 0)·u_k v_kᵀ.
+    """The matrix A with each singular value lowered by `threshold`, or to 0 if that is less far.
+
+        argmin over X of ‖X − A‖²_F/2 + threshold·‖X‖_trace = Σ_k max(σ_k − threshold, 0)·u_k v_kᵀ
 
     A is `matrix`, dense or sparse, plus left @ right.T if `low_rank` is (left, right). That sum is
     formed only if it is small, or if the result's rank is a large share of its shorter side.
@@ -59,7 +62,8 @@ def svt(
     # At unit size, no square overflows or vanishes.
     peaks = np.abs(right).max(axis=0)
     left, right = left * peaks, right / np.where(peaks > 0, peaks, 1)
-    unit = power_of_two(float(max(abs(base).max(), np.abs(left).max(initial=0))))
+    largest_entry = max(abs(base).max(), np.abs(left).max(initial=0))
+    unit = power_of_two(float(largest_entry))
     a = PlusLowRank(base / unit, left / unit, right)
     guess = guess / (np.abs(guess).max(initial=0) or 1)
     if n >= m:
@@ -76,39 +80,45 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
     the rest of the matrix is proven to lie below it; if it cannot be, more vectors are converged.
     """
     n, m = a.base.shape
-    # The two terms may cancel, and then it is their own size that sets the rounding.
-    floor = float(row_lengths(a.left.T) @ row_lengths(a.right.T))
-    rng = np.random.default_rng(0)
-    v, done, wanted, spare = guess, 0, 0, _SPARE
-    width = v.shape[1] + spare
+    # The two terms of A may cancel, and then it is their own size that sets the rounding.
+    low_rank_size = float(row_lengths(a.left.T) @ row_lengths(a.right.T))
+    random = np.random.default_rng(0)
+    # The columns of v are the right singular vectors so far. The first `converged` are kept fixed.
+    v, converged, required, oversampling = guess, 0, 0, SVT_OVERSAMPLING
+    width = v.shape[1] + oversampling
     known: Matrix
     for restart in itertools.count(1):
-        whole = n * m <= _SMALL_CELLS or _DENSE_SHARE * n * m <= min(n * width, MAX_BLOCK_CELLS)
-        if whole:
+        block_cells = min(n * width, MAX_BLOCK_CELLS)
+        dense = n * m <= SVT_DENSE_CELLS or SVT_DENSE_SHARE * n * m <= block_cells
+        if dense:  # the subspace is the whole space, so one step is exact
             known, block = np.eye(m), np.zeros((m, 0))
         elif n * width <= MAX_BLOCK_CELLS:
-            fresh = rng.standard_normal((m, max(width - v.shape[1], 0)))
-            known, block = orthonormalize(v[:, :done]), np.hstack([v[:, done:width], fresh])
+            fresh = random.standard_normal((m, max(width - v.shape[1], 0)))
+            known = orthonormalize(v[:, :converged])
+            block = np.hstack([v[:, converged:width], fresh])
         else:
             raise TooLargeError(
                 f"thresholding this matrix needs {width:,} singular vectors of length {n:,}, which "
                 f"is past the limit of {MAX_BLOCK_CELLS:,} cells; raise the threshold"
             )
-        x, rest = partial_svt(a, threshold, known, block, _DEPTH)
-        u, s, v = map(np.hstack, [(x.u, rest.u), (x.s + threshold, rest.s), (x.v, rest.v)])
-        noise = _TOL * (s[0] + floor)
-        rank = int(np.count_nonzero(x.s > noise))
-        if whole:
+        shrunk, below = partial_svt(a, threshold, known, block, SVT_DEPTH)
+        u, v = np.hstack([shrunk.u, below.u]), np.hstack([shrunk.v, below.v])
+        s = np.append(shrunk.s + threshold, below.s)
+        accuracy = SVT_TOL * (s[0] + low_rank_size)
+        rank = int(np.count_nonzero(shrunk.s > accuracy))
+        if dense:
             break
-        done = int(np.logical_and.accumulate(row_lengths((a.T @ u - v * s).T) <= noise).sum())
-        if rank < width and done >= max(rank, wanted):
-            if _rest_is_below(a, u[:, :done], v[:, :done], threshold + 2 * noise):
+        residuals = row_lengths((a.T @ u - v * s).T)
+        converged = int(np.logical_and.accumulate(residuals <= accuracy).sum())
+        if rank < width and converged >= max(rank, required):
+            if _rest_is_below(a, u[:, :converged], v[:, :converged], threshold + 2 * accuracy):
                 break
-            wanted, spare = done + 1, 2 * spare
-        elif rank == width or restart % _PATIENCE == 0:
-            spare *= 2
-        width = max(rank, wanted, done) + spare
-    return Svd(u[:, :rank].copy(), x.s[:rank], v[:, :rank].copy())
+            required = converged + 1
+            oversampling *= 2
+        elif rank == width or restart % SVT_PATIENCE == 0:
+            oversampling *= 2
+        width = max(rank, required, converged) + oversampling
+    return Svd(u[:, :rank].copy(), shrunk.s[:rank], v[:, :rank].copy())
 
 
 def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
@@ -120,13 +130,15 @@ def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
         return transposed @ (image - u @ (u.T @ image))
 
     base = sp.find(a.base) if sp.issparse(a.base) else [a.base]
-    for lower, upper in enclosures(gram, v, digest(*base, a.left, a.right, u)):
+    seed = digest(*base, a.left, a.right, u)
+    for lower, upper in enclosures(gram, v, seed):
         if math.sqrt(upper) <= level or math.sqrt(lower) > level:
             break
     return math.sqrt(upper) <= level
 
 
 def _checked_factors(low_rank: Any, shape: Shape) -> tuple[Matrix, Matrix]:
+    """The two factors in the argument `low_rank`. They have no columns if it is None."""
     if low_rank is None:
         return np.zeros((shape[0], 0)), np.zeros((shape[1], 0))
     if not isinstance(low_rank, tuple | list) or len(low_rank) != 2:

@@ -150,3 +150,93 @@ LEAST_OBJECTIVE = 1e-6
 #: How far below the entry the anchor is put, in turn. The end of the range must lie between the
 #: two, so a bound that is within ANCHOR_CLEARANCE of that depth from the anchor calls for the next.
 ANCHOR_DEPTHS, ANCHOR_CLEARANCE = (4.0, 100.0, 1e4), 0.25
+
+# The interior-point method.
+#: The most steps. From 10 to 40 are usual.
+INTERIOR_STEPS = 100
+#: The share of the way to the boundary of the cones that a step may go.
+FRACTION_TO_BOUNDARY = 0.95
+#: The gap is closed to the first share of tol. Columns are then dropped, up to the second share.
+FULL_RANK_SHARE, TRUNCATED_SHARE = 1 / 8, 1 / 2
+#: The step of a difference quotient of f*, over the distance to the boundary of its domain.
+DIFFERENCE_STEP = 2.0**-8
+#: The relative amount, 16ε, added to the Newton matrix's diagonal. A degenerate problem needs it.
+NEWTON_REGULARISATION = 2.0**-48
+#: The rows of the Newton matrix that are computed together, so that they stay in cache.
+NEWTON_ROWS_AT_ONCE = 64
+#: A length that is as good as 0, yet safe to square and to divide by.
+SAFE_LENGTH = 1e-150
+#: The cost of a step, in multiplications of the first-order solvers: the overhead of a clique;
+WORK_PER_CLIQUE = 5e6
+#: forming an entry of its Newton matrix, and what each feature adds to that;
+WORK_PER_NEWTON_ENTRY, WORK_PER_FEATURE_PRODUCT = 15.0, 0.3
+#: and factorising that matrix and finding the scaling, over the cubes of their sides.
+WORK_PER_CUBED_UNKNOWN, WORK_PER_CUBED_NODE = 0.02, 5.0
+#: About how many of those multiplications are done in a second.
+WORK_PER_SECOND = 3e9
+
+# The SDP.
+#: The most batches of SCS, and the first few, in which only candidates of low rank are offered.
+SCS_BATCHES, LOW_RANK_BATCHES = 400, 5
+#: The iterations in a batch. SCS looks for Ctrl-C in its first iteration and every 25th after it,
+#: and forgets one that comes later, so a batch must end on such a look.
+SCS_BATCH_LENGTH = 251
+#: A batch may take this share of the time that is left at the start, but at least so many seconds.
+SCS_TIME_SHARE, SCS_LEAST_SECONDS = 0.25, 1e-3
+#: Batches alternate between these: SCS's scale, and whether SCS may change it.
+SCS_SCALES = (0.2, True), (0.02, False)
+#: With more constraints than this only the first scale is used, since each takes 1.5 kB a row.
+SCS_SECOND_SCALE_ROWS = 100_000
+#: Both libraries' tolerance. It is out of reach, so that the certificate decides when to stop.
+CONIC_TOL = 1e-14
+#: The objective's unit in each run of Clarabel, over λ. It stalls if its dual is too small.
+CLARABEL_UNITS = 1.0, 0.1, 0.01
+#: The least such unit, since a ball that does not bind has λ = 0.
+LEAST_OBJECTIVE_UNIT = 1e-10
+#: An eigenvalue of the block counts as 0 if it is this far below the slack along its vector.
+SDP_RANK_THRESHOLD = 1e-3
+#: This share of the mean weight is added to each of the norm's weights, since 0 proves nothing.
+LEAST_WEIGHT_SHARE = 1e-12
+
+# The max norm of a given matrix, and its dual norm.
+#: The share of tol that each lesser source of error may take, such as a floor under the weights.
+SIDE_ERROR_SHARE = 1 / 8
+#: The most Newton steps for the norm. From 10 to 25 are usual.
+MAX_NORM_STEPS = 150
+#: Conjugate gradients for one of them. The limit is reached only when many rows nearly tie, and
+#: more accuracy gains nothing while the barrier parameter falls only tenfold in a step.
+MAX_NORM_CG_STEPS, MAX_NORM_CG_TOL = 1000, 1e-2
+#: Woodbury's identity is used instead, up to this rank of the Hessian and size of its factor.
+WOODBURY_RANK, WOODBURY_CELLS = 2000, 30_000_000
+#: A step keeps at least this share of the barrier parameter, of each weight and of each slack.
+LEAST_SHARE_KEPT = 0.1
+#: The barrier aims at this share of the gap or more, since weights that vanish are slow to return.
+BARRIER_LAG = 0.02
+#: The first rank of the ascent for the dual norm. It is enough for most sides of a few hundred.
+ASCENT_FIRST_RANK = 12
+#: The most tries of the proof, of which 2 to 5 are usual, and the most steps between two tries.
+ASCENT_ROUNDS, ASCENT_STEPS = 60, 500
+#: A gradient that is small enough to show whether the rank will do, and one that is only rounding.
+ASCENT_FIRST_TARGET, ASCENT_LAST_TARGET = 1e-3, 1e-13
+#: A round aims at a gap of this share of tol, so that it is likely to be the last.
+ASCENT_TARGET_SHARE = 0.25
+#: A gap of this many times the gradient's norm shows that the rank is too low.
+ASCENT_SADDLE_RATIO = 100
+#: In radians: the step that measures the curvature, and the longest step.
+ASCENT_PROBE, ASCENT_LONGEST_STEP = 1e-5, 0.5
+#: The probe shrinks with the shortest row, down to this length. Any shorter measures rounding.
+ASCENT_SHORTEST_ROW = 1e-4
+#: Dense products are the faster up to this many cells for each entry, plus this many cells.
+ASCENT_DENSE_RATIO, ASCENT_DENSE_CELLS = 4, 40_000
+
+# Singular value thresholding by `svt`.
+#: A residual of this share of ‖A‖ is converged. That is clear of the rounding in long sums.
+SVT_TOL = 1e-12
+#: A dense SVD wins up to this many cells, and once a block spans this share of the shorter side.
+SVT_DENSE_CELLS, SVT_DENSE_SHARE = 40_000, 0.25
+#: The vectors beyond the rank, which speed up the last values above the threshold.
+SVT_OVERSAMPLING = 8
+#: The Krylov terms between restarts.
+SVT_DEPTH = 5
+#: After this many restarts the block is taken to end inside a cluster of values, and is widened.
+SVT_PATIENCE = 10

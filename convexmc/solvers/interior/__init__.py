@@ -1,8 +1,16 @@
 """A primal-dual interior-point method, whose Newton systems are factorised directly.
 
-It takes 10 to 40 steps however ill conditioned or degenerate the problem is, but a step costs the
-cube of the number of observations in a clique. Read `dual` for the problem and `steps` for the
-method.
+It takes 10 to 40 steps however ill conditioned or degenerate the problem is. But a step solves a
+dense system with one unknown for each observation, unless the pattern of observations is banded,
+and so costs the cube of their number.
+
+| module | job |
+|---|---|
+| `cliques` | splits the semidefinite constraint into small ones, and says what a step will cost |
+| `pieces` | splits z into pieces on which the conjugate f* is smooth |
+| `dual` | states the problem that the method solves |
+| `newton` | solves one Newton system |
+| `steps` | follows the central path |
 """
 
 from __future__ import annotations
@@ -18,23 +26,23 @@ from convexmc.solvers.protocol import Iterate, Settings
 
 
 def require(program: Program) -> None:
-    """Refuse a program that the method does not take, or whose Newton systems would be too large."""
-    found = chain(Presolve(program).program)
-    if found.work == math.inf:
+    """Refuse a program that the method does not take, or whose Newton systems are too large."""
+    cliques = chain(Presolve(program).program)
+    if cliques.work == math.inf:
         raise OptionError(
-            "the interior-point method needs a separable loss of entries that are each of rank "
-            'one; use {solver:"auto"}'
+            "the interior-point method needs a loss that is a sum over single entries, and entries "
+            'that are cells of X, with or without features; use {solver:"auto"}'
         )
-    if found.work > MAX_WORK:
+    if cliques.work > MAX_WORK:
         raise TooLargeError(
             "the interior-point method would factorise matrices of side {:,} at every step, which "
             'is past its limit of about 10,000 observations; use {solver:"auto"}',
-            found.side,
+            cliques.side,
         )
 
 
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-    """The iterates. The method has a start of its own."""
-    from convexmc.solvers.interior.steps import follow  # scipy.linalg is slow to import
+    """Yield a candidate after each step. `start` is ignored: the method needs an interior point."""
+    from convexmc.solvers.interior.steps import follow_central_path  # scipy.linalg imports slowly
 
-    return follow(program, settings)
+    return follow_central_path(program, settings)

@@ -1,9 +1,12 @@
-"""A chain of overlapping cliques that covers the observed cells.
+"""A chordal decomposition of the dual's semidefinite constraint, and the cost of a step with it.
 
-Take the rows and the columns as the nodes of a graph, and the cells as its edges. A matrix with
-that pattern is positive semidefinite just when it is a sum of such matrices, one on each clique
-(Agler, Helton, McCullough and Rodman, 1988). A banded pattern has many small cliques, and most
-others have one.
+Take the rows and the columns of X as the nodes of a graph, and the observed cells as its edges.
+Cut the nodes into levels, so that every edge lies within a level or joins two neighbouring levels.
+Call each pair of neighbouring levels a clique. The level that two cliques share is their separator.
+
+A matrix that is 0 outside the cliques is positive semidefinite exactly when it is a sum of positive
+semidefinite matrices, one on each clique (Agler, Helton, McCullough and Rodman, 1988). A banded
+pattern has many small cliques. Most other patterns are best left as one.
 """
 
 from __future__ import annotations
@@ -16,84 +19,107 @@ import numpy as np
 from convexmc.linalg.arrays import Indices
 from convexmc.program.operators import Entries, ThroughFeatures
 from convexmc.program.program import Program
-from convexmc.solvers.interior.unknowns import Unknowns
+from convexmc.solvers.interior.pieces import DualPieces
+from convexmc.solvers.tuning import (
+    WORK_PER_CLIQUE,
+    WORK_PER_CUBED_NODE,
+    WORK_PER_CUBED_UNKNOWN,
+    WORK_PER_FEATURE_PRODUCT,
+    WORK_PER_NEWTON_ENTRY,
+)
 
-# The costs of a step, in multiplications of the first-order solvers: of the calls for one clique,
-# of a pair of its unknowns, of a triple, and of a triple of its nodes.
-_CALLS, _PAIR, _TRIPLE, _NODE_TRIPLE = 5e6, 15.0, 0.02, 5.0
-_PRODUCT = 0.3  # and of a pair of unknowns with one feature
 #: The most work in a step. It is that of 10,000 observations in one clique: seconds, and 1 GB.
 MAX_WORK = 2.5e10
-#: About how much of that work is done in a second.
-WORK_PER_SECOND = 3e9
 
 
 class Chain(NamedTuple):
-    """Clique k is the nodes order[cuts[k]:cuts[k + 2]]. `owner[t]` is that of observation t."""
+    """A chain of cliques. Level k is the nodes order[cuts[k]:cuts[k + 1]].
+
+    Clique k is levels k and k + 1, and observation t is assigned to the clique `owner[t]`.
+    """
 
     order: Indices
     cuts: Indices
     owner: Indices
-    #: The cost of one Newton step, and the side of its largest dense matrix.
+    #: The cost of one Newton step, in multiplications of the first-order solvers. It is infinite
+    #: for a program that the method does not take.
     work: float
+    #: The side of the largest dense matrix in a step.
     side: int
 
 
 def chain(program: Program) -> Chain:
-    """The level sets of the Cuthill–McKee order, or one clique if that is cheaper."""
+    """The chain whose levels follow the Cuthill–McKee order, or one clique if that is cheaper."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
 
     if not program.plain:
         return _one_clique(program)
     cells: Any = program.operator
-    longest = max(np.bincount(index).max() for index in (cells.rows, cells.cols))
-    if (least := _work(longest / 2, 0)) > MAX_WORK:  # the cells of a row are in at most two cliques
-        return _out_of_reach(least, longest)
-    graph, ends = cells.graph(), cells.edges
-    size, order = graph.shape[0], reverse_cuthill_mckee(graph, symmetric_mode=True)[::-1]
-    first, last = np.sort(np.argsort(order)[ends], axis=0)
-    reach = np.arange(1, size + 1)
-    np.maximum.at(reach, first, last + 1)
-    reach, levels = np.maximum.accumulate(reach), [0, 1]
-    while levels[-1] < size:
-        levels.append(max(int(reach[levels[-1] - 1]), levels[-1] + 1))
+    # The cells of one row or column lie in at most two cliques, so one clique has half of them.
+    most_cells = max(np.bincount(index).max() for index in (cells.rows, cells.cols))
+    if (least_work := _work(most_cells / 2, 0)) > MAX_WORK:
+        return _not_built(least_work, most_cells)
 
-    def costed(cuts: Indices) -> Chain:
-        owner = np.minimum(np.searchsorted(cuts, first, "right") - 1, len(cuts) - 3)
+    order = reverse_cuthill_mckee(cells.graph(), symmetric_mode=True)[::-1]
+    # The positions in that order of each edge's two nodes.
+    earlier, later = np.sort(np.argsort(order)[cells.edges], axis=0)
+
+    def with_cuts(cuts: Indices) -> Chain:
+        clique_count = len(cuts) - 2
+        level_of_edge = np.searchsorted(cuts, earlier, "right") - 1
+        owner = np.minimum(level_of_edge, clique_count - 1)
         widths = np.diff(cuts).astype(float)
-        shared = np.pad(widths[1:-1] * (widths[1:-1] + 1) / 2, 1)
-        unknowns = np.bincount(owner, minlength=len(cuts) - 2) + shared[:-1] + shared[1:]
-        unknowns += size * (not program.norm.fixed)
+        # A clique's unknowns are its cells, the entries of its separators, and any free weights.
+        in_separator = np.pad(widths[1:-1] * (widths[1:-1] + 1) / 2, 1)
+        unknowns = np.bincount(owner, minlength=clique_count) + in_separator[:-1] + in_separator[1:]
+        unknowns += len(order) * (not program.norm.fixed)
         nodes = widths[:-1] + widths[1:]
         return Chain(order, cuts, owner, _work(unknowns, nodes), int(max(*unknowns, *nodes)))
 
-    return min(costed(np.array([0, 0, size])), costed(np.array(levels)), key=lambda one: one.work)
+    whole = with_cuts(np.array([0, 0, len(order)]))
+    by_levels = with_cuts(_level_cuts(earlier, later, len(order)))
+    return min(whole, by_levels, key=lambda cliques: cliques.work)
+
+
+def _level_cuts(earlier: Indices, later: Indices, node_count: int) -> Indices:
+    """Cuts that end each level just after the last neighbour of the levels before it."""
+    reach = np.arange(1, node_count + 1)
+    np.maximum.at(reach, earlier, later + 1)
+    reach = np.maximum.accumulate(reach)  # nodes 0 to i have all their neighbours before reach[i]
+    cuts = [0, 1]
+    while (end := cuts[-1]) < node_count:
+        cuts.append(max(int(reach[end - 1]), end + 1))
+    return np.array(cuts)
 
 
 def _one_clique(program: Program) -> Chain:
-    """All the nodes together, since effects and features join every part of the data to the others.
-
-    The work is infinite for a program that the method does not take.
-    """
+    """One clique of all the nodes. Effects and features join each part of the data to the rest."""
     nodes, operator = program.norm.size, program.operator
     if not (program.separable and isinstance(operator, Entries | ThroughFeatures)):
-        return _out_of_reach(math.inf, 0)
-    if (least := _work(len(operator) / 2, 0)) > MAX_WORK:
-        return _out_of_reach(least, len(operator))
-    order, cuts, owner = np.arange(nodes), np.array([0, 0, nodes]), np.zeros(len(operator), int)
-    own = Unknowns(program)
-    unknowns = len(own) + len(own.columns) + nodes * (not program.norm.fixed)
-    products = unknowns**2 * nodes * _PRODUCT * isinstance(operator, ThroughFeatures)
-    return Chain(order, cuts, owner, _work(unknowns, nodes) + products, max(unknowns, nodes))
+        return _not_built(math.inf, 0)
+    if (least_work := _work(len(operator) / 2, 0)) > MAX_WORK:
+        return _not_built(least_work, len(operator))
+    pieces = DualPieces(program)
+    unknowns = len(pieces) + len(pieces.independent_effects) + nodes * (not program.norm.fixed)
+    feature_products = unknowns**2 * nodes * isinstance(operator, ThroughFeatures)
+    return Chain(
+        order=np.arange(nodes),
+        cuts=np.array([0, 0, nodes]),
+        owner=np.zeros(len(operator), int),
+        work=_work(unknowns, nodes) + WORK_PER_FEATURE_PRODUCT * feature_products,
+        side=max(unknowns, nodes),
+    )
 
 
-def _out_of_reach(work: float, side: int) -> Chain:
-    """A chain that is known to take too much work, and so is not built."""
-    none = np.zeros(0, int)
-    return Chain(none, none, none, work, int(side))
+def _not_built(work: float, side: int) -> Chain:
+    """A chain of which only the cost is given, since that is already too high."""
+    empty = np.zeros(0, int)
+    return Chain(empty, empty, empty, work, int(side))
 
 
 def _work(unknowns: Any, nodes: Any) -> float:
-    """The cost of a step, for cliques of these sizes."""
-    pairs = np.square(unknowns, dtype=float) * (_PAIR + _TRIPLE * unknowns)
-    return float(np.sum(_CALLS + pairs + _NODE_TRIPLE * np.power(nodes, 3.0)))
+    """The cost of a step, for cliques with these numbers of unknowns and of nodes."""
+    per_entry = WORK_PER_NEWTON_ENTRY + WORK_PER_CUBED_UNKNOWN * unknowns
+    newton_systems = np.square(unknowns, dtype=float) * per_entry
+    scalings = WORK_PER_CUBED_NODE * np.power(nodes, 3.0)
+    return float(np.sum(WORK_PER_CLIQUE + newton_systems + scalings))

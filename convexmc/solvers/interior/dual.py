@@ -1,10 +1,19 @@
-"""The dual problem. With c the conjugate of the fit, it is
+"""The dual of a program, which is the problem that the interior-point method solves.
 
-    minimise ν·c(z/ν) + ν·budget + λ·radius   subject to   S = ½·[[diag μ, Z], [Zᵀ, diag μ]] ⪰ 0,
+    minimise     ν·f*(z/ν) + ν·budget + λ·radius
+    subject to   S = (diag μ + Z + Zᵀ)/2 ⪰ 0   and   Cᵀz = 0.
 
-with z/ν among the loss's slopes, μ/λ in the norm's weight sets, and ν and λ in their intervals.
-Interval and effects add to z's unknowns and to their constraints: see `unknowns`.
-The multiplier of S is the block P = [[A, X], [Xᵀ, B]] of the semidefinite program.
+Z is A*(z), put where X lies in the block G. The numbers ν and λ are the form's multipliers of f and
+of the norm, and each is either fixed or free to be positive. The vector μ/λ lies in the norm's sets
+of weights, and z/ν in the domain of f*. The multiplier of S ⪰ 0 is G, and that of Cᵀz = 0 is −θ.
+
+S is a sum of terms S_k ⪰ 0, one on each clique. Two neighbouring terms can share out their
+separator's block in any way, so each entry of that block is one more unknown, which is added to the
+first term and subtracted from the second. Its optimality condition is that the two cliques' blocks
+of G are consistent on the separator.
+
+The unknowns are y = (the pieces of z, the separators' entries, m). The `multipliers` m are the
+amounts by which the free weights in μ exceed λ·low, followed by ν and λ.
 """
 
 from __future__ import annotations
@@ -18,201 +27,232 @@ from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.program.operators import Entries
 from convexmc.program.program import Program
 from convexmc.solvers.interior.cliques import Chain
-from convexmc.solvers.interior.unknowns import Unknowns
-
-_DIFFERENCE = 2.0**-8  # the step of a difference quotient, over the distance to the slopes' end
-_BLOCK = 64  # rows of the Newton matrix that are gathered at a time, so that they stay in cache
+from convexmc.solvers.interior.pieces import DualPieces
+from convexmc.solvers.tuning import DIFFERENCE_STEP, NEWTON_ROWS_AT_ONCE, SAFE_LENGTH
 
 
 class Clique(NamedTuple):
-    """One term S_k of S, which is linear in y[unknowns].
+    """One term of S, on some `nodes`, as a linear function of y[unknowns] = (e, m):
 
-    The first of those unknowns, times their `signs`, are twice its entries (i, j). The rest, times
-    `weights`, add to twice its diagonal. The first `private` are in no later clique. With features,
-    i and j are matrices, and each of those unknowns multiplies the outer product of two rows.
+        S_k = Σ_s signs_s·e_s·(a_s b_sᵀ + b_s a_sᵀ)/2 + diag(to_weights @ m)/2.
+
+    For a cell, a_s and b_s are unit vectors, and `a` and `b` hold only their positions among the
+    nodes. With features, `a` and `b` are matrices that have those vectors as rows.
     """
 
     nodes: Indices
     unknowns: Indices
-    private: int
-    i: Any
-    j: Any
+    #: This many of the first unknowns occur in no later clique.
+    private_count: int
+    a: Any
+    b: Any
     signs: Vector
-    weights: Matrix
+    to_weights: Matrix
 
     def slack(self, y: Vector) -> Matrix:
-        """S_k."""
-        entries, rest = np.split(y[self.unknowns], [len(self.i)])
-        half = np.diag(self.weights @ rest / 4)
-        if self.i.ndim == 1:
-            np.add.at(half, (self.i, self.j), self.signs * entries / 2)
+        """S_k, at the point y."""
+        entries, multipliers = np.split(y[self.unknowns], [len(self.a)])
+        coefficients = self.signs * entries / 2
+        half = np.diag(self.to_weights @ multipliers / 4)
+        if self.a.ndim == 1:
+            np.add.at(half, (self.a, self.b), coefficients)
         else:
-            half += self.i.T * (self.signs * entries / 2) @ self.j
+            half += self.a.T * coefficients @ self.b
         return half + half.T
 
     def adjoint(self, block: Matrix) -> Vector:
-        """The gradient of ⟨block, S_k⟩ in its unknowns."""
-        i, j = self.i, self.j
-        entries = block[i, j] if i.ndim == 1 else np.vecdot(i @ block, j)
-        return np.append(self.signs * entries, block.diagonal() @ self.weights / 2)
+        """The gradient of ⟨block, S_k⟩ in the clique's unknowns, for a symmetric block."""
+        a, b = self.a, self.b
+        entries = block[a, b] if a.ndim == 1 else np.vecdot(a @ block, b)
+        return np.append(self.signs * entries, block.diagonal() @ self.to_weights / 2)
 
-    def newton_matrix(self, w: Matrix) -> Matrix:
-        """The lower triangle of the matrix of dy ↦ adjoint(W·slack(dy)·W)."""
-        count, matrix = len(self.i), np.zeros((len(self.unknowns),) * 2)
-        for start in range(0, count, _BLOCK):
-            own, upto = (slice(k, min(start + _BLOCK, count)) for k in (start, 0))
-            a, b = _at(w, self.i[own]).T * (self.signs[own, None] / 2), _at(w, self.j[own]).T
-            a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
-            i, j = self.i[upto], self.j[upto]
-            products = _at(a, i) * _at(b, j) + _at(a, j) * _at(b, i)
-            np.multiply(products, self.signs[upto], out=matrix[own, upto])
-            matrix[count:, own] = (a * b @ self.weights).T
-        matrix[count:, count:] = self.weights.T @ (w * w) @ self.weights / 4
+    def newton_matrix(self, scaling: Matrix) -> Matrix:
+        """The lower triangle of the matrix of dy ↦ adjoint(N·slack(dy)·N), with N the `scaling`.
+
+        But for their signs, it couples e_s and e_t by (a_sᵀNa_t·b_sᵀNb_t + a_sᵀNb_t·b_sᵀNa_t)/2.
+        """
+        count = len(self.a)
+        matrix = np.zeros((len(self.unknowns),) * 2)
+        for start in range(0, count, NEWTON_ROWS_AT_ONCE):
+            end = min(start + NEWTON_ROWS_AT_ONCE, count)
+            rows = slice(start, end)
+            half_signs = self.signs[rows, None] / 2
+            scaled_a = np.ascontiguousarray(_times(scaling, self.a[rows]).T * half_signs)
+            scaled_b = np.ascontiguousarray(_times(scaling, self.b[rows]).T)
+            a, b = self.a[:end], self.b[:end]
+            products = _times(scaled_a, a) * _times(scaled_b, b)
+            products += _times(scaled_a, b) * _times(scaled_b, a)
+            np.multiply(products, self.signs[:end], out=matrix[rows, :end])
+            matrix[count:, rows] = (scaled_a * scaled_b @ self.to_weights).T
+        matrix[count:, count:] = self.to_weights.T @ np.square(scaling) @ self.to_weights / 4
         return matrix
 
 
-def _at(matrix: Matrix, ends: Any) -> Matrix:
-    """The columns of the matrix at these nodes, or its products with these rows of features."""
-    return matrix.take(ends, 1) if ends.ndim == 1 else matrix @ ends.T
+def _times(matrix: Matrix, vectors: Any) -> Matrix:
+    """The matrix times each of the vectors, which are rows, or the positions of unit vectors."""
+    return matrix.take(vectors, 1) if vectors.ndim == 1 else matrix @ vectors.T
 
 
 class Dual:
-    """The problem in y = (z, the entries that neighbouring cliques trade, θ).
+    """The dual problem in y, whose last two numbers are ν and λ.
 
-    θ is the part of μ above λ·low, where the weights are not fixed, and then ν and λ. The linear
-    constraints are `inequalities` @ y ≥ 0, `balance` @ y = 0, and that `equalities` @ θ stays as it
-    starts.
+    Besides S_k ⪰ 0 for each of the `cliques`, its constraints are `inequalities` @ y ≥ 0,
+    `design_constraint` @ y = 0, and that `equalities` @ m keeps the value that it has at the start.
     """
 
     def __init__(self, program: Program, chain: Chain) -> None:
-        self.program, self.unknowns, norm = program, Unknowns(program), program.norm
-        self.count, sides = len(self.unknowns), norm.sides
-        #: The entry of A(X) that each unknown multiplies, with a sign of 0 if there is none.
-        self._signs = 1.0 * self.unknowns.sees_matrix
-        self._entry = np.where(self.unknowns.sees_matrix, self.unknowns.entry, 0)
-        self._low, high, self.centre = norm.low, norm.high, norm.centre
-        self._free = free = np.flatnonzero(self._low < high)
-        self.weights = np.zeros((len(high), len(free) + 2))  # μ = weights @ θ
-        self.weights[free, np.arange(len(free))], self.weights[:, -1] = 1, self._low
-        self.cliques = self._split(chain)
-        self.size = int(self.cliques[-1].unknowns[-1]) + 1
-        self.theta = slice(self.size - len(free) - 2, None)
+        self.program, norm = program, program.norm
+        self.pieces = pieces = DualPieces(program)
+        # The pieces of a ridge are of effects alone. A sign of 0 keeps them out of S.
+        self._signs = 1.0 * (pieces.entry < len(program.operator))
+        self._entry = np.where(self._signs, pieces.entry, 0)
 
-        self.balance = self.unknowns.balance.copy()
-        self.balance.resize(self.balance.shape[0], self.size)
-        self._slopes = self.unknowns.function.slopes
-        below, above = (self._less_nu(end)[np.isfinite(end)] for end in self._slopes)
-        positive = sp.eye_array(self.size, format="csr")[self.theta]
-        capped = np.concatenate(
-            [own.start + side.capped for side, own in zip(sides, norm.slices, strict=True)]
-        )
-        room = np.outer(high[capped], np.eye(len(free) + 2)[-1]) - self.weights[capped]
-        self.inequalities = sp.vstack(
-            [below, -above, positive, sp.csr_array(room) @ positive], format="csr"
-        )
-        pinned = [
-            term.low == term.high
-            for term in (program.form.loss_multiplier, program.form.norm_multiplier)
-        ]
-        self.equalities = np.eye(2, len(free) + 2, len(free))[pinned]
-        # The weights of each side that can move have a given sum.
-        sums = [
-            np.append((own.start <= free) & (free < own.stop), [0, -side.total * (not pinned[1])])
-            for side, own in zip(sides, norm.slices, strict=True)
-            if (side.low < side.high).any()
-        ]
-        if len(sums) == 2:  # as a sum and a difference, in which a free λ cannot swamp the rest
-            sums = [sums[0] + sums[1], sums[0] - sums[1]]
-        self.equalities = np.vstack([self.equalities, *sums])
+        self._free = free = np.flatnonzero(norm.low < norm.high)
+        #: The matrix that gives μ from m.
+        self.to_weights = np.zeros((norm.size, len(free) + 2))
+        self.to_weights[free, np.arange(len(free))] = 1
+        self.to_weights[:, -1] = norm.low
+
+        self.cliques = self._cliques(chain)
+        #: The length of y, and the place of m in it.
+        self.size = int(self.cliques[-1].unknowns[-1]) + 1
+        self.multipliers = slice(self.size - len(free) - 2, None)
+
+        self.design_constraint = pieces.design_constraint.copy()
+        self.design_constraint.resize(len(pieces.independent_effects), self.size)
+        self.inequalities = self._inequalities()
+        self.equalities = self._equalities()
 
     def start(self) -> tuple[Vector, float]:
-        """A strictly feasible y, and a barrier parameter whose central P is larger than X needs."""
-        program, y = self.program, np.zeros(self.size)
+        """A y that is strictly inside the cones, and a first barrier parameter.
+
+        That parameter is large enough for the G on the central path to exceed what the data need.
+        """
+        program, norm, count = self.program, self.program.norm, len(self.pieces)
         targets = np.abs(program.function.targets[: len(program.operator)])
-        size = (
-            min(program.operator.move_size(targets, program.norm).upper, program.form.radius) or 1.0
-        )
-        price = (program.loss_at_zero or 1.0) / size
-        lam = program.form.norm_multiplier.low or price
-        nu = program.form.loss_multiplier.low or lam / price
-        # Entries below √(μ_i μ_j/(count_i·count_j))/2 leave every S_k positive definite.
-        y[self.theta] = np.append(lam * (self.centre - self._low)[self._free], [nu, lam])
-        room = np.full(self.count, lam * self.centre.mean())
-        if (ends := self._ends()).ndim == 2:
-            counts = np.bincount(ends.ravel(), minlength=len(self.centre))
-            room = np.sqrt(lam * self.centre / counts)[ends].prod(axis=0)
-        y[: self.count] = nu * sum(np.clip(end / nu, *self._slopes) for end in (room, -room)) / 4
-        while ends.ndim > 2 and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
-            y[: self.count] /= 4
-        return y, lam * size
+        norm_of_fit = program.operator.move_size(targets, norm).upper
+        typical_norm = min(norm_of_fit, program.form.radius) or 1.0
+        loss_per_norm = (program.loss_at_zero or 1.0) / typical_norm
+        lam = program.form.norm_multiplier.low or loss_per_norm
+        nu = program.form.loss_multiplier.low or lam / loss_per_norm
+        y = np.zeros(self.size)
+        y[self.multipliers] = np.append(lam * (norm.centre - norm.low)[self._free], [nu, lam])
+
+        # Cell (i, j) gets at most half of √(μ_i/degree_i · μ_j/degree_j). Each S_k is then positive
+        # definite, by diagonal dominance. With features, z is shrunk until that holds.
+        limit = np.full(count, lam * norm.centre.mean())
+        if (vectors := self._vectors()).ndim == 2:
+            degrees = np.bincount(vectors.ravel())
+            limit = np.sqrt(lam * norm.centre[vectors] / degrees[vectors]).prod(axis=0)
+        # Each piece starts between 0 and the middle of what that limit leaves of the domain of f*.
+        ends = (np.clip(end / nu, *self.pieces.function.slopes) for end in (limit, -limit))
+        y[:count] = nu * sum(ends) / 4
+        while vectors.ndim > 2 and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
+            y[:count] /= 4
+        return y, lam * typical_norm
 
     def derivatives(self, y: Vector) -> tuple[Vector, sp.csr_array]:
         """The objective's gradient and Hessian.
 
-        Those of c come from differences, so a loss need give no more than the certificate asks of
-        it. They are exact where c is quadratic. Near the end of the slopes they are noisy, but the
-        barrier's are larger there by as much.
+        Those of f* come from central differences, so a loss need give no more than the certificate
+        asks of it. They are exact where f* is quadratic. Near the boundary of its domain they are
+        noisy, but the barrier's derivatives are larger there by as much.
         """
-        program, nu, c = self.program, y[-2], self.unknowns.function.conjugates
-        z, (low, high) = y[: self.count] / nu, self._slopes
-        h = _DIFFERENCE * np.minimum(np.minimum(z - low, high - z), self.unknowns.sizes + abs(z))
-        before, at, after = c(z - h), c(z), c(z + h)
-        h = np.maximum(((z + h) - (z - h)) / 2, 1e-150)
-        x, curvature = (after - before) / (2 * h), np.maximum(after - 2 * at + before, 0) / h / h
-        inner = self._less_nu(z)
-        gradient = x @ inner
-        gradient[-2:] += (
-            at.sum() + program.form.loss_multiplier.limit,
-            program.form.norm_multiplier.limit,
-        )
-        return gradient, inner.T @ (inner * (curvature / nu)[:, None])
+        form, function, nu = self.program.form, self.pieces.function, y[-2]
+        z = y[: len(self.pieces)] / nu
+        low, high = function.slopes
+        to_boundary = np.minimum(z - low, high - z)
+        h = DIFFERENCE_STEP * np.minimum(to_boundary, self.pieces.sizes + abs(z))
+        before, here, after = map(function.conjugates, (z - h, z, z + h))
+        h = np.maximum(((z + h) - (z - h)) / 2, SAFE_LENGTH)  # the step as it was rounded
+        first = (after - before) / (2 * h)
+        second = np.maximum(after - 2 * here + before, 0) / h / h
 
-    def _ends(self) -> Any:
-        """The two nodes of each unknown's cell, or with features its two rows of coefficients."""
+        # The chain rule for ν·f*(z/ν). This matrix is ν times the Jacobian of z/ν in y.
+        jacobian = self._pieces_less_nu_times(z)
+        gradient = first @ jacobian
+        gradient[-2] += here.sum() + form.loss_multiplier.limit
+        gradient[-1] += form.norm_multiplier.limit
+        return gradient, jacobian.T @ (jacobian * (second / nu)[:, None])
+
+    def _inequalities(self) -> sp.csr_array:
+        """The rows that say: z/ν is in the domain of f*, m ≥ 0, and μ ≤ λ·high."""
+        norm = self.program.norm
+        above_low, above_high = (
+            self._pieces_less_nu_times(end)[np.isfinite(end)] for end in self.pieces.function.slopes
+        )
+        pick_multipliers = sp.eye_array(self.size, format="csr")[self.multipliers]
+        sides = zip(norm.sides, norm.slices, strict=True)
+        capped = np.concatenate([span.start + side.capped for side, span in sides])
+        below_caps = -self.to_weights[capped]
+        below_caps[:, -1] += norm.high[capped]
+        rows = above_low, -above_high, pick_multipliers, sp.csr_array(below_caps) @ pick_multipliers
+        return sp.vstack(rows, format="csr")
+
+    def _equalities(self) -> Matrix:
+        """The rows that hold a fixed ν or λ still, and each side's sum of μ at λ·total."""
+        form, norm, free = self.program.form, self.program.norm, self._free
+        nu_is_fixed, lam_is_fixed = (
+            low == high for _, low, high in (form.loss_multiplier, form.norm_multiplier)
+        )
+        held = np.eye(2, len(free) + 2, len(free))[[nu_is_fixed, lam_is_fixed]]
+        sums = []
+        for side, span in zip(norm.sides, norm.slices, strict=True):
+            if (on_side := (span.start <= free) & (free < span.stop)).any():
+                sums.append(np.append(on_side, [0, -side.total * (not lam_is_fixed)]))
+        if len(sums) == 2:  # their difference has no λ in it, which could swamp the weights
+            sums = [sums[0] + sums[1], sums[0] - sums[1]]
+        return np.vstack([held, *sums])
+
+    def _pieces_less_nu_times(self, factors: Vector) -> sp.csr_array:
+        """The matrix that takes y to (the pieces of z) − ν·factors."""
+        count = len(factors)
+        columns = np.column_stack([np.arange(count), np.full(count, self.size - 2)])
+        entries = np.column_stack([np.ones(count), -factors])
+        row_starts = np.arange(0, entries.size + 1, 2)
+        return sp.csr_array((entries.ravel(), columns.ravel(), row_starts), (count, self.size))
+
+    def _vectors(self) -> Any:
+        """The `a` and `b` of the pieces, stacked, for a `Clique` of all the nodes."""
         operator: Any = self.program.operator
         norm = self.program.norm
         if isinstance(operator, Entries):
             return np.array([operator.rows, norm.slices[-1].start + operator.cols])[:, self._entry]
-        ends = np.zeros((2, self.count, norm.size))
-        for end, own, rows in zip(
-            ends, (norm.slices[0], norm.slices[-1]), operator.outer_products(), strict=True
-        ):
-            end[:, own] = sp.csr_array(rows[self._entry]).toarray()
-        return ends
+        vectors = np.zeros((2, len(self.pieces), norm.size))
+        spans = norm.slices[0], norm.slices[-1]
+        for vector, span, features in zip(vectors, spans, operator.outer_products(), strict=True):
+            vector[:, span] = sp.csr_array(features[self._entry]).toarray()
+        return vectors
 
-    def _less_nu(self, slopes: Vector) -> sp.csr_array:
-        """The matrix of y ↦ z − ν·slopes."""
-        columns = np.column_stack([np.arange(self.count), np.full(self.count, self.size - 2)])
-        entries = np.column_stack([np.ones(self.count), -slopes])
-        starts = np.arange(0, entries.size + 1, 2)
-        return sp.csr_array((entries.ravel(), columns.ravel(), starts), (self.count, self.size))
+    def _cliques(self, chain: Chain) -> list[Clique]:
+        """The terms S_k. On a separator, each of its two cliques takes half of μ."""
+        count, multiplier_count = len(self.pieces), self.to_weights.shape[1]
+        cuts, last = chain.cuts, len(chain.cuts) - 3
+        if last == 0:
+            unknowns = np.arange(count + multiplier_count)
+            nodes: Indices = np.arange(len(self.to_weights))
+            a, b = self._vectors()
+            return [Clique(nodes, unknowns, len(unknowns), a, b, self._signs, self.to_weights)]
 
-    def _split(self, chain: Chain) -> list[Clique]:
-        """The cliques. Neighbours take half of μ each where they overlap, and trade any entries."""
-        signs, theta = self._signs, np.arange(self.weights.shape[1])
-        if len(chain.cuts) == 3:
-            nodes: Indices = np.arange(len(self.weights))
-            i, j = self._ends()
-            unknowns = np.arange(self.count + len(theta))
-            return [Clique(nodes, unknowns, len(unknowns), i, j, signs, self.weights)]
-        cuts, places = chain.cuts, np.argsort(chain.order)[self._ends()]
+        # Clique k lies between separators k and k + 1. The first and the last of these are empty.
         widths = [0, *np.diff(cuts)[1:-1], 0]
-        pairs = [np.array(np.triu_indices(width)) for width in widths]
-        starts = self.count + np.cumsum([0, *(pair.shape[1] for pair in pairs)])
-        traded = [np.arange(*starts[k : k + 2]) for k in range(len(pairs))]
-        theta, cliques = starts[-1] + theta, []
-        for k in range(len(cuts) - 2):
-            nodes, own = (
-                chain.order[cuts[k] : cuts[k + 2]],
-                np.flatnonzero(chain.owner[self._entry] == k),
+        triangles = [np.array(np.triu_indices(width)) for width in widths]
+        starts = count + np.cumsum([0, *(triangle.shape[1] for triangle in triangles)])
+        *separators, multipliers = np.split(np.arange(starts[-1] + multiplier_count), starts)[1:]
+        positions = np.argsort(chain.order)[self._vectors()]
+        cliques = []
+        for k in range(last + 1):
+            nodes = chain.order[cuts[k] : cuts[k + 2]]
+            own = np.flatnonzero(chain.owner[self._entry] == k)
+            next_start = len(nodes) - widths[k + 1]  # of separator k + 1, among the nodes
+            unknowns = np.concatenate([separators[k], own, separators[k + 1], multipliers])
+            private_count = len(separators[k]) + len(own) if k < last else len(unknowns)
+            a, b = np.hstack(
+                [triangles[k], positions[:, own] - cuts[k], triangles[k + 1] + next_start]
             )
-            later = len(nodes) - widths[k + 1]
-            i, j = np.hstack([pairs[k], places[:, own] - cuts[k], pairs[k + 1] + later])
-            unknowns = np.concatenate([traded[k], own, traded[k + 1], theta])
-            private = len(traded[k]) + len(own) if k < len(cuts) - 3 else len(unknowns)
-            signs = np.where(np.arange(len(i)) < len(traded[k]), -1.0, 1.0)
-            weights = self.weights[nodes]
-            weights[: widths[k]] /= 2
-            weights[later:] /= 2
-            cliques.append(Clique(nodes, unknowns, private, i, j, signs, weights))
+            signs = np.where(np.arange(len(a)) < len(separators[k]), -1.0, 1.0)
+            to_weights = self.to_weights[nodes]
+            to_weights[: widths[k]] /= 2
+            to_weights[next_start:] /= 2
+            cliques.append(Clique(nodes, unknowns, private_count, a, b, signs, to_weights))
         return cliques

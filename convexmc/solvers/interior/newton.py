@@ -1,4 +1,4 @@
-"""The Newton system, factorised clique by clique."""
+"""The Newton system of the interior-point method, factorised clique by clique."""
 
 from __future__ import annotations
 
@@ -7,58 +7,78 @@ import scipy.sparse as sp
 from scipy.linalg import cholesky, solve_triangular
 from scipy.linalg.blas import dsyrk
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.blas import all_blas_threads
 from convexmc.solvers.interior.dual import Dual
-
-_SHIFT = 16 * EPS  # added to the diagonal, relatively: a degenerate problem's matrix is singular
+from convexmc.solvers.tuning import NEWTON_REGULARISATION
 
 
 class NewtonSystem:
-    """M·dy + Eᵀη = b and E·dy = (r, 0), with E the dual's balance and then its equalities.
+    """The equations M·dy + Eᵀη = b and E·dy = (r, 0), for the step dy and the multipliers η.
 
-    M is the sum of `hessian`, which couples each unknown only to ν or λ, and of each clique's
-    Newton matrix for its scaling W. Each clique eliminates its private unknowns by Cholesky, and
-    passes the Schur complement on to the next.
+    E stacks the dual's `design_constraint` on its `equalities`. M is the sum of each clique's
+    Newton matrix for its scaling, and of `hessian`, which couples unknowns only to ν and λ.
+
+    M gets a frontal Cholesky factorisation: each clique in turn eliminates the unknowns that no
+    later clique has, and passes the Schur complement on the rest to the next.
     """
 
     def __init__(self, dual: Dual, scalings: list[Matrix], hessian: sp.csr_array) -> None:
-        self._dual, self._fronts, e = dual, [], dual.equalities
-        diagonal, with_last = hessian.diagonal(), hessian[[-2, -1]].toarray()
-        with_last[:, -2:], rest = 0.0, np.zeros(0, int)
-        last: Matrix = np.zeros((0, 0))  # the Schur complement on the unknowns `rest`
-        for clique, w in zip(dual.cliques, scalings, strict=True):
-            matrix, k = clique.newton_matrix(w), clique.private
-            own, index = clique.unknowns[:k], np.arange(k)
-            passed = np.flatnonzero(np.isin(clique.unknowns, rest))
-            matrix[np.ix_(passed, passed)] += last
-            matrix[-2:, :k] += with_last[:, own]
-            matrix[index, index] = (matrix[index, index] + diagonal[own]) * (1 + _SHIFT)
-            if k == len(matrix):  # M is singular along y itself, which only E rules out
-                theta = matrix[-e.shape[1] :, -e.shape[1] :]
-                theta += e.T @ (e / (np.square(e) @ (1 / theta.diagonal()))[:, None])
+        equalities, diagonal = dual.equalities, hessian.diagonal()
+        nu_and_lam_rows = hessian[[-2, -1]].toarray()
+        nu_and_lam_rows[:, -2:] = 0.0  # that corner is diagonal, and so is counted already
+
+        self._fronts = []
+        shared = np.zeros(0, int)
+        complement: Matrix = np.zeros((0, 0))  # the Schur complement on the `shared` unknowns
+        for clique, scaling in zip(dual.cliques, scalings, strict=True):
+            front, k = clique.newton_matrix(scaling), clique.private_count
+            private, pivots = clique.unknowns[:k], np.arange(k)
+            inherited = np.flatnonzero(np.isin(clique.unknowns, shared))
+            front[np.ix_(inherited, inherited)] += complement
+            front[-2:, :k] += nu_and_lam_rows[:, private]
+            front[pivots, pivots] += diagonal[private]
+            front[pivots, pivots] *= 1 + NEWTON_REGULARISATION
+            if k == len(front):
+                _add_equalities(front, equalities)
+            shared, complement = clique.unknowns[k:], front[k:, k:]
             with all_blas_threads(k):
-                root = cholesky(matrix[:k, :k].T, overwrite_a=True, check_finite=False)
-                coupling = solve_triangular(root, matrix[k:, :k].T, "T", check_finite=False)
-                rest, last = clique.unknowns[k:], matrix[k:, k:]
-                if len(rest):
-                    last = last - dsyrk(1.0, coupling, trans=1, lower=1)
-            self._fronts.append((own, rest, root, coupling))
-        self._e = np.vstack([dual.balance.toarray(), np.pad(e, ((0, 0), (dual.theta.start, 0)))])
-        self._pulled = self._divide(self._e.T.copy())
-        self._schur = self._e @ self._pulled
+                factor = cholesky(front[:k, :k].T, overwrite_a=True, check_finite=False)
+                coupling = solve_triangular(factor, front[k:, :k].T, "T", check_finite=False)
+                if len(shared):
+                    complement = complement - dsyrk(1.0, coupling, trans=1, lower=1)
+            self._fronts.append((private, shared, factor, coupling))
+
+        equalities_in_y = np.pad(equalities, ((0, 0), (dual.multipliers.start, 0)))
+        self._constraints = np.vstack([dual.design_constraint.toarray(), equalities_in_y])  # E
+        self._responses = self._solve_unconstrained(self._constraints.T.copy())  # M⁻¹Eᵀ
+        self._schur = self._constraints @ self._responses
 
     def solve(self, b: Vector, r: Vector) -> tuple[Vector, Vector, Vector]:
-        """dy, Eᵀη, and the part of η for the balance."""
-        dy = self._divide(b.copy())
-        eta = np.linalg.solve(self._schur, self._e @ dy - np.pad(r, (0, len(self._e) - len(r))))
-        return dy - self._pulled @ eta, eta @ self._e, eta[: len(r)]
+        """The step dy, the vector Eᵀη, and the part of η that belongs to the design constraint."""
+        dy = self._solve_unconstrained(b.copy())
+        wanted = np.pad(r, (0, len(self._constraints) - len(r)))
+        eta = np.linalg.solve(self._schur, self._constraints @ dy - wanted)
+        return dy - self._responses @ eta, eta @ self._constraints, eta[: len(r)]
 
-    def _divide(self, b: Matrix) -> Matrix:
-        """M⁻¹b, in place."""
-        for own, rest, root, coupling in self._fronts:
-            b[own] = solve_triangular(root, b[own], "T", check_finite=False)
-            b[rest] -= coupling.T @ b[own]
-        for own, rest, root, coupling in reversed(self._fronts):
-            b[own] = solve_triangular(root, b[own] - coupling @ b[rest], check_finite=False)
+    def _solve_unconstrained(self, b: Matrix) -> Matrix:
+        """M⁻¹b, in place, by forward and then back substitution."""
+        for private, shared, factor, coupling in self._fronts:
+            b[private] = solve_triangular(factor, b[private], "T", check_finite=False)
+            b[shared] -= coupling.T @ b[private]
+        for private, shared, factor, coupling in reversed(self._fronts):
+            b[private] -= coupling @ b[shared]
+            b[private] = solve_triangular(factor, b[private], check_finite=False)
         return b
+
+
+def _add_equalities(front: Matrix, equalities: Matrix) -> None:
+    """Add e·eᵀ to the last front for each row e of the equalities, scaled to suit its diagonal.
+
+    Near the optimum M is singular along y itself, a direction that only the equalities rule out.
+    This mends that, and leaves the solution as it is, since e·dy = 0.
+    """
+    count = equalities.shape[1]
+    corner = front[-count:, -count:]
+    scales = np.square(equalities) @ (1 / corner.diagonal())
+    corner += equalities.T @ (equalities / scales[:, None])

@@ -1,4 +1,9 @@
-"""Mehrotra's predictor-corrector steps, in the scaling of Nesterov and Todd."""
+"""Mehrotra's predictor-corrector steps, in the scaling of Nesterov and Todd.
+
+Each cone of the dual problem has a slack and a multiplier. For a clique they are the matrices S_k
+and G_k, and for the linear inequalities the vectors s and ξ. The central path is where G_k·S_k = τI
+and ξ·s = τ, for a barrier parameter τ. It leads to an optimum as τ falls to 0.
+"""
 
 from __future__ import annotations
 
@@ -13,39 +18,22 @@ from scipy.linalg import orthogonal_procrustes
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.program.program import Candidate, Program
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
-from convexmc.solvers.interior.cliques import WORK_PER_SECOND, chain
+from convexmc.solvers.interior.cliques import chain
 from convexmc.solvers.interior.dual import Clique, Dual
 from convexmc.solvers.interior.newton import NewtonSystem
 from convexmc.solvers.parts import separated
 from convexmc.solvers.protocol import Iterate, Settings
-
-_MAX_STEPS = 100
-_TO_BOUNDARY = 0.95  # the share of the way to the boundary that a step may go
-_SPARE = 8  # the gap is closed to tol over this, so that the small eigenvalues of P can be dropped
-
-
-def follow(program: Program, settings: Settings) -> Iterator[Iterate]:
-    """Follow the central path, with a candidate after each step.
-
-    A factorisation cannot be cut short, so no step is begun that would end after the deadline.
-    """
-    cliques = chain(program)
-    dual, step_seconds = Dual(program, cliques), cliques.work / WORK_PER_SECOND
-    y, barrier = dual.start()
-    blocks = [barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques]
-    point = _PrimalDual(
-        y, blocks, barrier / (dual.inequalities @ y), np.zeros(dual.balance.shape[0])
-    )
-    for _ in range(_MAX_STEPS):
-        if (began := time.perf_counter()) + step_seconds > settings.deadline:
-            raise TimeoutError
-        point = _step(dual, point)
-        step_seconds = time.perf_counter() - began
-        yield _candidate(dual, point, settings.tol)
+from convexmc.solvers.tuning import (
+    FRACTION_TO_BOUNDARY,
+    FULL_RANK_SHARE,
+    INTERIOR_STEPS,
+    TRUNCATED_SHARE,
+    WORK_PER_SECOND,
+)
 
 
 class _PrimalDual(NamedTuple):
-    """y, and the multipliers: P_k of each S_k ⪰ 0, ξ of the inequalities, and the effects."""
+    """A point, or a change in one: the dual's unknowns y, and the multipliers G_k, ξ and θ."""
 
     y: Vector
     blocks: list[Matrix]
@@ -53,87 +41,154 @@ class _PrimalDual(NamedTuple):
     effects: Vector
 
 
+def follow_central_path(program: Program, settings: Settings) -> Iterator[Iterate]:
+    """Yield a candidate after each step.
+
+    A factorisation cannot be cut short, so no step is begun that would end after the deadline.
+    """
+    cliques = chain(program)
+    dual = Dual(program, cliques)
+    y, barrier = dual.start()
+    point = _PrimalDual(
+        y,
+        blocks=[barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques],
+        xi=barrier / (dual.inequalities @ y),
+        effects=np.zeros(len(dual.pieces.independent_effects)),
+    )
+    step_seconds = cliques.work / WORK_PER_SECOND
+    for _ in range(INTERIOR_STEPS):
+        if (began := time.perf_counter()) + step_seconds > settings.deadline:
+            raise TimeoutError
+        point = _step(dual, point)
+        step_seconds = time.perf_counter() - began
+        yield _candidate(dual, point, settings.tol)
+
+
 class _Scaling:
-    """The R with R⁻¹PR⁻ᵀ = RᵀSR = diag(d), for one clique."""
+    """The coordinates in which one clique's G_k and S_k are the same diagonal matrix.
+
+    The matrix `r` is the R with R⁻¹G_kR⁻ᵀ = RᵀS_kR = diag(d). Nesterov and Todd's scaling is RRᵀ.
+    """
 
     def __init__(self, clique: Clique, block: Matrix, y: Vector) -> None:
-        root = np.linalg.cholesky(block)
-        _, self.d, turn = np.linalg.svd(np.linalg.cholesky(clique.slack(y)).T @ root)
-        self.clique, self.r = clique, root @ turn.T / np.sqrt(self.d)
+        block_root, slack_root = np.linalg.cholesky(block), np.linalg.cholesky(clique.slack(y))
+        _, self.d, rotation = np.linalg.svd(slack_root.T @ block_root)
+        self.r = block_root @ rotation.T / np.sqrt(self.d)
+        self.clique = clique
 
-    def fall(self, change: Matrix) -> float:
+    def unscaled(self, block: Matrix) -> Matrix:
+        """A G_k that is given in these coordinates, in the original ones."""
+        return self.r @ block @ self.r.T
+
+    def largest_decrease(self, change: Matrix) -> float:
         """The largest share of diag(d) that a change takes away, in any direction."""
         return -float(np.linalg.eigvalsh(change / np.sqrt(np.outer(self.d, self.d)))[0])
 
 
 def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
-    (y, blocks, xi, effects), g = point, dual.inequalities
+    """The next point. Changes in G_k and S_k are in the coordinates of that clique's scaling."""
+    y, blocks, xi, effects = point
+    inequalities = dual.inequalities
+    slack = inequalities @ y
     scalings = [_Scaling(*pair, y) for pair in zip(dual.cliques, blocks, strict=True)]
-    slack, (gradient, hessian) = g @ y, dual.derivatives(y)
-    hessian = (hessian + g.T @ (g * (xi / slack)[:, None])).tocsr()
-    system = NewtonSystem(dual, [s.r @ s.r.T for s in scalings], hessian)
+    gradient, hessian = dual.derivatives(y)
+    of_inequalities = inequalities.T @ (inequalities * (xi / slack)[:, None])
+    hessian = (hessian + of_inequalities).tocsr()
+    system = NewtonSystem(dual, [each.r @ each.r.T for each in scalings], hessian)
 
-    def direction(aims: list[Matrix], aim: Vector) -> tuple[_PrimalDual, list[Matrix], float]:
-        """The scaled direction towards P + S = aims and ξ·slack = aim; its dS; its length."""
-        b, dy, ds = g.T @ (aim / slack) - gradient, np.zeros_like(y), [0 * one for one in aims]
-        change = -effects
+    def direction(
+        block_targets: list[Matrix], product_targets: Vector
+    ) -> tuple[_PrimalDual, list[Matrix], float]:
+        """Newton's direction, its changes dS_k, and the step length that stays inside the cones.
+
+        It has diag(d) + dG_k + dS_k = `block_targets`, and to first order ξ·s = `product_targets`.
+        """
+        right_side = inequalities.T @ (product_targets / slack) - gradient
+        dy, d_effects = np.zeros_like(y), -effects
+        d_slacks = [np.zeros_like(block) for block in blocks]
+        by_clique = list(zip(scalings, block_targets, d_slacks, strict=True))
         for _ in range(2):  # the second round is iterative refinement
-            residual = b - hessian @ dy
-            for s, own, done in zip(scalings, aims, ds, strict=True):
-                residual[s.clique.unknowns] += s.clique.adjoint(s.r @ (own - done) @ s.r.T)
-            more, held, eta = system.solve(residual, -dual.balance @ (y + dy))
-            for s, done in zip(scalings, ds, strict=True):
-                done += s.r.T @ s.clique.slack(more) @ s.r
-            dy, b, change = dy + more, b - held, change - eta
-        dp = [own - np.diag(s.d) - done for s, own, done in zip(scalings, aims, ds, strict=True)]
-        dxi = (aim - xi * (g @ dy)) / slack - xi
-        falls = [s.fall(one) for part in (dp, ds) for s, one in zip(scalings, part, strict=True)]
-        fall = max(*falls, -(dxi / xi).min(), -(g @ dy / slack).min(), EPS)
-        return _PrimalDual(dy, dp, dxi, change), ds, min(_TO_BOUNDARY / fall, 1.0)
+            residual = right_side - hessian @ dy
+            for scaling, target, d_slack in by_clique:
+                clique = scaling.clique
+                residual[clique.unknowns] += clique.adjoint(scaling.unscaled(target - d_slack))
+            correction, of_equalities, eta = system.solve(
+                residual, -dual.design_constraint @ (y + dy)
+            )
+            for scaling, _, d_slack in by_clique:
+                d_slack += scaling.r.T @ scaling.clique.slack(correction) @ scaling.r
+            dy += correction
+            right_side -= of_equalities
+            d_effects -= eta
 
-    products = np.concatenate([xi * slack, *(s.d**2 for s in scalings)])
-    change, ds, length = direction([0 * block for block in blocks], 0 * xi)
+        d_blocks = [target - np.diag(scaling.d) - d_slack for scaling, target, d_slack in by_clique]
+        ds = inequalities @ dy
+        d_xi = (product_targets - xi * ds) / slack - xi
+        in_cliques = map(_Scaling.largest_decrease, 2 * scalings, d_blocks + d_slacks)
+        decrease = max(*in_cliques, -(d_xi / xi).min(), -(ds / slack).min(), EPS)
+        length = min(FRACTION_TO_BOUNDARY / decrease, 1.0)
+        return _PrimalDual(dy, d_blocks, d_xi, d_effects), d_slacks, length
+
+    # The predictor aims at τ = 0. The further it can go, the lower is the corrector's τ.
+    predictor, d_slacks, length = direction([0 * block for block in blocks], 0 * xi)
+    products = np.concatenate([xi * slack, *(scaling.d**2 for scaling in scalings)])
     barrier = products.mean() * (1 - length) ** 2
-    aims = [
-        np.diag(barrier / s.d) - (a @ b + b @ a) / np.add.outer(s.d, s.d)
-        for s, a, b in zip(scalings, change.blocks, ds, strict=True)
+
+    # The corrector also cancels the predictor's second-order terms, dG_k·dS_k and dξ·ds.
+    block_targets = [
+        np.diag(barrier / each.d) - (dg @ ds + ds @ dg) / np.add.outer(each.d, each.d)
+        for each, dg, ds in zip(scalings, predictor.blocks, d_slacks, strict=True)
     ]
-    change, _, length = direction(aims, barrier - change.xi * (g @ change.y))
-    pairs = zip(scalings, change.blocks, strict=True)
-    blocks = [s.r @ (np.diag(s.d) + length * dp) @ s.r.T for s, dp in pairs]
-    xi, effects = xi + length * change.xi, effects + length * change.effects
-    return _PrimalDual(y + length * change.y, blocks, xi, effects)
+    product_targets = barrier - predictor.xi * (inequalities @ predictor.y)
+    change, _, length = direction(block_targets, product_targets)
+    blocks = [
+        scaling.unscaled(np.diag(scaling.d) + length * d_block)
+        for scaling, d_block in zip(scalings, change.blocks, strict=True)
+    ]
+    return _PrimalDual(
+        y + length * change.y, blocks, xi + length * change.xi, effects + length * change.effects
+    )
 
 
 def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
-    """W with W_k W_kᵀ = P_k on every clique, in order of the columns' share of the norm.
+    """A W such that WWᵀ is G_k on every clique, with the columns that add most to the norm first.
 
-    Each clique's own factor is turned until it agrees with the last one's where they overlap.
+    Each clique's Cholesky factor is rotated to agree with the one before it on their separator.
     """
-    factors = np.zeros((len(dual.centre), max(map(len, blocks))))
+    norm, width = dual.program.norm, max(map(len, blocks))
+    factors = np.zeros((norm.size, width))
     for clique, block in zip(dual.cliques, blocks, strict=True):
-        own = np.pad(np.linalg.cholesky(block), ((0, 0), (0, factors.shape[1] - len(block))))
+        root = np.pad(np.linalg.cholesky(block), ((0, 0), (0, width - len(block))))
         if (known := factors[clique.nodes]).any():
-            own = own @ orthogonal_procrustes(own, known, check_finite=False)[0]
-        factors[clique.nodes] = own
-    return factors @ np.linalg.eigh((factors.T * dual.centre) @ factors)[1][:, ::-1]
+            root = root @ orthogonal_procrustes(root, known, check_finite=False)[0]
+        factors[clique.nodes] = root
+    _, axes = np.linalg.eigh((factors.T * norm.centre) @ factors)
+    return factors @ axes[:, ::-1]
 
 
 def _candidate(dual: Dual, point: _PrimalDual, tol: float) -> Iterate:
-    """The point as a candidate. Near the end it has no more columns than a gap of `tol` needs."""
+    """The point as a candidate.
+
+    An interior G has full rank. So the estimate of the gap is overstated until the true one is well
+    below `tol`, and the room that this leaves is spent on dropping the smallest columns of W.
+    """
     program, (nu, lam) = dual.program, point.y[-2:]
-    z = dual.unknowns.dual(point.y[: dual.count]) / nu
-    weights = program.norm.split(dual.weights @ point.y[dual.theta])
-    factors, theta = _factors(dual, point.blocks), np.zeros(program.design.size)
-    theta[dual.unknowns.columns] = point.effects
+    z = dual.pieces.joined(point.y[: len(dual.pieces)]) / nu
+    weights = program.norm.split(dual.to_weights @ point.y[dual.multipliers])
+    theta = np.zeros(program.design.size)
+    theta[dual.pieces.independent_effects] = point.effects
+    factors = _factors(dual, point.blocks)
 
     def with_rank(rank: int) -> Iterate:
         candidate = Candidate(*program.norm.split(factors[:, :rank]), z, weights, theta)
         answer = unrounded_answer(program, candidate)
         return Iterate(candidate, estimate_gap(program, answer, z, lam / nu, theta, tol))
 
-    whole, ranks = with_rank(factors.shape[1]), range(factors.shape[1])
-    if not whole.estimate * _SPARE <= tol:
-        return whole._replace(estimate=whole.estimate * _SPARE)
-    least = with_rank(bisect.bisect(ranks, False, key=lambda k: with_rank(k).estimate <= tol / 2))
-    return separated(program, least) if len(dual.cliques) > 1 else least
+    def is_enough(rank: int) -> bool:
+        return with_rank(rank).estimate <= TRUNCATED_SHARE * tol
+
+    full = with_rank(factors.shape[1])
+    if not (overstated := full.estimate / FULL_RANK_SHARE) <= tol:
+        return full._replace(estimate=overstated)
+    truncated = with_rank(bisect.bisect(range(factors.shape[1]), False, key=is_enough))
+    return separated(program, truncated) if len(dual.cliques) > 1 else truncated

@@ -1,9 +1,15 @@
-"""The methods that the papers name, written to be read and raced rather than to be fast."""
+"""The methods that the papers name, written to be read and raced rather than to be fast.
+
+Each module but three is one method. `scaled` has what the methods that take an SVD share, `stacked`
+what the methods on factors share, and `pacing` says how often any of them asks for a proof. This
+module lists the methods, with what each needs of a program.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,25 +29,45 @@ from convexmc.solvers.textbook import (
 #: The most cells in the observed rows and columns. Here one full SVD already takes seconds.
 MAX_CELLS = 10_000_000
 
-_Need = tuple[str, Callable[[Program], bool]]  # in words, and as a test of the problem
-_PLAIN: _Need = "no effects, features or bounds", lambda p: p.plain
-_TRACE: _Need = "a trace norm", lambda p: p.norm.fixed
-_MAX: _Need = "the max norm", lambda p: all(not s.fixed and s.high.min() == 1 for s in p.norm.sides)
-_PENALTY: _Need = "a Penalized problem", lambda p: p.form.lam > 0
-_BALL: _Need = "a NormBall", lambda p: p.form.radius < math.inf
-_VALUES: _Need = (
-    "an exact fit of real values",
-    lambda p: p.form.exact and np.array_equal(*(end[p.counted] for end in p.function.domain)),
-)
-_SMOOTH: _Need = "a loss with no kink", lambda p: p.function.curvature < math.inf
-_ROW_PROX: _Need = (
-    "a Penalized problem or a NormBall, with a trace norm or the max norm",
-    lambda p: (_PENALTY[1](p) or _BALL[1](p)) and (_TRACE[1](p) or _MAX[1](p)),
+
+class _Need(NamedTuple):
+    """Something that a method needs of a program: in words, and as a test."""
+
+    words: str
+    holds: Callable[[Program], bool]
+
+
+def _has_max_norm(program: Program) -> bool:
+    """Whether the weights of each side may be any probability vector."""
+    return all(not side.fixed and side.high.min() == 1 for side in program.norm.sides)
+
+
+def _fits_values_exactly(program: Program) -> bool:
+    """Whether each entry must equal a value. With labels, an exact fit gives it a half-line."""
+    low, high = program.function.domain
+    return program.form.exact and np.array_equal(low[program.counted], high[program.counted])
+
+
+def _has_row_prox(program: Program) -> bool:
+    """Whether `stacked.prox` has a formula for the norm's term."""
+    has_form = _PENALTY.holds(program) or _BALL.holds(program)
+    return has_form and (program.norm.fixed or _has_max_norm(program))
+
+
+_PLAIN = _Need("no effects, features or bounds", lambda program: program.plain)
+_TRACE = _Need("a trace norm", lambda program: program.norm.fixed)
+_MAX = _Need("the max norm", _has_max_norm)
+_PENALTY = _Need("a Penalized problem", lambda program: program.form.lam > 0)
+_BALL = _Need("a NormBall", lambda program: program.form.radius < math.inf)
+_VALUES = _Need("an exact fit of real values", _fits_values_exactly)
+_SMOOTH = _Need("a loss with no kink", lambda program: program.function.curvature < math.inf)
+_ROW_PROX = _Need(
+    "a Penalized problem or a NormBall, with a trace norm or the max norm", _has_row_prox
 )
 
 
 def _needs(*needs: _Need, dense: bool = False) -> Callable[[Program], None]:
-    """Refuses a problem that lacks one of these, or is too large for a `dense` method."""
+    """A check that refuses a program that lacks one of these, or is too large for a `dense` SVD."""
 
     def require(program: Program) -> None:
         other = first_order_option(program)

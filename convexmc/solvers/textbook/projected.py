@@ -20,18 +20,21 @@ from convexmc.solvers.textbook.pacing import proven_every
 
 _STEPS = 25  # between two proofs, each of which costs about as much as ten steps
 _GROWTH = 1.1  # a step that worked is tried this much longer, and one that failed half as long
+_LONGEST_STEP = 1e6  # at a fixed point every step works, and the length must not overflow
 
 
 @proven_every(_STEPS)
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
-    """Yield the iterates, with η below the inverse curvature along the move."""
+    """Yield the iterates. A step is taken only if η is below the inverse curvature along it."""
     w = stacked.first_factors(start, settings)
-    step, (z, g) = 1 / len(w), stacked.gradients(program, w)
+    z, gradient = stacked.gradients(program, w)
+    step = 1 / len(w)
     while True:
-        trial = stacked.prox(program, w - step * g, np.full(len(w), step))
-        trial_z, trial_g = stacked.gradients(program, trial)
-        if step * np.linalg.norm(trial_g - g) <= np.linalg.norm(trial - w):
-            w, z, g, step = trial, trial_z, trial_g, min(step * _GROWTH, 1e6)
+        trial = stacked.prox(program, w - step * gradient, np.full(len(w), step))
+        trial_z, trial_gradient = stacked.gradients(program, trial)
+        if step * np.linalg.norm(trial_gradient - gradient) <= np.linalg.norm(trial - w):
+            w, z, gradient = trial, trial_z, trial_gradient
+            step = min(step * _GROWTH, _LONGEST_STEP)
         else:
             step /= 2
         yield stacked.candidate(program, w, z)

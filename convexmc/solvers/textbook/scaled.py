@@ -16,16 +16,20 @@ STEPS = 10
 
 
 class Scaled:
-    """The problem in the variable W = diag(p)^½ X diag(q)^½, whose plain trace norm is ‖X‖."""
+    """A program in the variable W = diag(p)^½ X diag(q)^½, whose plain trace norm is ‖X‖.
+
+    p and q are the norm's row and column weights. Observation t is of the cell (i_t, j_t).
+    """
 
     def __init__(self, program: Program) -> None:
         self._operator: Any = program.operator
-        self._a, self._b = (np.sqrt(side.centre)[:, None] for side in program.norm.sides)
-        self._scale = program.operator.apply(self._a, self._b)  # of each observed cell
+        self._root_p, self._root_q = (np.sqrt(side.centre)[:, None] for side in program.norm.sides)
+        #: √(p_i·q_j), for each observed cell.
+        self._scale = program.operator.apply(self._root_p, self._root_q)
 
     def factors(self, candidate: Candidate) -> tuple[Matrix, Matrix]:
         """The factors of W, from those of X."""
-        return self._a * candidate.left, self._b * candidate.right
+        return self._root_p * candidate.left, self._root_q * candidate.right
 
     def entries(self, left: Matrix, right: Matrix) -> Vector:
         """The observed entries X[i_t, j_t], for W = left @ right.T."""
@@ -40,5 +44,6 @@ class Scaled:
         return float(self._operator.totals(curvatures / self._scale**2).max())
 
     def candidate(self, w: Svd, z: Vector) -> Candidate:
-        """W and the dual z, for the driver."""
-        return Candidate(w.u * np.sqrt(w.s) / self._a, w.v * np.sqrt(w.s) / self._b, z)
+        """The candidate for the X that this W stands for, with the dual z."""
+        roots = np.sqrt(w.s)
+        return Candidate(w.u * roots / self._root_p, w.v * roots / self._root_q, z)

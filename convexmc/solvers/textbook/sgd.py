@@ -2,7 +2,7 @@
 
 Each minibatch of observations moves W = [U; V] down its own loss, and then takes its share of the
 step for the norm: weight decay for the trace norms, and squashing or clipping for the max norm.
-On the ball W_r of a trace norm, the decay is just enough to bring W back into the ball.
+On a ball of a trace norm, the decay is just enough to bring W back into the ball.
 Each row has a step size of its own, since in real data some are seen a thousand times as often
 as others. The steps shrink as the epochs pass, to average the noise away.
 """
@@ -30,7 +30,7 @@ _FLOOR = 0.25  # added to each |W_i|², since a short row may grow before its ep
 
 @proven_every(_EPOCHS)
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
-    """Yield the factors after each epoch, with an average of the slopes met as the dual."""
+    """Yield the factors after each epoch, with an average of the gradients z as the dual."""
     random = np.random.default_rng(0)
     w, dual = stacked.first_factors(start, settings), start.dual.copy()
     for epoch in count(1):
@@ -38,6 +38,7 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
         for batch in np.array_split(random.permutation(len(dual)), _BATCHES):
             z, gradient = stacked.gradients(program, w, batch)
             w = stacked.prox(program, w - steps[:, None] * gradient, steps / _BATCHES)
+            # A running mean, in which each epoch counts about as the cube of its number.
             dual[batch] += (z - dual[batch]) * 4 / (epoch + 3)
         yield stacked.candidate(program, w, dual.copy())
 
@@ -45,13 +46,15 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
 def _curvatures(program: Program, w: Matrix) -> Vector:
     """How sharply a batch's loss can curve along each row of W.
 
-    Observation t adds w_t·|V_j|² for U_i, and likewise for V_j; and its slope |z_t| for both,
-    since they move together. A batch holds its share of the terms, and by luck the largest.
+    An observation of cell (i, j) adds its weight times |V_j|² for U_i, and likewise for V_j. It
+    adds |z_t| for both, since they move together. A batch holds its share of these terms, and by
+    bad luck the largest one too.
     """
     cells: Any = program.operator
-    ends = cells.edges
-    terms = program.function.weights * (row_lengths(w)[ends[::-1]] ** 2 + _FLOOR)
-    terms += np.abs(stacked.gradients(program, w)[0])
+    rows_of_w = cells.edges  # for each observation, the rows of W that are its U_i and its V_j
+    partner_lengths = row_lengths(w)[rows_of_w[::-1]]
+    z, _ = stacked.gradients(program, w)
+    terms = program.function.weights * (partner_lengths**2 + _FLOOR) + np.abs(z)
     largest = np.zeros(len(w))
-    np.maximum.at(largest, ends.ravel(), terms.ravel())
-    return np.bincount(ends.ravel(), terms.ravel()) / _BATCHES + largest
+    np.maximum.at(largest, rows_of_w.ravel(), terms.ravel())
+    return np.bincount(rows_of_w.ravel(), terms.ravel()) / _BATCHES + largest

@@ -21,16 +21,18 @@ from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 @proven_every(STEPS)
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
-    """Yield the thresholded iterates, with the smoothed loss's slopes as the dual."""
+    """Yield the thresholded iterates, with the smoothed loss's gradient as the dual."""
     space, ones = Scaled(program), np.ones(len(program.operator))
     left, right = space.factors(start)
     w = ahead = left @ right.T
-    lipschitz = space.lipschitz(ones) + 1  # over μ: the loss's, plus the norm's
+    lipschitz = space.lipschitz(ones) + 1  # μ times that of the gradient: the loss's and the norm's
     for k in count(1):
-        mu, x = 1 / k, space.entries(ahead, np.eye(len(right)))
+        mu = 1 / k
+        x = space.entries(ahead, np.eye(len(right)))
         z = (x - program.function.prox(x, mu * ones)) / mu
         u, s, v = shrunk = svt(ahead, mu * program.form.lam)
         gradient = space.gradient(z) + (ahead - u * s @ v.T) / mu
-        w, previous = ahead - mu / lipschitz * gradient, w
+        previous = w
+        w = ahead - mu / lipschitz * gradient
         ahead = w + (k - 1) / (k + 2) * (w - previous)
         yield space.candidate(shrunk, z)

@@ -2,6 +2,8 @@
 
     X ← svt(X − ∇loss(X)/L, lam/L)
 
+Here svt thresholds singular values, and L is the Lipschitz constant of the gradient.
+
 With the squared loss L is 1, and X − ∇loss(X) is the data with its holes filled in from X: hence
 the name. It is the proximal gradient method, and its error falls as 1/k.
 """
@@ -19,13 +21,13 @@ from convexmc.solvers.textbook.scaled import STEPS, Scaled
 
 @proven_every(STEPS)
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
-    """Yield the iterates, with the loss's slopes as the dual."""
-    space, fit = Scaled(program), program.function
-    step = 1 / space.lipschitz(fit.curvature * program.function.weights)
+    """Yield the iterates, with the loss's gradient as the dual."""
+    space, loss = Scaled(program), program.function
+    step = 1 / space.lipschitz(loss.curvature * loss.weights)
     left, right = space.factors(start)
-    z = fit.gradient(space.entries(left, right))
+    z = loss.gradient(space.entries(left, right))
     while True:
         w = svt(left @ right.T - step * space.gradient(z), step * program.form.lam)
         left, right = w.u * w.s, w.v
-        z = fit.gradient(space.entries(left, right))
+        z = loss.gradient(space.entries(left, right))
         yield space.candidate(w, z)

@@ -23,14 +23,16 @@ _FIRST_STEP = 0.25  # the length of the first step, as a share of the length of 
 
 @proven_every(STEPS)
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Candidate]:
-    """Yield the iterates, with an average of the loss's slopes as the dual."""
-    space, reach = Scaled(program), _FIRST_STEP * np.linalg.norm(program.function.targets)
+    """Yield the iterates, with an average of the loss's subgradients as the dual."""
+    space = Scaled(program)
+    first_length = _FIRST_STEP * np.linalg.norm(program.function.targets)
     left, right = space.factors(start)
     w, dual = left @ right.T, start.dual
     for k in count(1):
         u, s, v = whole = svt(w, 0)  # the SVD, without its zero singular values
         z = program.function.gradient(space.entries(u * s, v))
-        dual = dual + (z - dual) * 2 / (k + 1)  # one slope need not converge, but their mean does
+        # The subgradients z need not converge, but their mean does. Step k has the weight k in it.
+        dual = dual + (z - dual) * 2 / (k + 1)
         yield space.candidate(whole, dual)
         subgradient = space.gradient(z) + program.form.lam * u @ v.T
-        w = w - reach / np.sqrt(k) * subgradient / (np.linalg.norm(subgradient) or 1)
+        w = w - first_length / np.sqrt(k) * subgradient / (np.linalg.norm(subgradient) or 1)

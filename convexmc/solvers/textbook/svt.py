@@ -2,6 +2,8 @@
 
     X ← svt(Λ, τ),   Λ ← Λ + δ·(Y − X on the observed cells)
 
+Y holds the observed values, and svt lowers each singular value by τ, or to 0.
+
 This is gradient ascent on the dual of a different problem,
 
     minimise τ·‖X‖ + ‖X‖_F²/2 subject to X = Y on the observed cells,

@@ -6,6 +6,8 @@ from scipy.linalg import block_diag, hadamard, hilbert
 
 from convexmc.interface.errors import TooLargeError
 from convexmc.problem.norms import MaxNorm, max_norm
+from convexmc.solvers.norms import max_dual
+from convexmc.solvers.norms import max_norm as max_norm_solver
 
 norm = MaxNorm()
 
@@ -134,7 +136,7 @@ def test_the_zero_matrix_has_a_proof():
 
 
 def test_the_dual_finds_the_rank_that_it_needs(monkeypatch):
-    monkeypatch.setattr(max_dual, "_FIRST_RANK", 1)
+    monkeypatch.setattr(max_dual, "ASCENT_FIRST_RANK", 1)
     assert norm.dual(sp.csr_array(hadamard(32))) == pytest.approx(32**1.5, rel=1e-8)
 
 
@@ -146,8 +148,8 @@ def test_a_matrix_past_the_size_limit_is_refused(monkeypatch):
 
 def test_bounds_that_do_not_meet_raise(monkeypatch):
     x = hard_matrices(20, 0)["gaussian"]
-    monkeypatch.setattr(max_proof, "_MAX_STEPS", 2)
-    monkeypatch.setattr(max_dual, "_MAX_ROUNDS", 1)
+    monkeypatch.setattr(max_norm_solver, "MAX_NORM_STEPS", 2)
+    monkeypatch.setattr(max_dual, "ASCENT_ROUNDS", 1)
     for measure in norm, norm.dual:
         with pytest.raises(ValueError, match=r"is between .* ask for a larger tol"):
             measure(x)

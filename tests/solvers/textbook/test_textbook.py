@@ -106,7 +106,7 @@ def test_svt_solves_the_problem_with_the_added_frobenius_term():
     objective = TAU * np.sqrt(x.size) * cp.normNuc(x) + cp.sum_squares(x) / 2
     cp.Problem(cp.Minimize(objective), [x[data.rows, data.cols] == 1]).solve("SCS", eps=1e-9)
 
-    iterates = TEXTBOOK["svt"].iterate(cm.MinNorm(data, cm.TraceNorm()), None, None)
+    iterates = TEXTBOOK["svt"].iterate(cm.MinNorm(data, cm.TraceNorm()).program, None, None)
     last = [next(iterates) for _ in range(600)][-1].candidate
     assert last.left @ last.right.T == pytest.approx(x.value, abs=1e-5)
     assert x.value[3, 3] < 1 / 3 - 0.02  # the least trace norm puts 1/3 in every hole
