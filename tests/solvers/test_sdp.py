@@ -14,11 +14,15 @@ import scs
 
 import convexmc as cm
 from benchmarks.random_problems import random_problem
-from convexmc.program.program import Program
+from convexmc.program import Ball, Entries, Penalty, Program, Term
+from convexmc.proof.certificate import certify
 from convexmc.solvers import sdp
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries
 from convexmc.solvers.sdp.formulation import Formulation
+from convexmc.solvers.sdp.recovery import Recovery
 from tests.problems import skewed_problem
+from tests.program.test_extending import assert_certified_and_equal, squared, trace_of_semidefinite
+from tests.solvers.semidefinite import FORMS, assert_optimal_for_the_max_norm, semidefinite_program
 
 SHRINK = cm.Penalized(cm.Observations.from_dense(np.diag([5.0, 4, 3])), cm.TraceNorm(), 1)
 
@@ -53,7 +57,7 @@ def test_the_program_has_the_problems_own_value_and_matrix():
     # Each entry of a diagonal matrix is lowered by lam·√(p_i·q_i): by 2, 1 and 6.
     norm = cm.WeightedTraceNorm([4, 1, 9], [1, 1, 4])
     problem = cm.Penalized(SHRINK.data, norm, 1)
-    program = Formulation(problem, problem.loss_term, problem.norm_term, unit=0.1)
+    program = Formulation(problem.program, unit=0.1)
     assert program.cvxpy.solve("SCS", eps=1e-9) == pytest.approx(2 + 0.5 + 4.5 + 2 * 3 + 3)
     assert program.matrix.value == pytest.approx(np.diag([3, 3, 0]), abs=1e-6)
 
@@ -62,10 +66,45 @@ def test_the_program_has_the_problems_own_value_and_matrix():
 @pytest.mark.parametrize("loss", cm.LOSSES)
 @pytest.mark.parametrize("norm", ["weighted", "max"])
 def test_clarabel_alone_gives_a_point_that_certifies(norm, loss, form):
-    problem = skewed_problem(norm, loss, form).compact[0]
-    program = Program(problem, unit=0.5, objective_unit=3.0)
-    assert clarabel_dual(program.cvxpy, np.inf)
-    assert min(cm.certify(problem, each).gap for each in program.candidates(True)) < 1e-6
+    program = skewed_problem(norm, loss, form).compact.program
+    recovery = Recovery(program, unit=0.5, objective_unit=3.0)
+    assert clarabel_dual(recovery.cvxpy, np.inf)
+    assert min(certify(program, each).gap for each in recovery.candidates(True)) < 1e-6
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_semidefinite_x_is_recovered_with_a_dual_that_certifies_it(form):
+    program, reference = semidefinite_program(form)
+    recovery = Recovery(program, unit=0.5, objective_unit=3.0)
+    assert clarabel_dual(recovery.cvxpy, np.inf)
+    for candidate in recovery.candidates(any_rank=True):
+        assert np.array_equal(candidate.left, candidate.right)
+        proof = certify(program, candidate)
+        assert_certified_and_equal(proof.lower, proof.upper, reference)
+
+
+def test_the_weights_of_a_semidefinite_x_are_recovered_without_the_duals_own_diagonal():
+    program, reference = semidefinite_program("penalty", "max")
+    recovery = Recovery(program, unit=0.5, objective_unit=3.0)
+    assert clarabel_dual(recovery.cvxpy, np.inf)
+    assert_optimal_for_the_max_norm(program, reference, next(recovery.candidates()))
+
+
+def semidefinite_diagonal(values, form, side):
+    """The first entries of the diagonal of a semidefinite X are observed."""
+    cells = Entries(np.arange(len(values)), np.arange(len(values)), (side, side))
+    return Program([Term(squared(np.array(values)), cells)], trace_of_semidefinite(side), form)
+
+
+def test_the_multiplier_of_a_semidefinite_ball_leaves_out_the_duals_own_diagonal():
+    recovery = Recovery(semidefinite_diagonal([5.0, 4, 3, -7], Ball(6.0), 4), objective_unit=10)
+    assert clarabel_dual(recovery.cvxpy, np.inf)
+    assert recovery.lam() == pytest.approx(2)  # lowered by 2 and clipped at 0, they sum to 6
+
+
+def test_the_unseen_rows_of_a_semidefinite_x_count_towards_the_limit():
+    with pytest.raises(cm.TooLargeError, match="601 rows and columns"):
+        sdp.require(semidefinite_diagonal([5.0, 4, 3], Penalty(1.0), sdp.MAX_SIZE + 1))
 
 
 def test_a_budget_on_values_with_a_large_offset_is_certified():
@@ -80,9 +119,9 @@ def test_a_ball_whose_multiplier_is_far_from_1_is_certified(seed):
 
 
 def test_the_multiplier_of_a_ball_is_the_lam_with_the_same_answer():
-    program = Program(cm.NormBall(SHRINK.data, cm.TraceNorm(), 6), objective_unit=10)
-    assert clarabel_dual(program.cvxpy, np.inf)
-    assert program.lam() == pytest.approx(2)  # diag(5, 4, 3), lowered by 2, has norm 6
+    recovery = Recovery(cm.NormBall(SHRINK.data, cm.TraceNorm(), 6).program, objective_unit=10)
+    assert clarabel_dual(recovery.cvxpy, np.inf)
+    assert recovery.lam() == pytest.approx(2)  # diag(5, 4, 3), lowered by 2, has norm 6
 
 
 @pytest.mark.parametrize(
@@ -92,7 +131,8 @@ def test_the_multiplier_of_a_ball_is_the_lam_with_the_same_answer():
 )
 def test_the_cost_of_clarabel_is_summed_over_the_cliques(pattern, cliques):
     expected = sum((k * (k + 1) // 2) ** 2 for k in cliques)
-    assert factor_entries(sp.coo_array(pattern)) == expected
+    block = sp.block_array([[None, sp.coo_array(pattern)], [sp.coo_array(pattern.T), None]])
+    assert factor_entries(block.toarray() != 0) == expected
 
 
 @pytest.mark.parametrize(("limit", "certified"), [(10**6, True), (10, False)])
@@ -141,7 +181,7 @@ def watch_clarabel(monkeypatch, in_first_iteration):
 
 def test_clarabel_stops_at_the_deadline(monkeypatch):
     seen = watch_clarabel(monkeypatch, lambda: None)
-    clarabel_dual(Program(SHRINK).cvxpy, time.perf_counter())
+    clarabel_dual(Formulation(SHRINK.program).cvxpy, time.perf_counter())
     assert seen == [0]
 
 
@@ -156,7 +196,7 @@ def test_ctrl_c_stops_clarabel(monkeypatch):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     try:
         with pytest.raises(KeyboardInterrupt):
-            clarabel_dual(Program(SHRINK).cvxpy, np.inf)
+            clarabel_dual(Formulation(SHRINK.program).cvxpy, np.inf)
     finally:
         signal.signal(signal.SIGINT, before)
     assert seen == [0]

@@ -2,6 +2,15 @@
 
 It shares no numerical code with the first-order solvers, so that each can check the other. Neither
 library's status is believed: their points go to the certificate like any other.
+
+SCS is a first-order method, and is run in short batches, with a candidate after each. Clarabel is
+an interior-point method, which is more accurate but needs far more memory. It gets one turn.
+
+| module | job |
+|---|---|
+| `formulation` | states a program in cvxpy |
+| `conic` | runs the two libraries on that statement |
+| `recovery` | makes candidates of their points |
 """
 
 from __future__ import annotations
@@ -10,10 +19,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.sparse as sp
 
 from convexmc.interface.errors import TooLargeError
-from convexmc.linalg.arrays import longest_row
 from convexmc.program.program import Candidate, Program
 from convexmc.solvers.aim import needs_margins
 from convexmc.solvers.protocol import (
@@ -25,8 +32,14 @@ from convexmc.solvers.protocol import (
 )
 from convexmc.solvers.sdp.conic import clarabel_dual, factor_entries, scs_batches
 from convexmc.solvers.sdp.recovery import Recovery, embedded
+from convexmc.solvers.tuning import (
+    CLARABEL_UNITS,
+    LEAST_OBJECTIVE_UNIT,
+    LOW_RANK_BATCHES,
+    SCS_BATCHES,
+)
 
-#: The most observed rows and columns, together. Each SCS iteration costs their number cubed.
+#: The largest side of the block G. Each SCS iteration costs its cube.
 MAX_SIZE = 600
 #: The most observations. At both limits, cvxpy and SCS together take nearly 2 GB of address space.
 MAX_OBSERVATIONS = 40_000
@@ -35,20 +48,12 @@ MAX_COEFFICIENTS = 10_000_000
 #: The most `factor_entries` that Clarabel is given: about 1 GB. It aborts when memory runs out.
 MAX_FACTOR_ENTRIES = 10_000_000
 
-_MAX_BATCHES = 400
-_CLEAN_BATCHES = 5  # in which SCS may certify an answer of low rank, before any other is offered
-_SHARES = 1.0, 0.1, 0.01  # of λ, as the objective's unit: Clarabel stalls if its dual is too small
-_LEAST_LAM = 1e-10  # a ball that does not bind has λ = 0, which is no unit
-
-
-def size(program: Program) -> int:
-    """The side of the semidefinite block: the rows and columns of X that are seen, together."""
-    return sum(used_shape(program)[: len(program.norm.sides)])
-
 
 def require(program: Program) -> None:
     """Refuse a program that SCS would take hours over."""
-    count, side = len(program.operator), size(program)
+    count = len(program.operator)
+    # Presolve drops the rows and columns that nothing sees, but only from a rectangular X.
+    side = sum(used_shape(program)) if program.norm.rectangular else program.norm.size
     if side > MAX_SIZE or count > MAX_OBSERVATIONS:
         raise TooLargeError(
             f"a problem with {count:,} observations in {side:,} rows and columns is too large for "
@@ -65,35 +70,44 @@ def require(program: Program) -> None:
 
 def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[Iterate]:
     """Yield candidates from each batch of SCS and each run of Clarabel. Neither takes a start."""
-    # The block is as large as the values, and the residuals at most as large as their spread. With
-    # an offset these differ widely, and a unit half way between them suits both libraries best.
+    # After presolve the block is about 1 in size, and the residuals are at most the spread of the
+    # targets. With an offset these differ widely, and their geometric mean suits both libraries.
     unit = math.sqrt(spread_of_targets(program))
-    # With the objective over λ, the block's multiplier is as large as the norm's weights.
-    lam = max(program.form.norm_multiplier.low or 1.0, _LEAST_LAM)
-    weight = program.norm.sides[0].centre.mean()
+    # With the objective divided by λ, the block's multiplier is as large as the norm's weights.
+    lam = max(program.form.norm_multiplier.low or 1.0, LEAST_OBJECTIVE_UNIT)
+    dual_size = program.norm.sides[0].centre.mean()
     sdp = Recovery(program, unit, lam)
-    batches = scs_batches(sdp.cvxpy, weight, settings.deadline)
-    # Clarabel's turn comes when SCS has had about half of the time that one run of it will need.
-    generic_z = np.random.default_rng(0).uniform(1, 2, len(program.operator))
-    entries = factor_entries(embedded(program, generic_z) != 0)
-    turn = 2 * entries // program.norm.size**3 if entries <= MAX_FACTOR_ENTRIES else None
-    for batch in range(_MAX_BATCHES):
-        if (found := next(batches, None)) is None:
+    batches = scs_batches(sdp.cvxpy, dual_size, settings.deadline)
+    clarabel_batch = _clarabel_batch(program)
+    for batch in range(SCS_BATCHES):
+        if (has_point := next(batches, None)) is None:
             return
-        yield from map(Iterate, sdp.candidates(batch >= _CLEAN_BATCHES) if found else [start])
-        if batch == turn:
+        candidates = sdp.candidates(any_rank=batch >= LOW_RANK_BATCHES) if has_point else [start]
+        yield from map(Iterate, candidates)
+        if batch == clarabel_batch:
             yield from map(Iterate, _by_clarabel(program, unit, sdp, settings))
-        if batch == _CLEAN_BATCHES and needs_margins(program):
+        if batch == LOW_RANK_BATCHES and needs_margins(program):
             sdp = Recovery(program, unit, lam, sdp.aim(settings.tol))
-            batches = scs_batches(sdp.cvxpy, weight, settings.deadline)
+            batches = scs_batches(sdp.cvxpy, dual_size, settings.deadline)
+
+
+def _clarabel_batch(program: Program) -> int | None:
+    """The batch after which Clarabel has its turn, or None if it would not fit in memory.
+
+    By then SCS has had about half of the time that one run of Clarabel will need.
+    """
+    generic_z = np.random.default_rng(0).uniform(1, 2, len(program.operator))  # none cancel
+    entries = factor_entries(embedded(program, generic_z) != 0)
+    return 2 * entries // program.norm.size**3 if entries <= MAX_FACTOR_ENTRIES else None
 
 
 def _by_clarabel(
     program: Program, unit: float, sdp: Recovery, settings: Settings
 ) -> Iterator[Candidate]:
-    """Each run rescales the objective by the λ that the one before it found."""
-    for share in _SHARES:
-        sdp = Recovery(program, unit, share * max(sdp.lam(), _LEAST_LAM), sdp.aim(settings.tol))
+    """Yield the candidates of a few runs. Each scales the objective by the λ of the one before."""
+    for share in CLARABEL_UNITS:
+        objective_unit = share * max(sdp.lam(), LEAST_OBJECTIVE_UNIT)
+        sdp = Recovery(program, unit, objective_unit, sdp.aim(settings.tol))
         if not clarabel_dual(sdp.cvxpy, settings.deadline):
             return
         yield from sdp.candidates(any_rank=True)

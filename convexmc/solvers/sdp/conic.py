@@ -1,4 +1,9 @@
-"""SCS and Clarabel, on cvxpy's conic form: min xᵀPx/2 + cᵀx with b − Ax in a product of cones K.
+"""SCS and Clarabel, run on the conic form that cvxpy makes of a problem:
+
+    minimise xᵀPx/2 + cᵀx   subject to   b − Ax in K.
+
+K is a product of cones, in this order: zero, nonnegative, second-order, semidefinite, exponential.
+The letters are cvxpy's, and not those of a program.
 
 Both leave their point in the cvxpy problem's variables and multipliers, whatever its quality.
 """
@@ -17,13 +22,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Mask
+from convexmc.solvers.tuning import (
+    CONIC_TOL,
+    SCS_BATCH_LENGTH,
+    SCS_LEAST_SECONDS,
+    SCS_SCALES,
+    SCS_SECOND_SCALE_ROWS,
+    SCS_TIME_SHARE,
+)
 
-# SCS iterations between two looks at the certificate. SCS looks for Ctrl-C in its first iteration
-# and every 25th after it, and forgets one that comes later, so a batch must end on such a look.
-_BATCH = 251
-_SCALES = (0.2, True), (0.02, False)  # for each turn: the scale, and whether SCS may change it
-_MOST_ROWS = 100_000  # of A, for a second set-up: each takes 1.5 kB a row
-_TOL = 1e-14  # out of reach: the certificate, and not the solver, decides what is good enough
 # (u, v, w) is in the dual of the exponential cone exactly if (u − v, −u, w) is in that cone.
 _FROM_DUAL_EXP = np.array([[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
 
@@ -37,20 +44,22 @@ def scs_batches(sdp: Any, dual_size: float, deadline: float) -> Iterator[bool]:
     import scs
 
     conic, chain, inverse = sdp.get_problem_data("SCS")
-    cones, remaining = conic["dims"], deadline - time.perf_counter()
+    cones = conic["dims"]
+    seconds = max(SCS_TIME_SHARE * (deadline - time.perf_counter()), SCS_LEAST_SECONDS)
+    scales = SCS_SCALES if len(conic["b"]) <= SCS_SECOND_SCALE_ROWS else SCS_SCALES[:1]
     # SCS forgets a Ctrl-C that comes during a set-up, so these all come before the first batch.
     solvers = [
         scs.SCS(
             {key: conic[key] for key in ("P", "A", "b", "c") if key in conic},
             {"z": cones.zero, "l": cones.nonneg, "q": cones.soc, "s": cones.psd, "ep": cones.exp},
-            **dict.fromkeys(["eps_abs", "eps_rel", "eps_infeas"], _TOL),
+            **dict.fromkeys(["eps_abs", "eps_rel", "eps_infeas"], CONIC_TOL),
             scale=scale * dual_size,
             adaptive_scale=adapts,
-            max_iters=_BATCH,
-            time_limit_secs=max(remaining / 4, 1e-3) if remaining < np.inf else 0.0,
+            max_iters=SCS_BATCH_LENGTH,
+            time_limit_secs=seconds if seconds < np.inf else 0.0,  # 0 means no limit
             verbose=False,
         )
-        for scale, adapts in (_SCALES if len(conic["b"]) <= _MOST_ROWS else _SCALES[:1])
+        for scale, adapts in scales
     ]
     point: dict[str, Any] = {}
     for solver in cycle(solvers):
@@ -75,58 +84,100 @@ def factor_entries(pattern: Mask) -> int:
     """
     graph, entries = pattern | np.eye(len(pattern), dtype=bool), 0
     while len(graph):
-        clique = graph[graph.sum(axis=1).argmin()].copy()
-        graph[np.ix_(clique, clique)], k = True, int(clique.sum())
+        clique = graph[
+            graph.sum(axis=1).argmin()
+        ].copy()  # the node of least degree, and neighbours
+        graph[np.ix_(clique, clique)] = True
+        k = int(clique.sum())
         entries += (k * (k + 1) // 2) ** 2
-        remaining = graph[:, ~clique].any(axis=1)
+        remaining = graph[:, ~clique].any(axis=1)  # the nodes with a neighbour outside the clique
         graph = graph[np.ix_(remaining, remaining)]
     return entries
 
 
 def clarabel_dual(sdp: Any, deadline: float) -> bool:
-    """Run Clarabel on the dual, min xᵀPx/2 + bᵀy with Px + Aᵀy + c = 0 and y in K*.
+    """Run Clarabel on the dual problem, and return whether it gave a point. That problem is
 
-    The block's equations give its multiplier in terms of the rest of y. That matrix is as sparse as
-    the observations, so Clarabel splits its cone into small ones (chordal decomposition).
-    Returns whether there is a point.
+        minimise xᵀPx/2 + bᵀy   subject to   Px + Aᵀy + c = 0,   y in the dual cone of K.
+
+    The equations for the block's variables give the semidefinite part of y in terms of the rest.
+    That matrix is as sparse as the observations, so Clarabel splits its cone into small ones
+    (chordal decomposition), which it could not do for the dense block of the primal.
     """
     import clarabel
 
     conic, chain, inverse = sdp.get_problem_data("CLARABEL", solver_opts={})
     a, b, c, cones = conic["A"].tocsr(), conic["b"], conic["c"], conic["dims"]
     p = sp.csr_array(conic.get("P", (len(c), len(c))))
-    first, (side,) = cones.zero + cones.nonneg + sum(cones.soc), cones.psd
-    psd = first + np.arange(side * (side + 1) // 2)
-    block, units = a[psd].indices, -a[psd].data  # each such row holds one variable of the block
-    rows, others = np.delete(np.arange(len(b)), psd), np.delete(np.arange(len(c)), block)
+
+    # Each row of the semidefinite cone holds one variable of the block, times a scale.
+    (side,) = cones.psd
+    first_psd_row = cones.zero + cones.nonneg + sum(cones.soc)
+    psd_rows = first_psd_row + np.arange(side * (side + 1) // 2)
+    block_variables, scales = a[psd_rows].indices, -a[psd_rows].data
+    other_rows = np.delete(np.arange(len(b)), psd_rows)
+    other_variables = np.delete(np.arange(len(c)), block_variables)
     squared = np.flatnonzero(p.diagonal())
-    # The unknowns are y[rows] and x[squared], and this matrix takes them to Aᵀy + Px.
-    g = sp.hstack([a[rows].T, p[:, squared]], format="csr")
-    member = sp.block_diag([sp.eye_array(first), *[_FROM_DUAL_EXP] * cones.exp], format="csr")
-    member.resize(len(rows), g.shape[1])
-    settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads, settings.input_sparse_dropzeros = False, 1, True
-    settings.chordal_decomposition_merge_method = "parent_child"  # the default one can panic
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = _TOL
-    settings.tol_infeas_abs = settings.tol_infeas_rel = _TOL
-    arguments = (
-        sp.triu(sp.block_diag([sp.csr_array((len(rows),) * 2), p[squared][:, squared]]), 0, "csc"),
-        np.append(b[rows], np.zeros(len(squared))),
-        sp.vstack([g[others], -member[cones.zero :], -g[block] / units[:, None]], format="csc"),
-        np.hstack([-c[others], np.zeros(len(rows) - cones.zero), c[block] / units]),
+
+    # The unknowns are y[other_rows] and x[squared]. One matrix takes them to Aᵀy + Px, and another
+    # to vectors that must lie in K's own cones. The dual of the zero cone asks for nothing.
+    stationarity = sp.hstack([a[other_rows].T, p[:, squared]], format="csr")
+    to_cones = sp.block_diag([sp.eye_array(first_psd_row), *[_FROM_DUAL_EXP] * cones.exp], "csr")
+    to_cones.resize(len(other_rows), stationarity.shape[1])
+    quadratic = sp.block_diag([sp.csr_array((len(other_rows),) * 2), p[squared][:, squared]])
+    constraint_rows = [
+        stationarity[other_variables],
+        -to_cones[cones.zero :],
+        -stationarity[block_variables] / scales[:, None],
+    ]
+    offsets = (
+        -c[other_variables],
+        np.zeros(len(other_rows) - cones.zero),
+        c[block_variables] / scales,
+    )
+    found = _run_clarabel(
+        deadline,
+        sp.triu(quadratic, format="csc"),
+        np.append(b[other_rows], np.zeros(len(squared))),
+        sp.vstack(constraint_rows, format="csc"),
+        np.hstack(offsets),
         [
-            clarabel.ZeroConeT(len(others)),
+            clarabel.ZeroConeT(len(other_variables)),
             clarabel.NonnegativeConeT(cones.nonneg),
             *map(clarabel.SecondOrderConeT, cones.soc),
             *[clarabel.ExponentialConeT()] * cones.exp,
             clarabel.PSDTriangleConeT(side),
         ],
-        settings,
     )
+    if found is None:
+        return False
+
+    # The primal x is made of the dual problem's multipliers.
+    unknowns, multipliers = np.array(found.x), np.array(found.z)
+    x, y = np.empty(len(c)), np.empty(len(b))
+    x[other_variables] = -multipliers[: len(other_variables)]
+    x[block_variables] = multipliers[-len(psd_rows) :] / scales
+    y[other_rows] = unknowns[: len(other_rows)]
+    y[psd_rows] = (stationarity @ unknowns + c)[block_variables] / scales
+    if is_finite := bool(np.isfinite(x).all() and np.isfinite(y).all()):
+        raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
+        sdp.unpack_results(raw, chain, inverse)
+    return is_finite
+
+
+def _run_clarabel(deadline: float, *conic_data: Any) -> Any:
+    """Clarabel's solution for (P, c, A, b, cones), whatever its status, or None if it panics."""
+    import clarabel
+
+    settings = clarabel.DefaultSettings()
+    settings.verbose, settings.max_threads, settings.input_sparse_dropzeros = False, 1, True
+    settings.chordal_decomposition_merge_method = "parent_child"  # the default one can panic
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = CONIC_TOL
+    settings.tol_infeas_abs = settings.tol_infeas_rel = CONIC_TOL
     interrupted = Event()
 
     def run() -> Any:
-        solver = clarabel.DefaultSolver(*arguments)
+        solver = clarabel.DefaultSolver(*conic_data, settings)
         solver.set_termination_callback(
             lambda info: interrupted.is_set() or time.perf_counter() > deadline
         )
@@ -136,15 +187,8 @@ def clarabel_dual(sdp: Any, deadline: float) -> bool:
     with ThreadPoolExecutor(1) as pool:
         try:
             outcome = pool.submit(run)
-            if not isinstance(outcome.exception(), Exception | None):  # a panic is no Exception
-                return False
+            # A panic in Rust is a BaseException that is not an Exception.
+            panicked = not isinstance(outcome.exception(), Exception | None)
         finally:
             interrupted.set()
-    unknowns, multipliers = np.array(outcome.result().x), np.array(outcome.result().z)
-    x, y = np.empty(len(c)), np.empty(len(b))
-    x[others], x[block] = -multipliers[: len(others)], multipliers[-len(psd) :] / units
-    y[rows], y[psd] = unknowns[: len(rows)], (g @ unknowns + c)[block] / units
-    if found := bool(np.isfinite(x).all() and np.isfinite(y).all()):
-        raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
-        sdp.unpack_results(raw, chain, inverse)
-    return found
+    return None if panicked else outcome.result()

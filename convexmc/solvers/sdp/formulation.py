@@ -1,10 +1,10 @@
-"""The semidefinite program of Srebro's "A Tale of Two Norms", in cvxpy.
+"""A program as a semidefinite program in cvxpy, after Srebro's "A Tale of Two Norms".
 
     ‖X‖ = min (σ_P(diag A) + σ_Q(diag B))/2   with   G = ⎡A   X⎤
                                                          ⎣Xᵀ  B⎦ ⪰ 0
 
 σ_P(a) is the largest ⟨p, a⟩ over the norm's row weights: Σa for the trace norm, and max a for the
-max norm. σ_Q is the same for the columns.
+max norm. σ_Q is the same for the columns. A semidefinite X is G itself, with one set of weights.
 """
 
 from __future__ import annotations
@@ -14,15 +14,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.program.design import Design
 from convexmc.program.program import Program
 from convexmc.solvers.aim import Aim
 
 
 class Formulation:
-    """`cvxpy` is the SDP of a program's terms. `matrix`, `theta` and `entries` are X, θ and x in it.
+    """The SDP of a program's terms, as the cvxpy problem `cvxpy`.
 
-    Scaling leaves the optimum as it is. The `block` holds p^½ X q^½ for the norm's central weights,
-    f sees residuals in multiples of `unit`, and the objective is over `objective_unit`.
+    It is scaled to suit the conic solvers, which leaves the optimal X as it is. The variables for
+    the entries are their distances from their targets, in multiples of `unit`, and the objective is
+    divided by `objective_unit`. An `aim` replaces the program's constraints by tighter ones.
     """
 
     def __init__(
@@ -34,43 +36,66 @@ class Formulation:
     ) -> None:
         import cvxpy as cp  # takes a second, so only those who ask for the SDP pay for it
 
-        function, on_loss, on_norm = aim or Aim.at_limits(program)
-        norm, design = program.norm, program.design
+        self.program, self.objective_unit = program, objective_unit
+        function, loss_multiplier, norm_multiplier = aim or Aim.at_limits(program)
+        norm = program.norm
+
         weights = norm.by_side(lambda side, p: p / p.mean(), norm.centre)
+        #: The variable `block` is diag(roots)·G·diag(roots), in which all rows count about equally.
         self.roots = np.sqrt(np.where(weights > 0, weights, 1))
         self.block = cp.Variable((norm.size, norm.size), symmetric=True)
         corner = self.block[norm.slices[0], norm.slices[-1]]
+        #: The expression for X.
         self.matrix = corner / np.outer(*norm.split(self.roots))
         diagonal = cp.diag(self.block) / self.roots**2
         sides = zip(norm.sides, norm.slices, strict=True)
-        size = sum(side.expression(cp, diagonal[own]) / 2 for side, own in sides)
+        norm_of_x = sum(side.expression(cp, diagonal[span]) / 2 for side, span in sides)
 
+        # f(x) = loss_unit·scaled(x/unit). A function that has no such form keeps units of 1.
         self.loss_unit: float
         rescaled = function.rescaled(unit)
         scaled, self.loss_unit = rescaled or (function, 1.0)
         unit = unit if rescaled else 1.0
         residual = cp.Variable(len(function))
+        #: The expression for the entries x that f takes.
         self.entries = function.targets + unit * residual
         loss, domain = scaled.expression(cp, function.targets / unit + residual)
 
         coefficients = program.operator.matrix()
-        coefficients.resize(len(function), coefficients.shape[1])
-        x = coefficients @ cp.vec(self.matrix, order="C")
-        self.theta: Any = cp.Constant(np.zeros(design.size)) if design.size else None
-        if (used := design.independent).size:
-            largest = abs(design.matrix[:, used]).max(axis=0).toarray().ravel()
-            sizes = unit / np.where(largest > 0, largest, 1)
-            spread = sp.csr_array((sizes, (used, np.arange(len(used)))), (design.size, len(used)))
-            self.theta = spread @ cp.Variable(len(used))
-            x = x + design.matrix @ self.theta
+        coefficients.resize(len(function), coefficients.shape[1])  # a ridge's entries see no X
+        prediction = coefficients @ cp.vec(self.matrix, order="C")
+        #: The expression for θ, or None if there are no effects.
+        self.theta: Any = None
+        if program.design.size:
+            self.theta = _effects(cp, program.design, unit)
+            prediction = prediction + program.design.matrix @ self.theta
 
-        self.psd = self.block >> 0
-        self.observed: Any = self.entries == x
-        terms = (size, 1.0, on_norm), (loss, self.loss_unit, on_loss)
-        objective = sum(own.low * scale * value for value, scale, own in terms if own.high < np.inf)
+        #: The constraints G ⪰ 0 and x = A(X) + Cθ, whose multipliers make up the dual.
+        self.semidefinite = self.block >> 0
+        self.predicted: Any = self.entries == prediction
         #: The constraint of the radius or of the budget, if there is one.
-        self.limits: list[Any] = [
-            value <= own.limit / scale for value, scale, own in terms if own.high == np.inf
-        ]
-        constraints = [self.psd, self.observed, *domain, *self.limits]
+        self.limits: list[Any] = []
+        objective: Any = 0
+        for value, value_unit, multiplier in (
+            (norm_of_x, 1.0, norm_multiplier),
+            (loss, self.loss_unit, loss_multiplier),
+        ):
+            if multiplier.high < np.inf:
+                objective += multiplier.low * value_unit * value
+            else:
+                self.limits.append(value <= multiplier.limit / value_unit)
+        constraints = [self.semidefinite, self.predicted, *domain, *self.limits]
         self.cvxpy = cp.Problem(cp.Minimize(objective / objective_unit), constraints)
+
+
+def _effects(cp: Any, design: Design, unit: float) -> Any:
+    """The expression for θ. Effects whose columns of C depend on the others' are held at 0.
+
+    A change of 1 in one of its variables moves the entries by at most `unit`.
+    """
+    if not (count := len(design.independent)):
+        return cp.Constant(np.zeros(design.size))
+    largest = abs(design.matrix[:, design.independent]).max(axis=0).toarray().ravel()
+    scales = unit / np.where(largest > 0, largest, 1)
+    places = design.independent, np.arange(count)
+    return sp.csr_array((scales, places), (design.size, count)) @ cp.Variable(count)

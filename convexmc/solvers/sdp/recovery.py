@@ -1,8 +1,14 @@
-"""The way back from a point of the semidefinite program to candidates."""
+"""The way back from a point of the semidefinite program to candidates.
+
+The primal point holds the block G, whose eigenvectors give the factors W. The multiplier of
+x = A(X) + Cθ gives z. That of G ⪰ 0 is the slack S = (λ·diag p + ν·(Z + Zᵀ))/2, where Z is A*(z) in
+the place of X in the block. Its diagonal gives the weights p and the norm's multiplier λ.
+"""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,106 +20,106 @@ from convexmc.proof.answer import feasible_entries
 from convexmc.solvers.aim import Aim, aim_inside
 from convexmc.solvers.estimate import unrounded, unrounded_answer
 from convexmc.solvers.sdp.formulation import Formulation
-
-_DOMINANCE = 1e-3  # an eigenvalue counts unless it is this far below its multiplier's, relatively
-_LEAST_SHIFT = 1e-12  # of the mean weight, so that none is 0
+from convexmc.solvers.tuning import LEAST_WEIGHT_SHARE, SDP_RANK_THRESHOLD
 
 
-class Recovery:
-    """`cvxpy` is the `Formulation` of a program. The methods read the last point left in it."""
-
-    def __init__(
-        self,
-        program: Program,
-        unit: float = 1.0,
-        objective_unit: float = 1.0,
-        aim: Aim | None = None,
-    ) -> None:
-        self._program, self._objective_unit = program, objective_unit
-        self._sdp = sdp = Formulation(program, unit, objective_unit, aim)
-        self.cvxpy, self._roots, self._psd = sdp.cvxpy, sdp.roots, sdp.psd
+class Recovery(Formulation):
+    """A `Formulation`, with methods that read the last point that a solver left in it."""
 
     def candidates(self, any_rank: bool = False) -> Iterator[Candidate]:
-        """The last point at its apparent rank. With `any_rank`, then whole and corrected."""
-        slack, dual, w = self._psd.dual_value, self._dual(), _factor(self._sdp.block.value)
-        # At an optimum the block and its multiplier have orthogonal ranges, which tells a small
-        # eigenvalue of the block from a zero that has not quite converged.
-        values = np.square(w).sum(axis=0)
-        opposed = np.einsum("ik,ik->k", w, slack @ w) / values / max(np.trace(slack), 1e-300)
-        yield self._candidate(w[:, values > opposed * values.max(initial=0) * _DOMINANCE], *dual)
+        """Yield the point at its apparent rank. With `any_rank`, then yield it at its full rank."""
+        factors, slack = _positive_factor(self.block.value), self.semidefinite.dual_value
+        # At an optimum G·S = 0. So an eigenvalue of G is a zero that has not quite converged if it
+        # is small beside the value of S along the same vector, each relative to its own matrix.
+        eigenvalues = np.square(factors).sum(axis=0)
+        slack_values = np.einsum("ik,ik->k", factors, slack @ factors) / eigenvalues
+        slack_shares = slack_values / max(np.trace(slack), sys.float_info.min)
+        kept = eigenvalues > slack_shares * eigenvalues.max(initial=0) * SDP_RANK_THRESHOLD
+        z, weights = self._dual()
+        yield self._candidate(factors[:, kept], z, weights)
         if any_rank:
-            yield self._candidate(self._corrected(w) if self._program.plain else w, *dual)
+            full = self._corrected(factors) if self.program.plain else factors
+            yield self._candidate(full, z, weights)
 
     def lam(self) -> float:
-        """λ, the norm's multiplier. For a ball it is read from the last point, or is 1 if none."""
-        (_, low, high), slack = self._program.form.norm_multiplier, self._psd.dual_value
-        if low == high or slack is None:
+        """λ, the norm's multiplier. For a ball it is read from the point, and is 1 until then."""
+        _, low, high = self.program.form.norm_multiplier
+        if low == high or self.semidefinite.dual_value is None:
             return low or 1.0
-        total = sum(side.total for side in self._program.norm.sides)
-        return float(2 * self._objective_unit * slack.diagonal() @ self._roots**2 / total)
+        _, of_weights, _ = self._slack_parts()
+        total_weight = sum(side.total for side in self.program.norm.sides)
+        return float(2 * self.objective_unit * of_weights @ self.roots**2 / total_weight)
 
     def aim(self, tol: float) -> Aim | None:
-        """What the next program should aim at, by what the last point suggests."""
-        if self._psd.dual_value is None or not 0 < (price := self.lam() / self._nu()) < math.inf:
+        """The tighter constraints that this point suggests for the next SDP, if it suggests any."""
+        if self.semidefinite.dual_value is None:
             return None
-        last = next(self.candidates())
-        return aim_inside(
-            self._program, unrounded_answer(self._program, last), last.dual, price, tol
-        )
+        if not 0 < (price := self.lam() / self._nu()) < math.inf:
+            return None
+        candidate = next(self.candidates())
+        answer = unrounded_answer(self.program, candidate)
+        return aim_inside(self.program, answer, candidate.dual, price, tol)
 
     def _nu(self) -> float:
         """ν, the multiplier of f."""
-        if self._program.form.loss_multiplier.high < math.inf:
+        if self.program.form.loss_multiplier.high < math.inf:
             return 1.0
-        scaled = max(float(np.sum(self._sdp.limits[0].dual_value)), 1e-300)
-        return scaled * self._objective_unit / self._sdp.loss_unit
+        scaled = max(float(np.sum(self.limits[0].dual_value)), 1e-300)  # callers divide by it
+        return scaled * self.objective_unit / self.loss_unit
+
+    def _slack_parts(self) -> tuple[Vector, Vector, Matrix]:
+        """ν·z; the diagonal that the weights add to S; and the matrix that z adds to it.
+
+        All three have the formulation's scaling. The last has a diagonal only if X is G itself.
+        """
+        z = -np.atleast_1d(self.predicted.dual_value)[: len(self.program.operator)]
+        of_z = embedded(self.program, z / 2) / np.outer(self.roots, self.roots)
+        return z, self.semidefinite.dual_value.diagonal() - of_z.diagonal(), of_z
 
     def _dual(self) -> tuple[Vector, Vector]:
-        """z, and the weights, from the block's multiplier [[diag p, Z], [Zᵀ, diag q]]/2."""
-        z = -np.atleast_1d(self._sdp.observed.dual_value)[: len(self._program.operator)]
-        diagonal = self._psd.dual_value.diagonal()
-        # The weights prove most once they are shifted until that matrix is semidefinite.
-        off_diagonal = embedded(self._program, z / 2) / np.outer(self._roots, self._roots)
-        least = np.linalg.eigvalsh(np.diag(diagonal) + off_diagonal)[0]
-        if not self._program.norm.rectangular:  # Z then has a part in the diagonal too
-            diagonal, least = diagonal - off_diagonal.diagonal(), 0.0
-        shift = max(-2 * least, 0) + _LEAST_SHIFT * diagonal.mean()
-        return z * (self._objective_unit / self._nu()), (diagonal + shift) * self._roots**2
+        """z, and a multiple of the weights. They prove most once raised until S is semidefinite."""
+        z, of_weights, of_z = self._slack_parts()
+        least_eigenvalue = np.linalg.eigvalsh(np.diag(of_weights) + of_z)[0]
+        shift = max(-2 * least_eigenvalue, 0) + LEAST_WEIGHT_SHARE * of_weights.mean()
+        return z * (self.objective_unit / self._nu()), (of_weights + shift) * self.roots**2
 
-    def _corrected(self, w: Matrix) -> Matrix:
-        """W, with the least semidefinite block added that gives X the solver's own entries.
+    def _corrected(self, factors: Matrix) -> Matrix:
+        """The block's factors, with more columns that give X the entries x that f was given.
 
-        That costs norm and saves loss, which pays where lam or the budget is small.
+        The point meets x = A(X) only roughly. Closing that gap costs norm and saves loss, which
+        pays where lam or the budget is small.
         """
-        program, group = self._program, self._program.groups.number
-        x = self._sdp.entries.value
+        program, x = self.program, self.entries.value
         if program.form.budget < math.inf:
             x = feasible_entries(program, unrounded(x, 0.0))[0].x
-        factors = program.norm.split(w / self._roots[:, None])
-        error = (x - program.operator.apply(*factors)) / np.bincount(group)[group]
-        correction = 2 * embedded(program, error) * np.outer(self._roots, self._roots)
-        return np.hstack([w, _factor(correction)])
+        left, right = program.norm.split(factors / self.roots[:, None])
+        group = program.groups.number
+        repeats = np.bincount(group)[group]  # the adjoint sums over the observations of one cell
+        errors = (x - program.operator.apply(left, right)) / repeats
+        # The positive part of [[0, 2E], [2Eᵀ, 0]] is the least semidefinite block with corner E.
+        correction = 2 * embedded(program, errors) * np.outer(self.roots, self.roots)
+        return np.hstack([factors, _positive_factor(correction)])
 
-    def _candidate(self, w: Matrix, z: Vector, weights: Vector) -> Candidate:
-        norm, theta = self._program.norm, self._sdp.theta
-        left, right = norm.split(w / self._roots[:, None])
-        if w.shape[1] > min(norm.shape):
+    def _candidate(self, factors: Matrix, z: Vector, weights: Vector) -> Candidate:
+        """The candidate with these factors of the block, and no more columns than X can need."""
+        norm = self.program.norm
+        left, right = norm.split(factors / self.roots[:, None])
+        if factors.shape[1] > min(norm.shape):
             left, right = norm.attaining(left, right)
-        return Candidate(
-            left, right, z, norm.split(weights), None if theta is None else theta.value
-        )
+        theta = None if self.theta is None else self.theta.value
+        return Candidate(left, right, z, norm.split(weights), theta)
 
 
 def embedded(program: Program, z: Vector) -> Matrix:
-    """Z = A*(z) in the place of X in the block, plus the transpose of that: [[0, Z], [Zᵀ, 0]]."""
+    """Z + Zᵀ, where Z is A*(z) in the place of X in the block, and 0 elsewhere."""
     norm = program.norm
     block = np.zeros((norm.size, norm.size))
     block[norm.slices[0], norm.slices[-1]] = sp.coo_array(program.operator.adjoint(z)).toarray()
     return block + block.T
 
 
-def _factor(symmetric: Matrix) -> Matrix:
-    """W, with WWᵀ the positive part of the matrix, and orthogonal columns, longest first."""
+def _positive_factor(symmetric: Matrix) -> Matrix:
+    """The W with orthogonal columns, longest first, for which WWᵀ is the matrix's positive part."""
     values, vectors = np.linalg.eigh(symmetric)
-    keep = np.flatnonzero(values > 0)[::-1]
-    return vectors[:, keep] * np.sqrt(values[keep])
+    kept = np.flatnonzero(values > 0)[::-1]
+    return vectors[:, kept] * np.sqrt(values[kept])
