@@ -1,7 +1,8 @@
 """The cells in a band of neighbouring rows: one thread's share of a pattern, dense or sparse.
 
 In both, `rows` and `cells` are the band's part of the pattern's rows and of its sorted cells. The
-cells of row rows.start + i are those from starts[i] to starts[i + 1], in columns `cols`.
+cells of row rows.start + i are those from starts[i] to starts[i + 1], in columns `cols`. The matrix
+has `width` columns.
 """
 
 from __future__ import annotations
@@ -21,11 +22,13 @@ _GATHER_CELLS = 16384  # factor rows gathered at a time: few calls, yet they sta
 class DenseBand:
     """A band with so many cells that dense products are the faster."""
 
+    #: How many NumPy calls `sample` makes.
     calls = 1
 
     def __init__(self, rows: slice, cells: slice, starts: Indices, cols: Indices, width: int):
         self.rows, self.cells, self._shape = rows, cells, (len(starts) - 1, width)
-        self._flat = np.repeat(np.arange(len(starts) - 1) * width, np.diff(starts)) + cols
+        cell_rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+        self._flat = cell_rows * width + cols  # each cell's position in the flattened band
         self._repeats = bool((self._flat[1:] == self._flat[:-1]).any())
 
     def sample(self, left: Matrix, right: Matrix, out: Vector) -> None:
@@ -33,7 +36,7 @@ class DenseBand:
         (left @ right.T).take(self._flat, out=out, mode="clip")  # any other mode buffers `out`
 
     def matrix(self, entries: Vector) -> Matrix:
-        """The matrix with these entries in its cells."""
+        """The matrix with these entries in its cells. Those of a repeated cell add up."""
         size = self._shape[0] * self._shape[1]
         if self._repeats:
             flat = np.bincount(self._flat, entries, size).astype(entries.dtype, copy=False)
@@ -53,7 +56,7 @@ class SparseBand:
 
     @property
     def calls(self) -> int:
-        """How many steps of Python `sample` takes."""
+        """How many NumPy calls `sample` makes."""
         return len(self._rectangles)
 
     def sample(self, left: Matrix, right: Matrix, out: Vector) -> None:
@@ -63,12 +66,15 @@ class SparseBand:
             np.matvec(right.take(cols, 0), left[rows], out=out[cells].reshape(cols.shape))
 
     def matrix(self, entries: Vector) -> Any:
-        """The matrix with these entries in its cells."""
+        """The matrix with these entries in its cells. Those of a repeated cell add up."""
         return sp.csr_array((entries, self._indices, self._starts), shape=self._shape)
 
     @cached_property
     def _rectangles(self) -> list[tuple[slice, slice, Indices]]:
-        """Neighbouring rows with equally many cells: the rows, their cells, and their columns."""
+        """Runs of neighbouring rows with equally many cells, each of which is sampled in one call.
+
+        A run is given by its rows, their cells, and a rectangular array of those cells' columns.
+        """
         starts, lengths, rectangles = self._starts, np.diff(self._starts), []
         changes = 1 + np.flatnonzero(np.diff(lengths))
         for top, bottom in pairwise([0, *changes.tolist(), len(lengths)]):

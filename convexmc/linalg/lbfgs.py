@@ -3,6 +3,10 @@
 SciPy's L-BFGS-B cannot serve here: its line search needs a measurable fall in the function value,
 which rounding hides long before a duality gap has closed, and it cannot keep its memory while the
 function shifts under it.
+
+Throughout, g is the gradient and M is the preconditioner. A pair is a step s and the change y that
+it made to g. H is the estimate of the inverse Hessian: a multiple of M, updated by the latest
+pairs.
 """
 
 from __future__ import annotations
@@ -15,13 +19,20 @@ import numpy as np
 from convexmc.linalg.arrays import Vector
 from convexmc.linalg.threads import Threads
 
-_ARMIJO = 1e-4
+# The line search seeks the Wolfe conditions, with the constants of Nocedal and Wright.
+_ARMIJO = 1e-4  # the value must fall by this share of what the slope promises
 _CURVATURE = 0.9  # a step is long enough once the slope has fallen to this share
 _NOISE = 300  # roundings in the value of a function that sums many terms
-_TRIALS = 25
+_TRIALS = 25  # the most lengths that are tried
+_LENGTHENING_TRIALS, _LENGTHENING = 8, 4  # how often a step may be lengthened, and by what factor
+_LEAST_SHARE, _MOST_SHARE = 0.1, 0.5  # where in its bracket a shortened step may lie
+_FIRST_SCALE = 0.5  # the multiple of M for the first step, before any pair has measured it
+_NUMBERS_PER_CELL = 4  # to `Threads`, this many variables are as much work as one cell
 
 
 class _Evaluated(Protocol):
+    """A function at one point."""
+
     variables: Vector
     value: float
 
@@ -41,13 +52,15 @@ class Metric(Protocol):
 _Point = TypeVar("_Point", bound=_Evaluated)
 
 
-def rounding(point: _Evaluated) -> float:
+def value_noise(point: _Evaluated) -> float:
     """By how much another value may differ from this point's and still count as equal."""
     return _NOISE * float(np.finfo(point.variables.dtype).eps) * abs(point.value)
 
 
 class Lbfgs(Generic[_Point]):
-    """Minimise a differentiable function from `point`, which is what the function returns.
+    """The state of L-BFGS: the present `point`, and up to `memory` pairs.
+
+    A point is what the function returns: the variables, with the value and the gradient there.
 
     With many variables the time goes on moving them through memory, so all that a step does to one
     of the metric's batches is done while that is in cache.
@@ -55,19 +68,20 @@ class Lbfgs(Generic[_Point]):
 
     def __init__(self, point: _Point, memory: int, metric: Metric) -> None:
         self._metric, count = metric, len(point.variables)
-        # Vector 0 is M·g. Vector 2i + 1 is a step s_i, and vector 2i + 2 is M·y_i, for the change
-        # y_i that the step made to g.
+        # Vector 0 is M·g, vector 2i + 1 is s_i, and vector 2i + 2 is M·y_i. A new pair takes the
+        # slot i of the oldest. `_products` holds the inner product of each vector with g.
         self._vectors = np.empty((2 * memory + 1, count), dtype=point.variables.dtype)
         self._inverse = np.zeros((memory, memory))  # of R, with R_ij = s_i·y_j unless j is older
         self._yy = np.zeros((memory, memory))  # y_i·M·y_j
-        self._sy = np.zeros(memory)
-        self._count, self._scale = 0, 0.5
-        self._threads, self._batches = Threads(count // 4), metric.batches
+        self._sy = np.zeros(memory)  # s_i·y_i
+        self._count = 0  # the pairs since the memory was last cleared
+        self._scale = _FIRST_SCALE
+        self._threads, self._batches = Threads(count // _NUMBERS_PER_CELL), metric.batches
         self.resume(point)
 
     @property
-    def residual(self) -> float:
-        """g·M·g: about twice the fall that is left."""
+    def squared_gradient(self) -> float:
+        """g·M·g, which is about twice the distance of the value from its minimum."""
         return abs(float(self._products[0]))
 
     def resume(self, point: _Point, change: Vector | None = None) -> None:
@@ -75,10 +89,12 @@ class Lbfgs(Generic[_Point]):
 
         If `change` is given, the change in M·g is written to it.
         """
-        self.point, gradient, stored = point, point.gradient, self._vectors[: 2 * self._count + 1]
+        self.point, gradient = point, point.gradient
+        stored = self._vectors[: 2 * self._count + 1]
         scaled = self._metric(gradient)
 
         def absorb(batch: slice) -> Vector:
+            """Store this batch of M·g, and return its part of the inner products."""
             new = scaled(batch)
             if change is not None:
                 np.subtract(new, stored[0, batch], out=change[batch])
@@ -89,8 +105,9 @@ class Lbfgs(Generic[_Point]):
         self._products: Vector = sum(others, first)
 
     def step(self, function: Callable[[Vector], _Point]) -> bool:
-        """Move to a better point. False if there is none."""
-        start, mix, slot = self.point, self._mix(), self._count % len(self._sy)
+        """Move to a better point, by a line search along −H·g. False if it finds none."""
+        start, mix = self.point, self._direction()
+        slot = self._count % len(self._sy)
         stored, step = self._vectors[: len(mix)], self._vectors[2 * slot + 1]
         moved = np.empty_like(start.variables)
 
@@ -99,32 +116,44 @@ class Lbfgs(Generic[_Point]):
             np.add(start.variables[batch], step[batch], out=moved[batch])
 
         self._threads.map(move, self._batches)
-        slope, noise = float(mix @ self._products), rounding(start)
-        length, short, long = 1.0, 0.0, np.inf
+        slope, noise = float(mix @ self._products), value_noise(start)
+        length, too_short, too_long = 1.0, 0.0, np.inf
         for trial in range(_TRIALS if slope < 0 else 0):
             point = function(start.variables + length * step if trial else moved)
-            fall = point.value - start.value
-            if fall <= noise:
+            change = point.value - start.value
+            if change <= noise:
                 end_slope = float(step @ point.gradient)
-                if fall >= -noise:  # rounding hides the fall, so the trapezoid rule measures it
-                    fall = length * (slope + end_slope) / 2
-            if not fall <= _ARMIJO * length * slope:
-                long = length
-                guess = -slope * length / (2 * (fall - slope * length))  # the parabola's minimum
-                length = short + (long - short) * (min(guess, 0.5) if guess > 0.1 else 0.1)
-            elif end_slope < _CURVATURE * slope and trial < 8:
-                short = length
-                length = min(4 * length, (short + long) / 2)
+                if change >= -noise:  # rounding hides the change, so the trapezoid rule measures it
+                    change = length * (slope + end_slope) / 2
+            if not change <= _ARMIJO * length * slope:  # a change of nan comes here too
+                too_long = length
+                # Go to the minimum of the parabola that has this change and the first slope.
+                share = -slope * length / (2 * (change - slope * length))
+                share = min(share, _MOST_SHARE) if share > _LEAST_SHARE else _LEAST_SHARE
+                length = too_short + (too_long - too_short) * share
+            elif end_slope < _CURVATURE * slope and trial < _LENGTHENING_TRIALS:
+                too_short = length
+                length = min(_LENGTHENING * length, (too_short + too_long) / 2)
             else:
                 if trial:
                     step *= length
                 self._remember(point, slot, length * (end_slope - slope))
                 return True
-        self._count, self._products = 0, self._products[:1]
+        self._forget()
         return False
 
-    def _mix(self) -> Vector:
-        """−H·g as a mix of the vectors, by the compact form of Byrd, Nocedal and Schnabel."""
+    def _forget(self) -> None:
+        """Clear the memory, so that the next step is along −M·g."""
+        self._count, self._products = 0, self._products[:1]
+
+    def _direction(self) -> Vector:
+        """The coefficients of −H·g in the stored vectors.
+
+        This is the compact form of Byrd, Nocedal and Schnabel (1994). With the pairs as the columns
+        of S and Y, D = diag(s_i·y_i), the scale γ, and a = R⁻¹Sᵀg, it is
+
+            −H·g = −γ·M·g + S·R⁻ᵀ(γ·(YᵀM·g − YᵀMY·a) − D·a) + γ·MY·a.
+        """
         products, scale = self._products, self._scale
         k, mix = len(products) // 2, np.empty_like(products)
         inverse = self._inverse[:k, :k]
@@ -135,18 +164,22 @@ class Lbfgs(Generic[_Point]):
         return mix
 
     def _remember(self, point: _Point, slot: int, sy: float) -> None:
-        """Complete the pair whose step led to `point`. y enters as a difference of products."""
+        """Complete the pair whose step led to `point`, and whose s·y is given.
+
+        y itself is never formed. Its inner products are those of the new g less those of the old.
+        """
         before, self._count = self._products, self._count + 1
         self.resume(point, self._vectors[2 * slot + 2])
         yy = float(2 * self._products[2 * slot + 2] - self._products[0] + before[0])
         if not (sy > 0 and yy > 0):  # the function is not convex here, so what was learnt is void
-            self._count, self._products = 0, self._products[:1]
+            self._forget()
             return
         k = len(self._products) // 2
-        with_y = np.zeros(2 * k + 1)
+        with_y = np.zeros(2 * k + 1)  # the inner product of each stored vector with y
         with_y[: len(before)] = self._products[: len(before)] - before
         with_y[2 * slot + 1], with_y[2 * slot + 2] = 0.0, yy
         self._yy[slot, :k] = self._yy[:k, slot] = with_y[2::2]
+        # R loses the oldest pair's row and column, and gains a column for the newest.
         inverse = self._inverse[:k, :k]
         inverse[slot] = inverse[:, slot] = 0.0
         inverse[:, slot] = inverse @ with_y[1::2] / -sy

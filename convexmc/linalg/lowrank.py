@@ -9,6 +9,8 @@ from convexmc.linalg.arrays import Matrix, Vector
 # Householder QR is as fast on a block with fewer rows per column, or fewer rows, than these.
 _CHOLESKY_ASPECT, _CHOLESKY_ROWS = 2, 150
 _SAFE_LENGTH = 1e-15  # products of two such lengths are far from underflow in single precision
+_MOST_ERROR = 1e-3  # the largest loss of orthogonality that a second Cholesky pass is left to mend
+_WELL_CONDITIONED = 16  # below this condition number of the Gram matrix, one pass is enough
 
 
 def row_lengths(matrix: Matrix) -> Vector:
@@ -30,7 +32,7 @@ def trim(left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
     The rows of each factor are projected onto the span of the other's, less the directions whose
     singular value is below `cut` of the largest. Unlike an SVD, this cannot raise the max norm.
     """
-    for _ in range(2):
+    for _ in range(2):  # once for each factor, since each pass swaps them
         _, s, vt = np.linalg.svd(qr(right)[1], full_matrices=False)
         basis = vt[s > cut * s.max(initial=0)].T
         left, right = right @ basis, left @ basis
@@ -50,7 +52,8 @@ def qr(block: Matrix) -> tuple[Matrix, Matrix]:
     """
     n, k = block.shape
     basis, triangle, eps = block, np.eye(k), float(np.finfo(block.dtype).eps)
-    for _ in range(2 if n > max(_CHOLESKY_ASPECT * k, _CHOLESKY_ROWS) and k else 0):
+    tall = k > 0 and n > max(_CHOLESKY_ASPECT * k, _CHOLESKY_ROWS)
+    for _ in range(2 if tall else 0):
         gram = (basis.T @ basis).astype(np.float64)
         lengths = np.sqrt(gram.diagonal())
         if not (lengths.min() > _SAFE_LENGTH and lengths.max() < 1 / _SAFE_LENGTH):
@@ -60,11 +63,11 @@ def qr(block: Matrix) -> tuple[Matrix, Matrix]:
         except np.linalg.LinAlgError:
             break
         inverse = np.linalg.inv(factor)
-        growth = float(np.abs(inverse).max()) ** 2  # about the condition number of the Gram matrix
-        if growth * eps > 1e-3:
+        condition = float(np.abs(inverse).max()) ** 2  # about that of the Gram matrix
+        if condition * eps > _MOST_ERROR:
             break
         basis = basis @ (inverse / lengths[:, None]).astype(block.dtype)
         triangle = (factor * lengths) @ triangle
-        if growth < 16:
+        if condition < _WELL_CONDITIONED:
             return basis, triangle.astype(block.dtype)
     return np.linalg.qr(block)

@@ -9,6 +9,8 @@ import numpy as np
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import orthonormalize, qr
 
+_ORTHOGONAL = 64  # unit vectors are orthogonal if their inner product is at most this many ε
+
 
 class Svd(NamedTuple):
     """The matrix (u * s) @ v.T. u and v have orthonormal columns, and s falls."""
@@ -36,7 +38,8 @@ def partial_svt(
     """
     right = known
     if block.size:
-        right = np.hstack([known, leading_vectors(matrix, known, block, block.shape[1], depth)[1]])
+        _, found = leading_vectors(matrix, known, block, block.shape[1], depth)
+        right = np.hstack([known, found])
     left, core = qr(matrix @ right)
     u, s, vt = np.linalg.svd(core.astype(np.float64), full_matrices=False)
     u, v = left @ u.astype(left.dtype), right @ vt.T.astype(right.dtype)
@@ -52,6 +55,9 @@ def leading_vectors(
     A is anything with `@` and `.T`, and `known` has orthonormal columns. The search space is that
     of `block`, AᵀA·block, and so on to `depth` terms. A block finds as many copies of a repeated
     value as it has columns. The values are estimates from below, largest first.
+
+    This is the Rayleigh–Ritz method: with B an orthonormal basis of the search space, the estimates
+    come from the eigenvectors of the small matrix BᵀAᵀAB.
     """
     n, k = known.shape
     width, transposed = block.shape[1], matrix.T
@@ -65,22 +71,23 @@ def leading_vectors(
         basis, projected = space[:, k:], np.zeros((depth * width, depth * width))
         for start in range(0, depth * width, width):
             end = start + width
-            basis[:, start:end] = block = extend(space[:, : k + start], block)
+            block = extend(space[:, : k + start], block)
+            basis[:, start:end] = block
             block = transposed @ (matrix @ block)
-            projected[start:end, :end] = block.T @ basis[:, :end]
+            projected[start:end, :end] = block.T @ basis[:, :end]  # eigh reads the lower half
     squares, vectors = np.linalg.eigh(projected)
-    top = slice(None, -count - 1, -1)
-    return np.sqrt(np.maximum(squares[top], 0)), basis @ vectors[:, top].astype(basis.dtype)
+    largest = slice(None, -count - 1, -1)
+    return np.sqrt(np.maximum(squares[largest], 0)), basis @ vectors[:, largest].astype(basis.dtype)
 
 
 def extend(basis: Matrix, block: Matrix) -> Matrix:
     """Orthonormal columns, orthogonal to `basis`, that span with it all of `block`."""
     new = block[:, : len(basis) - basis.shape[1]]
     overlap = basis.T @ new
-    for _ in range(2):
+    for _ in range(2):  # Gram–Schmidt loses orthogonality, which a second pass restores
         new = orthonormalize(new - basis @ overlap)
         overlap = basis.T @ new
-        if np.abs(overlap).max(initial=0) <= 64 * np.finfo(new.dtype).eps:
+        if np.abs(overlap).max(initial=0) <= _ORTHOGONAL * np.finfo(new.dtype).eps:
             return new
     # Part of the block lay inside the basis; Householder QR fills in other directions.
     return np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]

@@ -1,4 +1,8 @@
-"""The products that first-order methods spend their time in, for a fixed set of cells."""
+"""The products that first-order methods spend their time in, for a fixed set of cells.
+
+There are two: sampling a product of factors at the cells, and multiplying by a matrix that is 0
+outside them.
+"""
 
 from __future__ import annotations
 
@@ -22,24 +26,27 @@ _THREAD_WORK = 55_000  # products per call, below which threads only fight over 
 class Pattern:
     """The cells (rows[t], cols[t]), sorted by row and then by column. A cell may repeat.
 
-    They are cut into `bands` of equal work, one for each of its `threads`.
+    The rows are cut into `bands` of equal work, one for each of its `threads`.
     """
 
     def __init__(self, rows: Indices, cols: Indices, shape: Shape) -> None:
         self.rows, self.cols, self.shape, self.threads = rows, cols, shape, Threads(len(rows))
         dense = shape[0] * shape[1] <= max(_SMALL_CELLS, len(rows) / _DENSE_SHARE)
         kind = DenseBand if dense else SparseBand
+        # For each row, its first cell, and the work in the rows before it.
         starts = np.searchsorted(rows, np.arange(shape[0] + 1))
         work = starts + _ROW_WORK * np.arange(len(starts))
-        cuts = np.searchsorted(work, np.linspace(0, work[-1], self.threads.count + 1)).tolist()
+        equal_shares = np.linspace(0, work[-1], self.threads.count + 1)
+        cuts = np.searchsorted(work, equal_shares).tolist()
         self.bands: list[DenseBand | SparseBand] = []
         for top, bottom in pairwise(sorted(set(cuts))):
             cells = slice(int(starts[top]), int(starts[bottom]))
-            own = starts[top : bottom + 1] - cells.start
-            self.bands.append(kind(slice(top, bottom), cells, own, cols[cells], shape[1]))
+            band_starts = starts[top : bottom + 1] - cells.start
+            self.bands.append(kind(slice(top, bottom), cells, band_starts, cols[cells], shape[1]))
 
     @cached_property
     def _calls(self) -> int:
+        """How many NumPy calls `sample` makes."""
         return sum(band.calls for band in self.bands)
 
     def sample(self, left: Matrix, right: Matrix) -> Vector:
@@ -64,8 +71,9 @@ class Pattern:
             block = band.matrix(entries[band.cells])
             return block @ right, block.T @ left[band.rows]
 
-        rows, (cols, *others) = zip(*self.threads.map(multiply, self.bands), strict=True)
-        return np.concatenate(rows) if others else rows[0], sum(others, cols)
+        # Each band gives some rows of the first product, and a term of the second.
+        rows, (term, *other_terms) = zip(*self.threads.map(multiply, self.bands), strict=True)
+        return np.concatenate(rows) if other_terms else rows[0], sum(other_terms, term)
 
     def matrix(self, entries: Vector) -> Any:
         """A = Σ_t entries[t]·e_rows[t] e_cols[t]ᵀ, as something that has `@` and `.T`."""
@@ -75,7 +83,7 @@ class Pattern:
 
 @dataclass(frozen=True)
 class _Banded:
-    """A matrix as one block for each band, or its transpose."""
+    """A matrix that is stored as one block of rows for each band, or the transpose of one."""
 
     pattern: Pattern
     blocks: list[Any]
@@ -86,11 +94,11 @@ class _Banded:
         return _Banded(self.pattern, [block.T for block in self.blocks], not self.transposed)
 
     def __matmul__(self, dense: Matrix) -> Matrix:
-        each, dense = self.pattern.threads.map, np.ascontiguousarray(dense)
+        in_threads, dense = self.pattern.threads.map, np.ascontiguousarray(dense)
         if not self.transposed:
-            return np.concatenate(each(lambda block: block @ dense, self.blocks))
+            return np.concatenate(in_threads(lambda block: block @ dense, self.blocks))
         pairs = list(zip(self.blocks, self.pattern.bands, strict=True))
-        total, *others = each(lambda pair: pair[0] @ dense[pair[1].rows], pairs)
+        total, *others = in_threads(lambda pair: pair[0] @ dense[pair[1].rows], pairs)
         for part in others:
             total += part
         return total

@@ -1,4 +1,8 @@
-"""Parts of the data that share no row and no column."""
+"""Parts of the data that share no row and no column.
+
+They are the connected components of the graph that has a node for each row and each column, and an
+edge for each observed cell.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ from convexmc.program.program import Program
 from convexmc.solvers.protocol import Iterate
 
 _NEGLIGIBLE = 1e-7  # a column this much shorter than the longest adds only rounding to X
+_MOST_NUMBERS = MAX_DENSE_CELLS // 10  # in the factors, of which a proof makes several copies
 
 
 def separated(program: Program, iterate: Iterate) -> Iterate:
@@ -29,11 +34,13 @@ def separated(program: Program, iterate: Iterate) -> Iterate:
         return iterate
     old, pieces = iterate.candidate, []
     factors, n = np.vstack([old.left, old.right], dtype=float), len(old.left)
-    for nodes in np.split(np.argsort(part, kind="stable"), np.cumsum(np.bincount(part))[:-1]):
-        own = trim(factors[nodes[nodes < n]], factors[nodes[nodes >= n]], _NEGLIGIBLE)
-        pieces.append((nodes, np.vstack(own)))
+    nodes_by_part = np.argsort(part, kind="stable")
+    for nodes in np.split(nodes_by_part, np.cumsum(np.bincount(part))[:-1]):
+        left, right = factors[nodes[nodes < n]], factors[nodes[nodes >= n]]
+        pieces.append((nodes, np.vstack(trim(left, right, _NEGLIGIBLE))))
+    # Each part's piece of the factors goes in the columns after those of the part before.
     ends = np.cumsum([piece.shape[1] for _, piece in pieces])
-    if len(factors) * ends[-1] > MAX_DENSE_CELLS // 10:
+    if len(factors) * ends[-1] > _MOST_NUMBERS:
         return iterate
     factors = np.zeros((len(factors), ends[-1]))
     for (nodes, piece), end in zip(pieces, ends, strict=True):

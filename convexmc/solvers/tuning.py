@@ -50,33 +50,61 @@ ROUGH_GAP, ROUGH_ITERATIONS = 3e-2, 6
 #: A margin may cost this share of `tol`, and is at most WIDEST_MARGIN of its limit.
 MARGIN_COST, WIDEST_MARGIN = 0.25, 1e-3
 
-# Continuation. A tiny lam from a cold start stalls the multipliers, so it moves by bounded factors.
-#: Towards a lam that was asked for.
+# The low-rank solvers: continuation. A tiny lam from a cold start stalls the multipliers, so lam
+# moves by bounded factors.
+#: The factor by which lam falls in one iteration, towards a lam that was asked for.
 LAM_STRIDE = 10.0
-#: In search of the lam that just meets a radius or a budget.
+#: The most that it changes in one descent, while it seeks to just meet a radius or a budget.
 LAM_ROOM = 3.0
+#: A first Z with entries this small is only the rounding of gradients that cancel.
+NEGLIGIBLE_DUAL = 1e-12
+#: The first lam is then that of a Z with entries of this size, which is small beside the data.
+STAND_IN_DUAL = 1e-3
 
-# Penalty parameters. A larger one speeds its multiplier up, and makes the descent ill conditioned.
+# Their penalty parameters. A larger one speeds its multiplier up, and makes the descent ill
+# conditioned.
 #: The fit's, in units of the typical z over the spread of the values.
 FIT_PENALTY = 3.0
+#: A start may have z = 0. So the typical z counts as at least the least that an optimum's can be,
+#: divided by this.
+DUAL_SHORTFALL = 10
 #: Those of the norm's weights, in units of the fit's curvature in each row.
 ROW_PENALTY = 0.6
-#: A penalty parameter grows by this factor if its multiplier lags behind an easy descent: one with
-#: more than EASY multiplier steps for each of its own, over which each shrinks by less than SLOW.
-PENALTY_GROWTH, EASY, SLOW = 3.0, 0.24, 0.46
+#: A penalty parameter grows by this factor if its multiplier lags behind an easy descent.
+PENALTY_GROWTH = 3.0
+#: A descent was easy if it had more than this many multiplier steps for each step of L-BFGS,
+EASY_DESCENT = 0.24
+#: and more than this many in all. Fewer do not show a rate of convergence.
+TOO_FEW_UPDATES = 2
+#: The multipliers lag if each squared step was, on average, more than this share of the one before.
+SLOW_CONTRACTION = 0.46
+#: Only a term with more than this share of the squared step is to blame for that.
+LAGGING_SHARE = 0.1
+#: Once the multipliers have converged, their penalty parameters shrink to ease the descent. That
+#: pays only while the gap is more than this many times `tol`.
+FAR_FROM_TOL = 10
 #: A row whose weight is 0 may need one a step later, so the penalty parameters and the
 #: preconditioner treat it as having these shares of a typical weight.
 INACTIVE_ROW, INACTIVE_ROW_DAMPING = 0.1, 0.5
-#: The fit's curvature counts as at least this share of its greatest, since a step may meet a kink.
+#: The fit's curvature counts as at least this share of its greatest: a step may meet a breakpoint.
 LEAST_CURVATURE = 0.02
+#: With a smaller penalty parameter than this, on data of size 1, multiplier steps are too short to
+#: share out z among the observations of one cell, so that is done exactly.
+SHARE_REPEATS_BELOW = 1
 
-# The descent.
-#: A multiplier step is due when the gradient's squared length is this share of its own.
-DUE = 0.2
+# Their descent.
+#: A multiplier step is taken once the gradient's squared length is this share of its own.
+UPDATE_AT = 0.2
 #: A descent ends after this many multiplier steps, so that the penalty parameters can change.
 MAX_UPDATES = 12
-#: The steps of a descent: while the rank grows; at first; and their growth while they fall short.
-GROWING_STEPS, FIRST_STEPS, STEP_GROWTH, MOST_STEPS = 5, 12, 1.3, 300
+#: The steps of a descent while the rank grows. The next rank step would undo any finer work.
+GROWING_STEPS = 5
+#: The steps of other descents: at first, their growth while they fall short, and their limit.
+FIRST_STEPS, STEP_GROWTH, MOST_STEPS = 12, 1.3, 300
+#: An iteration should divide the gap by at least this. One that does not is slow.
+EXPECTED_PROGRESS = 3
+#: Iterations aim at this share of `tol`, which leaves room for the error of the estimated gap.
+AIM = 0.5
 #: Python's overhead in one step, as a number of multiplications.
 OVERHEAD = 500_000
 #: L-BFGS keeps as many pairs as cost about a step, if each number in a pair counts as PAIR_COST
@@ -86,10 +114,17 @@ PAIR_COST, MOST_PAIRS = 20, 30
 SINGLE_FROM = 5000
 #: With smaller norm weights than this, Z̃ᵀZ̃ could overflow single precision.
 SINGLE_WEIGHT = 1e-14
-#: The residual cannot fall below what errors of this many ε in x would cause.
+#: The residual cannot fall below its noise: what errors of this many ε in x would cause.
 ROUNDINGS = 4
-#: The solver gives up after this many iterations that are stationary and gain nothing.
-MOST_IDLE = 10
+#: Rounding slows a descent well before it stops it. A slow iteration within this factor of the
+#: noise is put down to rounding.
+NEAR_NOISE = 100
+#: A stationary iteration has stalled unless it brings the best gap down to this share.
+STALLED_SHARE = 0.5
+#: The solver gives up after this many stalled iterations in a row.
+MOST_STALLED = 10
+
+# Their preconditioner.
 #: U and V move at once, so the curvature that each meets is up to this many times its own.
 OVERLAP = 2
 #: The shortest columns, this many, are deflated once the relative error is below DEFLATION_ERROR.
@@ -100,9 +135,25 @@ DEFLATION_FROM = 250_000
 DEFLATED_FLOOR = 5e-3
 #: The leading directions of the features' Gram matrix that are inverted exactly.
 CORRELATED = 32
+#: Krylov terms in their search. The directions need only be rough.
+CORRELATED_DEPTH = 3
+#: A direction whose singular value is below this share of the largest is only rounding.
+CORRELATED_CUT = 1e-6
+#: The least share of the Gram matrix's diagonal that stays there, which keeps single precision
+#: stable.
+UNEXPLAINED = 0.01
 
-# The rank step.
-#: The usual number of vectors sought beyond the rank. A sparse product with fewer columns is hardly faster.
+# Their search and rank step.
+#: The rank has further to grow if a rank step adds at least one in this many of the vectors sought.
+GROWING_ONE_IN = 2
+#: The next search is then this many times as wide, so that a high rank takes few iterations.
+SEARCH_GROWTH = 2
+#: Random sign vectors that measure the rows of a Z whose entries are not at hand. One could cancel.
+PROBES = 4
+#: The most step sizes that are tried, and the ratio of each to the next. The first usually suits.
+RANK_STEP_TRIALS, RANK_STEP_SHRINK = 8, 3.0
+#: The usual number of vectors sought beyond the rank. A sparse product with fewer columns is hardly
+#: faster.
 OVERSAMPLING = 16
 #: The rank grows in long strides only while the relative error is below this.
 TRUSTED_ERROR = 0.17

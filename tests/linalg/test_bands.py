@@ -1,3 +1,5 @@
+"""Products that are shared among bands of rows, against one sparse matrix."""
+
 import os
 
 import numpy as np
@@ -22,5 +24,5 @@ def test_products_in_bands_equal_those_of_one_matrix(monkeypatch, cores, shape):
     np.testing.assert_allclose(pattern.sample(left, right), entries, atol=1e-13)
     np.testing.assert_allclose(pattern.matrix(z) @ right, whole @ right, atol=1e-10)
     np.testing.assert_allclose(pattern.matrix(z).T @ left, whole.T @ left, atol=1e-10)
-    both = pattern.products(z, np.vstack([left, right]))
+    both = np.vstack(pattern.products(z, left, right))
     np.testing.assert_allclose(both, np.vstack([whole @ right, whole.T @ left]), atol=1e-10)

@@ -48,7 +48,7 @@ def test_each_step_follows_the_dense_bfgs_update_of_the_latest_pairs(memory, met
     for _ in range(10):
         point, gradient = search.point.variables, search.point.gradient
         assert search.step(points(bowl))
-        assert search.residual == pytest.approx((g := search.point.gradient) @ metric @ g)
+        assert search.squared_gradient == pytest.approx((g := search.point.gradient) @ metric @ g)
         inverse = metric
         if steps:
             y = CURVATURES * steps[-1]

@@ -22,5 +22,5 @@ def test_products_match_the_dense_matrix(shape, count, rank, repeats):
     assert_allclose(pattern.sample(u, v), (u @ v.T)[rows, cols], atol=1e-12)
     assert_allclose(pattern.matrix(z) @ v, dense @ v, atol=1e-12)
     assert_allclose(pattern.matrix(z).T @ u, dense.T @ u, atol=1e-12)
-    both = pattern.products(z, np.vstack([u, v]), np.full(sum(shape), 2.0))
-    assert_allclose(both, 2 * np.vstack([u, v]) + np.vstack([dense @ v, dense.T @ u]), atol=1e-12)
+    both = np.vstack(pattern.products(z, u, v))
+    assert_allclose(both, np.vstack([dense @ v, dense.T @ u]), atol=1e-12)

@@ -15,30 +15,46 @@ from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.partial_svd import leading_vectors
 from convexmc.solvers import tuning
 
-_DEPTH = 3  # Krylov terms: the directions need only be rough
-_UNEXPLAINED = 0.01  # the least share of the diagonal that stays there, which keeps float32 stable
-
 
 class Correlation:
-    """G = Aᵀ·diag(counts)·A as a diagonal plus LLᵀ, where L is from Nyström's method."""
+    """The Gram matrix G = Fᵀ·diag(counts)·F, approximated by a diagonal plus LLᵀ.
+
+    F has a row of features for each row of the data, and `counts` are those rows' numbers of
+    observations. L has few columns, and comes from Nyström's method.
+    """
 
     def __init__(self, features: Any, counts: Indices) -> None:
-        tall, diagonal = features * np.sqrt(counts)[:, None], counts @ (features * features)
-        roots, width = 1 / np.sqrt(diagonal + diagonal.mean()), min(tuning.CORRELATED, *tall.shape)
-        block = np.random.default_rng(0).standard_normal((len(roots), width))
-        values, vectors = leading_vectors(tall * roots, block[:, :0], block, width, _DEPTH)
-        live = values > 1e-6 * values[0]
-        self._leading = tall.T @ (tall @ (roots[:, None] * vectors[:, live] / values[live]))
+        root = features * np.sqrt(counts)[:, None]  # G = rootᵀ·root
+        diagonal = counts @ (features * features)
+        # The leading directions are sought after scaling, or common features would fill them.
+        scale = 1 / np.sqrt(diagonal + diagonal.mean())
+        width = min(tuning.CORRELATED, *root.shape)
+        block = np.random.default_rng(0).standard_normal((len(scale), width))
+        values, vectors = leading_vectors(
+            root * scale, block[:, :0], block, width, tuning.CORRELATED_DEPTH
+        )
+        kept = values > tuning.CORRELATED_CUT * values[0]
+        directions = scale[:, None] * vectors[:, kept] / values[kept]
+        self._leading = root.T @ (root @ directions)  # L
         explained = np.vecdot(self._leading, self._leading) / diagonal
-        self._trace, self._shares = diagonal.sum(), np.fmax(1 - explained, _UNEXPLAINED)
+        self._unexplained = np.fmax(1 - explained, tuning.UNEXPLAINED)
+        self._trace = diagonal.sum()
 
     def inverse(self, fit: Matrix, rest: Vector) -> Callable[[Matrix], Matrix]:
-        """By Woodbury, column c times (D_c + s_c·LLᵀ)⁻¹, whose diagonal is fit[:, c] + rest."""
-        dtype, sizes = fit.dtype, (fit.sum(axis=0) / self._trace)[:, None, None]
-        scale = (1 / (fit * self._shares[:, None] + rest[:, None])).astype(dtype)
+        """The function that multiplies each column of a gradient by its inverse Hessian.
+
+        The Hessian in column c is taken to be s_c·G + diag(rest), where the multiple s_c is read
+        from the fit's diagonal, fit[:, c]. That is a diagonal D_c plus s_c·LLᵀ, which Woodbury's
+        identity inverts through the small matrix I + s_c·LᵀD_c⁻¹L.
+        """
+        dtype = fit.dtype
+        multiples = (fit.sum(axis=0) / self._trace)[:, None, None]
+        diagonals = fit * self._unexplained[:, None] + rest[:, None]
+        scale = (1 / diagonals).astype(dtype)
         leading = self._leading.astype(dtype)
         grams = np.array([(leading.T * own) @ leading for own in scale.T], float)
-        cores = (sizes * np.linalg.inv(np.eye(leading.shape[1]) + sizes * grams)).astype(dtype)
+        small = np.eye(leading.shape[1]) + multiples * grams
+        cores = (multiples * np.linalg.inv(small)).astype(dtype)
 
         def apply(gradient: Matrix) -> Matrix:
             scaled = gradient * scale

@@ -1,4 +1,8 @@
-"""One run of L-BFGS on the factors at a fixed rank, with multiplier steps as they fall due."""
+"""The descent: one run of L-BFGS on the Lagrangian at a fixed rank.
+
+The method of multipliers would minimise the Lagrangian before each multiplier step. Here the step
+is taken as soon as the gradient is small beside it, and L-BFGS goes on with its memory intact.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Mask
+from convexmc.linalg.arrays import Mask, Vector
 from convexmc.linalg.lbfgs import Lbfgs
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.lagrangian import LagrangianValue
@@ -16,65 +20,85 @@ from convexmc.solvers.lowrank.preconditioner import Preconditioner
 
 
 class Descent(NamedTuple):
-    """Where a run ended, and how it went."""
+    """The point at which a descent ended, and how it went."""
 
     point: LagrangianValue
+    #: The number of steps of L-BFGS.
     steps: int
     #: The squared length of each multiplier step that was taken.
     updates: list[float]
-    #: The squared lengths of the gradient and of any next multiplier step, in the units of L.
+    #: The squared length of the gradient, plus that of any next multiplier step, in the units of L.
     residual: float
-    #: Whether rounding stopped it.
-    stuck: bool
+    #: Whether it ended because rounding left the line search no better point.
+    line_search_failed: bool
 
     @property
     def error(self) -> float:
         """The relative error of the factors, as the residual suggests it."""
-        size = abs(self.point.lam * self.point.norm.value) if self.point.factors.size else 0.0
-        return math.sqrt(self.residual / (size or math.inf))
+        norm_term = abs(self.point.lam * self.point.norm.value) if self.point.rank else 0.0
+        return math.sqrt(self.residual / (norm_term or math.inf))
 
     @property
     def lagging(self) -> Mask:
-        """Which terms' multipliers converged slowly, though the descent between them was easy."""
-        movements, count = np.array(self.point.movements), len(self.updates)
-        easy = count > max(tuning.EASY * self.steps, 2)
-        slow = easy and movements.sum() > self.updates[0] * tuning.SLOW**count
-        return slow & (movements > movements.sum() / 10)
+        """Whether the multiplier of the fit, the weights and the constraint was too slow.
+
+        That is so if L-BFGS needed few steps between multiplier steps, and yet those shrank slowly.
+        """
+        squared_steps, count = np.array(self.point.squared_steps), len(self.updates)
+        total = squared_steps.sum()
+        easy = count > max(tuning.EASY_DESCENT * self.steps, tuning.TOO_FEW_UPDATES)
+        slow = easy and total > self.updates[0] * tuning.SLOW_CONTRACTION**count
+        return slow & (squared_steps > tuning.LAGGING_SHARE * total)
 
 
 def step_work(point: LagrangianValue) -> float:
-    """The cost of one step, in multiplications."""
-    return tuning.OVERHEAD + len(point.x) * point.factors.shape[1]
+    """The cost of one step of L-BFGS, in multiplications."""
+    return tuning.OVERHEAD + len(point.x) * point.rank
 
 
-def stretch(point: LagrangianValue) -> float:
-    """From 1 to 2: descents are longer where a rank step costs as much as dozens of their steps."""
+def length_factor(point: LagrangianValue) -> float:
+    """How much longer descents should be: from 1 on a large problem to 2 on a small one.
+
+    On a small problem, a search and a rank step cost as much as dozens of steps of L-BFGS.
+    """
     return 1 + tuning.OVERHEAD / step_work(point)
+
+
+def residual_noise(x: Vector, curvature: Vector) -> float:
+    """The residual that rounding errors in x alone would cause, given the fit's curvature in x."""
+    relative_error = tuning.ROUNDINGS * float(np.finfo(x.dtype).eps)
+    return relative_error**2 * float(curvature @ np.square(x))
 
 
 def descend(
     start: LagrangianValue,
-    metric: Preconditioner,
-    steps: int,
+    preconditioner: Preconditioner,
+    most_steps: int,
     target: float,
-    hold: bool,
+    hold_multipliers: bool,
     deadline: float,
 ) -> Descent:
-    """Take up to `steps` steps, or until the residual is `target`. `hold` keeps the multipliers."""
-    pairs = 1 + int(step_work(start) / (tuning.PAIR_COST * start.variables.size + 1))
-    search, step = Lbfgs(start, min(pairs, tuning.MOST_PAIRS), metric), 0
+    """Take steps of L-BFGS and of the multipliers, until the residual is at most `target`."""
+    pair_work = tuning.PAIR_COST * start.variables.size + 1
+    memory = min(1 + int(step_work(start) / pair_work), tuning.MOST_PAIRS)
+    lbfgs, steps = Lbfgs(start, memory, preconditioner), 0
     updates: list[float] = []
     while True:
-        step, stuck = step + 1, not search.step(search.point.lagrangian.at)
-        movement, slope = 0.0 if hold else sum(search.point.movements), search.residual
-        due = movement > 0 and (stuck or slope <= tuning.DUE * movement)
+        failed = not lbfgs.step(lbfgs.point.lagrangian.at)
+        steps += 1
+        squared_gradient = lbfgs.squared_gradient
+        squared_step = 0.0 if hold_multipliers else sum(lbfgs.point.squared_steps)
+        residual = squared_step + squared_gradient
+        minimised = failed or squared_gradient <= tuning.UPDATE_AT * squared_step
+        update_multipliers = minimised and squared_step > 0
+        exhausted = len(updates) == tuning.MAX_UPDATES if update_multipliers else failed
         if (
-            step == steps
-            or movement + slope <= target
-            or (len(updates) == tuning.MAX_UPDATES if due else stuck)
+            residual <= target
+            or steps == most_steps
+            or exhausted
             or time.perf_counter() >= deadline
         ):
-            return Descent(search.point, step, updates, movement + slope, stuck and not due)
-        if due:
-            updates.append(movement)
-            search.resume(search.point.updated())
+            return Descent(lbfgs.point, steps, updates, residual, failed and not update_multipliers)
+        if update_multipliers:
+            updates.append(squared_step)
+            lbfgs.resume(lbfgs.point.after_multiplier_step())

@@ -1,4 +1,7 @@
-"""The program's linear maps as the low-rank solvers use them: on W, in threads, in either precision."""
+"""The program's linear maps as the low-rank solvers use them: on W, and in threads.
+
+W stacks the left factor of X on the right one. Each result has the precision of the arguments.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from convexmc.linalg.lazy import Diagonal, Product
 from convexmc.linalg.pattern import Pattern
 from convexmc.program.operators import Entries, ThroughFeatures
 from convexmc.program.program import Program
+from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.correlation import Correlation
 
 
@@ -45,7 +49,8 @@ class ThreadedEntries(Entries):
 class Kernel:
     """The entries x = A(X) + Cθ, and the products that their derivatives need.
 
-    A vector such as z has one number for each of the program's entries. A sees the first `count`.
+    A vector such as z, or the fit's curvature h, has one number for each of the program's entries.
+    The first `count` of those depend on X, and any others on θ alone.
     """
 
     def __init__(self, program: Program) -> None:
@@ -57,24 +62,21 @@ class Kernel:
         if isinstance(operator, Entries):
             operator = _threaded(operator)
         elif isinstance(operator, ThroughFeatures):
-            cells, features = operator.cells, (operator.a, operator.b)
-            for rows, own, index in zip(
-                self.norm.slices, features, (cells.rows, cells.cols), strict=False
-            ):
-                if longest_row(own) > 1 and self.norm.rectangular:
-                    self.correlations.append((rows, Correlation(own, np.bincount(index))))
+            cells = operator.cells
+            sides = (operator.a, cells.rows), (operator.b, cells.cols)
+            for rows, (features, index) in zip(self.norm.slices, sides, strict=False):
+                if longest_row(features) > 1 and self.norm.rectangular:
+                    self.correlations.append((rows, Correlation(features, np.bincount(index))))
             operator = operator.at(_threaded(cells))
+        # A, C and Cᵀ are converted once for each precision.
         self._operator = cache(lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype)))
         self._design = cache(partial(_powered, program.design.matrix))
         self._transposed = cache(lambda dtype, power: self._design(dtype, power).T)
 
     def entries(self, factors: Matrix, theta: Vector) -> Vector:
-        """x."""
-        x = (
-            self._operator(factors.dtype)
-            .apply(*self.norm.split(factors))
-            .astype(factors.dtype, copy=False)
-        )
+        """The entries x, for W and θ."""
+        operator = self._operator(factors.dtype)
+        x = operator.apply(*self.norm.split(factors)).astype(factors.dtype, copy=False)
         if not self.effect_count:
             return x
         total = self._design(theta.dtype, 1) @ theta
@@ -87,9 +89,8 @@ class Kernel:
 
     def add_products(self, z: Vector, factors: Matrix, total: Matrix) -> Matrix:
         """Add the gradient in W of ⟨z, x⟩, which is [[0, Z], [Zᵀ, 0]]·W, to `total`."""
-        products = self._operator(factors.dtype).products(
-            z[: self.count], *self.norm.split(factors)
-        )
+        operator = self._operator(factors.dtype)
+        products = operator.products(z[: self.count], *self.norm.split(factors))
         return self.norm.add_to(total, *products)
 
     def hessian_diagonal(self, h: Vector, factors: Matrix) -> Matrix:
@@ -104,7 +105,7 @@ class Kernel:
         return operator.cross_curvatures(h[: self.count], *self.norm.split(factors))
 
     def adjoint(self, z: Vector, roots: Vector | None = None) -> Product:
-        """Z = A*(z), with its rows and columns divided by any `roots`."""
+        """Z = A*(z), with its rows and columns divided by any `roots`, one for each row of W."""
         factors = self._operator(z.dtype).adjoint_factors(z[: self.count])
         if roots is None or (roots == 1).all():
             return Product(*factors)
@@ -112,14 +113,13 @@ class Kernel:
         return Product(rows, *factors, cols)
 
     def sizes_among(self, z: Vector, chosen: Mask) -> Vector:
-        """For each row and column of Z, about the total size of its entries in the `chosen` ones."""
+        """For each row and column of Z, about the total size of its entries in `chosen` ones."""
         probes = chosen[:, None].astype(z.dtype)
         if self.program.samples_cells:
             z = np.abs(z)
         else:  # the entries of Z are not at hand, but a product with a few signs is about as large
-            probes = probes * np.random.default_rng(0).choice([-1, 1], (len(chosen), 4)).astype(
-                z.dtype
-            )
+            signs = np.random.default_rng(0).choice([-1, 1], (len(chosen), tuning.PROBES))
+            probes = probes * signs.astype(z.dtype)
         return np.abs(self.add_products(z, probes, np.zeros_like(probes))).max(axis=1)
 
 

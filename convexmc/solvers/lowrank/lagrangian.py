@@ -2,15 +2,22 @@
 
     L(W, θ) = on_loss(f(x)) + on_norm(σ(a)),   x = A(X) + Cθ,   a_i = |W_i|²/2
 
-Each of those four functions is smoothed, as in `terms`. Their gradients are ν, z, λ and p, in that
-order. The gradient of L in W is S·W, with S = diag(λp) + ν·[[0, Z], [Zᵀ, 0]]. W is optimal when
-S·W = 0, S ⪰ 0 and the multipliers have stopped moving. Then z and p are the dual half of the
-certificate.
+The symbols are those of `convexmc.program`: W stacks U on V, X = UVᵀ, f is the fit, and σ is the
+support function of the norm's weights, so that σ(a) is at least the norm of X. The two outer
+functions state the form. Each is either a fixed multiple, or a constraint.
+
+All four functions are smoothed, as `terms` explains, and the gradient of each is its next
+multiplier: z for f, the weights p for σ, ν for on_loss, and λ for on_norm.
+
+With Z = A*(z), the gradient of L in W is S·W, where S = diag(λp) + ν·[[0, Z], [Zᵀ, 0]]. W is
+optimal when S·W = 0, S ⪰ 0 and the multipliers have stopped moving. Then z and p are the dual half
+of the certificate.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +26,22 @@ from convexmc.solvers.lowrank.kernel import Kernel
 from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
 
 
+class Primal(NamedTuple):
+    """The factor W and the effects θ, with the entries x that they give."""
+
+    factors: Matrix
+    theta: Vector
+    x: Vector
+
+    @classmethod
+    def of(cls, kernel: Kernel, factors: Matrix, theta: Vector) -> Primal:
+        """W and θ, with their entries computed."""
+        return cls(factors, theta, kernel.entries(factors, theta))
+
+
 @dataclass(frozen=True, eq=False)
 class Lagrangian:
-    """L, for given multipliers and penalty parameters."""
+    """The function L, for given multipliers and penalty parameters, which its four terms hold."""
 
     kernel: Kernel
     fit: Envelope
@@ -31,26 +51,28 @@ class Lagrangian:
 
     def __call__(self, factors: Matrix, theta: Vector, x: Vector | None = None) -> LagrangianValue:
         """L at W and θ. `x` spares the sampling of the entries, if they are known."""
-        return LagrangianValue(
-            self, np.concatenate([factors.ravel(), theta], dtype=factors.dtype), x
-        )
+        variables = np.concatenate([factors.ravel(), theta], dtype=factors.dtype)
+        return LagrangianValue(self, variables, x)
 
     def at(self, variables: Vector) -> LagrangianValue:
-        """L at W and θ, given in one vector."""
+        """L at W and θ, given in one vector as L-BFGS wants them."""
         return LagrangianValue(self, variables, None)
 
-    def parts(self, variables: Vector) -> tuple[Matrix, Vector]:
+    def unpacked(self, variables: Vector) -> tuple[Matrix, Vector]:
         """W and θ, as views of such a vector."""
         count, height = len(variables) - self.kernel.effect_count, self.kernel.norm.size
         return variables[:count].reshape(height, count // height), variables[count:]
 
 
 class LagrangianValue:
-    """The Lagrangian at some variables: each term, the value and the gradient."""
+    """The Lagrangian at one (W, θ): its terms, value and gradient, and the next multipliers.
+
+    The other modules call it a `point`.
+    """
 
     def __init__(self, lagrangian: Lagrangian, variables: Vector, x: Vector | None) -> None:
         self.lagrangian, self.variables = lagrangian, variables
-        self.factors, self.theta = lagrangian.parts(variables)
+        self.factors, self.theta = lagrangian.unpacked(variables)
         self.x = lagrangian.kernel.entries(self.factors, self.theta) if x is None else x
         self.a = np.vecdot(self.factors, self.factors) / 2
         self.fit, self.norm = lagrangian.fit(self.x), lagrangian.norm(self.a)
@@ -59,16 +81,26 @@ class LagrangianValue:
         self.z, self.p = self.fit.gradient, self.norm.gradient
         self.nu, self.lam = on_loss.gradient, on_norm.gradient
         self._gradient: Vector | None = None
-        #: The squared multiplier steps of the fit, the norm and the constraint, in the units of L.
-        self.movements = (
-            self.nu * self.fit.movement,
-            self.lam * self.norm.movement,
-            on_loss.movement + on_norm.movement,
+        #: The squared multiplier steps of the fit, the weights and the constraint, in L's units.
+        self.squared_steps = (
+            self.nu * self.fit.squared_step,
+            self.lam * self.norm.squared_step,
+            on_loss.squared_step + on_norm.squared_step,
         )
 
     @property
-    def price(self) -> float:
-        """λ/ν: the lam of the penalised problem that L stands for here."""
+    def primal(self) -> Primal:
+        """W, θ and x."""
+        return Primal(self.factors, self.theta, self.x)
+
+    @property
+    def rank(self) -> int:
+        """The number of columns of W."""
+        return int(self.factors.shape[1])
+
+    @property
+    def effective_lam(self) -> float:
+        """λ/ν: the lam for which f + lam·‖X‖ has, here, the same gradient as L but for a factor."""
         return self.lam / self.nu
 
     @property
@@ -76,7 +108,7 @@ class LagrangianValue:
         """S·W, and then ν·Cᵀz. It is half the cost of a point, so it is found on demand."""
         if self._gradient is None:
             kernel, self._gradient = self.lagrangian.kernel, np.empty_like(self.variables)
-            in_factors, in_theta = self.lagrangian.parts(self._gradient)
+            in_factors, in_theta = self.lagrangian.unpacked(self._gradient)
             z = self.z if self.nu == 1 else self.nu * self.z
             diagonal = (self.lam * self.p).astype(self.factors.dtype, copy=False)
             np.multiply(diagonal[:, None], self.factors, out=in_factors)
@@ -84,14 +116,14 @@ class LagrangianValue:
             in_theta[:] = kernel.effect_sums(z)
         return self._gradient
 
-    def updated(self) -> LagrangianValue:
-        """The same variables, after the multiplier step."""
-        own = self.lagrangian
-        moved = Lagrangian(
-            own.kernel,
-            Envelope(own.fit.function, self.z, own.fit.penalties),
-            Support(own.norm.norm, self.p, own.norm.penalty),
-            own.on_loss._replace(multiplier=self.nu),
-            own.on_norm._replace(multiplier=self.lam),
+    def after_multiplier_step(self) -> LagrangianValue:
+        """The same W and θ, in the Lagrangian whose multipliers are this point's z, p, ν and λ."""
+        old = self.lagrangian
+        new = Lagrangian(
+            old.kernel,
+            Envelope(old.fit.function, self.z, old.fit.penalties),
+            Support(old.norm.norm, self.p, old.norm.penalty),
+            old.on_loss._replace(multiplier=self.nu),
+            old.on_norm._replace(multiplier=self.lam),
         )
-        return LagrangianValue(moved, self.variables, self.x)
+        return LagrangianValue(new, self.variables, self.x)

@@ -1,9 +1,8 @@
-"""The outer loop: a descent at a fixed rank, a look at the spectrum, and a rank step."""
+"""The outer iteration: a descent at a fixed rank, a search for new directions, and a rank step."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -13,10 +12,17 @@ from convexmc.program.program import Candidate, Program
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded
 from convexmc.solvers.lowrank import rank
-from convexmc.solvers.lowrank.descent import descend, step_work, stretch
-from convexmc.solvers.lowrank.lagrangian import LagrangianValue
+from convexmc.solvers.lowrank.descent import (
+    Descent,
+    descend,
+    length_factor,
+    residual_noise,
+    step_work,
+)
+from convexmc.solvers.lowrank.kernel import Kernel
+from convexmc.solvers.lowrank.lagrangian import LagrangianValue, Primal
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
-from convexmc.solvers.lowrank.plan import Plan, first_lam, next_multipliers
+from convexmc.solvers.lowrank.plan import Plan, first_lam
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
 from convexmc.solvers.lowrank.subspace import Subspace, dual_weights, search
 from convexmc.solvers.parts import separated
@@ -27,7 +33,8 @@ def require_singular_value_prox(program: Program) -> None:
     """Refuse a norm whose prox does not threshold singular values, as the max norm's does not."""
     if first_order_solver(program) != "proximal":
         raise OptionError(
-            'a max norm, or the norm of a semidefinite X, has no singular value prox; use {solver:"factored"}'
+            "a max norm, or the norm of a semidefinite X, has no singular value prox; "
+            'use {solver:"factored"}'
         )
 
 
@@ -44,94 +51,123 @@ def factored(program: Program, start: Candidate, settings: Settings) -> Iterator
 def _iterate(
     program: Program, start: Candidate, settings: Settings, rank_step: rank.RankStep
 ) -> Iterator[Iterate]:
-    """Yield the start, and then the iterate after each descent."""
-    tol, cap, norm, m = settings.tol, settings.max_rank, program.norm, program.shape[1]
-    penalties, random = Penalties(program, cap is not None, tol), np.random.default_rng(0)
-    kernel, plan = penalties.kernel, Plan(min(tuning.OVERSAMPLING, m))
-    judged = partial(_judged, program, tol)
+    """Yield the start, and then the iterate after each descent.
 
-    weights = program.function.weights[: kernel.count]
-    p = norm.feasible(start.weights or program.operator.loads(np.where(weights > 0, weights, 1.0)))
-    single = kernel.count >= tuning.SINGLE_FROM and p.min() > tuning.SINGLE_WEIGHT
-    factors: Matrix = norm.stack(start.left, start.right).astype(
-        np.float32 if single else np.float64
-    )
-    theta = program.effects_of(start).astype(factors.dtype)
-    x, z = kernel.entries(factors, theta), program.design.completed(start.dual)
-    subspace = search(kernel, factors, z, p, random.standard_normal((m, plan.width)))
-    yield judged(factors, theta, x, z, subspace)
+    `point` is the iterate before a rank step, and `stepped` is the one after it.
+    """
+    tol, max_rank, columns = settings.tol, settings.max_rank, program.shape[1]
+    penalties = Penalties(program, max_rank is not None, tol)
+    kernel, random = penalties.kernel, np.random.default_rng(0)
+    plan = Plan(search_width=min(tuning.OVERSAMPLING, columns))
 
+    # The first iteration has no descent: its search and its rank step are from the start itself.
+    primal, z, p = _starting_values(kernel, start)
+    block: Matrix = random.standard_normal((columns, plan.search_width))
+    subspace = search(kernel, primal.factors, z, p, block)
+    yield _estimated(program, primal, z, subspace, tol)
     multipliers = Multipliers(z, p, first_lam(program, penalties, subspace))
-    point, curvature = penalties.point(factors, theta, x, multipliers, plan.gains)
-    moved, work = rank_step(point, subspace, curvature, cap), 0.0
-    plan = plan._replace(steps=int(plan.steps * stretch(moved)))
+    point, curvature = penalties.point(primal, multipliers, plan.penalty_scale)
+    stepped = rank_step(point, subspace, curvature, max_rank)
+    plan = plan._replace(steps=int(plan.steps * length_factor(stepped)))
+
     # Parts of the data may share columns, unless bounds or the operator see the cells between them.
     may_pack = program.samples_cells and program.function.weights[: kernel.count].all()
-    is_packed = False
-    while plan.idle < tuning.MOST_IDLE:
-        if may_pack and moved.factors.shape[1] > max(point.factors.shape[1], tuning.OVERSAMPLING):
-            whole, moved = moved, rank.packed(moved, curvature)
-            is_packed |= moved is not whole
-        plan = plan.for_rank(point.factors.shape[1], moved.factors.shape[1], min(m, cap or m))
-        if work:
-            multipliers = next_multipliers(program, point, plan, tol)
-        factors, theta, x = moved.factors, moved.theta, moved.x
-        if plan.rounded and factors.dtype == np.float32:
-            factors, theta = factors.astype(np.float64), theta.astype(np.float64)
-            x = kernel.entries(factors, theta)
-        point, curvature = penalties.point(factors, theta, x, multipliers, plan.gains)
+    was_packed, work = False, 0.0
+    while plan.stalled_iterations < tuning.MOST_STALLED:
+        # Set up the Lagrangian at the factors that the rank step gave.
+        if may_pack and stepped.rank > max(point.rank, tuning.OVERSAMPLING):
+            packed = rank.packed(stepped, curvature)
+            was_packed |= packed.rank < stepped.rank
+            stepped = packed
+        plan = plan.after_rank_step(point.rank, stepped.rank, min(columns, max_rank or columns))
+        if work:  # the first descent takes the start's multipliers
+            multipliers = plan.multipliers(program, point, tol)
+        primal = _in_double_precision(stepped) if plan.at_machine_precision else stepped.primal
+        point, curvature = penalties.point(primal, multipliers, plan.penalty_scale)
 
-        noise = (tuning.ROUNDINGS * float(np.finfo(x.dtype).eps)) ** 2 * float(
-            curvature @ np.square(x)
-        )
-        brief = plan.growing and plan.trusted and norm.fixed
-        steps, target = tuning.GROWING_STEPS if brief else plan.steps, max(plan.target, noise)
-        metric = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
-        descent = descend(point, metric, steps, target, plan.holds, settings.deadline)
-        point, work = descent.point, work + descent.steps * step_work(point)
+        # Descend.
+        noise = residual_noise(point.x, curvature)
+        descent = _planned_descent(plan, point, curvature, subspace, noise, settings.deadline)
+        point = descent.point
+        work += descent.steps * step_work(point)
 
+        # Search for new directions, which also estimates the gap, and take the rank step.
         weights = dual_weights(point, penalties.repeats.totals(point.z), descent.error)
-        block = subspace.block(min(plan.width, m), random)
+        block = subspace.next_block(min(plan.search_width, columns), random)
         subspace = search(kernel, point.factors, point.z, weights, block)
-        result = judged(*_levelled(point), point.z, subspace)
-        moved = rank_step(point, subspace, curvature, cap)
-        if result.estimate <= tol:  # this may be the answer, and the rank step has tidied it
-            tidy = judged(*_levelled(moved), point.z, subspace)
+        result = _estimated(program, _levelled(point), point.z, subspace, tol)
+        stepped = rank_step(point, subspace, curvature, max_rank)
+
+        if result.estimate <= tol:  # this may be the answer, so prefer it without its spare columns
+            tidy = _estimated(program, _levelled(stepped), point.z, subspace, tol)
             result = tidy if tidy.estimate <= tol else result
-            result = separated(program, result) if is_packed and cap is None else result
+            if was_packed and max_rank is None:
+                result = separated(program, result)
         yield result._replace(work=work)
-        plan = plan.after(program, descent, noise, result.estimate, settings)
+        plan = plan.after_descent(program, descent, noise, result.estimate, settings)
 
 
-def _levelled(point: LagrangianValue) -> tuple[Matrix, Vector, Vector]:
-    """Factors whose active rows have one length, which only capped rows exceed; θ; and the entries.
-
-    Where the weights can move, the longest row sets the norm, so its excess would be an error of
-    first order in the objective. The multipliers balance the fit's gradient, so levelling leaves
-    one of second order.
-    """
-    own, a = point.lagrangian, point.a
-    if own.norm.penalty is None:
-        return point.factors, point.theta, point.x
-    norm = own.kernel.norm
-    radius = own.on_norm.limit / len(norm.sides) if own.on_norm.curvature(point.lam) else None
-    level = norm.by_side(lambda side, p, a: side.levelled(p, a, radius), point.p, a)
-    factors = point.factors * np.sqrt(np.where(a > 0, level / a, 1)).astype(a.dtype)[:, None]
-    return factors, point.theta, own.kernel.entries(factors, point.theta)
+def _starting_values(kernel: Kernel, start: Candidate) -> tuple[Primal, Vector, Vector]:
+    """The start's W and θ, in the precision to begin with; its dual z; and the norm's weights p."""
+    program, norm = kernel.program, kernel.norm
+    entry_weights = program.function.weights[: kernel.count]
+    entry_weights = np.where(entry_weights > 0, entry_weights, 1.0)  # a bound has no weight
+    p = norm.feasible(start.weights or program.operator.loads(entry_weights))
+    single = kernel.count >= tuning.SINGLE_FROM and p.min() > tuning.SINGLE_WEIGHT
+    dtype = np.float32 if single else np.float64
+    factors: Matrix = norm.stack(start.left, start.right).astype(dtype)
+    theta = program.effects_of(start).astype(factors.dtype)
+    return Primal.of(kernel, factors, theta), program.design.completed(start.dual), p
 
 
-def _judged(
-    program: Program,
-    tol: float,
-    factors: Matrix,
-    theta: Vector,
-    x: Vector,
-    z: Vector,
+def _in_double_precision(point: LagrangianValue) -> Primal:
+    """The point's W and θ in double precision, with entries that are as accurate."""
+    if point.factors.dtype == np.float64:
+        return point.primal
+    factors, theta = point.factors.astype(float), point.theta.astype(float)
+    return Primal.of(point.lagrangian.kernel, factors, theta)
+
+
+def _planned_descent(
+    plan: Plan,
+    point: LagrangianValue,
+    curvature: Vector,
     subspace: Subspace,
+    noise: float,
+    deadline: float,
+) -> Descent:
+    """The descent that the plan asks for, which does not aim below the residual's `noise`."""
+    preconditioner = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
+    brief = plan.rank_is_growing and plan.trusts_search and point.lagrangian.kernel.norm.fixed
+    steps = tuning.GROWING_STEPS if brief else plan.steps
+    target = max(plan.target_residual, noise)
+    return descend(point, preconditioner, steps, target, plan.holds_multipliers, deadline)
+
+
+def _levelled(point: LagrangianValue) -> Primal:
+    """The point with its rows of positive weight scaled to one length, as they are at an optimum.
+
+    Where the weights can move, as in a max norm, the longest row sets the norm, so its excess would
+    be an error of first order in the objective. The multipliers balance the fit's gradient, so
+    levelling leaves one of second order. A row whose weight is at its cap may stay longer.
+    """
+    kernel, on_norm, a = point.lagrangian.kernel, point.lagrangian.on_norm, point.a
+    norm = kernel.norm
+    if point.lagrangian.norm.penalty is None:
+        return point.primal
+    # Where a ball binds, the level is known: each side has an equal share of the radius.
+    radius = on_norm.limit / len(norm.sides) if on_norm.has_room(point.lam) else None
+    level = norm.by_side(lambda side, p, a: side.levelled(p, a, radius), point.p, a)
+    row_scales = np.sqrt(np.where(a > 0, level / a, 1)).astype(a.dtype)
+    return Primal.of(kernel, point.factors * row_scales[:, None], point.theta)
+
+
+def _estimated(
+    program: Program, primal: Primal, z: Vector, subspace: Subspace, tol: float
 ) -> Iterate:
-    """The variables, whose entries are x, with the dual z that the subspace was found for."""
+    """The iterate for the driver, with its estimated gap. The subspace is the one found for z."""
     norm, z = program.norm, z[: len(program.operator)]
-    left, right = norm.split(factors)
-    answer = unrounded(x, norm.of_factors(left, right))
-    estimate = estimate_gap(program, answer, z, subspace.top, theta, tol)
-    return Iterate(Candidate(left, right, z, norm.split(subspace.weights), theta), estimate)
+    left, right = norm.split(primal.factors)
+    answer = unrounded(primal.x, norm.of_factors(left, right))
+    estimate = estimate_gap(program, answer, z, subspace.dual_norm, primal.theta, tol)
+    return Iterate(Candidate(left, right, z, norm.split(subspace.weights), primal.theta), estimate)

@@ -1,4 +1,8 @@
-"""The Lagrangian for a given lam, with each penalty parameter in scale with its term."""
+"""The choice of the penalty parameters, which gives the Lagrangian for the next descent.
+
+A penalty parameter ρ turns a violation into a multiplier step. So each is set to about the size of
+its multiplier over the size of what that multiplies, and needs no tuning for the data's scale.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Vector
 from convexmc.program.forms import Multiplier
 from convexmc.program.functions import Function, Separable
 from convexmc.program.program import Program
@@ -17,114 +21,152 @@ from convexmc.solvers import tuning
 from convexmc.solvers.aim import aim_inside
 from convexmc.solvers.estimate import unrounded
 from convexmc.solvers.lowrank.kernel import Kernel
-from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue
+from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue, Primal
 from convexmc.solvers.lowrank.repeats import Repeats
 from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
 from convexmc.solvers.protocol import spread_of_targets
 
 
 class Multipliers(NamedTuple):
-    """z for the fit, the norm's weights p, and lam."""
+    """The fit's multiplier z, the norm's weights p, and the norm's multiplier lam, for ν = 1."""
 
     z: Vector
     p: Vector
     lam: float
 
 
+class PenaltyScale(NamedTuple):
+    """Factors on the penalty parameters of the fit, the norm's weights, and any constraint."""
+
+    fit: float
+    weights: float
+    constraint: float
+
+
 class Penalties:
-    """What the penalty parameters need to know of a presolved program.
+    """The rules for the penalty parameters of a presolved program.
 
     Under a cap on the rank the problem is not convex and a multiplier may never converge, so a
     smooth loss then gets none.
     """
 
-    def __init__(self, program: Program, capped: bool, tol: float = 0.0) -> None:
+    def __init__(self, program: Program, rank_is_capped: bool, tol: float = 0.0) -> None:
         self.kernel, self.repeats = Kernel(program), Repeats(program)
-        self._program, self._capped, self._tol = program, capped, tol
-        self._function = cache(program.function.astype)
+        self._program, self._rank_is_capped, self._tol = program, rank_is_capped, tol
+        self._function_in = cache(program.function.astype)
         self._spread = spread_of_targets(program)
 
     def shares(self, p: Vector) -> Vector:
-        """The operator's `shares`, with room for a row whose weight is 0 to gain one."""
+        """For each entry of A(X), a number that its z is about in proportion to, given weights p.
+
+        A row whose weight is 0 is given a small one, since it may gain one.
+        """
         norm = self._program.norm
-        return self._program.operator.shares(
-            *norm.split(p + tuning.INACTIVE_ROW * p.mean() * (not norm.fixed))
-        )
+        room_to_grow = tuning.INACTIVE_ROW * p.mean() * (not norm.fixed)
+        return self._program.operator.shares(*norm.split(p + room_to_grow))
 
     def point(
-        self, factors: Matrix, theta: Vector, x: Vector, multipliers: Multipliers, gains: Vector
+        self, primal: Primal, multipliers: Multipliers, scale: PenaltyScale
     ) -> tuple[LagrangianValue, Vector]:
-        """The Lagrangian at these variables, whose entries are x; and the fit's curvature there.
+        """The Lagrangian with these multipliers at `primal`, and the fit's curvature in x there."""
+        program, count = self._program, self.kernel.count
+        factors, _, x = primal
+        z, p, lam = multipliers
+        norm_value = float(p @ np.vecdot(factors, factors)) / 2
+        aim = aim_inside(program, unrounded(x, norm_value), z, lam, self._tol)
+        tightened = aim.function is not program.function
+        function = aim.function.astype(x.dtype) if tightened else self._function_in(x.dtype)
 
-        `gains` scale the penalty parameters of the fit, of the weights, and of the constraint.
-        """
-        program, count, (z, p, lam) = self._program, self.kernel.count, multipliers
-        size = float(p @ np.vecdot(factors, factors)) / 2
-        aim = aim_inside(program, unrounded(x, size), z, lam, self._tol)
-        function = (
-            self._function(x.dtype)
-            if aim.function is program.function
-            else aim.function.astype(x.dtype)
-        )
-
-        # Near an optimum Z has dual norm lam, which bounds its typical entry from both sides.
+        # The fit's parameter is the size of z over that of x, and each entry has its share of it.
         shares = self.shares(p)
-        share, typical = (
-            math.sqrt(v @ v / count) for v in (shares, self.repeats.totals(z)[:count])
-        )
-        least = lam * share / math.sqrt(count)
-        largest = least * math.sqrt(program.shape[1]) if program.samples_cells else math.inf
-        slope = min(max(typical, least / 10), largest)
-        rho = tuning.FIT_PENALTY * float(gains[0]) * slope / self._spread
-        envelope, h = self._envelope(function, x, z, shares * (rho / share), rho, slope / rho)
+        typical_share = _root_mean_square(shares)
+        present_z = _root_mean_square(self.repeats.totals(z)[:count])
+        expected_z = self._expected_z(present_z, lam * typical_share)
+        rho = tuning.FIT_PENALTY * float(scale.fit) * expected_z / self._spread
+        fit, most_curvature = self._envelope(function, z, shares * (rho / typical_share), rho, x)
+        curvature = fit.curvature(x, reach=expected_z / rho)
+        curvature = np.maximum(curvature, tuning.LEAST_CURVATURE * most_curvature)
+        curvature = curvature.astype(x.dtype, copy=False)
 
-        row_penalty = None
+        weights_penalty = None
         if not program.norm.fixed:
-            load = program.norm.add_to(np.zeros(len(p)), *program.operator.loads(h[:count]))
-            load += tuning.INACTIVE_ROW * load.mean()
-            row_penalty = tuning.ROW_PENALTY * gains[1] / lam * load
+            row_curvature = self._row_curvature(curvature[:count])
+            weights_penalty = tuning.ROW_PENALTY * scale.weights / lam * row_curvature
 
-        # The penalty parameter of a limit makes its multiplier step about a Newton step on the dual.
-        # So it needs the slope of lam against the norm, or that of the loss against ν.
-        of_matrix = (x - program.design.added(np.zeros(count), theta))[:count] if theta.size else x
-        lam_slope = lam + (float(h[:count] @ np.square(of_matrix)) / size if size else 0.0)
-        loss_slope = max(typical, slope) ** 2 * count / float(h[:count].mean())
-        on_loss, on_norm = aim.loss_multiplier, aim.norm_multiplier
+        # The parameter of a constraint makes its multiplier step about a Newton step on the dual.
+        # For a budget that takes the slope of the loss against ν, and for a radius that of lam
+        # against the norm.
+        loss_slope = max(present_z, expected_z) ** 2 * count / float(curvature[:count].mean())
+        budget_penalty = scale.constraint / loss_slope
+        lam_change = lam + self._gradient_change(primal, curvature[:count], norm_value)
+        typical_norm = max(norm_value, aim.norm_multiplier.limit) or 1
+        radius_penalty = scale.constraint * lam_change / typical_norm
+
         lagrangian = Lagrangian(
             self.kernel,
-            envelope,
-            Support(program.norm, p, row_penalty),
-            _around(on_loss, 1.0, gains[2] / loss_slope),
-            _around(on_norm, lam, gains[2] * lam_slope / (max(size, on_norm.limit) or 1)),
+            fit,
+            Support(program.norm, p, weights_penalty),
+            _constraint(aim.loss_multiplier, 1.0, budget_penalty),
+            _constraint(aim.norm_multiplier, lam, radius_penalty),
         )
-        return lagrangian(factors, theta, x), h
+        return lagrangian(*primal), curvature
+
+    def _expected_z(self, present: float, dual_norm: float) -> float:
+        """The typical size of an entry of z: the `present` one, within what an optimum allows.
+
+        There Z has a known dual norm, given here in the units of z. Its entries are smallest if it
+        has rank 1, and largest if all its singular values are equal.
+        """
+        program = self._program
+        least = dual_norm / math.sqrt(self.kernel.count)
+        largest = least * math.sqrt(program.shape[1]) if program.samples_cells else math.inf
+        return min(max(present, least / tuning.DUAL_SHORTFALL), largest)
 
     def _envelope(
-        self, function: Function, x: Vector, z: Vector, penalty: Vector, rho: float, reach: float
+        self, function: Function, z: Vector, penalty: Vector, rho: float, x: Vector
     ) -> tuple[Envelope, Vector]:
-        """The function with those parts smoothed that gain by it; and its curvature within reach.
+        """The function with those parts smoothed that gain by it; and its greatest curvature.
 
-        `penalty` has the penalty parameter of each entry of A(X), and `rho` is a typical one.
+        `penalty` has the penalty parameter of each entry of A(X), and `rho` is a typical one. A
+        part that is no more curved than that is as well conditioned as its envelope, so it stays as
+        it is. The envelope has the precision of x.
         """
         penalties: list[Vector | None] = []
-        most = function.weights * 0.0
+        most_curvature = function.weights * 0.0
+        tolerable = sys.float_info.max if self._rank_is_capped else rho
         for part, own in function.parts:
-            # A part that is no more curved than rho is as well conditioned as its envelope.
-            steep = part.curvature > (sys.float_info.max if self._capped else rho)
-            most[own] = part.weights * part.curvature
-            if steep and isinstance(part, Separable) and own.start < len(penalty):
+            with np.errstate(invalid="ignore"):  # a box gives 0·inf, which fmin passes over
+                most_curvature[own] = part.weights * part.curvature
+            sees_matrix = own.start < len(penalty)  # a ridge on the effects does not
+            if part.curvature > tolerable and isinstance(part, Separable) and sees_matrix:
                 penalties.append(penalty[own].astype(x.dtype))
-                most[own] = np.fmin(most[own], penalty[own])
+                most_curvature[own] = np.fmin(most_curvature[own], penalty[own])
             else:
                 penalties.append(None)
-        if rho < 1 and function.finite and penalties[0] is not None:
-            z = self.repeats.shared(z)  # such small steps would take too long to do this
-        envelope = Envelope(function, z.astype(x.dtype, copy=False), penalties)
-        curvature = np.maximum(envelope.curvature(x, reach), tuning.LEAST_CURVATURE * most)
-        return envelope, curvature.astype(x.dtype, copy=False)
+        if rho < tuning.SHARE_REPEATS_BELOW and function.finite and penalties[0] is not None:
+            z = self.repeats.shared(z)
+        return Envelope(function, z.astype(x.dtype, copy=False), penalties), most_curvature
+
+    def _row_curvature(self, curvature: Vector) -> Vector:
+        """For each row of W, the total curvature of the entries that see it, kept away from 0."""
+        norm = self._program.norm
+        totals = norm.add_to(np.zeros(norm.size), *self._program.operator.loads(curvature))
+        return totals + tuning.INACTIVE_ROW * totals.mean()
+
+    def _gradient_change(self, primal: Primal, curvature: Vector, norm_value: float) -> float:
+        """By about how much the dual norm of the fit's gradient changes if X doubles."""
+        count, of_matrix = self.kernel.count, primal.x
+        if primal.theta.size:
+            of_effects = self._program.design.added(np.zeros(count), primal.theta)
+            of_matrix = (primal.x - of_effects)[:count]
+        return float(curvature @ np.square(of_matrix)) / norm_value if norm_value else 0.0
 
 
-def _around(multiplier: Multiplier, value: float, penalty: float) -> Constraint:
-    """The constraint, with its multiplier fixed at this value or, if it is free, with room to move."""
+def _root_mean_square(values: Vector) -> float:
+    return math.sqrt(values @ values / len(values))
+
+
+def _constraint(multiplier: Multiplier, value: float, penalty: float) -> Constraint:
+    """The constraint whose multiplier has this value and, if it is free, room to move."""
     room = tuning.LAM_ROOM if multiplier.low < multiplier.high else 1.0
     return Constraint(multiplier.limit, value, float(penalty), value / room, value * room)

@@ -1,7 +1,8 @@
-"""What one iteration decides for the next: lam, the multipliers, and the length of the descent.
+"""What one iteration decides for the next: lam, the multipliers, the penalties and the effort.
 
-Every form is solved as the penalised one, with a lam that moves: down to the lam that was asked
-for, or to the one at which the radius or the budget is just met.
+Every form is solved as the penalised one, with a lam that moves. It falls by stages to the lam that
+was asked for, which is known as continuation, or it seeks the lam at which the radius or the budget
+is just met.
 """
 
 from __future__ import annotations
@@ -13,143 +14,192 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.program import Program
-from convexmc.proof.answer import loss_within_reach
+from convexmc.proof.answer import Measured, loss_within_reach
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded, within_ball
-from convexmc.solvers.lowrank.descent import Descent, step_work, stretch
+from convexmc.solvers.lowrank.descent import Descent, length_factor, step_work
 from convexmc.solvers.lowrank.lagrangian import LagrangianValue
-from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties, PenaltyScale
 from convexmc.solvers.lowrank.subspace import Subspace
 from convexmc.solvers.protocol import Settings
 
-_NO_SLOPE = 1e-12  # a Z with entries this small is only the rounding of slopes that cancel
-_SOME_SLOPE = 1e-3  # stands in for them
-
 
 class Plan(NamedTuple):
-    """The state of the outer loop, besides the iterate."""
+    """The state of the outer iteration, besides the iterate."""
 
-    #: The number of extra vectors, and whether the rank has much further to grow.
-    width: int
-    growing: bool = False
-    #: The highest rank so far. Holding the multipliers while it only recovers could make a cycle.
-    peak: int = 0
-    #: The most steps of the next descent, and the residual at which it may end.
+    #: The number of singular vectors that the next search seeks, beyond the iterate's own.
+    search_width: int
+    #: Whether the rank has much further to grow.
+    rank_is_growing: bool = False
+    #: The highest rank so far. A rank that only returns to it is not growing, or there could be a
+    #: cycle.
+    highest_rank: int = 0
+
+    #: The most steps of the next descent.
     steps: int = tuning.FIRST_STEPS
-    target: float = 0.0
-    #: The factors on the penalty parameters; whether a multiplier step is due; and whether the
-    #: multipliers are good enough already.
-    gains: Vector = np.ones(3)
-    due: bool = False
-    settled: bool = False
-    #: The last iterate's relative error and estimated gap, and whether rounding limited them.
-    error: float = 0.0
-    estimate: float = math.inf
-    rounded: bool = False
-    #: The least estimate so far, and how many iterations in a row were stationary and did not
-    #: halve it.
-    best: float = math.inf
-    idle: int = 0
+    #: The residual at which it may end sooner.
+    target_residual: float = 0.0
+    #: The factors on its penalty parameters.
+    penalty_scale: PenaltyScale = PenaltyScale(*np.ones(3))
+    #: Whether it should begin with a multiplier step.
+    update_multipliers: bool = False
+    #: Whether the multipliers are good enough already, so that only the factors need to improve.
+    multipliers_converged: bool = False
 
-    def for_rank(self, old: int, new: int, most: int) -> Plan:
-        """The plan after a rank step. The search doubles in width while most of it is taken up."""
-        growing = max(old + self.width // 2, self.peak + 1) <= new < most
-        width = max(
-            tuning.OVERSAMPLING, min(2 * self.width, new) if growing and self.trusted else 0
-        )
-        return self._replace(width=width, growing=growing, peak=max(self.peak, new))
+    #: The relative error of the last iterate's factors.
+    error: float = 0.0
+    #: Its estimated gap, and the least one so far.
+    gap: float = math.inf
+    best_gap: float = math.inf
+    #: Whether rounding limited the last descent.
+    at_machine_precision: bool = False
+    #: How many iterations in a row were stationary, and did little for the gap.
+    stalled_iterations: int = 0
 
     @property
-    def trusted(self) -> bool:
-        """Whether the extra vectors show the optimum's rank, and not just the iterate's error."""
+    def trusts_search(self) -> bool:
+        """Whether the vectors that a search finds show the optimum, not the iterate's error."""
         return self.error < tuning.TRUSTED_ERROR
 
     @property
-    def holds(self) -> bool:
+    def holds_multipliers(self) -> bool:
         """Whether the multipliers are to stay as they are, since a step would only disturb."""
-        return self.growing or self.settled
+        return self.rank_is_growing or self.multipliers_converged
 
     def deflates(self, point: LagrangianValue) -> bool:
         """Whether the last subspace is accurate enough to precondition with, and that would pay."""
-        accurate = not self.growing and self.error < tuning.DEFLATION_ERROR
+        accurate = not self.rank_is_growing and self.error < tuning.DEFLATION_ERROR
         return accurate and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
 
-    def after(
-        self, program: Program, descent: Descent, noise: float, estimate: float, settings: Settings
-    ) -> Plan:
-        """The plan after a descent, whose residual could not have fallen below `noise`."""
-        point, tol, movement = descent.point, settings.tol, sum(descent.point.movements)
-        slow, steps = estimate > self.estimate / 3, self.steps
-        if descent.steps == steps and (slow or movement > 0):
-            steps = min(int(steps * tuning.STEP_GROWTH ** stretch(point)), tuning.MOST_STEPS)
-        # Rounding slows a descent well before it stops it.
-        rounded = descent.stuck or descent.residual <= noise * (100 if slow else 1)
-        capped = point.factors.shape[1] == settings.max_rank and descent.error < tol
-        arrived = math.isclose(point.price, _next_lam(program, point, tol)) and not _held(point)
-        idle = (rounded or capped) and arrived and estimate > self.best / 2
-        # If the gap would close with Z's dual norm at lam, only the descent has work left.
-        answer = unrounded(point.x, program.norm.of_factors(*program.norm.split(point.factors)))
-        state = answer, point.z[: len(program.operator)], point.price, point.theta, tol
-        in_vain = self.settled and estimate > self.estimate  # the norm's weights may have to move
-        settled = movement > 0 and not in_vain and estimate_gap(program, *state) < tol / 2
+    def multipliers(self, program: Program, point: LagrangianValue, tol: float) -> Multipliers:
+        """The multipliers that follow the descent to `point`. lam waits while the rank grows."""
+        lam = point.effective_lam if self.rank_is_growing else _next_lam(program, point, tol)
+        if self.update_multipliers and not self.holds_multipliers:
+            return Multipliers(point.z, point.p, lam)
+        lagrangian = point.lagrangian
+        return Multipliers(lagrangian.fit.held(point.z), lagrangian.norm.multiplier, lam)
 
-        if idle:  # the rounding in z is in proportion to the penalty parameters
-            gains = np.sqrt(self.gains)
-        elif settled:
-            gains = np.maximum(self.gains / tuning.PENALTY_GROWTH ** (estimate > 10 * tol), 1)
-        else:
-            # In a ball that holds a perfect fit lam falls without end, and ρ must not follow it.
-            lagging, answer = descent.lagging, within_ball(program, answer, point.theta)
-            loss = abs(point.fit.value)
-            lagging[0] |= not min(loss, loss_within_reach(program, answer, loss))
-            gains = self.gains * tuning.PENALTY_GROWTH**lagging
-        return self._replace(
-            steps=steps,
-            # The gap goes as the square root of the residual, and the next descent aims at tol/2.
-            target=descent.residual * min(tol / 2 / estimate, 1 / 3) ** 2 if estimate else 0.0,
-            gains=gains,
-            due=descent.residual <= 2 * movement,
-            settled=settled,
-            error=descent.error,
-            estimate=estimate,
-            rounded=rounded,
-            best=min(self.best, estimate),
-            idle=self.idle + 1 if idle else 0,
+    def after_rank_step(self, old_rank: int, new_rank: int, rank_limit: int) -> Plan:
+        """The plan after a rank step. The search widens for as long as much of it is taken up."""
+        took_much = new_rank - old_rank >= self.search_width // tuning.GROWING_ONE_IN
+        growing = took_much and self.highest_rank < new_rank < rank_limit
+        width = tuning.OVERSAMPLING
+        if growing and self.trusts_search:
+            width = max(width, min(tuning.SEARCH_GROWTH * self.search_width, new_rank))
+        highest = max(self.highest_rank, new_rank)
+        return self._replace(search_width=width, rank_is_growing=growing, highest_rank=highest)
+
+    def after_descent(
+        self, program: Program, descent: Descent, noise: float, gap: float, settings: Settings
+    ) -> Plan:
+        """The plan after a descent to this estimated gap. `noise` is the floor of its residual."""
+        point, tol = descent.point, settings.tol
+        squared_step = sum(point.squared_steps)
+        slow = gap > self.gap / tuning.EXPECTED_PROGRESS
+
+        near_noise = descent.residual <= noise * (tuning.NEAR_NOISE if slow else 1)
+        at_machine_precision = descent.line_search_failed or near_noise
+        at_rank_limit = point.rank == settings.max_rank and descent.error < tol
+        stationary = (at_machine_precision or at_rank_limit) and _lam_is_final(program, point, tol)
+        stalled = stationary and gap > tuning.STALLED_SHARE * self.best_gap
+
+        answer = unrounded(point.x, program.norm.of_factors(*program.norm.split(point.factors)))
+        # If holding the multipliers made the gap worse, the norm's weights may yet have to move.
+        held_in_vain = self.multipliers_converged and gap > self.gap
+        converged = (
+            squared_step > 0 and not held_in_vain and _closes_gap(program, point, answer, tol)
         )
+
+        if stalled:  # the rounding in z is in proportion to the penalty parameters
+            scale = np.sqrt(self.penalty_scale)
+        elif converged:
+            scale = self._eased_scale(gap, tol)
+        else:
+            scale = self._raised_scale(program, descent, answer)
+
+        return self._replace(
+            steps=self._more_steps(descent) if slow or squared_step > 0 else self.steps,
+            target_residual=_target_residual(descent.residual, gap, tol),
+            penalty_scale=PenaltyScale(*scale),
+            # The multiplier step is the larger part of the residual, and the gradient the smaller.
+            update_multipliers=squared_step >= descent.residual / 2,
+            multipliers_converged=converged,
+            error=descent.error,
+            gap=gap,
+            best_gap=min(self.best_gap, gap),
+            at_machine_precision=at_machine_precision,
+            stalled_iterations=self.stalled_iterations + 1 if stalled else 0,
+        )
+
+    def _more_steps(self, descent: Descent) -> int:
+        """A longer limit on the steps of a descent, if this one used them all."""
+        if descent.steps != self.steps:
+            return self.steps
+        growth = tuning.STEP_GROWTH ** length_factor(descent.point)
+        return min(int(self.steps * growth), tuning.MOST_STEPS)
+
+    def _eased_scale(self, gap: float, tol: float) -> Vector:
+        """The penalty scale with some of its growth undone, for a better conditioned descent."""
+        shrink = tuning.PENALTY_GROWTH if gap > tuning.FAR_FROM_TOL * tol else 1.0
+        return np.maximum(np.divide(self.penalty_scale, shrink), 1)
+
+    def _raised_scale(self, program: Program, descent: Descent, answer: Measured) -> Vector:
+        """The penalty scale, raised for each term whose multiplier lags.
+
+        In a ball that holds a perfect fit, lam falls without end. The fit's penalty parameter is in
+        proportion to lam and must not follow it down, so then it is raised too.
+        """
+        fit, weights, constraint = descent.lagging
+        loss = abs(descent.point.fit.value)
+        answer = within_ball(program, answer, descent.point.theta)
+        fits_perfectly = min(loss, loss_within_reach(program, answer, loss)) == 0
+        raised = fit or fits_perfectly, weights, constraint
+        return np.where(raised, tuning.PENALTY_GROWTH, 1) * self.penalty_scale
 
 
 def first_lam(program: Program, penalties: Penalties, start: Subspace) -> float:
-    """A step on from the lam that the start's Z is feasible for, which the start about solves."""
+    """The first lam: a stage on from the dual norm of the start's Z, which is the start's lam."""
     shares = penalties.shares(start.weights)
     unit = len(shares) / float(np.linalg.norm(shares))  # the dual norm of a Z of size 1 and rank 1
-    lam = start.top if start.top > _NO_SLOPE * unit else _SOME_SLOPE * unit
+    lam = start.dual_norm
+    if not lam > tuning.NEGLIGIBLE_DUAL * unit:
+        lam = tuning.STAND_IN_DUAL * unit
     if asked := program.form.lam:
         return max(lam / tuning.LAM_STRIDE, asked)
     return lam if start.factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
 
 
-def next_multipliers(
-    program: Program, point: LagrangianValue, plan: Plan, tol: float
-) -> Multipliers:
-    """The multipliers after the descent to `point`. lam waits while the rank grows."""
-    own, step = point.lagrangian, plan.due and not plan.holds
-    return Multipliers(
-        point.z if step else own.fit.held(point.z),
-        point.p if step else own.norm.multiplier,
-        point.price if plan.growing else _next_lam(program, point, tol),
-    )
-
-
 def _next_lam(program: Program, point: LagrangianValue, tol: float) -> float:
+    """The next stage of the continuation, or else the lam that a constraint has led to."""
     if asked := program.form.lam:
-        return max(point.price / tuning.LAM_STRIDE, asked)
-    # In a ball, lam costs the lower bound at most lam·radius. Below tol, it need fall no further.
-    enough = tol * abs(point.fit.value) / (2 * program.form.norm_multiplier.limit or math.inf)
-    return max(point.price, enough)
+        return max(point.effective_lam / tuning.LAM_STRIDE, asked)
+    # In a ball, lam costs the lower bound at most lam·radius. Within tol, it need fall no further.
+    affordable = tuning.AIM * tol * abs(point.fit.value)
+    small_enough = affordable / (program.form.norm_multiplier.limit or math.inf)
+    return max(point.effective_lam, small_enough)
 
 
-def _held(point: LagrangianValue) -> bool:
-    """Whether the multiplier of a radius or a budget would have moved further."""
-    own = point.lagrangian
-    pairs = (own.on_loss, point.nu), (own.on_norm, point.lam)
-    return any(term.low < term.high and not term.curvature(m) for term, m in pairs)
+def _lam_is_final(program: Program, point: LagrangianValue, tol: float) -> bool:
+    """Whether lam has no stage left, and no constraint's multiplier was stopped by its range."""
+    lagrangian = point.lagrangian
+    terms = (lagrangian.on_loss, point.nu), (lagrangian.on_norm, point.lam)
+    clipped = any(term.low < term.high and not term.has_room(value) for term, value in terms)
+    return not clipped and math.isclose(point.effective_lam, _next_lam(program, point, tol))
+
+
+def _closes_gap(program: Program, point: LagrangianValue, answer: Measured, tol: float) -> bool:
+    """Whether z would close the gap if its dual norm were lam, as descent alone can make it."""
+    z = point.z[: len(program.operator)]
+    gap = estimate_gap(program, answer, z, point.effective_lam, point.theta, tol)
+    return gap < tuning.AIM * tol
+
+
+def _target_residual(residual: float, gap: float, tol: float) -> float:
+    """The residual at which the gap should be within `tol`, and well below what it is.
+
+    The gap goes as the square root of the residual.
+    """
+    if not gap:
+        return 0.0
+    reduction = min(tuning.AIM * tol / gap, 1 / tuning.EXPECTED_PROGRESS)
+    return residual * reduction**2

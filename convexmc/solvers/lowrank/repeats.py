@@ -1,4 +1,4 @@
-"""Cells that were observed more than once."""
+"""The multipliers of cells that were observed more than once."""
 
 from __future__ import annotations
 
@@ -23,7 +23,9 @@ class Repeats:
     def __init__(self, program: Program) -> None:
         index = program.operator.groups.number
         self._entries = np.flatnonzero(np.bincount(index)[index] > 1)
-        _, self._first, self._cell = np.unique(index[self._entries], True, True)
+        _, self._first, self._cell = np.unique(
+            index[self._entries], return_index=True, return_inverse=True
+        )
         self._program = program
 
     def totals(self, z: Vector) -> Vector:
@@ -36,18 +38,22 @@ class Repeats:
         return z
 
     def shared(self, z: Vector) -> Vector:
-        """The z with the same totals and the best lower bound: each cell's slopes at one point."""
+        """The z with the same total in each cell that gives the best lower bound.
+
+        Its entries in a cell are subgradients of their losses at one common value of x. Bisection
+        brackets that value, and z is interpolated between the gradients at the bracket's two ends.
+        """
         if not (self._entries.size and self._program.separable and self._program.shares_groups):
             return z
         function, cell = self._program.function.subset(self._entries), self._cell
         totals = np.bincount(cell, z[self._entries])
-        reach = (
-            _FLAT + np.abs(function.targets).max() + np.abs(totals).max() / function.weights.min()
-        )
+        largest_residual = np.abs(totals).max() / function.weights.min()
+        reach = _FLAT + np.abs(function.targets).max() + largest_residual
         bracket = Ranges(np.full(len(totals), -reach), np.full(len(totals), reach))
         ends = bisected(function, cell, lambda slope: slope < totals, bracket, _BISECTIONS)
         low, high = (function.gradient(end[cell]) for end in ends)
         missing, span = totals - np.bincount(cell, low), np.bincount(cell, high - low)
-        part, shared = (missing / np.where(span > 0, span, 1)).clip(0, 1), z.copy()
-        shared[self._entries] = low + part[cell] * (high - low)
+        fraction = (missing / np.where(span > 0, span, 1)).clip(0, 1)
+        shared = z.copy()
+        shared[self._entries] = low + fraction[cell] * (high - low)
         return shared

@@ -1,6 +1,10 @@
-"""The directions in which the iterate most wants to grow, and the dual norm that they show.
+"""The search for the directions in which new columns would lower the objective fastest.
 
-Throughout, the norm's weights p and q are absorbed: X̃ = p^½ X q^½ and Z̃ = p^−½ Z q^−½.
+They are the leading singular vectors of the fit's gradient Z = A*(z), and the largest singular
+value is the dual norm of Z, which the gap depends on.
+
+Throughout, the norm's row weights p and column weights q are absorbed, as X̃ = p^½ X q^½ and
+Z̃ = p^−½ Z q^−½. The norm is then the trace norm of X̃, and its dual is the spectral norm of Z̃.
 """
 
 from __future__ import annotations
@@ -12,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.linalg.lowrank import qr, row_lengths
+from convexmc.linalg.lowrank import orthonormalize, row_lengths
 from convexmc.linalg.partial_svd import leading_vectors
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.kernel import Kernel
@@ -22,17 +26,19 @@ from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 class Subspace(NamedTuple):
     """The row space of an iterate, oversampled by the leading singular vectors of Z̃ outside it."""
 
+    #: The iterate's W, and the weights, p and then q, that the search used.
     factors: Matrix
     weights: Vector
-    #: An orthonormal basis, which ends with the extra vectors; and Z̃ times it.
+    #: An orthonormal basis, which ends with the extra vectors that were found; and Z̃ times it.
     basis: Matrix
     image: Matrix
     #: The extra vectors, as columns that could be added to W; and their singular values.
     extra: Matrix
     values: Vector
     #: An estimate, from below, of the dual norm of Z.
-    top: float
-    #: Gives Z̃'s leading directions in the whole subspace, which a short column of W can hide.
+    dual_norm: float
+    #: Gives Z̃'s leading singular vectors in the whole subspace, as columns for W. The extra
+    #: vectors miss any that lie along a short column of W.
     steepest: Callable[[], Matrix]
 
     @property
@@ -40,42 +46,45 @@ class Subspace(NamedTuple):
         """The square roots of the weights, as a column."""
         return np.sqrt(self.weights).astype(self.basis.dtype)[:, None]
 
-    def block(self, width: int, random: np.random.Generator) -> Matrix:
+    def next_block(self, width: int, random: np.random.Generator) -> Matrix:
         """A start for the next search. Part is random, so that no direction stays hidden."""
-        kept = self.basis[:, self.basis.shape[1] - self.extra.shape[1] :][:, : width - 1]
-        return np.hstack([kept, random.standard_normal((len(kept), width - kept.shape[1]))])
+        first_extra = self.basis.shape[1] - self.extra.shape[1]
+        kept = self.basis[:, first_extra : first_extra + width - 1]
+        fresh = random.standard_normal((len(kept), width - kept.shape[1]))
+        return np.hstack([kept, fresh])
 
 
 def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: Matrix) -> Subspace:
-    """The subspace with as many extra vectors as `block`, from which their search starts."""
+    """The subspace for W and z, with an extra vector for each column of the starting `block`."""
     norm, dtype, width = kernel.norm, factors.dtype, block.shape[1]
     roots, block = np.sqrt(weights).astype(dtype), block.astype(dtype)
     matrix: Any = kernel.adjoint(z.astype(dtype, copy=False), roots)
-    known, shift = qr(norm.split(roots[:, None] * factors)[1])[0], 0.0
+    _, right_factor = norm.split(roots[:, None] * factors)
+    known, shift = orthonormalize(right_factor), 0.0
     if not norm.rectangular:
-        # A semidefinite X grows along the most negative eigenvectors of Z̃ + Z̃ᵀ. After a shift by at
-        # least its largest eigenvalue, those are the leading singular vectors.
-        shift = 2 * float(leading_vectors(matrix, known[:, :0], block, 1, tuning.DEPTH)[0][0])
+        # A semidefinite X grows along the most negative eigenvectors of Z̃ + Z̃ᵀ. After a shift by
+        # at least its largest eigenvalue, those are the leading singular vectors.
+        largest, _ = leading_vectors(matrix, known[:, :0], block, 1, tuning.DEPTH)
+        shift = 2 * float(largest[0])
         matrix = _ShiftedSymmetric(matrix, shift)
     values, vectors = leading_vectors(matrix, known, block, width, tuning.DEPTH)
     basis = np.hstack([known, vectors])
     image = matrix @ basis
     gram = (image.T @ image).astype(np.float64)
-    top = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
+    spectral_norm = math.sqrt(max(np.linalg.eigvalsh(gram)[-1], 0))
 
-    def as_columns(left: Matrix, right: Matrix, values: Any) -> Matrix:
-        """Columns of W from right singular vectors, their images and their values."""
-        left = left / -np.where(values > 0, values, np.inf).astype(dtype)
+    def as_columns(images: Matrix, right: Matrix, values: Any) -> Matrix:
+        """The columns [−u; v] for W, from the singular vectors v, with Z̃v = value·u."""
+        left = images / -np.where(values > 0, values, np.inf).astype(dtype)
         return norm.stack(left, right) / roots[:, None]
 
     def steepest() -> Matrix:
         leading = np.linalg.eigh(gram)[1][:, -tuning.NEAR // 2 :].astype(dtype)
-        return as_columns(image @ leading, basis @ leading, np.array(top))
+        return as_columns(image @ leading, basis @ leading, np.array(spectral_norm))
 
     extra = as_columns(image[:, known.shape[1] :], vectors, values)
-    return Subspace(
-        factors, weights, basis, image, extra, values - shift, max(top - shift, 0.0), steepest
-    )
+    dual_norm = max(spectral_norm - shift, 0.0)
+    return Subspace(factors, weights, basis, image, extra, values - shift, dual_norm, steepest)
 
 
 class _ShiftedSymmetric(NamedTuple):
@@ -95,20 +104,24 @@ class _ShiftedSymmetric(NamedTuple):
 def dual_weights(point: LagrangianValue, totals: Vector, error: float) -> Vector:
     """The norm's weights that suit Z best, at an iterate of about this relative error.
 
-    Where the weights can move, those of an optimum are in proportion to the row norms of the fit's
-    gradient, up to their caps, and before it those norms suit Z better than the multipliers do. A
-    row of weight 0 magnifies the least error in Z. So a cell between two such rows is added to both,
-    as in Gershgorin's theorem, and every weight is raised by about the error. `totals` are Z's
-    entries.
+    Any weights of the norm's sets give a bound on the dual norm of Z, and the best give the least.
+    At an optimum they are in proportion to the row norms of the fit's gradient in W, up to their
+    caps. Before it, those row norms give a better bound than the multiplier p does.
+
+    Z̃ divides by the weights, so an inactive row, whose weight is 0, would magnify the least error
+    in Z. So an entry between two inactive rows adds to the weight of both, as in Gershgorin's
+    theorem, and every weight is raised by about the error.
+
+    `totals` is z with the repeats of each cell added up. The weights of each side sum to 1.
     """
     kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
     if penalty is None:
         return point.p
     gradient = kernel.add_products(point.z, point.factors, np.zeros_like(point.factors))
-    sizes, inactive = row_lengths(gradient), point.p == 0
+    row_norms, inactive = row_lengths(gradient), point.p == 0
     if inactive.any():
         between_inactive = inactive * kernel.sizes_among(totals, inactive)
-        sizes = sizes + between_inactive * math.sqrt(2 * point.a.max())
-    weights = sizes * (2 / sizes.sum()) if sizes.any() else point.p
-    weights = weights + min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
-    return kernel.norm.feasible(kernel.norm.split(weights))
+        row_norms = row_norms + between_inactive * math.sqrt(2 * point.a.max())
+    weights = row_norms * (2 / row_norms.sum()) if row_norms.any() else point.p
+    margin = min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
+    return kernel.norm.feasible(kernel.norm.split(weights + margin))

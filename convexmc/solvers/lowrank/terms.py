@@ -1,11 +1,12 @@
-"""The terms of the augmented Lagrangian.
+"""The terms of the augmented Lagrangian: the fit, the norm, and a constraint.
 
-Each is a convex function that may have kinks, smoothed around a multiplier m₀ with a penalty
-parameter ρ. With g* its conjugate, the smoothed function of h is
+Each is a convex function g, which need not be differentiable, smoothed around a multiplier m₀ with
+a penalty parameter ρ. With g* the conjugate of g, the smoothed function of h is
 
     max over m of ⟨m, h⟩ − g*(m) − Σ (m − m₀)²/2ρ.
 
-The best m is both its gradient and the next multiplier.
+The best m is both its gradient and the next multiplier, and m − m₀ is the multiplier step. If that
+step is 0, then m₀ is a subgradient of g, and the smoothed function agrees with g.
 """
 
 from __future__ import annotations
@@ -27,13 +28,14 @@ class Smoothed(NamedTuple, Generic[_Gradient]):
 
     value: float
     gradient: _Gradient
-    movement: float
+    squared_step: float
 
 
 class Envelope:
-    """The function f, with each part replaced by its Moreau envelope.
+    """The fit f, smoothed: each of its parts is replaced by its Moreau envelope.
 
-    `penalties` has the penalty parameters of each part. With None, a smooth part stands for itself.
+    `penalties` has the penalty parameters of each part, or None for a smooth part that stays as it
+    is.
     """
 
     def __init__(
@@ -46,23 +48,23 @@ class Envelope:
         ]
 
     def __call__(self, x: Vector) -> Smoothed[Vector]:
-        if len(self._parts) == 1:  # a small problem's time goes on calls
+        if len(self._parts) == 1:  # on a small problem, joining would cost more than f does
             return self._parts[0][0](x)
-        values, gradients, movements = zip(
+        values, gradients, squared_steps = zip(
             *(part(x[own]) for part, own in self._parts), strict=True
         )
-        return Smoothed(sum(values), np.concatenate(gradients), sum(movements))
+        return Smoothed(sum(values), np.concatenate(gradients), sum(squared_steps))
 
     def curvature(self, x: Vector, reach: float) -> Vector:
         """The second derivative in each x_t, averaged over x_t ± reach."""
-        slopes = (
+        above, below = (
             np.concatenate([part.gradient(ends[own]) for part, own in self._parts])
             for ends in (x + reach, x - reach)
         )
-        return np.subtract(*slopes) / (2 * reach)
+        return (above - below) / (2 * reach)
 
     def held(self, gradient: Vector) -> Vector:
-        """The multipliers as they are. A part that has none takes its piece of the gradient."""
+        """The multiplier without a step. A part that has none takes its piece of the gradient."""
         pairs = zip(self._parts, self.penalties, strict=True)
         return np.concatenate(
             [(gradient if p is None else self.multiplier)[own] for (_, own), p in pairs]
@@ -83,7 +85,10 @@ class _Smooth:
 
 
 class _Moreau:
-    """The least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u, for the multiplier z₀."""
+    """The Moreau envelope around the multiplier z₀.
+
+    It is the least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u.
+    """
 
     def __init__(self, function: Separable, multiplier: Vector, penalty: Vector) -> None:
         self._function, self._multiplier, self._penalty = function, multiplier, penalty
@@ -91,10 +96,10 @@ class _Moreau:
 
     def __call__(self, x: Vector) -> Smoothed[Vector]:
         u, z = self._minimise(x)
-        miss = x - u  # the multiplier step is ρ times this
-        movement = float((z - self._multiplier) @ miss)
-        value = self._function.value(u) + float(z @ miss) - movement / 2
-        return Smoothed(value, z, max(movement, 0.0))
+        violation = x - u  # the multiplier step is ρ times this
+        squared_step = float((z - self._multiplier) @ violation)
+        value = self._function.value(u) + float(z @ violation) - squared_step / 2
+        return Smoothed(value, z, max(squared_step, 0.0))
 
     def gradient(self, x: Vector) -> Vector:
         return self._minimise(x)[1]
@@ -109,8 +114,8 @@ class _Moreau:
 class Support:
     """The support function of the norm's row and column weights, smoothed.
 
-    At half the squared lengths of the factors' rows, it is the norm. Fixed weights make it linear,
-    and need no `penalty`.
+    It is σ(a), the largest ⟨p, a⟩ over the weights p, and its multiplier is p. With a_i = |W_i|²/2
+    it is the norm. Fixed weights make it linear, and need no `penalty`.
     """
 
     def __init__(self, norm: BlockNorm, multiplier: Vector, penalty: Vector | None) -> None:
@@ -121,14 +126,15 @@ class Support:
             return Smoothed(float(self.multiplier @ a), self.multiplier, 0.0)
         p, value = np.empty(len(a)), 0.0
         for side, own in zip(self.norm.sides, self.norm.slices, strict=True):
-            # The weights have a fixed sum, so a common level in a would add only rounding.
             before, rho = self.multiplier[own], self.penalty[own]
-            excess = a[own] - (level := side.level(before, a[own]))
+            # The weights have a fixed sum, so a common level in a would add only rounding.
+            level = side.level(before, a[own])
+            excess = a[own] - level
             p[own] = side.project(before + rho * excess, rho, before)
             value += float(level * side.total + p[own] @ excess)
         change = p - self.multiplier
-        movement = float(change @ (change / self.penalty))
-        return Smoothed(value - movement / 2, p, movement)
+        squared_step = float(change @ (change / self.penalty))
+        return Smoothed(value - squared_step / 2, p, squared_step)
 
 
 class Constraint(NamedTuple):
@@ -144,11 +150,13 @@ class Constraint(NamedTuple):
     high: float
 
     def __call__(self, h: float) -> Smoothed[float]:
-        m = min(max(self.multiplier + self.penalty * (h - self.limit), self.low), self.high)
-        movement = (m - self.multiplier) ** 2 / self.penalty
+        violation = h - self.limit
+        m = min(max(self.multiplier + self.penalty * violation, self.low), self.high)
+        squared_step = (m - self.multiplier) ** 2 / self.penalty
         # The constant keeps the value as large as the terms whose rounding it carries.
-        return Smoothed(m * (h - self.limit) - movement / 2 + self.high * self.limit, m, movement)
+        value = m * violation - squared_step / 2 + self.high * self.limit
+        return Smoothed(value, m, squared_step)
 
-    def curvature(self, m: float) -> float:
-        """The second derivative, where the gradient is m."""
-        return self.penalty * (self.low < m < self.high)
+    def has_room(self, m: float) -> bool:
+        """Whether the multiplier m is strictly inside its range, and so was not clipped."""
+        return self.low < m < self.high

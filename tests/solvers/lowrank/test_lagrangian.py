@@ -1,27 +1,41 @@
-"""The Lagrangian's derivatives, against finite differences, for every norm, loss and form."""
+"""The Lagrangian's gradient, against finite differences, for every norm, loss and form."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import convexmc as cm
-from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.lowrank.lagrangian import Primal
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties, PenaltyScale
+from convexmc.solvers.presolve import Presolve
 from tests.general import SOME_GENERAL_KINDS, general_problem
 from tests.problems import EVERY_KIND, NORMS, norm_named, skewed_data, skewed_problem
 
 STEP = 1e-6
 
 
+def listed(problem):
+    """The presolved program, with the bounds of every cell among its terms."""
+    program = problem.program
+    if program.bounds:
+        program = program.with_bounds_on(np.arange(np.prod(problem.data.shape)))
+    return Presolve(program).program
+
+
+def hessian_times(point, direction):
+    ahead, behind = (point.lagrangian.at(point.variables + t * direction) for t in (STEP, -STEP))
+    return (ahead.gradient - behind.gradient) / (2 * STEP)
+
+
 def some_point(problem):
     """A point with random factors and multipliers. Small penalties leave the multipliers free."""
-    problem, random = Standard(problem).problem, np.random.default_rng(0)
-    (n, m), penalties = problem.shape, Penalties(problem, capped=False)
+    program, random = listed(problem), np.random.default_rng(0)
+    (n, m), penalties = program.shape, Penalties(program, rank_is_capped=False)
     factors = random.normal(size=(n + m, 3)) / 2
-    z = problem.fit.feasible_dual(random.normal(size=len(problem.data)) / 10)
-    p = np.hstack([side.feasible(random.random(len(side.low))) for side in problem.weight_set])
-    theta, gains = random.normal(size=len(problem.design.ridge)) / 2, np.array([0.3, 5.0, 1e-4])
-    x = problem.entries(factors[:n], factors[n:], theta)
-    point, _ = penalties.point(factors, theta, x, Multipliers(z, p, 1.0), gains)
+    z = program.function.feasible_dual(random.normal(size=len(program.function)) / 10)
+    p = program.norm.feasible([random.random(n), random.random(m)])
+    theta = random.normal(size=program.design.size) / 2
+    primal = Primal(factors, theta, program.entries(factors[:n], factors[n:], theta))
+    point, _ = penalties.point(primal, Multipliers(z, p, 1.0), PenaltyScale(0.3, 5.0, 1e-4))
     return point, random.normal(size=point.variables.shape)
 
 
@@ -37,20 +51,26 @@ every_problem = pytest.mark.parametrize("problem", PROBLEMS.values(), ids=PROBLE
 
 
 @every_problem
-def test_the_gradient_and_the_hessian_product_match_finite_differences(problem):
+def test_the_gradient_matches_finite_differences(problem):
     point, direction = some_point(problem)
     ahead, behind = (point.lagrangian.at(point.variables + t * direction) for t in (STEP, -STEP))
     slope = (ahead.value - behind.value) / (2 * STEP)
     assert np.vdot(point.gradient, direction) == pytest.approx(slope, rel=1e-6)
-    change = (ahead.gradient - behind.gradient) / (2 * STEP)
-    assert_allclose(point.hessian(direction), change, atol=1e-6 * np.abs(change).max())
+
+
+@every_problem
+def test_the_change_in_the_gradient_is_that_of_a_symmetric_hessian(problem):
+    point, first = some_point(problem)
+    second = np.random.default_rng(1).normal(size=first.shape)
+    of_first, of_second = hessian_times(point, first), hessian_times(point, second)
+    assert second @ of_first == pytest.approx(first @ of_second, abs=1e-6 * np.abs(of_first).max())
 
 
 @pytest.mark.parametrize("form", ["ball", "budget"])
 def test_those_points_leave_the_constraint_and_some_weights_off_their_bounds(form):
     point, _ = some_point(skewed_problem("max", "absolute", form))
     own = point.lagrangian
-    assert own.loss_term.curvature(point.nu) + own.norm_term.curvature(point.lam) > 0
+    assert own.on_loss.has_room(point.nu) or own.on_norm.has_room(point.lam)
     assert 2 < np.count_nonzero(point.p) < len(point.p)
 
 
@@ -58,18 +78,20 @@ def test_those_points_leave_the_constraint_and_some_weights_off_their_bounds(for
 def test_evaluating_other_points_changes_nothing(problem):
     point, direction = some_point(problem)
     before = point.value, point.gradient.copy()
-    point.lagrangian.at(direction).updated().hessian(direction)
-    again = point.lagrangian(point.factors, point.effects, point.x)
+    hessian_times(point.lagrangian.at(direction).after_multiplier_step(), direction)
+    again = point.lagrangian(point.factors, point.theta, point.x)
     assert again.value == point.value == before[0]
     assert np.array_equal(again.gradient, before[1])
 
 
 def test_a_multiplier_that_comes_in_late_leaves_the_gradient_as_it_was():
-    problem = Standard(cm.Penalized(skewed_data(0, noise=0), cm.TraceNorm(), 1)).problem
-    y, (n, m) = problem.data.values, problem.data.shape
-    x, penalties = y + 1e-3, Penalties(problem, capped=False)
-    slopes = problem.data.weights * (x - y)
-    for gain, direct in (1e6, True), (1.0, False):
-        multipliers, gains = Multipliers(slopes, np.ones(n + m), 1e-3), np.full(3, gain)
-        point, _ = penalties.point(np.zeros((n + m, 0)), np.zeros(0), x, multipliers, gains)
-        assert (point.lagrangian.fit.penalty is None, point.z) == (direct, pytest.approx(slopes))
+    program = listed(cm.Penalized(skewed_data(0, noise=0), cm.TraceNorm(), 1))
+    y, (n, m) = program.function.targets, program.shape
+    x, penalties = y + 1e-3, Penalties(program, rank_is_capped=False)
+    gradient = program.function.weights * (x - y)
+    primal = Primal(np.zeros((n + m, 0)), np.zeros(0), x)
+    multipliers = Multipliers(gradient, np.ones(n + m), 1e-3)
+    for scale, has_multiplier in (1e6, False), (1.0, True):
+        point, _ = penalties.point(primal, multipliers, PenaltyScale(scale, scale, scale))
+        assert (point.lagrangian.fit.penalties[0] is not None) == has_multiplier
+        assert point.z == pytest.approx(gradient)

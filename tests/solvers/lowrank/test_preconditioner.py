@@ -5,33 +5,36 @@ import pytest
 
 import convexmc as cm
 from benchmarks.inputs import generated
-from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
+from convexmc.solvers.driver import drive
+from convexmc.solvers.lowrank.lagrangian import Primal
+from convexmc.solvers.lowrank.penalties import Multipliers, Penalties, PenaltyScale
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
 from convexmc.solvers.lowrank.subspace import dual_weights, search
+from convexmc.solvers.presolve import Presolve
 
 
 def at_the_optimum(norm, share):
-    """The problem, its factors, and the dense M without and with deflation."""
+    """The program, its optimum, and the dense M without and with deflation."""
     data = generated(70, 50, 700)
-    problem = Standard(cm.Penalized(data, norm, share * cm.lam_max(data, norm))).problem
-    solution = cm.solve(problem, tol=1e-10)
-    factors, penalties = np.vstack([solution.left, solution.right]), Penalties(problem, True)
-    guesses = solution.certificate.candidate.weights or (None, None)
-    p = np.hstack(
-        [side.feasible(own) for side, own in zip(problem.weight_set, guesses, strict=True)]
+    program = Presolve(cm.Penalized(data, norm, share * cm.lam_max(data, norm)).program).program
+    result = drive(program, tol=1e-10)
+    assert result.certificate.gap <= 1e-10
+    optimum, penalties = result.certificate.candidate, Penalties(program, rank_is_capped=True)
+    factors = np.vstack([optimum.left, optimum.right])
+    primal = Primal(factors, np.zeros(0), program.entries(optimum.left, optimum.right))
+    multipliers = Multipliers(
+        optimum.dual, program.norm.feasible(optimum.weights), program.form.lam
     )
-    x = solution.predict(problem.data.rows, problem.data.cols)
-    multipliers = Multipliers(solution.dual, p, problem.lam)
-    point, h = penalties.point(factors, np.zeros(0), x, multipliers, np.ones(3))
-    block = np.random.default_rng(0).normal(size=(len(solution.right), 16))
-    found = search(penalties.operator, factors, point.z, dual_weights(point, point.z, 1e-6), block)
+    point, h = penalties.point(primal, multipliers, PenaltyScale(1, 1, 1))
+    block = np.random.default_rng(0).normal(size=(len(optimum.right), 16))
+    found = search(penalties.kernel, factors, point.z, dual_weights(point, point.z, 1e-6), block)
     matrices = []
     for subspace in (None, found):
         apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
         for unit, row in zip(np.eye(factors.size), rows, strict=True):
             row[:] = np.concatenate([*map(apply(unit), apply.batches)])
         matrices.append(rows)
-    return problem, solution, matrices
+    return program, optimum, matrices
 
 
 @pytest.mark.parametrize("norm", [cm.TraceNorm(), cm.MaxNorm()], ids=str)
@@ -42,14 +45,14 @@ def test_it_is_symmetric_and_positive_definite(norm):
 
 
 def test_deflation_more_than_halves_the_condition_number():
-    problem, solution, matrices = at_the_optimum(cm.TraceNorm(), 0.5)
-    data, (n, m), k = problem.data, problem.data.shape, solution.rank
-    jacobian, t = np.zeros((len(data), n + m, k)), np.arange(len(data))
-    jacobian[t, data.rows] = solution.right[data.cols]
-    jacobian[t, n + data.cols] = solution.left[data.rows]
-    jacobian, s = jacobian.reshape(len(data), -1), problem.lam * np.eye(n + m)
-    residuals = solution.predict(data.rows, data.cols) - data.values
-    s[data.rows, n + data.cols] = s[n + data.cols, data.rows] = residuals
+    program, optimum, matrices = at_the_optimum(cm.TraceNorm(), 0.5)
+    cells, (n, m), k = program.operator, program.shape, optimum.left.shape[1]
+    jacobian, t = np.zeros((len(cells), n + m, k)), np.arange(len(cells))
+    jacobian[t, cells.rows] = optimum.right[cells.cols]
+    jacobian[t, n + cells.cols] = optimum.left[cells.rows]
+    jacobian, s = jacobian.reshape(len(cells), -1), program.form.lam * np.eye(n + m)
+    residuals = program.entries(optimum.left, optimum.right) - program.function.targets
+    s[cells.rows, n + cells.cols] = s[n + cells.cols, cells.rows] = residuals
     hessian = jacobian.T @ jacobian + np.kron(s, np.eye(k))
 
     def condition(matrix):

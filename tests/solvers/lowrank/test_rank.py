@@ -7,7 +7,7 @@ import convexmc as cm
 
 
 @pytest.mark.parametrize("solver", ["proximal", "factored"])
-def test_parts_that_share_no_line_share_columns_until_the_end(solver):
+def test_parts_that_share_no_row_or_column_share_columns_until_the_end(solver):
     # Each cell of a diagonal shrinks by lam on its own, so the singular vectors would be 200.
     values = np.random.default_rng(0).uniform(2, 5, 200)
     data = cm.Observations(range(200), range(200), values)
