@@ -18,8 +18,8 @@ from convexmc.problem.forms import Problem
 from convexmc.problem.solution import NotCertifiedError, Solution
 from convexmc.problem.statement import Statement
 from convexmc.program.cell_bounds import flat_cells
-from convexmc.program.functions import Box
 from convexmc.program.program import Candidate
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.proof import certificate
 from convexmc.proof.certificate import Certificate, check_shapes
 from convexmc.solvers.driver import drive
@@ -124,25 +124,24 @@ def _guess(problem: Problem, start: Any) -> Guess:
     )
 
 
-@np.errstate(all="ignore")
 def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate:
     """The candidate, with the multipliers of the bounds in observed cells moved into `binding`.
 
-    A candidate may give each observation one number, for the loss's slope and that multiplier
-    together. Beyond the loss's slope at a bound, the bound takes over.
+    A candidate may give each observation one number, for the loss's slope and that multiplier.
     """
-    program, cells, z = problem.program, problem.data.cells, candidate.dual
-    if not program.bounds or problem.design.sizes[-1]:
+    program = problem.program
+    if not program.bounds:
         return candidate
-    binding = sp.coo_array(cells.shape) if candidate.binding is None else candidate.binding
-    if np.isin(flat_cells(binding), cells.flat).any():  # they are apart already
+    observed = np.unique(problem.data.cells.flat)
+    binding = sp.coo_array(problem.data.shape) if candidate.binding is None else candidate.binding
+    if np.isin(flat_cells(binding), observed).any():  # they are apart already
         return candidate
-    function, ends = program.terms[0].function, program.bounds.ranges(cells)
-    slopes = z
-    if function.finite:
-        slopes = np.clip(
-            z, *(np.where(np.isfinite(end), function.gradient(end), end) for end in ends)
-        )
-    slopes = function.feasible_dual(slopes)
-    multipliers = cells.adjoint(Box.between(*ends).feasible_dual(z - slopes))
-    return replace(candidate, dual=slopes, binding=sp.coo_array(binding + multipliers))
+    z = SharedBounds(program.with_bounds_on(observed)).apart(
+        np.pad(candidate.dual, (len(observed), 0))
+    )
+    multipliers, dual = np.split(z, [len(observed)])
+    return replace(
+        candidate,
+        dual=dual,
+        binding=sp.coo_array(binding + program.bounds.binding(observed, multipliers)),
+    )

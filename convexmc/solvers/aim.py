@@ -15,6 +15,7 @@ from convexmc.linalg.arrays import Vector
 from convexmc.linalg.rounding import ratio
 from convexmc.program.forms import Multiplier
 from convexmc.program.program import Program
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.proof.answer import Measured
 from convexmc.solvers import tuning
 
@@ -47,6 +48,7 @@ def aim_inside(program: Program, answer: Measured, z: Vector, price: float, tol:
     objective = on_loss.low * function.value(answer.x) + (on_norm.low > 0) * price * answer.norm
     cost = tuning.MARGIN_COST * tol * objective
     if box:
+        z = SharedBounds(program).apart(z)
         pressure = sum(float(np.abs(z[own]).sum()) for f, own in function.parts if not f.finite)
         function = function.tightened(
             min(ratio(cost, pressure), tuning.WIDEST_MARGIN * min(program.scale.deviation, 1))

@@ -8,6 +8,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.program import Candidate, Program
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.proof.answer import Measured, upper_bound
 from convexmc.proof.certificate import Certificate, gap, with_bounds_at_risk
 from convexmc.proof.dual import feasible_dual
@@ -72,7 +73,9 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
 def _lower_bound(program: Program, z: Vector, d: float, theta: Vector | None) -> float:
     """The lower bound if the effects were held at θ, so that z need not have Cᵀz = 0."""
     function, design = program.function, program.design
-    z = function.feasible_dual(design.completed(z.astype(float, copy=False)))
+    z = function.feasible_dual(
+        SharedBounds(program).apart(design.completed(z.astype(float, copy=False)))
+    )
     of_effects = design.matrix @ theta if theta is not None and theta.size else None
 
     def conjugate(z: Vector) -> float:

@@ -14,6 +14,7 @@ from convexmc.linalg.arrays import Indices
 from convexmc.program.cell_bounds import flat_cells
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Candidate, Program
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.proof.spectral import dual_norm_bound
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
@@ -91,6 +92,7 @@ class WorkingSet:
         relaxation = replace(
             self._given.with_bounds_on(flat, ranges), correctable=self._correctable
         )
+        self._shared = SharedBounds(relaxation)
         self._presolve = Presolve(relaxation, candidate.effects)
         self.program = self._presolve.program
 
@@ -106,6 +108,6 @@ class WorkingSet:
 
     def _unlisted(self, candidate: Candidate) -> Candidate:
         """A candidate for the relaxation, as one for the given program."""
-        multipliers, dual = np.split(candidate.dual, [len(self._cells)])
+        multipliers, dual = np.split(self._shared.apart(candidate.dual), [len(self._cells)])
         binding = self._bounds.binding(self._cells.flat, multipliers)
         return replace(candidate, dual=dual, binding=binding)

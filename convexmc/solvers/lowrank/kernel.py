@@ -129,6 +129,7 @@ def _threaded(cells: Entries) -> ThreadedEntries:
 
 def _powered(matrix: sp.csr_array, dtype: DTypeLike, power: int) -> sp.csr_array:
     """The matrix with its entries in this type and to this power. It shares the indices."""
+    matrix.sum_duplicates()  # so that nothing sorts the shared indices later
     entries = matrix.data.astype(dtype, copy=False)
     entries = entries if power == 1 else entries**power
     return sp.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)

@@ -121,7 +121,7 @@ class LagrangianValue:
         old = self.lagrangian
         new = Lagrangian(
             old.kernel,
-            Envelope(old.fit.function, self.z, old.fit.penalties),
+            Envelope(old.fit.parts, self.z, old.fit.penalties),
             Support(old.norm.norm, self.p, old.norm.penalty),
             old.on_loss._replace(multiplier=self.nu),
             old.on_norm._replace(multiplier=self.lam),

@@ -62,6 +62,7 @@ def _iterate(
 
     # The first iteration has no descent: its search and its rank step are from the start itself.
     primal, z, p = _starting_values(kernel, start)
+    z = penalties.shared_bounds.together(z)
     block: Matrix = random.standard_normal((columns, plan.search_width))
     subspace = search(kernel, primal.factors, z, p, block)
     yield _estimated(program, primal, z, subspace, tol)

@@ -15,15 +15,16 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.forms import Multiplier
-from convexmc.program.functions import Function, Separable
+from convexmc.program.functions import Function, Ranges, Separable
 from convexmc.program.program import Program
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.solvers import tuning
 from convexmc.solvers.aim import aim_inside
 from convexmc.solvers.estimate import unrounded
 from convexmc.solvers.lowrank.kernel import Kernel
 from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue, Primal
 from convexmc.solvers.lowrank.repeats import Repeats
-from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
+from convexmc.solvers.lowrank.terms import Constraint, Envelope, Restricted, Support
 from convexmc.solvers.protocol import spread_of_targets
 
 
@@ -54,6 +55,7 @@ class Penalties:
         self.kernel, self.repeats = Kernel(program), Repeats(program)
         self._program, self._rank_is_capped, self._tol = program, rank_is_capped, tol
         self._function_in = cache(program.function.astype)
+        self.shared_bounds = SharedBounds(program)
         self._spread = spread_of_targets(program)
 
     def shares(self, p: Vector) -> Vector:
@@ -131,21 +133,30 @@ class Penalties:
         part that is no more curved than that is as well conditioned as its envelope, so it stays as
         it is. The envelope has the precision of x.
         """
-        penalties: list[Vector | None] = []
+        parts, penalties = function.parts, list[Vector | None]()
         most_curvature = function.weights * 0.0
         tolerable = sys.float_info.max if self._rank_is_capped else rho
-        for part, own in function.parts:
+        # A loss and a bound on one entry converge far sooner as one term, whose curvature has no bound.
+        ranges = None
+        if self.shared_bounds.losses.size:
+            ranges, tolerable = self.shared_bounds.ranges(function.domain), 0.0
+        for k, (part, own) in enumerate(function.parts):
             with np.errstate(invalid="ignore"):  # a box gives 0·inf, which fmin passes over
                 most_curvature[own] = part.weights * part.curvature
             sees_matrix = own.start < len(penalty)  # a ridge on the effects does not
-            if part.curvature > tolerable and isinstance(part, Separable) and sees_matrix:
-                penalties.append(penalty[own].astype(x.dtype))
-                most_curvature[own] = np.fmin(most_curvature[own], penalty[own])
-            else:
+            if not (part.curvature > tolerable and isinstance(part, Separable) and sees_matrix):
                 penalties.append(None)
+                continue
+            penalties.append(penalty[own].astype(x.dtype))
+            most_curvature[own] = np.fmin(most_curvature[own], penalty[own])
+            if ranges is not None:
+                parts[k] = (
+                    Restricted(part, Ranges(*(end[own].astype(x.dtype) for end in ranges))),
+                    own,
+                )
         if rho < tuning.SHARE_REPEATS_BELOW and function.finite and penalties[0] is not None:
             z = self.repeats.shared(z)
-        return Envelope(function, z.astype(x.dtype, copy=False), penalties), most_curvature
+        return Envelope(parts, z.astype(x.dtype, copy=False), penalties), most_curvature
 
     def _row_curvature(self, curvature: Vector) -> Vector:
         """For each row of W, the total curvature of the entries that see it, kept away from 0."""

@@ -12,12 +12,12 @@ step is 0, then m₀ is a subgradient of g, and the smoothed function agrees wit
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
-from convexmc.program.functions import Function, Separable
+from convexmc.program.functions import Function, Ranges, Separable
 from convexmc.program.norm import BlockNorm
 
 _Gradient = TypeVar("_Gradient", float, Vector)
@@ -35,16 +35,19 @@ class Envelope:
     """The fit f, smoothed: each of its parts is replaced by its Moreau envelope.
 
     `penalties` has the penalty parameters of each part, or None for a smooth part that stays as it
-    is.
+    is. A part may be any object with the `value` and the `prox` of a separable function.
     """
 
     def __init__(
-        self, function: Function, multiplier: Vector, penalties: Sequence[Vector | None]
+        self,
+        parts: Sequence[tuple[Any, slice]],
+        multiplier: Vector,
+        penalties: Sequence[Vector | None],
     ) -> None:
-        self.function, self.multiplier, self.penalties = function, multiplier, penalties
+        self.parts, self.multiplier, self.penalties = parts, multiplier, penalties
         self._parts = [
             (_Smooth(part) if penalty is None else _Moreau(part, multiplier[own], penalty), own)
-            for (part, own), penalty in zip(function.parts, penalties, strict=True)
+            for (part, own), penalty in zip(parts, penalties, strict=True)
         ]
 
     def __call__(self, x: Vector) -> Smoothed[Vector]:
@@ -71,6 +74,20 @@ class Envelope:
         )
 
 
+class Restricted(NamedTuple):
+    """A separable function on intervals of its own, in place of any box that it is."""
+
+    function: Separable
+    ranges: Ranges
+
+    def value(self, x: Vector) -> float:
+        return self.function.value(x)
+
+    def prox(self, x: Vector, step: Vector) -> Vector:
+        """In one dimension, the best point of an interval is the nearest to the best of the line."""
+        return self.ranges.nearest(self.function.prox(x, step) if self.function.finite else x)
+
+
 class _Smooth:
     """A smooth function, which needs no multiplier."""
 
@@ -90,7 +107,9 @@ class _Moreau:
     It is the least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u.
     """
 
-    def __init__(self, function: Separable, multiplier: Vector, penalty: Vector) -> None:
+    def __init__(
+        self, function: Separable | Restricted, multiplier: Vector, penalty: Vector
+    ) -> None:
         self._function, self._multiplier, self._penalty = function, multiplier, penalty
         self._step, self._shift = 1 / penalty, multiplier / penalty
 

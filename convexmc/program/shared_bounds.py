@@ -1,0 +1,68 @@
+"""Bounds on entries that a loss sees too.
+
+There the loss and the bound pull against each other, and Z feels only the sum of their two dual
+numbers. So a solver may take the two terms as one, the loss restricted to an interval, and a
+candidate may give just that sum. The best way to part the sum again is to leave the loss as much as
+its slope at the bound, and to give the bound the rest.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convexmc.linalg.arrays import Vector
+from convexmc.program.functions import Box, Ranges
+from convexmc.program.program import Program
+
+
+class SharedBounds:
+    """The entries of a program's `losses` that are in a group with one of its `bounds`.
+
+    Those two index vectors pair off. A bound is an entry of a box that has no weight.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self._function = function = program.function
+        self.losses = self.bounds = np.zeros(0, int)
+        if function.finite or not program.separable:
+            return
+        (first, number), is_bound = program.groups, program.counted & (function.weights == 0)
+        bound_of_group = np.full(len(first), -1)
+        bound_of_group[number[is_bound]] = np.flatnonzero(is_bound)
+        self.losses = np.flatnonzero((function.weights > 0) & (bound_of_group[number] >= 0))
+        self.bounds = bound_of_group[number[self.losses]]
+
+    def together(self, z: Vector) -> Vector:
+        """The z in which each bound's multiplier is spread over the losses of its group."""
+        if not self.losses.size:
+            return z
+        z = z.copy()
+        z[self.losses] += z[self.bounds] / np.bincount(self.bounds)[self.bounds]
+        z[self.bounds] = 0
+        return z
+
+    @np.errstate(all="ignore")  # the slope at an infinite bound is not used
+    def apart(self, z: Vector) -> Vector:
+        """The z with the same sums, in which no loss has more than its slope at the bound."""
+        if not self.losses.size:
+            return z
+        function, z = self._function, z.astype(float)
+        losses, (low, high) = function.subset(self.losses), function.domain
+        ends = Ranges(low[self.bounds], high[self.bounds])
+        slopes = z[self.losses]
+        if losses.finite:
+            slopes = slopes.clip(
+                *(np.where(np.isinf(end), end, losses.gradient(end)) for end in ends)
+            )
+        slopes = losses.feasible_dual(slopes)
+        np.add.at(z, self.bounds, Box.between(*ends).feasible_dual(z[self.losses] - slopes))
+        z[self.losses] = slopes
+        return z
+
+    def ranges(self, domain: Ranges) -> Ranges:
+        """The intervals of a `domain`, moved from each shared bound to the losses of its group."""
+        low, high = (end.copy() for end in domain)
+        low[self.losses] = np.maximum(low[self.losses], low[self.bounds])
+        high[self.losses] = np.minimum(high[self.losses], high[self.bounds])
+        low[self.bounds], high[self.bounds] = -np.inf, np.inf
+        return Ranges(low, high)
