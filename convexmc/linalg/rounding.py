@@ -1,11 +1,18 @@
-"""The allowances for rounding that every proven bound shares."""
+"""The allowances for rounding that every proven bound shares.
+
+Rounding changes a number by a share of at most ε, unless the number underflows. Then the error is
+absolute, and a later product may magnify it. So a bound on rounding is computed from sizes that are
+first raised to a floor, at which no partial product can underflow.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector, power_of_two
 from convexmc.linalg.lowrank import row_lengths
@@ -13,8 +20,14 @@ from convexmc.linalg.lowrank import row_lengths
 #: The relative error of one term, plus that of NumPy's pairwise sum of up to 2⁶⁴ of them.
 SUM_ERROR = 64 * EPS
 
-# The square of this, times any norm weight that a problem accepts, is still free of underflow.
-_SMALLEST_SHARE = 1e-90
+#: The floor of a share of an array's largest entry. Its square, times any norm weight that a problem
+#: accepts, does not underflow.
+SMALLEST_SHARE = 1e-90
+#: The floor of an entry of a factor of X. The product of two does not underflow.
+SMALLEST_FACTOR = 1e-150
+#: The floor of a coefficient of an operator. Neither its product with a factor underflows, nor that
+#: of two coefficients with a share and the root of a norm weight.
+SMALLEST_COEFFICIENT = 1e-60
 
 
 class Interval(NamedTuple):
@@ -24,8 +37,12 @@ class Interval(NamedTuple):
     upper: float
 
     def widened(self, error: float) -> Interval:
-        """The bounds on a value that is not negative, moved apart by a relative `error`."""
-        return Interval(self.lower * (1 - error), self.upper * (1 + error))
+        """The bounds on a value that is not negative, moved apart by a relative `error`.
+
+        An end that is NaN proves nothing, so it becomes 0 or infinity.
+        """
+        lower, upper = self.lower * (1 - error), self.upper * (1 + error)
+        return Interval(max(0.0, lower), min(math.inf, upper))  # in this order, they drop a NaN
 
     def excess_over(self, limit: float) -> Interval:
         """Bounds on value/limit − 1, or 0 if that is negative."""
@@ -41,8 +58,16 @@ def ratio(part: float, whole: float) -> float:
 
 def normalized(array: Matrix) -> tuple[Matrix, float]:
     """(array/unit, unit), with a largest entry of about 1. The unit is a power of two."""
-    unit = power_of_two(float(np.abs(array).max(initial=0.0)))
+    unit = power_of_two(min(float(np.abs(array).max(initial=0.0)), sys.float_info.max))
     return array / unit, unit
+
+
+def raised(array: Any, floor: float) -> Any:
+    """|array|, with each entry that is not 0 raised to at least `floor`. It is dense or sparse."""
+    sizes = abs(array)
+    stored = sizes.data if sp.issparse(sizes) else sizes
+    np.maximum(stored, floor, out=stored, where=stored != 0)
+    return sizes
 
 
 def magnitudes(factor: Matrix) -> tuple[Matrix, float]:
@@ -50,7 +75,7 @@ def magnitudes(factor: Matrix) -> tuple[Matrix, float]:
     shares = np.abs(factor)
     unit = float(shares.max(initial=0.0))
     shares /= unit or 1.0
-    return np.maximum(shares, _SMALLEST_SHARE, out=shares), unit
+    return np.maximum(shares, SMALLEST_SHARE, out=shares), unit
 
 
 def product_error(left: Matrix, right: Matrix) -> tuple[Vector, Vector]:

@@ -20,18 +20,15 @@ class Compact:
     """`program` is the given one on the rows and columns of X that are in use.
 
     Its optimum is the same, since dropping a row raises no norm, and a row of zeros adds none.
-    Bounds hold in empty rows too, and features leave X no such rows, so those keep them all.
+    Every row is kept unless the entries are cells of a rectangular X, and if there are bounds, which
+    hold in empty rows too.
     """
 
     def __init__(self, given: Program) -> None:
         self.program = self._given = given
-        cells = given.operator
-        if (
-            given.bounds
-            or not isinstance(cells, Entries)
-            or tuple(used_shape(given)) == given.shape
-        ):
+        if given.bounds or not given.samples_cells or tuple(used_shape(given)) == given.shape:
             return
+        cells: Any = given.operator
         (rows, i), (cols, j) = renumbered(cells.rows), renumbered(cells.cols)
         self._used = rows, cols
         sides = (

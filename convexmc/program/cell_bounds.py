@@ -7,14 +7,13 @@ term of any few.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, longest_row
-from convexmc.linalg.rounding import SUM_ERROR, Interval, product_error
+from convexmc.linalg.rounding import SMALLEST_FACTOR, SUM_ERROR, Interval, product_error, raised
 from convexmc.program.functions import Ranges
 from convexmc.program.operators import Entries, Operator, ThroughFeatures
 
@@ -58,7 +57,8 @@ class Prediction:
     def rounding(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Vector, Vector]:
         """Vectors u and v such that the product of `factors` is off by at most u_i·v_j."""
         absolute = Prediction(self.operator.absolute, abs(self.row_design), abs(self.col_design))  # type: ignore[arg-type]
-        u, v = product_error(*absolute.factors(np.abs(left), np.abs(right), np.abs(theta)))
+        sizes = (raised(own, SMALLEST_FACTOR) for own in (left, right, theta))
+        u, v = product_error(*absolute.factors(*sizes))
         # That allows for at least three roundings, in the product. The factors have more of their own.
         more = self.operator.roundings + longest_row(self.row_design) + longest_row(self.col_design)
         return u * (1 + more / 3), v
@@ -109,7 +109,7 @@ class CellBounds(NoBounds):
     def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
         both = (self.overshoots(left, right, theta, rounding=sign) for sign in (-1, 1))
         least, most = (float((below + above).max()) for below, above in both)
-        return Interval(max(0.0, least), min(math.inf, most)).widened(SUM_ERROR)
+        return Interval(least, most).widened(SUM_ERROR)
 
     def binding(self, flat: Indices, multipliers: Vector) -> sp.coo_array:
         pressing = multipliers != 0

@@ -34,7 +34,7 @@ COLLINEAR = 1e-8
 MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 25_000_000
 
 _NO_PART = 1e-13  # a covariate with a smaller coefficient is not tried as part of a combination
-_SMALLEST = 1e-60  # so that no product of a covariate with a dual is lost to underflow
+_SMALLEST = 1e-60  # so that the product of a covariate with a dual is far from underflow
 
 
 class Covariates(NamedTuple):
@@ -181,7 +181,8 @@ class Design:
             block
             for block in self._slices[1:-1]
             if block.stop > block.start and self.is_free[block].all()
-            if np.array_equal(self.matrix[:, block].sum(axis=1), constant)
+            if longest_row(columns := self.matrix[:, block]) == 1  # so that the sum is not rounded
+            if np.array_equal(columns.sum(axis=1), constant)
         ]
 
     @cached_property

@@ -25,6 +25,9 @@ from convexmc.program.losses import Loss
 
 _BLOCK = 2**14  # entries at a time, so that a chain of NumPy operations stays in cache
 
+#: The halvings of an interval between targets with which a minimiser is found.
+BISECTIONS = 80
+
 
 class Ranges(NamedTuple):
     """An interval for each entry."""
@@ -78,6 +81,10 @@ class Function(ABC):
     @abstractmethod
     def expression(self, cp: Any, x: Any) -> tuple[Any, list[Any]]:
         """f(x) and the constraints of its domain, for an expression x of the module cvxpy, `cp`."""
+
+    def least_value_bound(self, x: Vector, error: Vector) -> float:
+        """A lower bound on f within x ± error. No function is below 0."""
+        return 0.0
 
     def conjugate(self, z: Vector) -> float:
         """f*(z), for a z in its domain."""
@@ -141,10 +148,6 @@ class Separable(Function):
     @abstractmethod
     def conjugates(self, z: Vector) -> Vector:
         """The terms f_t*(z_t)."""
-
-    @abstractmethod
-    def least_value_bound(self, x: Vector, error: Vector) -> float:
-        """A lower bound on f within x ± error."""
 
     @abstractmethod
     def subset(self, which: Indices) -> Separable:
@@ -248,9 +251,9 @@ class Fit(Separable):
         for loss, y, w, piece in self._blocks(z):
             terms, x = _conjugates(loss, y, w, piece), np.abs(loss.targets(y))
             size = np.abs(terms).sum() + np.abs(piece) @ (x + loss.rounding(y) / SUM_ERROR)
-            sums.append((terms.sum(), size, w @ (1 + x)))
+            sums.append((terms.sum(), size, (1 + w) @ (1 + x)))
         total, size, underflows = (np.add.reduce(column) for column in zip(*sums, strict=True))
-        return float(total + SUM_ERROR * size + UNDERFLOW * (1 + underflows))
+        return float(total + SUM_ERROR * size + UNDERFLOW * underflows)
 
     def exact_value(self, x: Vector) -> Fraction | None:
         total = Fraction(0)
@@ -329,8 +332,9 @@ class Fit(Separable):
         return not slopes and not self.value(np.zeros(len(self)))
 
     def stays_above(self, best: Vector, budget: float) -> bool:
-        """Whether f is certainly above the budget at minimisers that are known to a few ε."""
-        return self.least_value_bound(best, 4 * EPS * np.abs(best)) > budget
+        """Whether f is certainly above the budget, given the minimisers that bisection found."""
+        last_bracket = 2 * np.abs(self.targets).max() / 2**BISECTIONS
+        return self.least_value_bound(best, 4 * EPS * np.abs(best) + last_bracket) > budget
 
     def by_loss(self, level: Callable[[Loss, Vector, Vector], Vector | float]) -> Vector:
         """The results of level(loss, targets, weights), for the observations of each plain loss."""
@@ -392,16 +396,11 @@ class Box(Separable):
     def value_bound(self, x: Vector, error: Vector) -> float:
         return 0.0 if ((self.low <= x - error) & (x + error <= self.high)).all() else math.inf
 
-    def least_value_bound(self, x: Vector, error: Vector) -> float:
-        return 0.0
-
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
         terms = self.conjugates(_worst_end(self, z, radius))
-        size = np.abs(terms).sum()
-        return (
-            float(terms.sum() + SUM_ERROR * size + 2 * (np.abs(z) + radius) @ self.end_error)
-            + UNDERFLOW
-        )
+        rounding = SUM_ERROR * np.abs(terms).sum() + 2 * (np.abs(z) + radius) @ self.end_error
+        underflow = UNDERFLOW * (1 + np.abs(self.domain.nearest(np.zeros(1))).sum())
+        return float(terms.sum() + rounding + underflow)
 
     def exact_value(self, x: Vector) -> Fraction | None:
         return None if self.value_bound(x, self.end_error) else Fraction(0)

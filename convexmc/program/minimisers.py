@@ -11,13 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Mask, Vector
-from convexmc.program.functions import Ranges, Separable
+from convexmc.program.functions import BISECTIONS, Ranges, Separable
 from convexmc.program.operators import Groups
 
 #: A margin at which a loss that only tends to 0 has underflowed to it.
 FAR = 750.0
-
-_BISECTIONS = 80  # enough to close an interval of 2·FAR to rounding
 
 
 class Minimisers(NamedTuple):
@@ -62,7 +60,7 @@ def minimisers(function: Separable, groups: Groups) -> Minimisers:
         # is then the nearest one to the best of the whole line.
         terms, between = function.subset(members), Ranges(high[members[first]], low[members[first]])
         for ends, is_before in (low, lambda slope: slope < 0), (high, lambda slope: slope <= 0):
-            ends[members] = np.mean(bisected(terms, group, is_before, between, _BISECTIONS), 0)[
+            ends[members] = np.mean(bisected(terms, group, is_before, between, BISECTIONS), 0)[
                 group
             ]
         low, high = map(intersected(function.domain, groups).nearest, (low, high))

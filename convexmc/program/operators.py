@@ -12,9 +12,25 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Shape, Vector, blocks, longest_row
+from convexmc.linalg.arrays import (
+    EPS,
+    UNDERFLOW,
+    Indices,
+    Matrix,
+    Shape,
+    Vector,
+    blocks,
+    longest_row,
+)
 from convexmc.linalg.cholesky import least_eigenvalue
-from convexmc.linalg.rounding import SUM_ERROR, Interval, product_error
+from convexmc.linalg.rounding import (
+    SMALLEST_COEFFICIENT,
+    SMALLEST_FACTOR,
+    SUM_ERROR,
+    Interval,
+    product_error,
+    raised,
+)
 from convexmc.program.norm import BlockNorm
 from convexmc.program.weights import FixedWeights
 
@@ -69,8 +85,8 @@ class Operator(ABC):
 
     @cached_property
     def absolute(self) -> Operator:
-        """The operator with the absolute values of the coefficients, which bounds rounding."""
-        return self.with_coefficients(abs)
+        """An operator whose coefficients are at least the sizes of these, to bound rounding."""
+        return self.with_coefficients(lambda own: raised(1.0 * own, SMALLEST_COEFFICIENT))
 
     @cached_property
     def squared(self) -> Operator:
@@ -103,8 +119,8 @@ class Operator(ABC):
 
     def rounding(self, left: Matrix, right: Matrix) -> Vector:
         """A bound on the error of `apply`."""
-        sizes = self.absolute.apply(np.abs(left), np.abs(right))
-        return (self.roundings + left.shape[1] + 2) * EPS * sizes
+        sizes = self.absolute.apply(raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR))
+        return (self._roundings_in_apply + left.shape[1]) * EPS * sizes
 
     def loads(self, h: Vector) -> tuple[Vector, Vector]:
         """The row and column totals of the diagonal of A*·diag(h)·A, laid out in the shape of X."""
@@ -148,6 +164,11 @@ class Operator(ABC):
         """
         inverses = (1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q))
         return np.full(len(self), self.squared.apply(*inverses).mean() ** -0.5)
+
+    @property
+    def _roundings_in_apply(self) -> int:
+        """The most roundings in an entry of `apply`, besides one for each column of the factors."""
+        return self.roundings + 2
 
     def _gain(self, norm: BlockNorm) -> float:
         """About the largest entry of an X of norm 1."""
@@ -325,11 +346,6 @@ class ThroughFeatures(Operator):
     def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         return self._lowered(*self.cells.products(z, *self.lifted(left, right)))
 
-    def rounding(self, left: Matrix, right: Matrix) -> Vector:
-        """That of three products in a row."""
-        terms = longest_row(self.a) + longest_row(self.b) + left.shape[1] + 8
-        return terms * EPS * self.absolute.apply(np.abs(left), np.abs(right))
-
     def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         squared: Any = self.squared
         return squared._lowered(*self.cells.hessian_diagonal(h, *self.lifted(left, right)))
@@ -367,12 +383,17 @@ class ThroughFeatures(Operator):
         frobenius = length / self._least_singular_value * (1 + (len(self) + 64) * EPS)
         return math.sqrt(min(self.shape)) * weights * frobenius
 
+    @property
+    def _roundings_in_apply(self) -> int:
+        return longest_row(self.a) + longest_row(self.b) + 8
+
     @cached_property
     def _least_singular_value(self) -> float:
         """A lower bound on σ_min of the map from X to the distinct entries, or 0.
 
-        Its square is the least eigenvalue of the Gram matrix K, in which each entry is off by at
-        most `terms`·ε·√(K_ss·K_tt).
+        Its square is the least eigenvalue of the Gram matrix K. That is the entrywise product of the
+        two sides' Gram matrices, so each entry is off by a few ε·√(K_ss·K_tt), and by any underflow
+        in one side times the other side.
         """
         distinct = self.groups.first
         if len(distinct) > min(MAX_EXACT_ENTRIES, math.prod(self.shape)):
@@ -380,8 +401,9 @@ class ThroughFeatures(Operator):
         a, b = (side[distinct] for side in self.outer_products())
         gram = (a @ a.T) * (b @ b.T)
         gram = gram.toarray() if sp.issparse(gram) else gram
-        terms = longest_row(a) + longest_row(b) + 8
-        return math.sqrt(max(least_eigenvalue(gram) - terms * EPS * gram.trace(), 0.0))
+        rounding = self._roundings_in_apply * EPS * gram.trace()
+        underflow = UNDERFLOW * (1 + (a * a).sum() + (b * b).sum())
+        return math.sqrt(max(least_eigenvalue(gram) - rounding - underflow, 0.0))
 
     @cached_property
     def _transposes(self) -> tuple[Any, Any]:

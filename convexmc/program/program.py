@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.interface.display import brief
-from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
+from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Shape, Vector
 from convexmc.program.cell_bounds import NoBounds, flat_cells
 from convexmc.program.design import Design
 from convexmc.program.forms import Form
@@ -169,10 +169,11 @@ class Program:
 
         Beside bounds on every cell, only a change that leaves the other cells alone will do.
         """
-        may_spread = self.norm.rectangular and not self.bounds
-        if not (self.corrects_cells or (may_spread and self.correctable and self.shares_groups)):
+        if not (self.correctable and self.shares_groups and self.norm.rectangular):
             return math.inf
-        return self.operator.correction_norm(distances[: len(self.operator)], self.norm)
+        if self.bounds and not self.samples_cells:
+            return math.inf
+        return self.operator.correction_norm(distances[: len(self.operator)], self.norm) + UNDERFLOW
 
     def zero(self) -> Candidate:
         """The candidate with X = 0, θ = 0 and z = 0."""

@@ -54,6 +54,9 @@ class Sum(Function):
     def value_bound(self, x: Vector, error: Vector) -> float:
         return _sum_rounded_up(self._each("value_bound", x, error))
 
+    def least_value_bound(self, x: Vector, error: Vector) -> float:
+        return -_sum_rounded_up([-value for value in self._each("least_value_bound", x, error)])
+
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
         return _sum_rounded_up(self._each("conjugate_bound", z, radius))
 
@@ -100,9 +103,6 @@ class SeparableSum(Sum, Separable):
 
     def conjugates(self, z: Vector) -> Vector:
         return np.concatenate(self._each("conjugates", z))
-
-    def least_value_bound(self, x: Vector, error: Vector) -> float:
-        return -_sum_rounded_up([-value for value in self._each("least_value_bound", x, error)])
 
     def subset(self, which: Indices) -> Any:
         """`which` must keep the functions in their order, though not the entries within each."""

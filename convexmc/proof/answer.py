@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Mask, Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Mask, Matrix, Vector
 from convexmc.linalg.rounding import SUM_ERROR, Interval, magnitudes, ratio
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
@@ -54,11 +54,18 @@ def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Mea
         error = np.pad(error + EPS * np.abs(x), (0, len(design.held))) + design.rounding(theta)
     else:
         error = design.added(error, None)
+    return Measured(design.added(x, theta), error, _norm_bound(program, left, right))
+
+
+def _norm_bound(program: Program, left: Matrix, right: Matrix) -> float:
+    """At least the norm of left @ right.T. It is 0 only if a factor is, and never by underflow."""
     (u, u_unit), (v, v_unit) = magnitudes(left), magnitudes(right)
+    if not (u_unit and v_unit):
+        return 0.0
     # The norm is summed down each column, in which zeros add no rounding, and across the columns.
     terms = max(np.count_nonzero(side.any(axis=1)) for side in (left, right)) + left.shape[1] + 8
-    norm = u_unit * v_unit * program.norm.of_factors(u, v) * (1 + terms * EPS)
-    return Measured(design.added(x, theta), error, norm)
+    unit = u_unit * v_unit + UNDERFLOW
+    return unit * program.norm.of_factors(u, v) * (1 + terms * EPS) + UNDERFLOW
 
 
 def upper_bound(program: Program, answer: Measured) -> UpperBound:
@@ -76,6 +83,7 @@ def upper_bound(program: Program, answer: Measured) -> UpperBound:
         norm = (norm + repair.correction) * (1 + 2 * EPS)
     # The correction counts twice, so that the gap also shows how near X is to a feasible matrix.
     upper = form.objective(repair.loss, norm + repair.correction) * (1 + 4 * EPS)
+    upper += min(form.lam, norm, UNDERFLOW)  # lam·norm may have underflowed, unless either is 0
     if not (norm <= form.radius and repair.loss < math.inf and upper < math.inf):
         return UpperBound(math.inf)
     scale = program.scale.of_gap(min(upper, loss_within_reach(program, answer, upper)))
@@ -88,7 +96,8 @@ def loss_within_reach(program: Program, answer: Measured, upper: float) -> float
     It is only sought where the answer's objective, `upper`, is small already.
     """
     radius = program.form.radius
-    if not (answer.norm < radius < math.inf and upper < program.scale.of_gap(0.0)):
+    has_room, is_small = answer.norm < radius < math.inf, upper < program.scale.of_gap(0.0)
+    if not (has_room and is_small and program.separable):
         return math.inf
     best, index = program.minimisers, program.groups.number
     moves = _movable(program) & ~np.isin(index, index[best.imperfect])

@@ -155,10 +155,12 @@ def check_shapes(program: Program, candidate: Candidate) -> None:
         "dual": (candidate.dual, (len(program.operator),)),
     } | {name: part for name, part in optional.items() if part[0] is not None}
     for name, (array, shape) in parts.items():
-        if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != np.float64:
+        # A subclass, such as a masked array, has an arithmetic of its own.
+        kind = str(array.dtype) if type(array) in (np.ndarray, np.memmap) else type(array).__name__
+        if kind != "float64" or array.shape != shape:
             raise ValueError(
                 f"the candidate's {name} must be a float64 array of shape {shape}, "
-                f"got {getattr(array, 'dtype', type(array).__name__)} of shape {np.shape(array)}"
+                f"got {kind} of shape {np.shape(array)}"
             )
     if not program.norm.rectangular and not np.array_equal(candidate.left, candidate.right, True):
         raise ValueError("the two factors of a semidefinite candidate must be the same")

@@ -113,7 +113,8 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     z = _on_grid(incidence, forest, z - inverse @ (columns @ z) @ directions)
     # What is left of K·z is rounding. If ‖I − inverse·matrix‖∞ ≤ ¼, then by the Neumann series the
     # y that removes it has |y| ≤ |inverse·sums|/(1 − ¼).
-    sums = np.abs((columns * z).sum(axis=1)) + SUM_ERROR * (np.abs(columns) @ np.abs(z))
+    sums = np.abs((columns * z).sum(axis=1))
+    sums += SUM_ERROR * (np.abs(columns) @ np.abs(z)) + UNDERFLOW
     defect = np.abs(np.eye(len(matrix)) - inverse @ matrix)
     defect += (len(z) + len(matrix) + 4) * EPS * np.abs(inverse) @ sizes
     if not defect.sum(axis=1).max() <= 1 / 4:

@@ -7,7 +7,6 @@ depend on how it was factored. Every step allows for rounding in the direction t
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +55,7 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
         if function.finite:
             least += function.least_value_bound(answer.x[own], answer.error[own])
             most += function.value_bound(answer.x[own], answer.error[own])
-    return Interval(max(0.0, least), min(math.inf, most)).widened(len(parts) * EPS)
+    return Interval(least, most).widened(len(parts) * EPS)
 
 
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:

@@ -15,10 +15,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.accurate import Enclosure
-from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, power_of_two
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector, power_of_two
 from convexmc.linalg.cholesky import proven_floor
 from convexmc.linalg.lanczos import EigenvalueBounds, gram_enclosures, orthonormal
 from convexmc.linalg.lazy import Product
+from convexmc.linalg.rounding import magnitudes, normalized, raised
 from convexmc.program.operators import Entries, Operator, ThroughFeatures
 from convexmc.program.program import Candidate, Program
 
@@ -53,24 +54,26 @@ def dual_norm_bound(
     """
     operator, norm = program.operator, program.norm
     z, radius = (part[: len(operator)] for part in dual)
-    roots, factors = (
-        norm.split(np.sqrt(norm.feasible(candidate.weights))),
-        (candidate.left, candidate.right),
-    )
-    too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
+    roots = norm.split(np.sqrt(norm.feasible(candidate.weights)))
+    factors = candidate.left, candidate.right
+    bound_of_cells = spectral_bound if norm.rectangular else _eigenvalue_bound
     # A semidefinite X sees Z + Zᵀ, whose norm is at most twice that of Z.
     gain = 1.0 if norm.rectangular else 2.0
-    if isinstance(operator, ThroughFeatures) and too_large:
-        d = _product_bound(operator, z, roots, factors[1], enough)
-        d = d._replace(value=gain * d.value)
+    too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
+    if isinstance(operator, Entries):
+        d = bound_of_cells(operator, z, roots, factors, enough)
+    elif isinstance(operator, ThroughFeatures) and too_large:
+        shares, unit = normalized(z)
+        d = _product_bound(operator, shares, roots, candidate.right, enough / unit)
+        d = d._replace(value=gain * d.value * unit)
     else:
-        cells = operator
-        if not isinstance(cells, Entries):
-            radius = radius + operator.roundings * EPS * np.abs(z)
-            formed = sp.coo_array(operator.adjoint(z))
-            cells, z = Entries(formed.row, formed.col, operator.shape), formed.data
-        bound = spectral_bound if norm.rectangular else _eigenvalue_bound
-        d = bound(cells, z, roots, factors, enough)
+        # Z is formed, in the unit of the largest z_t. Its rounding counts as a wider radius.
+        shares, unit = normalized(z)
+        formed = sp.coo_array(operator.adjoint(shares))
+        cells = Entries(formed.row, formed.col, operator.shape)
+        d = bound_of_cells(cells, formed.data, roots, factors, enough / unit)
+        d = d._replace(value=d.value * unit)
+        radius = radius + operator.roundings * EPS * raised(z, UNDERFLOW)
     if not radius.any():
         return d
     # The rest of z is added by the triangle inequality, with weights that are not near 0.
@@ -121,11 +124,15 @@ def schur_bound(operator: Operator, sizes: Vector, a: Vector, b: Vector) -> floa
 
     It is at most √(largest row sum × largest column sum), which is doubled to allow for rounding.
     """
+    shares, unit = magnitudes(sizes)
+    shares *= sizes != 0
+    # A divisor of 0 makes the bound infinite, but only if its row or column has an entry.
     inverses = 1 / a[:, None], 1 / b[:, None]
     finite = (np.where(inverse < math.inf, inverse, 1) for inverse in inverses)
-    pairs = zip(operator.absolute.products(sizes, *finite), inverses, strict=True)
-    largest = (np.where(sums > 0, sums * inverse, sums).max() for sums, inverse in pairs)
-    return 2 * math.prod(map(math.sqrt, largest))
+    bound = 2.0
+    for sums, inverse in zip(operator.absolute.products(shares, *finite), inverses, strict=True):
+        bound *= float(np.where(sums > 0, np.sqrt(sums) * np.sqrt(inverse), sums).max())
+    return bound * unit
 
 
 def _occupied(index: Indices, divisors: Vector, factor: Matrix) -> tuple[Indices, Vector, Matrix]:
@@ -200,8 +207,7 @@ def _assemble(cells: Entries, entries: Vector, a: Vector, b: Vector) -> tuple[An
             np.divide(stored, by, out=stored, where=stored != 0)
         return stored.ravel()
 
-    scale = power_of_two(min(float(np.abs(entries).max()), sys.float_info.max))
-    entries = entries / scale
+    entries, scale = normalized(entries)
     matrix = summed(entries)
     sum_error: Vector = np.zeros(1)
     if np.count_nonzero(matrix if dense else matrix.data) < np.count_nonzero(entries):
