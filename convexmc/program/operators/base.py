@@ -1,0 +1,190 @@
+"""What an operator is: a linear map A from X = left @ right.T to the entries that f takes."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import (
+    EPS,
+    Indices,
+    Matrix,
+    Shape,
+    Vector,
+)
+from convexmc.linalg.rounding import (
+    SMALLEST_COEFFICIENT,
+    SMALLEST_FACTOR,
+    Interval,
+    raised,
+)
+from convexmc.program.norm import BlockNorm
+
+
+class Groups(NamedTuple):
+    """Entries that are always equal, such as the observations of one cell.
+
+    Entry t is in the group `number[t]`, and `first[k]` is the first entry of group k.
+    """
+
+    first: Indices
+    number: Indices
+
+    @classmethod
+    def singletons(cls, count: int) -> Groups:
+        """Each of `count` entries in a group of its own."""
+        return cls(np.arange(count), np.arange(count))
+
+
+class Operator(ABC):
+    """A linear map from X to a vector. A subclass defines `shape` and the abstract methods."""
+
+    #: The shape of X.
+    shape: Shape
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of entries."""
+
+    @abstractmethod
+    def apply(self, left: Matrix, right: Matrix) -> Vector:
+        """A(X), for X = left @ right.T."""
+
+    @abstractmethod
+    def adjoint(self, z: Vector) -> Any:
+        """Z = A*(z), a dense or sparse matrix of the shape of X, with ⟨Z, X⟩ = ⟨z, A(X)⟩."""
+
+    @abstractmethod
+    def matrix(self) -> sp.csr_array:
+        """The matrix M with A(X) = M @ X.ravel()."""
+
+    @abstractmethod
+    def with_coefficients(self, change: Callable[[Any], Any]) -> Operator:
+        """The operator with `change` applied to each matrix of coefficients that it is made of."""
+
+    # The rest follows from those. A subclass replaces what its structure lets it do better.
+
+    @cached_property
+    def absolute(self) -> Operator:
+        """An operator whose coefficients are at least the sizes of these, to bound rounding."""
+        return self.with_coefficients(lambda own: raised(1.0 * own, SMALLEST_COEFFICIENT))
+
+    @cached_property
+    def squared(self) -> Operator:
+        """The operator with the squares of the coefficients."""
+        return self.with_coefficients(lambda coefficients: coefficients * coefficients)
+
+    @property
+    def roundings(self) -> int:
+        """The most roundings in an entry of A(X), given X, or in an entry of A*(z)."""
+        return len(self) + math.prod(self.shape)
+
+    @property
+    def coefficient_count(self) -> int:
+        """The most numbers that `matrix` stores."""
+        return len(self) * math.prod(self.shape)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The entries that are known to be equal for every X."""
+        return Groups.singletons(len(self))
+
+    def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """(Z @ right, Zᵀ @ left): the gradients of ⟨z, A(left @ right.T)⟩ in the two factors."""
+        adjoint = self.adjoint(z)
+        return adjoint @ right, adjoint.T @ left
+
+    def adjoint_factors(self, z: Vector) -> list[Any]:
+        """Matrices whose product is A*(z), for a Z that may be too large to form."""
+        return [self.adjoint(z)]
+
+    def rounding(self, left: Matrix, right: Matrix) -> Vector:
+        """A bound on the error of `apply`."""
+        sizes = self.absolute.apply(raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR))
+        return (self._roundings_in_apply + left.shape[1]) * EPS * sizes
+
+    def loads(self, h: Vector) -> tuple[Vector, Vector]:
+        """The row and column totals of the diagonal of A*·diag(h)·A, laid out in the shape of X."""
+        ones = (np.ones((size, 1), h.dtype) for size in self.shape)
+        rows, cols = self.squared.products(h, *ones)
+        return rows[:, 0], cols[:, 0]
+
+    def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """About the second derivative of Σ h_t·A(X)_t²/2 in each entry of the two factors."""
+        return self.squared.products(h, np.square(left), np.square(right))
+
+    def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
+        """About Σ h_t·A(uvᵀ)_t², for each column u of `left` and each column v of `right`."""
+        return np.square(left).T @ (self.squared.adjoint(h) @ np.square(right))
+
+    def joined(self, other: Operator) -> Operator:
+        """The operator whose entries are this one's and then the other's."""
+        return Stacked([self, other])
+
+    def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
+        """A measure, in the units of the norm, of moving each entry by its distance."""
+        size = float(np.hypot.reduce(distances, initial=0.0)) / self._gain(norm)
+        return Interval(size, size).widened((len(self) + 64) * EPS)
+
+    def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
+        """At least the norm of some change in X that moves each entry as far as its distance.
+
+        The entries of a group move together. It is infinite if no such change is proven to exist.
+        """
+        return math.inf
+
+    @property
+    def correctable_cells(self) -> Indices:
+        """The cells of X that a correction changes one by one, as positions in X.ravel()."""
+        return np.zeros(0, int)
+
+    def shares(self, p: Vector, q: Vector) -> Vector:
+        """For each entry, a number that its z is about in proportion to, under the weights p and q.
+
+        In general an entry mixes the weights, so all get the same number.
+        """
+        inverses = (1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q))
+        return np.full(len(self), self.squared.apply(*inverses).mean() ** -0.5)
+
+    @property
+    def _roundings_in_apply(self) -> int:
+        """The most roundings in an entry of `apply`, besides one for each column of the factors."""
+        return self.roundings + 2
+
+    def _gain(self, norm: BlockNorm) -> float:
+        """About the largest entry of an X of norm 1."""
+        p, q = norm.split(1 / np.where(norm.centre > 0, norm.centre, np.inf)[:, None])
+        return math.sqrt(self.squared.apply(p, q).max()) or 1.0
+
+
+class Stacked(Operator):
+    """Several operators on one X, whose entries follow each other."""
+
+    def __init__(self, parts: Sequence[Operator]) -> None:
+        self.parts, self.shape = parts, parts[0].shape
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def apply(self, left: Matrix, right: Matrix) -> Vector:
+        return np.concatenate([part.apply(left, right) for part in self.parts])
+
+    def adjoint(self, z: Vector) -> Any:
+        pieces = np.split(z, np.cumsum([len(part) for part in self.parts[:-1]]))
+        return sum(part.adjoint(piece) for part, piece in zip(self.parts, pieces, strict=True))
+
+    def matrix(self) -> sp.csr_array:
+        return sp.vstack([part.matrix() for part in self.parts], "csr")
+
+    def with_coefficients(self, change: Callable[[Any], Any]) -> Stacked:
+        return Stacked([part.with_coefficients(change) for part in self.parts])
+
+    @property
+    def roundings(self) -> int:
+        return len(self) + sum(part.roundings for part in self.parts)

@@ -1,0 +1,158 @@
+"""The operator of completion with features, which picks cells out of a @ X @ b.T."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from convexmc.linalg.arrays import (
+    EPS,
+    UNDERFLOW,
+    Matrix,
+    Vector,
+    longest_row,
+)
+from convexmc.linalg.cholesky import least_eigenvalue
+from convexmc.linalg.rounding import (
+    Interval,
+)
+from convexmc.program.norm import BlockNorm
+from convexmc.program.operators.base import Groups, Operator
+from convexmc.program.operators.entries import Entries
+from convexmc.program.weights import FixedWeights
+
+#: The most entries for which features are proven to reach any values, as an exact fit needs.
+MAX_EXACT_ENTRIES = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class ThroughFeatures(Operator):
+    """The operator that takes X to some `cells` of a @ X @ b.T, for features a and b."""
+
+    cells: Entries
+    a: Any
+    b: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", (self.a.shape[1], self.b.shape[1]))
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The factors of a @ X @ b.T."""
+        return self.a @ left, self.b @ right
+
+    def apply(self, left: Matrix, right: Matrix) -> Vector:
+        return self.cells.apply(*self.lifted(left, right))
+
+    def adjoint(self, z: Vector) -> Any:
+        inner, (n, m) = self.cells.adjoint(z).tocsr(), self.cells.shape
+        if self.shape[0] * m <= n * self.shape[1]:  # the order with the smaller partial product
+            return self.a.T @ inner @ self.b
+        return self.a.T @ (inner @ self.b)
+
+    def adjoint_factors(self, z: Vector) -> list[Any]:
+        return [self._transposes[0], self.cells.adjoint(z), self.b]
+
+    def matrix(self) -> sp.csr_array:
+        """Row t is the Kronecker product of the features of its row and of its column."""
+        a, b = map(sp.csr_array, self.outer_products())
+        a = a.tocoo()
+        b = b[a.row].tocoo()  # row k is what the k-th number in `a` multiplies
+        cells = a.col[b.row] * np.int64(self.shape[1]) + b.col
+        products = a.data[b.row] * b.data, (a.row[b.row], cells)
+        return sp.csr_array(products, (len(self), math.prod(self.shape)))
+
+    def with_coefficients(self, change: Callable[[Any], Any]) -> ThroughFeatures:
+        return ThroughFeatures(self.cells, change(self.a), change(self.b))
+
+    @cached_property
+    def roundings(self) -> int:
+        cells = self.cells
+        in_features = sum(longest_row(side) + longest_row(side.T) for side in (self.a, self.b))
+        return in_features + int(np.bincount(cells.rows).max() + np.bincount(cells.cols).max()) + 16
+
+    @property
+    def coefficient_count(self) -> int:
+        return len(self) * longest_row(self.a) * longest_row(self.b)
+
+    @property
+    def groups(self) -> Groups:
+        return self.cells.groups
+
+    def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        return self._lowered(*self.cells.products(z, *self.lifted(left, right)))
+
+    def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        squared: Any = self.squared
+        return squared._lowered(*self.cells.hessian_diagonal(h, *self.lifted(left, right)))
+
+    def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
+        return self.cells.cross_curvatures(h, *self.lifted(left, right))
+
+    def outer_products(self) -> tuple[Any, Any]:
+        """The features of each entry's row and of its column, with A(X)_t = a[t] @ X @ b[t]."""
+        return self.a[self.cells.rows], self.b[self.cells.cols]
+
+    def joined(self, other: Operator) -> Operator:
+        if isinstance(other, ThroughFeatures) and other.a is self.a and other.b is self.b:
+            cells: Any = self.cells.joined(other.cells)
+            return self.at(cells)
+        return super().joined(other)
+
+    def at(self, cells: Entries) -> ThroughFeatures:
+        """The operator with the same features and other cells."""
+        return replace(self, cells=cells)
+
+    def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
+        """The trace norm of the move in the cells, over what the features add to an X."""
+        trace_norm = BlockNorm(*(FixedWeights(np.ones(size)) for size in self.cells.shape))
+        lower, upper = self.cells.move_size(distances, trace_norm)
+        gain = self._gain(norm)
+        return Interval(lower / gain, upper / gain)
+
+    def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
+        """The least-squares change has ‖X‖_F ≤ |distances|/σ_min, and ‖X‖ ≤ √(rank·p·q)·‖X‖_F."""
+        if not self._least_singular_value:
+            return math.inf
+        length = float(np.hypot.reduce(distances[self.groups.first]))
+        weights = math.prod(math.sqrt(side.high.max()) for side in norm.sides)
+        frobenius = length / self._least_singular_value * (1 + (len(self) + 64) * EPS)
+        return math.sqrt(min(self.shape)) * weights * frobenius
+
+    @property
+    def _roundings_in_apply(self) -> int:
+        return longest_row(self.a) + longest_row(self.b) + 8
+
+    @cached_property
+    def _least_singular_value(self) -> float:
+        """A lower bound on σ_min of the map from X to the distinct entries, or 0.
+
+        Its square is the least eigenvalue of the Gram matrix K. That is the entrywise product of the
+        two sides' Gram matrices, so each entry is off by a few ε·√(K_ss·K_tt), and by any underflow
+        in one side times the other side.
+        """
+        distinct = self.groups.first
+        if len(distinct) > min(MAX_EXACT_ENTRIES, math.prod(self.shape)):
+            return 0.0
+        a, b = (side[distinct] for side in self.outer_products())
+        gram = (a @ a.T) * (b @ b.T)
+        gram = gram.toarray() if sp.issparse(gram) else gram
+        rounding = self._roundings_in_apply * EPS * gram.trace()
+        underflow = UNDERFLOW * (1 + (a * a).sum() + (b * b).sum())
+        return math.sqrt(max(least_eigenvalue(gram) - rounding - underflow, 0.0))
+
+    @cached_property
+    def _transposes(self) -> tuple[Any, Any]:
+        return self.a.T, self.b.T
+
+    def _lowered(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The adjoint of `lifted`."""
+        return self._transposes[0] @ left, self._transposes[1] @ right
