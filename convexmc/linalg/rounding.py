@@ -20,9 +20,9 @@ from convexmc.linalg.lowrank import row_lengths
 #: The relative error of one term, plus that of NumPy's pairwise sum of up to 2⁶⁴ of them.
 SUM_ERROR = 64 * EPS
 
-#: The floor of a share of an array's largest entry. Its square, times any norm weight that a problem
-#: accepts, does not underflow.
-SMALLEST_SHARE = 1e-90
+#: The floor of a share of an array's largest entry. Its square, times any norm weight that a
+#: problem accepts, does not underflow.
+_SMALLEST_SHARE = 1e-90
 #: The floor of an entry of a factor of X. The product of two does not underflow.
 SMALLEST_FACTOR = 1e-150
 #: The floor of a coefficient of an operator. Neither its product with a factor underflows, nor that
@@ -75,7 +75,7 @@ def magnitudes(factor: Matrix) -> tuple[Matrix, float]:
     shares = np.abs(factor)
     unit = float(shares.max(initial=0.0))
     shares /= unit or 1.0
-    return np.maximum(shares, SMALLEST_SHARE, out=shares), unit
+    return np.maximum(shares, _SMALLEST_SHARE, out=shares), unit
 
 
 def product_error(left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
@@ -84,9 +84,10 @@ def product_error(left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
     An inner product of k non-zero terms is off by k·ε times the lengths of its vectors. That holds
     however each column is scaled between the factors, so they are balanced first.
     """
-    a, b = (np.abs(side).max(axis=0) for side in (left, right))
-    roots = np.sqrt(a) * np.sqrt(b)
-    u, u_unit = magnitudes(left / np.where(a > 0, a, 1) * roots)
-    v, v_unit = magnitudes(right / np.where(b > 0, b, 1) * roots)
-    terms = (min(right, left, key=len) != 0).sum(axis=1).max()
+    left_peaks, right_peaks = (np.abs(side).max(axis=0) for side in (left, right))
+    common_peaks = np.sqrt(left_peaks) * np.sqrt(right_peaks)
+    u, u_unit = magnitudes(left / np.where(left_peaks > 0, left_peaks, 1) * common_peaks)
+    v, v_unit = magnitudes(right / np.where(right_peaks > 0, right_peaks, 1) * common_peaks)
+    shorter = min(right, left, key=len)
+    terms = np.count_nonzero(shorter, axis=1).max()
     return (terms + 2) * EPS * (u_unit * v_unit) * row_lengths(u), row_lengths(v)

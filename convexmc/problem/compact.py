@@ -20,8 +20,8 @@ class Compact:
     """`program` is the given one on the rows and columns of X that are in use.
 
     Its optimum is the same, since dropping a row raises no norm, and a row of zeros adds none.
-    Every row is kept unless the entries are cells of a rectangular X, and if there are bounds, which
-    hold in empty rows too.
+    That needs the entries to be cells of a rectangular X, and no bounds, since those hold in empty
+    rows too. Any other program is kept whole.
     """
 
     def __init__(self, given: Program) -> None:

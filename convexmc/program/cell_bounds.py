@@ -8,6 +8,7 @@ term of any few.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,8 +48,6 @@ class Prediction:
     def factors(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Matrix, Matrix]:
         """The factors of P, for X = left @ right.T."""
         left, right = self.operator.lifted(left, right)
-        if not theta.size:
-            return left, right
         return (
             np.column_stack([left, self.row_design @ theta, np.ones(len(left))]),
             np.column_stack([right, np.ones(len(right)), self.col_design @ theta]),
@@ -56,10 +55,11 @@ class Prediction:
 
     def rounding(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Vector, Vector]:
         """Vectors u and v such that the product of `factors` is off by at most u_i·v_j."""
-        absolute = Prediction(self.operator.absolute, abs(self.row_design), abs(self.col_design))  # type: ignore[arg-type]
+        operator: Any = self.operator.absolute
+        absolute = Prediction(operator, abs(self.row_design), abs(self.col_design))
         sizes = (raised(own, SMALLEST_FACTOR) for own in (left, right, theta))
         u, v = product_error(*absolute.factors(*sizes))
-        # That allows for at least three roundings, in the product. The factors have more of their own.
+        # That allows for at least three roundings, in the product. Forming the factors takes more.
         more = self.operator.roundings + longest_row(self.row_design) + longest_row(self.col_design)
         return u * (1 + more / 3), v
 
@@ -75,7 +75,7 @@ class NoBounds:
         return np.zeros(0, int)
 
     def cells_at_risk(self, left: Matrix, right: Matrix, theta: Vector, seen: Operator) -> Indices:
-        """The cells that may break their bounds, in this answer or once its `seen` cells are moved."""
+        """The cells that this answer may have out of bounds, or that `seen` may correct."""
         return np.zeros(0, int)
 
     def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
@@ -112,8 +112,8 @@ class CellBounds(NoBounds):
         return Interval(least, most).widened(SUM_ERROR)
 
     def binding(self, flat: Indices, multipliers: Vector) -> sp.coo_array:
-        pressing = multipliers != 0
-        return self.prediction.cells(flat[pressing]).adjoint(multipliers[pressing])
+        active = multipliers != 0
+        return self.prediction.cells(flat[active]).adjoint(multipliers[active])
 
     def ranges(self, cells: Entries) -> Ranges:
         """The bounds of these cells."""
@@ -129,14 +129,15 @@ class CellBounds(NoBounds):
         """
         u, v = self.prediction.rounding(left, right, theta)
         left, right = self.prediction.factors(left, right, theta)
-        height, below, above = _BLOCK // len(right) + 1, [], []
-        for rows in (slice(top, top + height) for top in range(0, len(left), height)):
-            block, slack = left[rows] @ right.T, rounding * u[rows, None] * v + margin
-            low, high = (
-                np.broadcast_to(end, self.prediction.shape)[rows] for end in (self.low, self.high)
-            )
-            below.append(sp.coo_array(np.maximum(low - block + slack, 0)))
-            above.append(sp.coo_array(np.maximum(block - high + slack, 0)))
+        low, high = (np.broadcast_to(end, self.prediction.shape) for end in (self.low, self.high))
+        height = _BLOCK // len(right) + 1
+        below, above = [], []
+        for top in range(0, len(left), height):
+            rows = slice(top, top + height)
+            block = left[rows] @ right.T
+            allowance = rounding * u[rows, None] * v + margin
+            below.append(sp.coo_array(np.maximum(low[rows] - block + allowance, 0)))
+            above.append(sp.coo_array(np.maximum(block - high[rows] + allowance, 0)))
         return sp.vstack(below, "coo"), sp.vstack(above, "coo")
 
 

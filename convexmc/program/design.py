@@ -3,8 +3,9 @@
 A lower bound needs a dual z with Cᵀz = 0 exactly. To find one, a proof needs to know three kinds
 of column:
 
-- A column that has an entry to itself, as under a ridge, is balanced by that entry's z.
-- Columns that mark disjoint groups, as row effects do, are balanced along a spanning forest.
+- A *held* effect has an entry to itself, as under a ridge. That entry's z cancels the column's sum.
+- Columns that *mark* disjoint groups of entries, as row effects do, have their sums cancelled along
+  a spanning forest of the groups.
 - The rest are real-valued covariates. They are dense, and there can be only so many.
 
 The last two kinds are the *free* effects.
@@ -35,6 +36,15 @@ MAX_COVARIATES, MAX_COVARIATE_CELLS = 1000, 25_000_000
 
 _NO_PART = 1e-13  # a covariate with a smaller coefficient is not tried as part of a combination
 _SMALLEST = 1e-60  # so that the product of a covariate with a dual is far from underflow
+
+
+class _FreeColumns(NamedTuple):
+    """The free columns of C, by kind."""
+
+    marks: Indices
+    #: For each block of marks, the position in `marks` of each entry's group, or −1 if it has none.
+    groups: list[Indices]
+    covariates: Indices
 
 
 class Covariates(NamedTuple):
@@ -110,29 +120,34 @@ class Design:
     @property
     def independent(self) -> Indices:
         """Columns of C that are enough for an optimum, and leave it only one choice of θ."""
-        sizes = np.pad(np.ones(self.observed), (0, len(self.held))) @ self.absolute
-        held = self.held[sizes[self.held] > 0]
-        return np.concatenate([self._marking[0][self._forest().nodes], self.covariates.kept, held])
+        column_sizes = np.pad(np.ones(self.observed), (0, len(self.held))) @ self.absolute
+        held = self.held[column_sizes[self.held] > 0]
+        marks = self._free_columns.marks[self._forest().nodes]
+        return np.concatenate([marks, self.covariates.kept, held])
 
     @cached_property
     def incidence(self) -> Incidence:
         """The free columns that mark groups, of which each entry is in two at most."""
-        marking, groups, _ = self._marking
-        return Incidence.of(groups, self.observed, len(marking))
+        marks, groups, _ = self._free_columns
+        return Incidence.of(groups, self.observed, len(marks))
 
     @cached_property
     def covariates(self) -> Covariates:
-        """A QR factorisation with pivoting names suspects, and whole numbers judge each of them."""
-        columns = self._marking[2]
+        """The free columns that mark no groups, and which of them are redundant.
+
+        No tolerance decides that. A QR factorisation with pivoting only finds the *suspects*, which
+        are nearly combinations of the others. Each is then tested in exact arithmetic.
+        """
+        columns = self._free_columns.covariates
         too_many = excess_of_covariates(len(columns), self.observed)
         if too_many or not columns.size:
             none = np.zeros((0, self.observed))
             return Covariates(columns, none, none, columns[:0], too_many)
         dense = self._observed_columns(columns).toarray(order="F")
-        dense *= self.counted[: self.observed, None]
-        forest, counted = self._forest(), np.flatnonzero(self.counted[: self.observed])
-        residual = forest.residual(dense / _column_lengths(dense))
-        residual *= self.counted[: self.observed, None]
+        forest, counted = self._forest(), self.counted[: self.observed]
+        dense *= counted[:, None]
+        residual = forest.residual(dense / _column_lengths(dense))  # what the marks cannot give
+        residual *= counted[:, None]
         # Pivoting is slow on a tall matrix, so it is done on that matrix's triangle.
         basis, triangle = scipy.linalg.qr(residual, overwrite_a=True, mode="economic")
         rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
@@ -142,16 +157,17 @@ class Design:
         kept, suspects = order[:rank], order[rank:]
         for k, suspect in enumerate(suspects):
             parts = kept[np.abs(coefficients[:, k]) > _NO_PART]
-            if not is_combination(forest, dense[:, [*parts, suspect]], counted):
+            if not is_combination(forest, dense[:, [*parts, suspect]], np.flatnonzero(counted)):
                 distance = max(float(np.linalg.norm(triangle[rank:, rank + k])), EPS)
                 number = columns[suspect] - sum(self.blocks[:-1])
                 return Covariates(columns, basis, basis, columns[:0], _collinear(number, distance))
         return Covariates(columns[kept], dense.T[kept], basis, columns[suspects])
 
     def centred(self, theta: Vector, in_use: Any) -> Vector:
-        """The same entries, with the mean of each block that sums to column 0 moved into θ[0].
+        """Effects that give the same entries, in which free row and column effects average 0.
 
-        So beside a mean, free row effects average 0. Only those that are `in_use` are changed.
+        Their average goes into the mean, θ[0]. An effect that no counted entry has is left as it
+        is, unless it is `in_use`.
         """
         theta = theta.copy()
         for block in self._summing_to_first:
@@ -186,21 +202,24 @@ class Design:
         ]
 
     @cached_property
-    def _marking(self) -> tuple[Indices, list[Indices], Indices]:
-        """The free columns that mark groups, the groups of each entry, and the other free columns."""
+    def _free_columns(self) -> _FreeColumns:
+        """The first two blocks that mark groups are marks, since an edge of a forest has two ends.
+
+        A mean that other blocks add up to is left out, since it changes nothing.
+        """
         columns = np.arange(self.size)
         first, *rest = (columns[block][self.is_free[block]] for block in self._slices)
-        candidates = rest if self._summing_to_first else [*rest, first]
-        marking, others = columns[:0], columns[:0]
+        blocks = rest if self._summing_to_first else [*rest, first]
+        marks, covariates = columns[:0], columns[:0]
         groups: list[Indices] = []
-        for block in filter(len, candidates):
+        for block in filter(len, blocks):
             group = _marked_groups(self._observed_columns(block)) if len(groups) < 2 else None
             if group is None:
-                others = np.append(others, block)
+                covariates = np.append(covariates, block)
             else:
-                groups.append(np.where(group < 0, -1, len(marking) + group))
-                marking = np.append(marking, block)
-        return marking, groups, others
+                groups.append(np.where(group < 0, -1, len(marks) + group))
+                marks = np.append(marks, block)
+        return _FreeColumns(marks, groups, covariates)
 
     def _forest(self) -> Forest:
         return Forest(self.incidence, np.flatnonzero(self.counted[: self.observed]))

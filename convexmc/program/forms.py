@@ -25,7 +25,8 @@ from convexmc.linalg.rounding import Interval, ratio
 #: f*(z), as computed or rounded up.
 Conjugate: TypeAlias = Callable[[Vector], float]
 
-_CHORD = 64  # `Penalty.sufficient_dual_norm` looks this many times as far back as it needs to
+# The chord in `Penalty.sufficient_dual_norm` is this many times as long as the least that could do.
+_CHORD = 64
 
 
 class Multiplier(NamedTuple):
@@ -47,7 +48,7 @@ class Form(ABC):
 
     #: The price of the norm, or 0 if the form sets none. The limits are infinite if it sets none.
     lam, radius, budget = 0.0, math.inf, math.inf
-    #: ν, and λ.
+    #: The ranges of ν and of λ. By default each is 1.
     loss_multiplier = norm_multiplier = _ONE
 
     @property
@@ -106,9 +107,10 @@ class Penalty(Form):
         value = -conjugate(z)
         if not (slack := value - lower) > 0:
             return 0.0
-        back = min(_CHORD * slack / value, 0.5)
-        drop = value + conjugate((1 - back) * z)
-        return self.lam / (1 - back * slack / max(slack, drop))
+        length = min(_CHORD * slack / value, 0.5)
+        drop = value + conjugate((1 - length) * z)
+        least_scaling = 1 - length * slack / max(slack, drop)
+        return self.lam / least_scaling
 
     def largest_norm(self, upper: float) -> float:
         return upper / self.lam + upper * EPS / self.lam + (upper > 0) * sys.float_info.min

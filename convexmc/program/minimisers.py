@@ -44,25 +44,30 @@ def intersected(ranges: Ranges, groups: Groups) -> Ranges:
 
 
 def minimisers(function: Separable, groups: Groups) -> Minimisers:
-    """Intersect, in each group, the intervals where the terms are 0. Bisect where that is empty."""
+    """Where the function is least, if the entries of each group are equal.
+
+    That is the intersection of the intervals where a group's terms are 0, unless it is empty.
+    """
     start, end = function.zeros
     unattained = np.flatnonzero(np.isposinf(start) | np.isneginf(end))
     start, end = np.where(start == np.inf, FAR, start), np.where(end == -np.inf, -FAR, end)
     low, high = intersected(Ranges(start, end), groups)
-    members = np.flatnonzero(low > high)
+
+    members = np.flatnonzero(low > high)  # of the groups whose terms conflict
     _, first, group = np.unique(groups.number[members], return_index=True, return_inverse=True)
     conflicts = np.empty((len(first), 2), dtype=np.int64)
-    for side, is_extreme in enumerate(((end == high)[members], (start == low)[members])):
-        conflicts[group[is_extreme], side] = members[is_extreme]
+    ends_first, starts_last = (end == high)[members], (start == low)[members]
+    conflicts[group[ends_first], 0] = members[ends_first]
+    conflicts[group[starts_last], 1] = members[starts_last]
     if members.size:
         # The best entries lie between the conflicting intervals: from where the slope stops being
         # negative to where it starts being positive. In one dimension, the best point of the domain
         # is then the nearest one to the best of the whole line.
-        terms, between = function.subset(members), Ranges(high[members[first]], low[members[first]])
+        terms = function.subset(members)
+        between = Ranges(high[members[first]], low[members[first]])
         for ends, is_before in (low, lambda slope: slope < 0), (high, lambda slope: slope <= 0):
-            ends[members] = np.mean(bisected(terms, group, is_before, between, BISECTIONS), 0)[
-                group
-            ]
+            bracket = bisected(terms, group, is_before, between, BISECTIONS)
+            ends[members] = np.mean(bracket, axis=0)[group]
         low, high = map(intersected(function.domain, groups).nearest, (low, high))
     return Minimisers(Ranges(low, high), conflicts, unattained)
 
@@ -74,7 +79,7 @@ def bisected(
     bracket: Ranges,
     steps: int,
 ) -> Ranges:
-    """Narrow each group's bracket on the point where its total slope stops being `is_before`."""
+    """Halve each group's bracket around the point where `is_before(total slope)` turns false."""
     below, above = bracket
     for _ in range(steps):
         middle = (below + above) / 2

@@ -55,12 +55,12 @@ class BlockNorm:
         return stacked
 
     def by_side(self, method: Callable[..., Vector], *vectors: Vector) -> Vector:
-        """Call `method(side, *pieces)` with each side's piece of the vectors, and join the results."""
+        """The results of `method(side, *pieces)` on each side's piece of the vectors, joined."""
         pairs = zip(self.sides, self.slices, strict=True)
         return np.concatenate([method(side, *(v[own] for v in vectors)) for side, own in pairs])
 
     def feasible(self, guess: Sequence[Vector] | None) -> Vector:
-        """Weights that are nowhere above some point of the set, like a guess for each factor."""
+        """Weights near a guess for each side, and nowhere above some point of the set."""
         guessed = self.centre if guess is None else self.stack(*guess)
         return self.by_side(lambda side, p: side.feasible(p), guessed)
 
@@ -73,16 +73,13 @@ class BlockNorm:
         """
         rows, cols = self.sides[0], self.sides[-1]
         if self.fixed:
-            lengths = (
-                np.sqrt(rows.centre @ np.square(left)),
-                np.sqrt(cols.centre @ np.square(right)),
-            )
-            size = float(np.dot(*lengths))
+            left_lengths = np.sqrt(rows.centre @ np.square(left))
+            right_lengths = np.sqrt(cols.centre @ np.square(right))
+            size = float(left_lengths @ right_lengths)
         else:
-            size = rows.root_mean_square(row_lengths(left)) * cols.root_mean_square(
-                row_lengths(right)
-            )
-        return size * len(self.sides) / 2
+            size = rows.root_mean_square(row_lengths(left))
+            size *= cols.root_mean_square(row_lengths(right))
+        return size * len(self.sides) / 2  # with one side, σ(diag G)/2 counts the one factor once
 
     def of_cells(self, rows: Indices, cols: Indices, entries: Vector) -> float:
         """An upper bound on the norm of a sparse rectangular matrix, given each of its cells once.

@@ -27,8 +27,9 @@ from convexmc.program.sums import summed
 class Term(NamedTuple):
     """The term f(A(X) + Cθ), with its `function` f, `operator` A and `design` C.
 
-    In the last term, A may have fewer entries than f. Each of the rest is one effect by itself, and
-    f must allow it any slope: that is how a ridge is stated. No design is a C with no columns.
+    A design of None adds no effects. In the last term, A may have fewer entries than f. Each
+    further entry must then be one effect θ_j by itself, and f* must be finite for every z there.
+    That is how a ridge is stated.
     """
 
     function: Function
@@ -68,13 +69,14 @@ class Program:
     terms: Sequence[Term]
     norm: BlockNorm
     form: Form
-    #: Interval on every cell of the prediction, which are not among the terms: `CellBounds`, or none.
+    #: Bounds on every cell of the prediction, which are too many to be terms: see `cell_bounds`.
     bounds: Any = field(default_factory=NoBounds)
     #: What the gap and the violations are relative to.
     scale: Scale = field(default_factory=Scale)
     #: The lengths of the blocks that θ comes in, such as a mean and the row effects. It is a hint.
     effect_blocks: Sequence[int] = ()
-    #: Whether a change in X may repair the entries. A solver's copy has what holds of its original.
+    #: Whether infeasible entries may be repaired by a correction to X. A solver's simplified copy
+    #: sets it to False if its original allows none.
     correctable: bool = True
 
     @cached_property
@@ -90,7 +92,7 @@ class Program:
 
     @cached_property
     def design(self) -> Design:
-        """C."""
+        """C, which has a row for every entry and a column for every effect."""
         width = max(0 if term.design is None else term.design.shape[1] for term in self.terms)
         blocks = [sp.csr_array((len(f), width)) if c is None else c for f, _, c in self.terms]
         matrix = blocks[0] if len(blocks) == 1 else sp.vstack(blocks, "csr")
@@ -115,18 +117,23 @@ class Program:
     @cached_property
     def groups(self) -> Groups:
         """The entries that are equal for every X and θ."""
-        (first, index), count = self.operator.groups, len(self.function)
+        (first, number), count = self.operator.groups, len(self.function)
         if not self.shares_groups:
             return Groups.singletons(count)
-        alone = np.arange(count - len(index))
-        return Groups(np.append(first, len(index) + alone), np.append(index, len(first) + alone))
+        effects = np.arange(count - len(number))  # each of these entries is a group by itself
+        first, number = (
+            np.append(first, len(number) + effects),
+            np.append(number, len(first) + effects),
+        )
+        return Groups(first, number)
 
     @cached_property
     def shares_groups(self) -> bool:
-        """Whether the entries that the operator makes equal stay so, which covariates may spoil."""
-        (first, index), matrix = self.operator.groups, self.design.matrix
-        repeats = np.flatnonzero(first[index] != np.arange(len(index)))
-        return not (matrix.nnz and (matrix[repeats] != matrix[first[index[repeats]]]).nnz)
+        """Whether entries with equal A(X) also have equal Cθ. With covariates they may not."""
+        (first, number), matrix = self.operator.groups, self.design.matrix
+        repeats = np.flatnonzero(first[number] != np.arange(len(number)))
+        originals = first[number[repeats]]
+        return not (matrix.nnz and (matrix[repeats] != matrix[originals]).nnz)
 
     @cached_property
     def domain(self) -> Ranges:
@@ -165,9 +172,9 @@ class Program:
         return self.design.added(self.operator.apply(left, right), theta)
 
     def correction_norm(self, distances: Vector) -> float:
-        """At least the norm of a change in X that moves each entry of A(X) by its distance, or inf.
+        """At least the norm of a correction that changes each entry by its distance, or inf.
 
-        Beside bounds on every cell, only a change that leaves the other cells alone will do.
+        Beside bounds on every cell, only a correction that leaves the other cells alone will do.
         """
         if not (self.correctable and self.shares_groups and self.norm.rectangular):
             return math.inf
@@ -185,7 +192,7 @@ class Program:
         return np.zeros(self.design.size) if candidate.effects is None else candidate.effects
 
     def with_bounds_on(self, flat: Indices, ranges: Ranges | None = None) -> Program:
-        """The relaxation that lists the bounds of some cells, as its first term.
+        """The program with the bounds of some cells listed, as a `Box` in a new first term.
 
         The cells are at these positions of the flattened prediction. `ranges` replace their bounds.
         """
@@ -196,7 +203,10 @@ class Program:
         return replace(self, terms=[Term(box, *self.bounds.prediction.at(cells)), *self.terms])
 
     def relaxation(self, candidate: Candidate) -> tuple[Program, Vector]:
-        """The relaxation with the bounds that the candidate has multipliers for, and its whole z."""
+        """The program that lists the bounds in the candidate's `binding`, and the z for that.
+
+        Its terms leave out the other bounds, so a lower bound for them is one for this program.
+        """
         if candidate.binding is None:
             return self, candidate.dual
         flat = flat_cells(candidate.binding)

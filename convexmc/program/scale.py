@@ -30,10 +30,14 @@ _JUMP = 10.0
 
 
 class Scale(NamedTuple):
-    """By default, every gap is relative to the objective, and no violation is measured."""
+    """The sizes that gaps and violations are divided by.
 
-    #: An objective of at most `negligible` counts as 0. Its gap is then over a share of `spread`.
+    By default, every gap is relative to the objective, and no distance from a box is measured.
+    """
+
+    #: The objective of a constant prediction. A gap at an optimum of 0 is over a share of it.
     spread: float = 0.0
+    #: An objective of at most this counts as 0.
     negligible: float = 0.0
     #: The distance of an entry from its bounds is relative to this.
     deviation: float = math.inf
@@ -64,14 +68,18 @@ def deviation(fit: Fit, origin: Vector) -> float:
 def loss_scale(fit: Fit, origin: Vector, absorbed: bool, clipping_cost: float) -> Scale:
     """The scale of an objective that is a loss: that of the constant matrix at the offsets.
 
-    If effects have `absorbed` an offset, its rounding is left. Bounds may clip that rounding away,
-    at a cost in the objective, which is given for a change of each entry by its own size.
+    `origin` is `offsets(fit)`. If effects have `absorbed` an offset, the residuals still have its
+    rounding, so that counts as 0 too. So does the penalty for correcting that rounding to meet
+    bounds, where `clipping_cost` is the penalty for correcting each entry by its whole size.
     """
     spread = min(fit.value(np.zeros(len(fit))), fit.value(origin))
-    perfect = np.clip(origin, *fit.loss.zeros(fit.y))
+    perfect = np.clip(origin, *fit.loss.zeros(fit.y))  # the nearest entries that have no loss
     unattained = np.isinf(perfect)
-    near = np.where(unattained, np.sign(perfect) * FAR, perfect + NEGLIGIBLE * (origin - perfect))
-    negligible = min(NEGLIGIBLE * spread, fit.value(near) + unattained.any() * EPS / 2 * spread)
+    nearly_perfect = perfect + NEGLIGIBLE * (origin - perfect)
+    near = np.where(unattained, np.sign(perfect) * FAR, nearly_perfect)
+    # A loss that only tends to 0 counts as 0 once it is lost in the rounding of the spread.
+    least_visible = unattained.any() * EPS / 2 * spread
+    negligible = min(NEGLIGIBLE * spread, fit.value(near) + least_visible)
     if absorbed:
         negligible += fit.value_bound(near, SUM_ERROR * np.abs(near) * ~unattained)
         negligible += min(SUM_ERROR * clipping_cost, NEGLIGIBLE * spread)
@@ -99,11 +107,15 @@ def norm_scale(
 
 
 def _jumps(loss: Loss, y: Vector, w: Vector) -> Vector:
-    """The total of the jumps below each y, less its mean."""
+    """For each y, the total of the jumps below it, less the weighted mean of those totals.
+
+    A jump is the part of a step between sorted values that is beyond the limit set by `_JUMP`.
+    """
     levels = np.unique(y[w > 0])
     steps = np.diff(levels)
-    real = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
-    jumps = steps - (_JUMP * len(real) * real[len(real) // 2] if real.size else math.inf)
+    above_rounding = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
+    count = len(above_rounding)
+    jumps = steps - (_JUMP * count * above_rounding[count // 2] if count else math.inf)
     totals = np.append(0.0, jumps[jumps > 0].cumsum())
     below = totals[levels[:-1][jumps > 0].searchsorted(y)]
     return below - w @ below / w.sum()

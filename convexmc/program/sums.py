@@ -24,7 +24,7 @@ def summed(functions: Sequence[Function]) -> Any:
 
 
 class Sum(Function):
-    """f(x) = Σ_b f_b(x_b), where x is the x_b in turn."""
+    """The function f(x) = Σ_b f_b(x_b), where the pieces x_b follow each other in x."""
 
     def __init__(self, functions: Sequence[Any]) -> None:
         self._functions = functions
@@ -66,7 +66,8 @@ class Sum(Function):
 
     def expression(self, cp: Any, x: Any) -> tuple[Any, list[Any]]:
         found = [function.expression(cp, x[own]) for function, own in self.parts]
-        return sum(value for value, _ in found), [each for _, own in found for each in own]
+        values, constraints = zip(*found, strict=True)
+        return sum(values), [constraint for own in constraints for constraint in own]
 
     def astype(self, dtype: DTypeLike) -> Any:
         return summed([function.astype(dtype) for function in self._functions])

@@ -66,15 +66,22 @@ class Weights(ABC):
         return p < self.high * (1 - 4 * SUM_ERROR)
 
     def level(self, p: Vector, a: Vector) -> float:
-        """The mean of a where p is off its bounds. If p attains the support, a is flat there."""
+        """The multiplier of Σp = total, estimated as the mean of a where 0 < p < its cap.
+
+        If p attains the support of a, then a is equal to this multiplier in all those rows.
+        """
         free = p * self.below_cap(p)
         return float(free @ a / free.sum() if free.any() else a[p > 0].min())
 
     def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
-        """Numbers like a whose support p attains. That support is `value`, if one is given."""
+        """Numbers near a whose support p attains. That support is `value`, if one is given.
+
+        They are at the `level` where p is free, no lower where it is capped, and no higher at 0.
+        """
         level = self.level(p, a)
         moved = np.where(self.below_cap(p), level, np.maximum(a, level))
-        gain = value / now if value and (now := float(p @ moved)) else 1.0
+        support = float(p @ moved)
+        gain = value / support if value and support else 1.0
         return np.where(p > 0, gain * moved, np.minimum(a, gain * level))
 
 

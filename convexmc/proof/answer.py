@@ -1,8 +1,9 @@
 """The upper bound: the objective of an answer, once it has been made feasible.
 
-An answer may be outside the domain of f, or over its budget. It is then repaired in thought only:
-the entries are moved to ones that are feasible, and the operator bounds the norm c of a change in X
-that would move them so. The objective with the norm ‖X‖ + c bounds the optimum.
+An answer is an X and a θ. It may be outside the domain of f, or over its budget. The proof then
+shows that a feasible *repair* of it exists, without forming one: it finds feasible entries nearby,
+and the operator bounds the norm c of a *correction* to X that gives those entries. The objective
+with the norm ‖X‖ + c bounds the optimum.
 
 The answer that is returned is X itself, and not its repair. So the bound is raised until the gap
 is at least X's violation, and a small gap then shows that X is nearly feasible too.
@@ -40,7 +41,7 @@ class UpperBound(NamedTuple):
 
 
 class Repair(NamedTuple):
-    """A change in X of norm at most `correction` makes it feasible, with f at most `loss`."""
+    """Some correction of norm at most `correction` makes X feasible, with f at most `loss`."""
 
     loss: float
     correction: float
@@ -50,8 +51,8 @@ def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Mea
     """The answer X = left @ right.T with the effects θ, with every rounding allowed for."""
     operator, design = program.operator, program.design
     x, error = operator.apply(left, right), operator.rounding(left, right)
-    if theta.any():
-        error = np.pad(error + EPS * np.abs(x), (0, len(design.held))) + design.rounding(theta)
+    if theta.any():  # adding Cθ is rounded too
+        error = design.added(error + EPS * np.abs(x), None) + design.rounding(theta)
     else:
         error = design.added(error, None)
     return Measured(design.added(x, theta), error, _norm_bound(program, left, right))
@@ -87,24 +88,26 @@ def upper_bound(program: Program, answer: Measured) -> UpperBound:
     if not (norm <= form.radius and repair.loss < math.inf and upper < math.inf):
         return UpperBound(math.inf)
     scale = program.scale.of_gap(min(upper, loss_within_reach(program, answer, upper)))
+    # The gap is over the larger of the bound and the scale. Either way, it reaches the violation.
     return UpperBound(float(max(upper / (1 - violation), upper + violation * scale)), scale)
 
 
 def loss_within_reach(program: Program, answer: Measured, upper: float) -> float:
-    """The value of f at its minimisers, if a ball has room for the move to them, or else inf.
+    """At least f once X is corrected to have no loss wherever it can, if a ball has room, or inf.
 
-    It is only sought where the answer's objective, `upper`, is small already.
+    This shows that an optimum counts as 0. It is only tried if the objective, `upper`, is small.
     """
     radius = program.form.radius
     has_room, is_small = answer.norm < radius < math.inf, upper < program.scale.of_gap(0.0)
     if not (has_room and is_small and program.separable):
         return math.inf
-    best, index = program.minimisers, program.groups.number
-    moves = _movable(program) & ~np.isin(index, index[best.imperfect])
-    stays = np.flatnonzero(~moves)
+    best, group = program.minimisers, program.groups.number
+    moves = _movable(program) & ~np.isin(group, group[best.imperfect])
     correction = _correction(program, answer, best.ranges.nearest(answer.x), moves)
-    if not (answer.norm + min(correction, _scaling(program, answer))) * (1 + 2 * EPS) <= radius:
+    correction = min(correction, _scaling(program, answer))
+    if not (answer.norm + correction) * (1 + 2 * EPS) <= radius:
         return math.inf
+    stays = np.flatnonzero(~moves)
     if not stays.size:
         return 0.0
     return program.function.subset(stays).value_bound(answer.x[stays], answer.error[stays])
@@ -129,12 +132,14 @@ def feasible_entries(program: Program, answer: Measured) -> tuple[Measured, floa
 
     They are projected onto the domain of f, and for a budget moved on towards its minimisers.
     """
-    (first, index), (low, high) = program.groups, program.domain
-    x, error = answer.x[first][index], answer.error[first][index]  # one value for each group
+    (first, group), (low, high) = program.groups, program.domain
+    x, error = answer.x[first][group], answer.error[first][group]  # one value for each group
     outside = ~((low <= x - error) & (x + error <= high))
     moves = _movable(program) & (outside | (program.form.budget < math.inf))
+    # A correction takes an entry exactly to its target, so an entry that moves has no error.
     inside = Measured(np.where(moves, program.domain.nearest(x), x), np.where(moves, 0, error), 0.0)
-    return *_towards_budget(program, inside, moves), moves
+    target, loss = _towards_budget(program, inside, moves)
+    return target, loss, moves
 
 
 def _repaired(program: Program, answer: Measured) -> Repair:
@@ -151,7 +156,8 @@ def _repaired(program: Program, answer: Measured) -> Repair:
 
 def _towards_budget(program: Program, start: Measured, moves: Mask) -> tuple[Measured, float]:
     """The first entries on the way to the minimisers that meet the budget, or the last; and f."""
-    function, budget, (x, error, _) = program.function, program.form.budget, start
+    function, budget = program.function, program.form.budget
+    x, error = start.x, start.error
     if (loss := function.value_bound(x, error)) <= budget:
         return start, loss
     best = np.where(moves, program.minimisers.ranges.nearest(x), x)
@@ -172,18 +178,19 @@ def _movable(program: Program) -> Mask:
 
 
 def _correction(program: Program, answer: Measured, target: Vector, moves: Mask) -> float:
-    """At least the norm of a change in X that takes the entries that `moves` marks to `target`."""
-    (first, index), distances = program.groups, np.zeros(len(program.groups.first))
-    np.maximum.at(distances, index, program.function.rounding)
+    """At least the norm of a correction that takes the entries that `moves` marks to `target`."""
+    first, group = program.groups
+    distances = np.zeros(len(first))
+    np.maximum.at(distances, group, program.function.rounding)  # a target may itself be rounded
     distances += np.abs(target - answer.x)[first] + answer.error[first]
-    return program.correction_norm(np.where(moves, distances[index], 0.0))
+    return program.correction_norm(np.where(moves, distances[group], 0.0))
 
 
 def _scaling(program: Program, answer: Measured) -> float:
     """The norm that scaling X and θ up adds, if that takes f to 0, or else inf.
 
-    It does where every margin is positive, as for labels that are on the right side. This needs no
-    correction from the operator. It moves every cell, so bounds on the cells rule it out.
+    It does for the hinge loss, once every entry has the sign of its label. This works for any
+    operator. It changes every cell, so bounds on the cells rule it out.
     """
     if program.bounds or program.minimisers.imperfect.size:
         return math.inf
@@ -201,9 +208,9 @@ def _violation(program: Program, answer: Measured, repair: Repair) -> float:
     if repair.correction == math.inf:
         return math.inf
     scale, inside = program.scale, program.domain.nearest(answer.x)
-    overshoot = (np.abs(inside - answer.x) + answer.error)[inside != answer.x].max(initial=0.0)
-    loss = 0.0
-    for part, own in program.function.parts:
-        loss += part.finite and part.value_bound(answer.x[own], answer.error[own])
+    distances = np.abs(inside - answer.x) + answer.error
+    overshoot = distances[inside != answer.x].max(initial=0.0)
+    finite = ((part, own) for part, own in program.function.parts if part.finite)
+    loss = sum(part.value_bound(answer.x[own], answer.error[own]) for part, own in finite)
     excess = program.form.excess(Interval(0.0, loss), Interval(0.0, 0.0)).upper
     return max(overshoot / scale.deviation, ratio(repair.correction, scale.residual_norm), excess)

@@ -78,14 +78,14 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
     """
     check_shapes(program, candidate)
     candidate, (upper, scale) = _upper_bound(program, candidate)
-    target = upper - _AIM * tol * max(upper, scale)
+    target = upper - _AIM * tol * max(upper, scale)  # the lower bound that would show `tol`
     relaxation, claim = program.relaxation(candidate)
     if target <= 0 or not claim.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
     function, form = relaxation.function, program.form
     z, radius = dual = feasible_dual(relaxation, claim, candidate.weights)
-    enough = 0.0
+    enough = 0.0  # a d that is this small would reach the target
     if target < upper and min(program.shape) > _TIGHT_SIDE:
         enough = max(0.0, form.sufficient_dual_norm(function.conjugate, z, target))
     d = dual_norm_bound(relaxation, candidate, dual, enough)
@@ -112,11 +112,12 @@ def _upper_bound(program: Program, candidate: Candidate) -> tuple[Candidate, Upp
     """The candidate, scaled into any ball, and its upper bound."""
     theta, radius = program.effects_of(candidate), program.form.radius
     answer = measure(program, candidate.left, candidate.right, theta)
-    if not answer.norm <= radius:
+    outside_ball = not answer.norm <= radius
+    if outside_ball:
         candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))
     listed = with_bounds_at_risk(program, candidate)
-    if listed is not program or not answer.norm <= radius:
-        norm = min(radius, answer.norm)
+    if outside_ball or listed is not program:
+        norm = min(radius, answer.norm)  # measuring it again would add its rounding again
         answer = measure(listed, candidate.left, candidate.right, theta)._replace(norm=norm)
     return candidate, upper_bound(listed, answer)
 
@@ -128,7 +129,7 @@ def with_bounds_at_risk(program: Program, candidate: Candidate) -> Program:
 
 
 def _shrunk(candidate: Candidate, factor: float) -> Candidate:
-    """Both factors times `factor`, with no entry rounded up: one that has underflowed is set to 0."""
+    """Both factors times `factor`. No entry is rounded up, so one that underflows is set to 0."""
     left, right = (factor * (1 - 4 * EPS) * side for side in (candidate.left, candidate.right))
     for side in left, right:
         side[np.abs(side) < UNDERFLOW] = 0

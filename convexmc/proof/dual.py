@@ -1,8 +1,13 @@
 """A dual that is exactly feasible: in the domain of f*, and with Cᵀz = 0.
 
-With any other z the lower bound is −∞, and a projection in floating point leaves rounding. So z is
-put on a binary grid, where sums are exact, and its sum over each group is then seen to be 0. For
-other effects, an exactly feasible dual is proven to lie within a small radius of it.
+With any other z the lower bound is −∞, and a projection in floating point leaves rounding. Each of
+the kinds of effect that `program.design` describes has its own remedy:
+
+- For effects that mark groups, z is put on a binary grid, where sums are exact. Its sum over each
+  group is then seen to be 0.
+- For covariates and held effects, an exactly feasible dual is proven to lie within a small radius.
+
+The domain of f* gives each z_t an interval, its *slopes*, which is *one-sided* if 0 is an end.
 """
 
 from __future__ import annotations
@@ -20,9 +25,9 @@ from convexmc.program.design import Design
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
 
-_ROUNDS = 8  # of setting to 0 the entries that a projection takes across that end of their slopes
-_AT_END = 0.01  # the share of the change that an entry takes even at another end of its slopes
-_LEAST_SHARE = 1e-8  # so that every group can still be balanced
+_ROUNDS = 8  # of projecting again, after setting to 0 the one-sided entries that crossed 0
+_ROOM_AT_END = 0.01  # the room of an entry that is at an end of its slopes other than 0
+_LEAST_SHARE = 1e-8  # of the largest room, so that the sum of every group can still be made 0
 _BLOCK = 2**18  # numbers that are balanced at a time, so that they stay in cache
 _CG_STEPS, _CG_TOL = 100, 1e-4  # the forest mends what these leave, but spreads it less evenly
 
@@ -36,25 +41,29 @@ def feasible_dual(
     bear most change, and affect only how tight a bound is.
     """
     function, design, count = program.function, program.design, len(claim)
-    z = function.feasible_dual(design.added(claim, None))[:count]
+    padded = design.added(claim, None)  # with a 0 for each held effect
+    z = function.feasible_dual(padded)[:count]
     radius = np.broadcast_to(function.dual_radius, count)
     if function.dual_radius:  # the form may yet scale z, which rounds it
         radius = radius + 2 * EPS * np.abs(z)
     if design.is_free.any():
-        z, radius = _balancing_free_effects(program, z, weights)
+        z, radius = _orthogonal_to_free_effects(program, z, weights)
     if not design.held.size:
         return Enclosure(z, radius)
     # The z of a held effect's own entry is minus the sum of the others in its column.
     terms = np.bincount(design.matrix.indices, minlength=design.size) + 4
     sizes, radii = (design.added(own, None) @ design.absolute for own in (np.abs(z), radius))
-    own_radius = (terms * EPS * sizes + 2 * radii)[design.held]
-    return Enclosure(design.completed(z), np.append(radius, own_radius))
+    held_radius = (terms * EPS * sizes + 2 * radii)[design.held]
+    return Enclosure(design.completed(z), np.append(radius, held_radius))
 
 
-def _balancing_free_effects(
+def _orthogonal_to_free_effects(
     program: Program, z: Vector, weights: tuple[Vector, Vector] | None
 ) -> Enclosure:
-    """Project z onto Cᵀz = 0, changing least the entries that are near an end of their slopes."""
+    """Project z onto Cᵀz = 0 for the free effects, and keep it within its slopes.
+
+    Each entry changes in proportion to its *room*, which is small near an end of its slopes.
+    """
     nothing = Enclosure(np.zeros(len(z)), np.zeros(len(z)))
     if not program.separable or program.design.covariates.obstacle:
         return nothing
@@ -67,7 +76,7 @@ def _balancing_free_effects(
             break
         room = np.where(one_sided, np.abs(z) / largest, 1.0)
         for end in slopes:
-            room = np.fmin(room, np.abs(1 - z / end) + _AT_END)
+            room = np.fmin(room, np.abs(1 - z / end) + _ROOM_AT_END)
         moved, radius = _projected(program.design, z, room * shares)
         if not np.isfinite(moved + radius).all():
             break
@@ -84,7 +93,7 @@ def _balancing_free_effects(
 
 def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     """z, changed in proportion to `room` so that Cᵀz = 0. The radius is infinite on failure."""
-    changing = np.argsort(-room)[: np.count_nonzero(room)]
+    changing = np.argsort(-room)[: np.count_nonzero(room)]  # the forest prefers the first of them
     incidence, covariates = design.incidence, design.covariates
     forest = Forest(incidence, changing)
     z = _on_grid(incidence, forest, _spread(incidence, z, room))
@@ -96,12 +105,13 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     if not matters.any():
         return Enclosure(z, np.where(np.isfinite(z), 0.0, math.inf))
 
-    # Each row of D has no sum in any group, so moving z by Dᵀy keeps those sums at 0. With K the
-    # covariates as rows, the y that solves K·Dᵀ·y = K·z leaves no other sum either.
+    # Let the rows of K be the covariates, and those of D be `directions` whose sum over every group
+    # is 0. Then z − Dᵀy keeps its sums at 0, and the y that solves K·Dᵀ·y = K·z makes K·z = 0 too.
     columns = covariates.values if matters.all() else covariates.values[matters]
     seeds = covariates.basis.T if matters.all() else forest.residual(columns.T)
     directions = np.empty(columns.shape)
-    for block in np.array_split(range(len(columns)), min(columns.size // _BLOCK + 1, len(columns))):
+    block_count = min(columns.size // _BLOCK + 1, len(columns))
+    for block in np.array_split(range(len(columns)), block_count):
         spread = _spread(incidence, room[:, None] * seeds[:, block], room)
         directions[block] = _on_grid(incidence, forest, spread).T
     matrix, sizes = columns @ directions.T, np.abs(columns) @ np.abs(directions).T
@@ -111,6 +121,7 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     except np.linalg.LinAlgError:
         return failure
     z = _on_grid(incidence, forest, z - inverse @ (columns @ z) @ directions)
+
     # What is left of K·z is rounding. If ‖I − inverse·matrix‖∞ ≤ ¼, then by the Neumann series the
     # y that removes it has |y| ≤ |inverse·sums|/(1 − ¼).
     sums = np.abs((columns * z).sum(axis=1))
@@ -119,19 +130,21 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     defect += (len(z) + len(matrix) + 4) * EPS * np.abs(inverse) @ sizes
     if not defect.sum(axis=1).max() <= 1 / 4:
         return failure
-    return Enclosure(z, 2 * (np.abs(inverse) @ sums).max() * np.abs(directions).sum(axis=0))
+    largest_y = 2 * (np.abs(inverse) @ sums).max()
+    return Enclosure(z, largest_y * np.abs(directions).sum(axis=0))
 
 
 def _spread(incidence: Incidence, z: Matrix, room: Vector) -> Matrix:
-    """Roughly the nearest z with no sum in any group, by Σ change²/room. No proof rests on this.
+    """Roughly the z with a sum of 0 in every group, and the least Σ change²/room.
 
-    z may have several columns, which conjugate gradients then treat as one long vector.
+    No proof rests on this. Conjugate gradients treat several columns of z as one long vector.
     """
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
     totals = room @ incidence.matrix
     groups = incidence.matrix @ sp.diags_array(1 / np.sqrt(np.where(totals > 0, totals, 1)))
-    changes, unit = sp.diags_array(room) @ groups, np.abs(z).max(axis=0) + UNDERFLOW
+    changes = sp.diags_array(room) @ groups
+    unit = np.abs(z).max(axis=0) + UNDERFLOW
     normal, sums = groups.T @ changes, groups.T @ z / unit
     matrix = LinearOperator(
         (sums.size, sums.size), lambda y: (normal @ y.reshape(sums.shape)).ravel(), dtype=float
@@ -145,7 +158,8 @@ def _on_grid(incidence: Incidence, forest: Forest, z: Matrix) -> Matrix:
     """A z nearby whose sum over each group is exactly 0, or else NaN. Each column has its grid."""
     groups = incidence.matrix.T
     largest = np.maximum(np.abs(z).max(axis=0), (groups @ np.abs(z)).max(axis=0, initial=0))
-    grid = np.ldexp(1.0, np.frexp(np.maximum(largest * 2 * EPS, UNDERFLOW))[1])
+    finest = np.maximum(largest * 2 * EPS, UNDERFLOW)  # every sum is then below 2⁵¹ steps
+    grid = np.ldexp(1.0, np.frexp(finest)[1])  # the next power of two
     whole = np.round(forest.balanced(np.round(z / grid)))
     exact = (groups @ np.abs(whole)).max(initial=0) < 2**53 and not (groups @ whole).any()
     return whole * (grid if exact else math.nan)

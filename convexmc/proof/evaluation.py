@@ -41,10 +41,9 @@ def evaluate(
     norm = Interval(norm.lower, min(norm.upper, answer.norm))
     loss = loss_bounds(program.function.parts, answer)
     objective = Interval(*map(form.objective, loss, norm)).widened(2 * EPS)
-    overshoot = (
-        end / program.scale.deviation for end in program.bounds.overshoot(left, right, theta)
-    )
-    violations = form.excess(loss, norm), _residual_share(program, answer, norm), overshoot
+    overshoot = program.bounds.overshoot(left, right, theta)
+    of_bounds = (end / program.scale.deviation for end in overshoot)
+    violations = form.excess(loss, norm), _residual_share(program, answer, norm), of_bounds
     return Evaluation(norm, loss, objective, Interval(*map(max, *violations)))
 
 
@@ -61,7 +60,7 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
     """The violation of an exact fit: the norm c of the residual, over min(‖X‖ + 2c, s).
 
-    Here s is the norm that the residual of the values' offsets has, so no offset can hide c.
+    Here s is the norm of the residual of a constant prediction, so a large offset cannot hide c.
     """
     if not program.form.exact:
         return Interval(0.0, 0.0)
@@ -73,7 +72,8 @@ def _residual_share(program: Program, answer: Measured, norm: Interval) -> Inter
     least = size(np.maximum(residual - answer.error, 0)).lower
     most = size(residual + answer.error).upper
     if not program.plain:  # X is then only a part of the entries, or is in other units
-        norm = Interval(*[size(np.abs(answer.x)).lower] * 2)
+        size_of_entries = size(np.abs(answer.x)).lower
+        norm = Interval(size_of_entries, size_of_entries)
     spread = program.scale.residual_norm
     lower = ratio(least, min(norm.upper + 2 * least, spread))
     upper = ratio(most, min(norm.lower + 2 * most, spread))
@@ -86,4 +86,5 @@ def excess(program: Program, objective: Interval, optimum: Certificate) -> Inter
     While the optimum may yet prove to be 0, the excess may be the smaller one, over the spread.
     """
     lower = gap(optimum.upper, objective.lower, program.scale.of_gap(optimum.lower))
-    return Interval(lower, gap(optimum.lower, objective.upper, optimum.scale)).widened(SUM_ERROR)
+    upper = gap(optimum.lower, objective.upper, optimum.scale)
+    return Interval(lower, upper).widened(SUM_ERROR)

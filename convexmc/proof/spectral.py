@@ -27,9 +27,11 @@ from convexmc.program.program import Candidate, Program
 MAX_GRAM_SIDE = 3000
 
 _DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
-_FORMED_CELLS = 2**22  # up to here, AᵀZB is formed
+_ALWAYS_DENSE_CELLS = 2**16  # up to here, a dense matrix is quicker however few its entries
+_FORMED_CELLS = 2**22  # up to here, an adjoint through features is formed
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
 _SPARE, _RESTARTS = 16, 6  # eigenvectors sought for a second attempt, and ARPACK's rounds for them
+_MARGIN_GROWTH = 16  # of the margin above the estimated eigenvalue, after each failed factorisation
 
 
 class SpectralBound(NamedTuple):
@@ -48,9 +50,9 @@ def dual_norm_bound(
 ) -> SpectralBound:
     """A number d that is at least the dual norm of Z = A*(z), for every z within `dual`.
 
-    The norm is at least the weighted trace norm for any weights p and q in its sets, so the spectral
-    norm of diag(p)^−½ Z diag(q)^−½ will do. The candidate suggests the weights, and its factors the
-    leading singular vectors. The caller has no use for a bound below `enough`.
+    The norm is at least the weighted trace norm for any weights p and q in its sets, so the
+    spectral norm of diag(p)^−½ Z diag(q)^−½ will do. The candidate suggests the weights, and its
+    factors the leading singular vectors. The caller has no use for a bound below `enough`.
     """
     operator, norm = program.operator, program.norm
     z, radius = (part[: len(operator)] for part in dual)
@@ -104,7 +106,8 @@ def spectral_bound(
     tall, unit, entry_error = _assemble(cells, entries, a, b)
     if not 0 < unit < math.inf:
         return SpectralBound(0.0 if unit == 0 else math.inf)
-    enough, probabilistic = min(enough / unit, 4.0 * len(entries)), len(b) > MAX_GRAM_SIDE
+    enough = min(enough / unit, 4.0 * len(entries))  # still above the norm, and safe to square
+    probabilistic = len(b) > MAX_GRAM_SIDE
     if probabilistic:
         square, proven = _lanczos_bound(tall, b[:, None] * guide, enough**2)
     else:
@@ -180,9 +183,8 @@ def _product_bound(
     )
     unit = power_of_two(size)
     tall = Product(left.T, operator.cells.adjoint(z).tocsr() / unit, right)
-    square, proven = _lanczos_bound(
-        tall, divisors[1][:, None] * guide, min(enough / unit, 4.0) ** 2
-    )
+    enough = min(enough / unit, 4.0)  # still above the norm, and safe to square
+    square, proven = _lanczos_bound(tall, divisors[1][:, None] * guide, enough**2)
     # Lanczos sees products with A that are off by δ, and so with AᵀA off by 2δ‖A‖ + δ².
     error = 2 * operator.roundings * EPS * size
     bound = (math.sqrt(proven) * unit + error) * (1 + 4 * EPS)
@@ -190,14 +192,19 @@ def _product_bound(
 
 
 def _assemble(cells: Entries, entries: Vector, a: Vector, b: Vector) -> tuple[Any, float, float]:
-    """A/unit, with its largest entry about 1; that unit; and a bound on the norm of its error."""
+    """The matrix A of `spectral_bound`, as (A/unit, unit, a bound on the norm of its error).
+
+    Its largest entry is about 1. A unit that is 0 says that A is, and one that is not finite that
+    A overflowed.
+    """
     n, m = cells.shape
-    dense = n * m <= max(_DENSE_CELLS // 16, 2 * len(entries)) and m <= MAX_GRAM_SIDE
+    dense = n * m <= max(_ALWAYS_DENSE_CELLS, 2 * len(entries)) and m <= MAX_GRAM_SIDE
 
     def summed(terms: Vector) -> Any:
+        """The matrix with the total of the terms in each cell."""
         if dense:
             return np.bincount(cells.flat, terms, n * m).reshape(n, m)
-        return cells.adjoint(terms).tocsr()
+        return cells.totals(terms)
 
     def divided(matrix: Any) -> Vector:
         """The stored entries of `matrix`, divided in place."""
@@ -224,7 +231,7 @@ def _assemble(cells: Entries, entries: Vector, a: Vector, b: Vector) -> tuple[An
         return matrix, largest, 0.0
     unit = power_of_two(largest)
     stored /= unit
-    # Each entry is off by a few roundings, and by `sum_error`. The Frobenius norm bounds their effect.
+    # Each entry is off by a few roundings, and by `sum_error`. The Frobenius norm bounds both.
     error = 8 * EPS * np.linalg.norm(stored) + 2 * np.linalg.norm(sum_error / unit)
     return matrix, max(unit * scale, sys.float_info.min * EPS), float(error)
 
@@ -253,7 +260,7 @@ def _cholesky_bound(gram: Matrix, enough: float) -> tuple[float, float]:
         return t, bound
     top, margin = max(float(np.linalg.eigvalsh(gram)[-1]), EPS**2), 4 * n * EPS
     while (bound := -proven_floor(negated, -top * (1 + margin))) == math.inf:
-        margin *= 16
+        margin *= _MARGIN_GROWTH
     return top, bound
 
 

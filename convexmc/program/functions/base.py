@@ -1,8 +1,9 @@
-"""The convex functions f of a program's entries x. None is ever negative.
+"""What a function is: a convex f of a program's entries x, which is never negative.
 
 The conjugate of f is f*(z) = sup over x of ⟨z, x⟩ − f(x). The domain of a function is where it is
 finite, and that of f* is the set of the subgradients of f. Solvers use the plain methods. Proofs
-use those that end in `_bound`, which allow for rounding.
+use those that end in `_bound`, which allow for rounding. A breakpoint is an x where f has no
+derivative, such as the 0 of |x|, or an end of the domain.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ class Function(ABC):
 
     #: Entries at which f is small. Solvers take the size of x from them.
     targets: Vector
-    #: The second derivative in entry t is at most curvature·weights[t]. It is infinite at a kink.
+    #: The second derivative in entry t is at most curvature·weights[t]. It is inf at a breakpoint.
     curvature: float
     #: Some point of the domain of f* is within this, in every entry, of what `feasible_dual` gives.
     dual_radius = 0.0
@@ -67,7 +68,10 @@ class Function(ABC):
 
     @abstractmethod
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
-        """An upper bound on f* at the points of its domain within z ± radius, or a rounding more."""
+        """An upper bound on f* at the points of its domain within z ± radius.
+
+        It must also allow for z itself being rounded once, since a form may have scaled it.
+        """
 
     @abstractmethod
     def expression(self, cp: Any, x: Any) -> tuple[Any, list[Any]]:
@@ -119,13 +123,13 @@ class Function(ABC):
 
 
 class Breakpoints(NamedTuple):
-    """Near some entries, each term of a separable function is smooth, or linear beside one kink."""
+    """Near some entries, each term of a function is smooth, or linear beside one breakpoint."""
 
-    #: Where the kink is, or infinity if the term is smooth.
+    #: Where the breakpoint is, or infinity if the term is smooth.
     position: Vector
-    #: The least and the largest slope, which beside a kink are the slopes on its two sides.
+    #: The least and the largest slope, which are the slopes on the two sides of a breakpoint.
     slopes: Ranges
-    #: Where a second kink is, further from the entries, or infinity if there is none.
+    #: Where a second breakpoint is, further from the entries, or infinity if there is none.
     second: Vector
 
 
@@ -158,7 +162,7 @@ class Separable(Function):
 
     @abstractmethod
     def curvatures(self, low: Vector, high: Vector) -> Ranges:
-        """The least and the largest second derivative of each term from low to high, off kinks."""
+        """The range of each term's second derivative from low to high, but for breakpoints."""
 
     @property
     @abstractmethod
@@ -168,7 +172,7 @@ class Separable(Function):
     @property
     @abstractmethod
     def rounding(self) -> Vector:
-        """A move in each entry that changes its term by more than rounding changes the formulas."""
+        """A change in each entry that affects its term more than rounding affects the formulas."""
 
     @property
     def unverified(self) -> str:
@@ -177,7 +181,7 @@ class Separable(Function):
 
     @cached_property
     def slopes(self) -> Ranges:
-        """The domain of each term's conjugate. It is 0 alone for a term that counts for nothing."""
+        """The domain of each term's conjugate, which is the range of its subgradients."""
         return Ranges(*(self.feasible_dual(np.full(len(self), end)) for end in (-np.inf, np.inf)))
 
 
@@ -188,6 +192,6 @@ def worst_end(function: Separable, z: Vector, radius: Vector) -> Vector:
 
 
 def mean_offset(y: Vector, w: Vector) -> float:
-    """The weighted mean of y, or 0 if y is constant, and so is all signal."""
+    """The weighted mean of y. It is 0 if y is constant, since then the constant is the signal."""
     counted = y[w > 0]
     return float(w @ y / w.sum()) if np.ptp(counted) > SUM_ERROR * np.abs(counted).max() else 0.0

@@ -20,7 +20,8 @@ from convexmc.program.functions.base import Breakpoints, Ranges, Separable, mean
 class Box(Separable):
     """The indicator of low ≤ x ≤ high, which is 0 there and infinite elsewhere.
 
-    An exact fit is a box of width 0, and bounds on the prediction are a box on more entries.
+    An exact fit is a box of width 0, and bounds on the prediction are a box on more entries. The
+    conjugate is the largest ⟨z, x⟩ over the box, so a z may not point towards an infinite end.
     """
 
     low: Vector
@@ -39,6 +40,7 @@ class Box(Separable):
         return cls(low, high, zeros, zeros, zeros)
 
     def value(self, x: Vector) -> float:
+        """0, since x is taken to be in the domain. Only `value_bound` checks that."""
         return 0.0
 
     def gradient(self, x: Vector) -> Vector:
@@ -48,10 +50,10 @@ class Box(Separable):
         return self.domain.nearest(x).astype(x.dtype, copy=False)
 
     def feasible_dual(self, z: Vector) -> Vector:
-        return np.where(np.isfinite(np.where(z > 0, self.high, self.low)), z, 0.0)
+        return np.where(np.isfinite(self._end_towards(z)), z, 0.0)
 
     def conjugates(self, z: Vector) -> Vector:
-        return z * np.where(z == 0, 0.0, np.where(z > 0, self.high, self.low))
+        return z * np.where(z == 0, 0.0, self._end_towards(z))
 
     def conjugate(self, z: Vector) -> float:
         return float(self.conjugates(z).sum())
@@ -100,14 +102,13 @@ class Box(Separable):
         return replace(self, low=self.low + margins, high=self.high - margins)
 
     def breakpoints(self, x: Vector) -> Breakpoints:
-        """The kink is the end that is nearer to x, and the slope beyond it is infinite."""
+        """The breakpoint is the end that is nearer to x, and the slope beyond it is infinite."""
         nearer, further = np.where(x - self.low <= self.high - x, self.domain, self.domain[::-1])
         limited = np.isfinite(nearer)
         below = np.where(limited & (nearer == self.low), -math.inf, 0.0)
         above = np.where(limited & (nearer == self.high), math.inf, 0.0)
-        return Breakpoints(
-            nearer, Ranges(below, above), np.where(nearer == further, np.inf, further)
-        )
+        second = np.where(nearer == further, np.inf, further)
+        return Breakpoints(nearer, Ranges(below, above), second)
 
     def curvatures(self, low: Vector, high: Vector) -> Ranges:
         return Ranges(np.zeros(len(self)), np.zeros(len(self)))
@@ -133,3 +134,7 @@ class Box(Separable):
         """The mean of the entries that are pinned."""
         pinned = self.guess_weights * (self.low == self.high)
         return mean_offset(self.targets, pinned) if pinned.any() else 0.0
+
+    def _end_towards(self, z: Vector) -> Vector:
+        """The x of the box with the largest ⟨z, x⟩."""
+        return np.where(z > 0, self.high, self.low)

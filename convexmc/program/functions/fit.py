@@ -24,7 +24,7 @@ BISECTIONS = 80
 
 
 class Fit(Separable):
-    """The loss of the observations: f(x) = Σ_t w_t·ℓ(x_t, y_t)."""
+    """The total loss f(x) = Σ_t w_t·ℓ(x_t, y_t) of the values y, which have the weights w."""
 
     def __init__(self, loss: Loss, y: Vector, w: Vector) -> None:
         self.loss, self.y, self.w, self.curvature = loss, y, w, loss.curvature
@@ -77,18 +77,20 @@ class Fit(Separable):
         return self._sum(least, x, error) * (1 - SUM_ERROR)
 
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
-        """Dividing z_t by w_t, or rounding it, moves a term by about ε·|z_t·x_t|."""
+        """Dividing z_t by w_t, or rounding it, changes a term by about ε·|z_t|·|target|."""
         if radius.any():
             z = worst_end(self, z, radius)
         sums = []
         for loss, y, w, piece in self._blocks(z):
             terms, x = _conjugates(loss, y, w, piece), np.abs(loss.targets(y))
-            size = np.abs(terms).sum() + np.abs(piece) @ (x + loss.rounding(y) / SUM_ERROR)
-            sums.append((terms.sum(), size, (1 + w) @ (1 + x)))
-        total, size, underflows = (np.add.reduce(column) for column in zip(*sums, strict=True))
-        return float(total + SUM_ERROR * size + UNDERFLOW * underflows)
+            rounding = SUM_ERROR * np.abs(terms).sum()
+            rounding += np.abs(piece) @ (SUM_ERROR * x + loss.rounding(y))
+            underflow = UNDERFLOW * ((1 + w) @ (1 + x))
+            sums.append(terms.sum() + rounding + underflow)
+        return float(np.add.reduce(sums))
 
     def exact_value(self, x: Vector) -> Fraction | None:
+        """Equal terms are counted and not summed, and terms that are surely 0 are skipped."""
         total = Fraction(0)
         is_zero = (self.zeros.nearest(x) == x) & (self.rounding == 0)
         for loss, t in self.loss.parts:
@@ -102,8 +104,9 @@ class Fit(Separable):
     def expression(self, cp: Any, x: Any) -> tuple[Any, list[Any]]:
         for loss, t in self.loss.parts:
             loss.check_expression(cp, self.y[t])
-        t = np.flatnonzero(self.w)
-        return self.w[t] @ self.loss.subset(t).expression(cp, x[t], self.y[t]), []
+        counted = np.flatnonzero(self.w)
+        terms = self.loss.subset(counted).expression(cp, x[counted], self.y[counted])
+        return self.w[counted] @ terms, []
 
     def subset(self, which: Indices) -> Fit:
         return Fit(self.loss.subset(which), self.y[which], self.w[which])
@@ -117,7 +120,8 @@ class Fit(Separable):
     def rescaled(self, unit: float) -> tuple[Fit, float] | None:
         if (found := self.loss.rescaled(unit)) is None:
             return None
-        return Fit(found[0], self.y / unit, self.w), found[1]
+        loss, factor = found
+        return Fit(loss, self.y / unit, self.w), factor
 
     def astype(self, dtype: DTypeLike) -> Fit:
         return Fit(self.loss, self.y.astype(dtype, copy=False), self.w.astype(dtype, copy=False))
@@ -170,7 +174,7 @@ class Fit(Separable):
         return self.least_value_bound(best, 4 * EPS * np.abs(best) + last_bracket) > budget
 
     def by_loss(self, level: Callable[[Loss, Vector, Vector], Vector | float]) -> Vector:
-        """The results of level(loss, targets, weights), for the observations of each plain loss."""
+        """For each entry, level(loss, targets, weights) of the entries that share its loss."""
         levels = np.zeros(len(self))
         for loss, t in self.loss.parts:
             if self.w[t].any():

@@ -110,7 +110,10 @@ class Operator(ABC):
         return (self._roundings_in_apply + left.shape[1]) * EPS * sizes
 
     def loads(self, h: Vector) -> tuple[Vector, Vector]:
-        """The row and column totals of the diagonal of A*·diag(h)·A, laid out in the shape of X."""
+        """How much weight the entries put on each row and column of X, if entry t has weight h_t.
+
+        The diagonal of A*·diag(h)·A has a number for each cell of X, and these are their totals.
+        """
         ones = (np.ones((size, 1), h.dtype) for size in self.shape)
         rows, cols = self.squared.products(h, *ones)
         return rows[:, 0], cols[:, 0]
@@ -128,14 +131,18 @@ class Operator(ABC):
         return Stacked([self, other])
 
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
-        """A measure, in the units of the norm, of moving each entry by its distance."""
+        """Bounds on the size, in the units of the norm, of changing each entry by its distance.
+
+        Violations and scales are measured by it. Unlike `correction_norm`, it proves nothing of X.
+        """
         size = float(np.hypot.reduce(distances, initial=0.0)) / self._gain(norm)
         return Interval(size, size).widened((len(self) + 64) * EPS)
 
     def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
-        """At least the norm of some change in X that moves each entry as far as its distance.
+        """At least the norm of a correction to X that changes each entry by up to its distance.
 
-        The entries of a group move together. It is infinite if no such change is proven to exist.
+        It holds for every such change in which the entries of a group stay equal. It is infinite
+        if a correction is not proven to exist.
         """
         return math.inf
 
@@ -145,12 +152,11 @@ class Operator(ABC):
         return np.zeros(0, int)
 
     def shares(self, p: Vector, q: Vector) -> Vector:
-        """For each entry, a number that its z is about in proportion to, under the weights p and q.
+        """The relative size of each z_t at an optimum, roughly, if the norm's weights are p and q.
 
-        In general an entry mixes the weights, so all get the same number.
+        In general an entry mixes the weights, so all get the same size.
         """
-        inverses = (1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q))
-        return np.full(len(self), self.squared.apply(*inverses).mean() ** -0.5)
+        return np.full(len(self), self._squared_gains(p, q).mean() ** -0.5)
 
     @property
     def _roundings_in_apply(self) -> int:
@@ -159,8 +165,11 @@ class Operator(ABC):
 
     def _gain(self, norm: BlockNorm) -> float:
         """About the largest entry of an X of norm 1."""
-        p, q = norm.split(1 / np.where(norm.centre > 0, norm.centre, np.inf)[:, None])
-        return math.sqrt(self.squared.apply(p, q).max()) or 1.0
+        return math.sqrt(self._squared_gains(*norm.split(norm.centre)).max()) or 1.0
+
+    def _squared_gains(self, p: Vector, q: Vector) -> Vector:
+        """Σ_ij coefficient²/(p_i·q_j) for each entry, over the weights that are positive."""
+        return self.squared.apply(*(1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q)))
 
 
 class Stacked(Operator):

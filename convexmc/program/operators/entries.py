@@ -58,8 +58,8 @@ class Entries(Operator):
         return sp.coo_array((z, (self.rows, self.cols)), shape=self.shape)
 
     def matrix(self) -> sp.csr_array:
-        marks = np.ones(len(self)), self.flat, np.arange(len(self) + 1)
-        return sp.csr_array(marks, (len(self), math.prod(self.shape)))
+        one_in_each_row = np.ones(len(self)), self.flat, np.arange(len(self) + 1)
+        return sp.csr_array(one_in_each_row, (len(self), math.prod(self.shape)))
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> Self:
         return self
@@ -94,10 +94,11 @@ class Entries(Operator):
         )
 
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
-        """The norm of the sparse matrix that makes the move."""
-        once = self.groups.first
-        size = norm.of_cells(self.rows[once], self.cols[once], distances[once])
-        return Interval(size, size).widened(SUM_ERROR + min(max(self.shape), len(once)) * EPS)
+        """`BlockNorm.of_cells` of the sparse matrix that has the distances in these cells."""
+        distinct = self.groups.first
+        size = norm.of_cells(self.rows[distinct], self.cols[distinct], distances[distinct])
+        longest_sum = min(max(self.shape), len(distinct))
+        return Interval(size, size).widened(SUM_ERROR + longest_sum * EPS)
 
     def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
         return self.move_size(distances, norm).upper
@@ -145,6 +146,7 @@ def renumbered(index: Indices) -> tuple[Indices, Indices]:
     """The rows or columns that occur, most frequent first, and `index` in that numbering."""
     counts = np.bincount(index)
     used = np.flatnonzero(counts)
-    used, position = used[np.argsort(-counts[used], kind="stable")], np.empty_like(counts)
+    used = used[np.argsort(-counts[used], kind="stable")]
+    position = np.empty_like(counts)
     position[used] = np.arange(len(used))
     return used, position[index]

@@ -30,6 +30,8 @@ from convexmc.program.weights import FixedWeights
 #: The most entries for which features are proven to reach any values, as an exact fit needs.
 MAX_EXACT_ENTRIES = 4000
 
+_SPARE_ROUNDINGS = 16  # for the few operations that join the sums of a product, with room to spare
+
 
 @dataclass(frozen=True, eq=False)
 class ThroughFeatures(Operator):
@@ -75,9 +77,9 @@ class ThroughFeatures(Operator):
 
     @cached_property
     def roundings(self) -> int:
-        cells = self.cells
         in_features = sum(longest_row(side) + longest_row(side.T) for side in (self.a, self.b))
-        return in_features + int(np.bincount(cells.rows).max() + np.bincount(cells.cols).max()) + 16
+        in_cells = np.bincount(self.cells.rows).max() + np.bincount(self.cells.cols).max()
+        return in_features + int(in_cells) + _SPARE_ROUNDINGS
 
     @property
     def coefficient_count(self) -> int:
@@ -88,11 +90,11 @@ class ThroughFeatures(Operator):
         return self.cells.groups
 
     def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        return self._lowered(*self.cells.products(z, *self.lifted(left, right)))
+        return self._lifted_adjoint(*self.cells.products(z, *self.lifted(left, right)))
 
     def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         squared: Any = self.squared
-        return squared._lowered(*self.cells.hessian_diagonal(h, *self.lifted(left, right)))
+        return squared._lifted_adjoint(*self.cells.hessian_diagonal(h, *self.lifted(left, right)))
 
     def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
         return self.cells.cross_curvatures(h, *self.lifted(left, right))
@@ -112,7 +114,7 @@ class ThroughFeatures(Operator):
         return replace(self, cells=cells)
 
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
-        """The trace norm of the move in the cells, over what the features add to an X."""
+        """The size of the change in the cells by the trace norm, over the features' gain."""
         trace_norm = BlockNorm(*(FixedWeights(np.ones(size)) for size in self.cells.shape))
         lower, upper = self.cells.move_size(distances, trace_norm)
         gain = self._gain(norm)
@@ -129,15 +131,15 @@ class ThroughFeatures(Operator):
 
     @property
     def _roundings_in_apply(self) -> int:
-        return longest_row(self.a) + longest_row(self.b) + 8
+        return longest_row(self.a) + longest_row(self.b) + _SPARE_ROUNDINGS // 2
 
     @cached_property
     def _least_singular_value(self) -> float:
         """A lower bound on σ_min of the map from X to the distinct entries, or 0.
 
-        Its square is the least eigenvalue of the Gram matrix K. That is the entrywise product of the
-        two sides' Gram matrices, so each entry is off by a few ε·√(K_ss·K_tt), and by any underflow
-        in one side times the other side.
+        Its square is the least eigenvalue of the Gram matrix K, which is the entrywise product of
+        the two sides' Gram matrices. So each entry is off by a few ε·√(K_ss·K_tt), and by any
+        underflow in one side times the other side.
         """
         distinct = self.groups.first
         if len(distinct) > min(MAX_EXACT_ENTRIES, math.prod(self.shape)):
@@ -153,6 +155,6 @@ class ThroughFeatures(Operator):
     def _transposes(self) -> tuple[Any, Any]:
         return self.a.T, self.b.T
 
-    def _lowered(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+    def _lifted_adjoint(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The adjoint of `lifted`."""
         return self._transposes[0] @ left, self._transposes[1] @ right
