@@ -176,9 +176,8 @@ class Program:
 
         Beside bounds on every cell, only a correction that leaves the other cells alone will do.
         """
-        if not (self.correctable and self.shares_groups and self.norm.rectangular):
-            return math.inf
-        if self.bounds and not self.samples_cells:
+        may_spread = self.norm.rectangular and not self.bounds
+        if not (self.corrects_cells or (may_spread and self.correctable and self.shares_groups)):
             return math.inf
         return self.operator.correction_norm(distances[: len(self.operator)], self.norm) + UNDERFLOW
 
