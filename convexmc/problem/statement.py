@@ -78,6 +78,12 @@ class Statement(_Extras, ABC):
             )
         if self.bounds is not None:
             object.__setattr__(self, "bounds", Limits.checked(self.bounds, self.data))
+            indirect = self.features or (self.effects and self.effects.covariates is not None)
+            if indirect and (self.bounds.low == self.bounds.high).any():
+                raise OptionError(
+                    "{bounds} with low = high leave no room for rounding, which a proof needs beside "
+                    "features or covariates; move the two a little apart"
+                )
         self.norm.validate(self.shape)
         for loss, t in self.loss.bound(self.data).parts:
             check_loss(loss, self.data.values[t])

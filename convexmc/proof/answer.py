@@ -82,8 +82,10 @@ def upper_bound(program: Program, answer: Measured) -> UpperBound:
         repair = _repaired(program, answer)
         violation = min(_violation(program, answer, repair) * (1 + 4 * SUM_ERROR), _MOST_VIOLATION)
         norm = (norm + repair.correction) * (1 + 2 * EPS)
-    # The correction counts twice, so that the gap also shows how near X is to a feasible matrix.
-    upper = form.objective(repair.loss, norm + repair.correction) * (1 + 4 * EPS)
+    # Where the norm is the objective, the correction counts twice, so that the gap also shows how
+    # near X is to a feasible matrix.
+    surcharge = repair.correction if form.budget < math.inf else 0.0
+    upper = form.objective(repair.loss, norm + surcharge) * (1 + 4 * EPS)
     upper += min(form.lam, norm, UNDERFLOW)  # lam·norm may have underflowed, unless either is 0
     if not (norm <= form.radius and repair.loss < math.inf and upper < math.inf):
         return UpperBound(math.inf)

@@ -44,8 +44,8 @@ def stages(
 ) -> Iterator[tuple[str, Callable[[float], bool]]]:
     """The solvers to run, each only if the one before it falls short, and from that one's best.
 
-    Each comes with a test of whether it may go on, after so much work. If it `may_hand_over`, a slow
-    first-order solver gives way to the interior-point method, where the program suits that. Where
+    Each comes with a test of whether it may go on, after so much work. A slow first-order solver
+    that `may_hand_over` gives way to the interior-point method, if the program suits that. Where
     rounding stops that early, as on data with a vast offset, the first solver finishes its work.
     """
     work_of_step = cache(lambda program: chain(program).work)

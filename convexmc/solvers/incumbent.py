@@ -21,7 +21,7 @@ class Incumbent:
         self._program, self._tol = program, tol
         effects_alone = replace(program.zero(), effects=theta)
         self.best = self._first = certify(program, effects_alone)
-        #: The best of the present solver alone. Its factors and dual suit each other, as a start needs.
+        #: The present solver's own best, whose factors and dual suit each other, as a start needs.
         self.best_of_solver = self._first
         #: The part of the narrowest gap of any one iterate that only allows for rounding.
         self.floor, self._narrowest = 0.0, math.inf

@@ -26,7 +26,7 @@ class Guess:
 
 
 def starting_candidate(program: Program, guess: Guess | None, max_rank: int | None) -> Candidate:
-    """The guess, balanced, and with whatever it lacks filled in. A hopeless one gives way to zero."""
+    """The guess, balanced, with whatever it lacks filled in. A hopeless one gives way to zero."""
     if guess is None or _is_hopeless(program, guess.left, guess.right):
         guess = Guess(program.zero().left, program.zero().right)
     left, right, dual, weights, theta, binding = vars(guess).values()

@@ -108,3 +108,14 @@ def test_one_covariate_too_many_is_refused_before_any_copy_in_sparse_form():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < effects.covariates.nbytes / 4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"features": cm.Features(np.ones((2, 1)))}, {"effects": cm.Effects(covariates=[1.0, 3, 2])}],
+    ids=["features", "covariates"],
+)
+def test_bounds_that_pin_a_cell_are_refused_where_no_correction_could_meet_them(options):
+    data = cm.Observations.from_dense([[1, 2], [3, None]])
+    with pytest.raises(ValueError, match="low = high"):
+        cm.Penalized(data, cm.TraceNorm(), 1, bounds=([0, 2], [5, 2]), **options)

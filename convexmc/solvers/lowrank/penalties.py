@@ -136,7 +136,7 @@ class Penalties:
         parts, penalties = function.parts, list[Vector | None]()
         most_curvature = function.weights * 0.0
         tolerable = sys.float_info.max if self._rank_is_capped else rho
-        # A loss and a bound on one entry converge far sooner as one term, whose curvature has no bound.
+        # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
         ranges = None
         if self.shared_bounds.losses.size:
             ranges, tolerable = self.shared_bounds.ranges(function.domain), 0.0

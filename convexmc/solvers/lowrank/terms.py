@@ -84,7 +84,7 @@ class Restricted(NamedTuple):
         return self.function.value(x)
 
     def prox(self, x: Vector, step: Vector) -> Vector:
-        """In one dimension, the best point of an interval is the nearest to the best of the line."""
+        """In one dimension, the best point of an interval is the nearest to the best of all."""
         return self.ranges.nearest(self.function.prox(x, step) if self.function.finite else x)
 
 
