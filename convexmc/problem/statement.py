@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.interface.checks import nonnegative
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix, Shape, Vector
 from convexmc.problem.compact import Compact
 from convexmc.problem.effects import NO_EFFECTS, EffectColumns, Effects, FittedEffects
@@ -81,8 +82,8 @@ class Statement(_Extras, ABC):
             indirect = self.features or (self.effects and self.effects.covariates is not None)
             if indirect and (self.bounds.low == self.bounds.high).any():
                 raise OptionError(
-                    "{bounds} with low = high leave no room for rounding, which a proof needs beside "
-                    "features or covariates; move the two a little apart"
+                    "{bounds} with low = high leave no room for rounding, which a proof needs "
+                    "beside features or covariates; move the two a little apart"
                 )
         self.norm.validate(self.shape)
         for loss, t in self.loss.bound(self.data).parts:

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from convexmc.linalg.arrays import Vector
+from convexmc.linalg.accurate import Enclosure
+from convexmc.linalg.arrays import EPS, Vector
 from convexmc.program.functions import Box, Ranges
 from convexmc.program.program import Program
 
@@ -58,6 +59,31 @@ class SharedBounds:
         np.add.at(z, self.bounds, Box.between(*ends).feasible_dual(z[self.losses] - slopes))
         z[self.losses] = slopes
         return z
+
+    def best_split(self, z: Vector, radius: Vector) -> Enclosure:
+        """For any feasible dual within z ± radius, an enclosure of one with the same sums.
+
+        Its losses have the slopes of `apart`, and its bounds take the rest, with all the rounding.
+        A group stays as it is unless that rest is certain to have a sign that its bound allows.
+        """
+        if not self.losses.size:
+            return Enclosure(z, radius)
+        split, count = self.apart(self.together(z)), len(z)
+
+        def by_bound(values: Vector) -> Vector:
+            return np.bincount(self.bounds, values[self.losses], count)
+
+        rest = z + by_bound(z - split)
+        roundings = by_bound(np.ones(count)) + 4
+        error = 2 * (radius + by_bound(radius)) + roundings * EPS * (
+            np.abs(z) + by_bound(np.abs(z) + np.abs(split))
+        )
+        is_safe = (np.abs(rest) > error) & (self._function.feasible_dual(rest) == rest)
+        losses, bounds = self.losses[is_safe[self.bounds]], self.bounds[is_safe[self.bounds]]
+        z, radius = z.copy(), radius.copy()
+        z[losses], radius[losses] = split[losses], 0.0
+        z[bounds], radius[bounds] = rest[bounds], error[bounds]
+        return Enclosure(z, radius)
 
     def ranges(self, domain: Ranges) -> Ranges:
         """The intervals of a `domain`, moved from each shared bound to the losses of its group."""

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Vector
 from convexmc.program.program import Candidate, Program
+from convexmc.program.shared_bounds import SharedBounds
 from convexmc.proof.answer import UpperBound, measure, upper_bound
 from convexmc.proof.dual import feasible_dual
 from convexmc.proof.spectral import SpectralBound, dual_norm_bound
@@ -89,7 +90,11 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
     if target < upper and min(program.shape) > _TIGHT_SIDE:
         enough = max(0.0, form.sufficient_dual_norm(function.conjugate, z, target))
     d = dual_norm_bound(relaxation, candidate, dual, enough)
-    lower = form.lower_bound(lambda z: function.conjugate_bound(z, radius), z, d.value + UNDERFLOW)
+
+    def conjugate(z: Vector) -> float:
+        return function.conjugate_bound(*SharedBounds(relaxation).best_split(z, radius))
+
+    lower = form.lower_bound(conjugate, z, d.value + UNDERFLOW)
     lower = float(lower) * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
     return Certificate(candidate, lower, upper, d, scale)
 

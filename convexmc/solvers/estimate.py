@@ -72,14 +72,12 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
 
 def _lower_bound(program: Program, z: Vector, d: float, theta: Vector | None) -> float:
     """The lower bound if the effects were held at θ, so that z need not have Cᵀz = 0."""
-    function, design = program.function, program.design
-    z = function.feasible_dual(
-        SharedBounds(program).apart(design.completed(z.astype(float, copy=False)))
-    )
+    function, design, shared = program.function, program.design, SharedBounds(program)
     of_effects = design.matrix @ theta if theta is not None and theta.size else None
 
     def conjugate(z: Vector) -> float:
+        z = function.feasible_dual(shared.apart(shared.together(z)))
         return function.conjugate(z) - (0.0 if of_effects is None else float(z @ of_effects))
 
-    lower = program.form.lower_bound(conjugate, z, d)
+    lower = program.form.lower_bound(conjugate, design.completed(z.astype(float, copy=False)), d)
     return lower if 0 < lower < math.inf else 0.0
