@@ -71,7 +71,7 @@ class SharedBounds:
         split, count = self.apart(self.together(z)), len(z)
 
         def by_bound(values: Vector) -> Vector:
-            return np.bincount(self.bounds, values[self.losses], count)
+            return np.bincount(self.bounds, values[self.losses], count).astype(float)
 
         rest = z + by_bound(z - split)
         roundings = by_bound(np.ones(count)) + 4

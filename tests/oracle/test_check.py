@@ -257,7 +257,7 @@ def test_default_labels_are_ambiguous_if_the_data_have_them_in_another_order():
 
 def test_the_time_limit_covers_the_max_norm_of_the_candidate(monkeypatch):
     problem = cm.NormBall(cm.Observations([0], [0], [1.0], (40, 30)), cm.MaxNorm(), 1)
-    monkeypatch.setattr(max_norm, "_length", lambda *_: pytest.fail("a step was taken"))
+    monkeypatch.setattr(max_norm, "_step_length", lambda *_: pytest.fail("a step was taken"))
     report = cm.check(problem, np.random.default_rng(0).normal(size=(40, 30)), time_limit=0)
     assert report.verdict == "infeasible"
 

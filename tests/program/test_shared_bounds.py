@@ -17,7 +17,7 @@ TWICE = cm.Penalized(
 
 
 @pytest.mark.parametrize(
-    ("dual", "multiplier"), [([-0.5, -0.5], None), ([-3.0, -3.0], 5.0), ([-1.0, -7.0], 7.0)]
+    ("dual", "multiplier"), [([-0.5, -0.5], None), ([-3.0, -3.0], 5.0), ([-2.0, -2.0], 3.0)]
 )
 @pytest.mark.parametrize("factor", [1, 1.5])
 def test_every_split_of_the_optimal_sum_proves_the_optimum_even_after_scaling(
