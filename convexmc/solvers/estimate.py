@@ -65,8 +65,15 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
     answer = within_ball(listed, unrounded_answer(listed, candidate), candidate.effects)
     upper = min(upper_bound(listed, answer).value, proof.upper)
     relaxation, claim = program.relaxation(candidate)
-    z = feasible_dual(relaxation, claim, candidate.weights).midpoint[: len(claim)]
-    lower = _lower_bound(relaxation, z, d.value * max(1 - d.rounding, 0.0), None)
+    z, radius = feasible_dual(relaxation, claim, candidate.weights)
+    function, shared = relaxation.function, SharedBounds(relaxation)
+
+    def conjugate(z: Vector) -> float:
+        """f*, at the split that the proof took. What a better split would gain is not rounding."""
+        return function.conjugate(function.feasible_dual(shared.best_split(z, radius).midpoint))
+
+    lower = program.form.lower_bound(conjugate, z, d.value * max(1 - d.rounding, 0.0))
+    lower = lower if 0 < lower < math.inf else 0.0
     return max(0.0, proof.upper - upper + lower - proof.lower) / max(proof.upper, proof.scale)
 
 
