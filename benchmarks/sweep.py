@@ -33,7 +33,7 @@ def run(
         in_time = solution.certified and solution.seconds <= limit
         solvers[solution.solver] += in_time
         tight += other.gap <= 100 * TOL
-        breakdowns += solution.status == "breakdown"
+        breakdowns += bool(solution.breakdown)  # even if another solver then finished the work
         exact = cm.verify(solution)
         if not in_time:
             failed.append(f"{seed} (gap {solution.gap:.0e})")

@@ -68,6 +68,7 @@ def archive_arrays(solution: Solution) -> dict[str, Any]:
         "solver": solution.solver,
         "tol": float(solution.tol),
         "status": solution.status,
+        "breakdown": solution.breakdown,
         "seconds": solution.seconds,
         "ground_truth": isinstance(solution, GroundTruth),
     }
@@ -102,7 +103,8 @@ def load(path: FilePath) -> Solution:
             status = Status.CERTIFIED
         elif status == Status.CERTIFIED:
             status = Status.STALLED
-        found = Solution(problem, certificate, stored["solver"], tol, status, (), stored["seconds"])
+        solver, seconds, cause = stored["solver"], stored["seconds"], stored.get("breakdown", "")
+        found = Solution(problem, certificate, solver, tol, status, (), seconds, breakdown=cause)
         return proven(found) if stored.get("ground_truth") else found
 
 

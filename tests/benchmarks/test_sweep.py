@@ -53,6 +53,6 @@ def test_a_sweep_names_a_seed_that_is_not_confirmed_or_is_contradicted(monkeypat
 
 
 def test_a_sweep_counts_breakdowns(monkeypatch):
-    broken = replace(cm.solve(random_problem(3)), status="breakdown")
+    broken = replace(cm.solve(random_problem(3)), breakdown="LinAlgError: singular")
     monkeypatch.setattr(cm, "solve", lambda *args, **options: broken)
     assert "| breakdowns | 1 |" in sweep.run(Options(problems=1, first_seed=3))

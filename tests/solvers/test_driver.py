@@ -297,6 +297,13 @@ def test_a_breakdown_is_no_stall_and_carries_its_cause(error, monkeypatch):
     assert cause in str(caught.value)
 
 
+def test_a_saved_breakdown_keeps_its_cause(monkeypatch, tmp_path):
+    monkeypatch.setitem(cm.SOLVERS, "proximal", breaking(ZeroDivisionError("no pivot")))
+    cm.save(cm.solve(skewed_problem(), "proximal", strict=False), tmp_path / "broken.npz")
+    loaded = cm.load(tmp_path / "broken.npz")
+    assert (loaded.status, loaded.breakdown) == (cm.Status.BREAKDOWN, "ZeroDivisionError: no pivot")
+
+
 def test_auto_goes_on_after_a_breakdown_and_still_reports_it(monkeypatch):
     monkeypatch.setitem(cm.SOLVERS, "proximal", breaking(ZeroDivisionError("no pivot")))
     solution = cm.solve(skewed_problem())
