@@ -183,3 +183,10 @@ def test_frames_of_features_and_of_bounds_are_matched_by_label():
     high = np.arange(16.0).reshape(4, 4)
     frame = pd.DataFrame(high, *labels.values()).sort_index().iloc[:, ::-1]
     assert np.array_equal(cm.Penalized(data, TRACE, 1, bounds=(0, frame)).bounds.high, high)
+
+
+def test_a_poor_split_between_a_loss_and_its_bound_is_not_taken_for_rounding():
+    """Here the first dual cancels to Z = 0, and proves far less than its best split would."""
+    solution = cm.solve(seeded_problem(800434))
+    assert solution.certified
+    assert cm.verify(solution).confirmed
