@@ -25,8 +25,9 @@ def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDA
         raise ValueError(f"{name} is a sparse matrix, but must be dense; call its toarray()")
     try:
         given: Any = array if isinstance(array, np.ndarray) else np.ma.asarray(array)
-        if given.dtype.kind in "cMm":
+        if given.dtype.kind in "cMm":  # complex numbers, dates and durations
             raise TypeError(f"got {given.dtype}")
+        # With copy=None NumPy copies only if it must, where copy=False would raise an error.
         result = np.array(nan_for_na(given), dtype=np.float64, copy=copy or None)
         if np.ma.is_masked(given):
             result = np.where(given.mask, np.nan, result)
@@ -117,7 +118,7 @@ def require_room(n: int, m: int, advice: str) -> None:
 def require(name: str, array: NDArray[Any], holds: NDArray[np.bool_], rule: str) -> None:
     """Raise a ValueError that quotes the first entry of `array` where `holds` is false."""
     if not holds.all():
-        where = np.unravel_index(np.argmin(holds), holds.shape)
+        where = np.unravel_index(np.argmin(holds), holds.shape)  # argmin finds the first False
         position = ", ".join(str(index) for index in where)
         entry = "NaN" if np.isnan(array[where]) else array[where]
         raise ValueError(f"{name} {rule}, but {name}[{position}] is {entry}")

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+_MOST_SHOWN = 6  # the most numbers of one array that a one-line repr has room for
+
 
 def html_table(title: str, rows: Mapping[str, object]) -> str:
     """An HTML table of names and values, for `_repr_html_`. All text is escaped.
@@ -30,7 +32,9 @@ def brief(thing: object, *fields: str) -> str:
     """A one-line repr of these fields, which gives only the shape of an array of many numbers."""
 
     def shown(value: Any) -> str:
-        return f"<{' x '.join(map(str, value.shape))}>" if np.size(value) > 6 else str(value)
+        is_large = np.size(value) > _MOST_SHOWN
+        return f"<{' x '.join(map(str, value.shape))}>" if is_large else str(value)
 
     parts = (f"{name}={shown(getattr(thing, name))}" for name in fields)
-    return " ".join(f"{type(thing).__name__}({', '.join(parts)})".split())
+    text = f"{type(thing).__name__}({', '.join(parts)})"
+    return " ".join(text.split())  # NumPy prints a matrix on several lines

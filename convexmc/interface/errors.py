@@ -17,8 +17,9 @@ class OptionError(ValueError):
     """An error that names options, so that the command line can spell them as its flags.
 
     In `template`, `{time_limit}` is an option and `{solver:"sdp"}` is one with a value. `{}` and
-    `{0}` take the `facts`, as in `str.format`. A user's text is always a fact, and so may be
-    another such error. A semicolon parts the cause from the way out.
+    `{0}` take the `facts`, as in `str.format`. A user's text must be passed as a fact, lest its
+    braces be read as fields. A fact may itself be an `OptionError`. The first semicolon separates
+    the cause from the way out.
     """
 
     def __init__(self, template: str, *facts: Any) -> None:
@@ -37,11 +38,14 @@ class OptionError(ValueError):
         return str(OptionError(self.template.partition("; ")[0], *self.facts))
 
     def __reduce__(self) -> Any:
+        """Pickle the template and the facts, since the finished message is not a template."""
         return type(self), (self.template, *self.facts)
 
 
 @dataclass
 class _Option:
+    """An option in a template. What follows its colon arrives as the format, and is its value."""
+
     name: str
     spell: Callable[[str, str], str]
 

@@ -19,7 +19,8 @@ def checked_matrix(matrix: Any, name: str = "matrix") -> Any:
         raise ValueError(f"{name} must be 2-dimensional, but has shape {matrix.shape}")
     else:
         stored = matrix.tocoo()
-        entries = real_array(name, stored.data, 1)  # first, lest repeats overflow a small type
+        # CSR sums repeated cells, which could overflow a small type, so they become floats first.
+        entries = real_array(name, stored.data, 1)
         for t in np.flatnonzero(~np.isfinite(entries))[:1]:
             cell = f"{name}[{stored.row[t]}, {stored.col[t]}]"
             raise ValueError(f"{name} must be finite, but {cell} is {entries[t]}")
@@ -63,4 +64,5 @@ def as_factors(name: str, matrix: Any, shape: Shape) -> tuple[Matrix, Matrix]:
     if dense.shape != shape:
         hint = "; is it transposed?" if dense.shape == (m, n) else ""
         raise ValueError(f"{name} must have shape {shape}, but has shape {dense.shape}{hint}")
+    # An identity as one factor keeps the product exact. It goes on the shorter side.
     return (dense, np.eye(m)) if m <= n else (np.eye(n), dense.T)

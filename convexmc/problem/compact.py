@@ -29,6 +29,7 @@ class Compact:
         if given.bounds or not given.samples_cells or tuple(used_shape(given)) == given.shape:
             return
         cells: Any = given.operator
+        # `rows` and `cols` are those in use, and (i, j) are the cells in their new numbering.
         (rows, i), (cols, j) = renumbered(cells.rows), renumbered(cells.cols)
         self._used = rows, cols
         sides = (
@@ -38,22 +39,26 @@ class Compact:
         self.program = replace(given, terms=[term], norm=BlockNorm(*sides))
 
     def holds(self, candidate: Candidate) -> bool:
-        """Whether the candidate's X is 0 in the rows and columns that are dropped."""
+        """Whether the candidate's factors are 0 for the rows and columns that are dropped."""
         kept = self.restricted(candidate)
-        count = np.count_nonzero
-        return count(kept.left) + count(kept.right) == count(candidate.left) + count(
-            candidate.right
-        )
+        nonzeros_kept = np.count_nonzero(kept.left) + np.count_nonzero(kept.right)
+        nonzeros = np.count_nonzero(candidate.left) + np.count_nonzero(candidate.right)
+        return nonzeros_kept == nonzeros
 
     def restricted(self, candidate: Any) -> Any:
         """A candidate or a guess for the given program, as one for the compact program."""
-        return self._changed(candidate, lambda own, used, size: own[used])
+        return self._changed(candidate, lambda array, used, size: array[used])
 
     def expanded(self, proof: Certificate) -> Certificate:
         """A certificate of the compact program, as one of the given program."""
         return replace(proof, candidate=self._changed(proof.candidate, embedded_rows))
 
     def _changed(self, candidate: Any, change: Callable[[Matrix, Indices, int], Matrix]) -> Any:
+        """The candidate, with `change(array, used, size)` applied to its factors and norm weights.
+
+        `used` lists the rows, or columns, that are kept, and `size` is their number before any were
+        dropped. The dual and the effects do not depend on that numbering, so they stay as they are.
+        """
         if self.program is self._given:
             return candidate
         left, right = map(change, (candidate.left, candidate.right), self._used, self._given.shape)

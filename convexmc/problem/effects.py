@@ -19,7 +19,10 @@ from convexmc.program.operators import Entries
 
 
 class FittedEffects(NamedTuple):
-    """μ, a, b and β. Those that the problem does not have are 0, or empty."""
+    """The mean μ, the row effects a, the column effects b, and the covariates' coefficients β.
+
+    Those that the problem does not have are 0, except that β is then empty.
+    """
 
     mean: float
     rows: Vector
@@ -31,10 +34,10 @@ class FittedEffects(NamedTuple):
 
     def beside(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The factors of left @ right.T + μ + a_i + b_j."""
-        n, m = np.ones(len(left)), np.ones(len(right))
+        row_ones, col_ones = np.ones(len(left)), np.ones(len(right))
         return (
-            np.column_stack([left, self.mean * n, self.rows, n]),
-            np.column_stack([right, m, m, self.cols]),
+            np.column_stack([left, self.mean * row_ones, self.rows, row_ones]),
+            np.column_stack([right, col_ones, col_ones, self.cols]),
         )
 
 
@@ -42,7 +45,8 @@ class FittedEffects(NamedTuple):
 class EffectColumns:
     """The effects of one problem, as one vector θ = (μ, a, b, β), whose parts have these `sizes`.
 
-    `matrix` takes θ to its part of the observations' predictions, and `ridge` is that of each.
+    `matrix` takes θ to its part of the observations' predictions. `ridge` has the weight of each
+    θ_j²/2 in the loss, which is 0 for an effect that is not penalised.
     """
 
     matrix: sp.csr_array
@@ -52,8 +56,9 @@ class EffectColumns:
     def split(self, theta: Vector | None, shape: Shape) -> FittedEffects:
         """θ, by name. None is 0."""
         whole = np.zeros(len(self.ridge)) if theta is None else theta
-        mean, *lines, coefficients = np.split(whole, np.cumsum(self.sizes)[:-1])
-        a, b = (own if own.size else np.zeros(k) for own, k in zip(lines, shape, strict=True))
+        mean, *sides, coefficients = np.split(whole, np.cumsum(self.sizes)[:-1])
+        # A part that the problem does not have is empty here. An empty mean sums to 0.
+        a, b = (side if side.size else np.zeros(k) for side, k in zip(sides, shape, strict=True))
         return FittedEffects(float(mean.sum()), a, b, coefficients)
 
     def joined(self, named: Mapping[str, Any] | FittedEffects) -> Vector:
@@ -63,20 +68,23 @@ class EffectColumns:
         if not isinstance(given, Mapping) or not set(given) <= set(names):
             raise ValueError(f"effects must be a dict with keys among {', '.join(names)}")
         for name, size in zip(names, self.sizes, strict=True):
-            own = finite_array(f"effects[{name!r}]", np.ravel(given.get(name, np.zeros(size))), 1)
-            if len(own) != size and (size or own.any()):
+            part = finite_array(f"effects[{name!r}]", np.ravel(given.get(name, np.zeros(size))), 1)
+            # A part that the problem does not have may be given as zeros, as `split` gives it.
+            if len(part) != size and (size or part.any()):
                 raise ValueError(
-                    f"effects[{name!r}] has {len(own):,} values, but the problem has {size:,}; "
+                    f"effects[{name!r}] has {len(part):,} values, but the problem has {size:,}; "
                     "state the problem with the same effects as the answer"
                 )
-            parts.append(own[:size])
+            parts.append(part[:size])
         return np.concatenate(parts)
 
     def by_row_and_column(self, shape: Shape) -> tuple[sp.csr_array, sp.csr_array]:
         """The matrices that take θ to μ + a_i for each row, and to b_j for each column."""
-        (n, m), (mean, rows, cols, _), width = shape, self.sizes, len(self.ridge)
-        by_row = sp.hstack([np.ones((n, mean)), sp.eye_array(n, rows)], "csr")
-        by_col = sp.hstack([sp.csr_array((m, mean + rows)), sp.eye_array(m, cols)], "csr")
+        (n, m), width = shape, len(self.ridge)
+        mean_size, a_size, b_size, _ = self.sizes
+        by_row = sp.hstack([np.ones((n, mean_size)), sp.eye_array(n, a_size)], "csr")
+        by_col = sp.hstack([sp.csr_array((m, mean_size + a_size)), sp.eye_array(m, b_size)], "csr")
+        # The rest of θ gets columns of zeros.
         by_row.resize(n, width)
         by_col.resize(m, width)
         return by_row, by_col
@@ -92,7 +100,7 @@ class Effects:
 
     `mean`, `rows` and `cols` say whether there are μ, a and b. `covariates` has one row c_t for
     each observation, dense or sparse. `ridge`, a number or a pair for the rows and the columns,
-    adds Σ ridge·a_i²/2 + Σ ridge·b_j²/2 to the loss. μ and β are free.
+    adds Σ ridge·a_i²/2 + Σ ridge·b_j²/2 to the loss. μ and β are not penalised.
     """
 
     mean: bool = True
@@ -124,27 +132,32 @@ class Effects:
                 f"covariates must have one row for each of the {count:,} observations, but have "
                 f"shape {self.covariates.shape}"
             )
+        # There may be any number of covariates if they only indicate disjoint groups. With more
+        # nonzeros than observations they cannot, so the limit on their number is applied at once.
         overlap = self.covariates is not None and (self.covariates != 0).sum() > count
         if (
             overlap
             and not self.stored
             and (error := excess_of_covariates(self.covariates.shape[1], count))
         ):
-            raise error  # at once, since they cannot be marks of disjoint groups
+            raise error
         for name, ridge, size in zip(("rows", "columns"), self.ridge, (n, m), strict=True):
             if np.shape(ridge) not in ((), (size,)):
                 raise OptionError("{ridge} has {} values for {} {}", len(ridge), size, name)
-        sizes, starts = self.sizes((n, m)), np.arange(count + 1)
+        sizes, row_starts = self.sizes((n, m)), np.arange(count + 1)
+        # The blocks of β, b, a and μ are each put in front of the last. In the latter three, every
+        # observation has a single 1, in the column of its own effect.
         blocks = [sp.csr_array((count, 0) if self.covariates is None else self.covariates)]
-        for line, size in (
+        for effect, size in (
             (cells.cols, sizes[2]),
             (cells.rows, sizes[1]),
             (0 * cells.rows, sizes[0]),
         ):
             if size:
-                blocks.insert(0, sp.csr_array((np.ones(count), line, starts), (count, size)))
-        ridge = [np.full(k, own) for k, own in zip(sizes, (0, *self.ridge, 0), strict=True) if k]
-        return EffectColumns(sp.hstack(blocks, "csr"), np.concatenate([[], *ridge]), sizes)
+                blocks.insert(0, sp.csr_array((np.ones(count), effect, row_starts), (count, size)))
+        ridge_of_part = 0, *self.ridge, 0
+        ridges = [np.full(k, ridge) for k, ridge in zip(sizes, ridge_of_part, strict=True) if k]
+        return EffectColumns(sp.hstack(blocks, "csr"), np.concatenate([[], *ridges]), sizes)
 
     def sizes(self, shape: Shape) -> tuple[int, int, int, int]:
         """The lengths of μ, a, b and β."""
@@ -165,4 +178,5 @@ def _checked_ridge(ridge: Any) -> float | Vector:
     return weights
 
 
-NO_EFFECTS = Effects(False, False, False)
+#: What a problem without effects uses in their place. Its θ is empty.
+NO_EFFECTS = Effects(mean=False, rows=False, cols=False)

@@ -14,25 +14,31 @@ from convexmc.program.minimisers import intersected, minimisers
 from convexmc.program.operators import MAX_EXACT_ENTRIES, Groups
 from convexmc.program.scale import offsets
 
-_SMALL_BUDGET = 1e-10  # of the spread: what is suggested in place of an exact fit
+# The budget that is suggested in place of an exact fit, as a share of the loss at `offsets`.
+_SMALL_BUDGET = 1e-10
 
 
 def box_of_zeros(problem: Statement) -> Box:
     """The box of the predictions that have no loss, which is what a budget of 0 asks for.
 
-    Its ends may be rounded, as log y is. If that rounding could hide a conflict, with another
-    observation of the cell or with a bound, no error is small enough, and nothing can be proven.
+    Its ends may be rounded: the Poisson loss is 0 at log y. So the box records how far each true
+    end may be from the computed one. Rounding could also hide a conflict, with another observation
+    of the cell or with a bound. There the error is recorded as infinite, and nothing can be proven.
     """
     fit, cells = problem.fit, problem.data.cells
+    # A target of 0, such as log 1, is taken to be exact. An observation of weight 0 has no ends.
     error = fit.rounding * ((fit.targets != 0) & (fit.w > 0))
     if (rounded := error > 0).any():
-        own_values = Ranges(np.where(rounded, fit.y, -np.inf), np.where(rounded, fit.y, np.inf))
-        values = intersected(own_values, cells.groups)
-        clear = values.low == values.high  # the cell's observations have the very same value
+        # The intervals [y, y] of a cell's rounded observations meet only if the y are all equal.
+        points = Ranges(np.where(rounded, fit.y, -np.inf), np.where(rounded, fit.y, np.inf))
+        common = intersected(points, cells.groups)
+        unambiguous = common.low == common.high
+        # A bound must be further from the zero than the error, so that its side is certain.
         for end in problem.bounds or ():
-            in_cells = np.broadcast_to(end, cells.shape)[cells.rows, cells.cols]
-            clear[rounded] &= np.abs(in_cells[rounded] - fit.zeros.low[rounded]) > error[rounded]
-        error[rounded & ~clear] = np.inf
+            bound = np.broadcast_to(end, cells.shape)[cells.rows, cells.cols]
+            distance = np.abs(bound[rounded] - fit.zeros.low[rounded])
+            unambiguous[rounded] &= distance > error[rounded]
+        error[rounded & ~unambiguous] = np.inf
     return Box(*fit.zeros, fit.targets, 1.0 * (fit.w > 0), error)
 
 
@@ -40,9 +46,10 @@ def require_feasible(problem: Statement) -> None:
     """Refuse a budget that is certainly out of reach, and an exact fit that cannot be proven."""
     fit, data, program = problem.fit, problem.data, problem.program
     budget, zero = problem.form.budget, np.zeros(len(data))
+    # The observations of one cell have one prediction, unless their covariates differ.
     groups = data.cells.groups if program.shares_groups else Groups.singletons(len(data))
     ranges, conflicts, unattained = minimisers(fit, groups)
-    best = ranges.nearest(zero)
+    best = ranges.nearest(zero)  # predictions with the least loss, if no norm holds them back
     if problem.exact:
         _require_zero_loss(problem, conflicts, unattained)
     elif fit.stays_above(best, budget):
@@ -53,8 +60,10 @@ def require_feasible(problem: Statement) -> None:
             "of every matrix at {:.12g} or more; raise the budget, or use Penalized with {lam}",
             *(budget, data.cell_name(conflicts[0, 0]), fit.value(best)),
         )
-    covariates = problem.design.sizes[-1]  # which add to the observations beyond any bounds
-    if program.bounds and not covariates:
+    # Covariates are added after the bounds apply, so with them a prediction can be anywhere.
+    covariate_count = problem.design.sizes[-1]
+    if program.bounds and not covariate_count:
+        # Each cell's loss is convex, so its best prediction within bounds is the clipped one.
         clipped = program.bounds.ranges(data.cells).nearest(best)
         distances = np.abs(ranges.nearest(clipped) - clipped)
         if distances.any() and (problem.exact or fit.stays_above(clipped, budget)):
@@ -68,7 +77,11 @@ def require_feasible(problem: Statement) -> None:
 
 
 def _require_correction(problem: Statement) -> None:
-    """Rounded entries never meet an equality, so the proof needs a correction that makes them."""
+    """Refuse an exact fit for which no correction to X is proven to exist.
+
+    Rounded predictions cannot be shown to meet an equality. So the upper bound is that of X plus a
+    correction that removes the residuals, and the norm of that correction must have a finite bound.
+    """
     fit, program = problem.fit, problem.program
     if program.bounds:
         program = program.with_bounds_on(program.operator.correctable_cells)

@@ -12,7 +12,9 @@ from convexmc.problem.labels import Labels, axis_labels, picked
 from convexmc.problem.observations import Observations
 from convexmc.program.operators import Entries, ThroughFeatures
 
-_SMALLEST, _LARGEST = 1e-30, 1e30  # the largest feature, times that of the other side, squared
+# The range allowed for the largest feature of each side. Solvers square the product of a row's
+# feature and a column's, and for the largest that stays between 1e-120 and 1e120.
+_SMALLEST, _LARGEST = 1e-30, 1e30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,11 +44,14 @@ class Features:
     def aligned(self, data: Observations) -> Features:
         """The features in the order of the data's labels."""
         labels = {"rows": data.row_labels, "cols": data.col_labels}
-        if not any(own and labels[name] for name, own in self._labels.items()):
+        if not any(found and labels[name] for name, found in self._labels.items()):
             return self
         sides = zip(labels, self.sides, strict=True)
         return Features(
-            *(picked(own, self._labels.get(k), labels[k], f"features.{k}") for k, own in sides)
+            *(
+                picked(matrix, self._labels.get(name), labels[name], f"features.{name}")
+                for name, matrix in sides
+            )
         )
 
     def through(self, cells: Entries) -> ThroughFeatures:
@@ -63,7 +68,7 @@ class Features:
 
     @property
     def sides(self) -> tuple[Any, Any]:
-        """(rows, cols)."""
+        """The pair (A, B), with None for a side that has no features."""
         return self.rows, self.cols
 
     def __repr__(self) -> str:

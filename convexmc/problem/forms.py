@@ -1,4 +1,4 @@
-"""The three forms of the completion problem, and each by the name of its parameter."""
+"""The three forms of the completion problem: a penalty, a limit on the norm, one on the loss."""
 
 from __future__ import annotations
 
@@ -89,6 +89,7 @@ class MinNorm(Statement):
 
 Problem: TypeAlias = Penalized | NormBall | MinNorm
 
+#: Each form by the name of its parameter: "lam", "radius" or "budget".
 PARAMETERS: dict[str, type[Problem]] = {
     form.parameter_name: form for form in (Penalized, NormBall, MinNorm)
 }

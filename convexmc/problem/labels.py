@@ -17,10 +17,12 @@ from convexmc.linalg.arrays import Matrix
 
 Labels: TypeAlias = Sequence[Hashable] | None
 
-# A whole number as a float is written: 103.0, 103,00 or 1.03e+02. But 103.000 may be thousands.
-_FLOAT = re.compile(r"-?(0|[1-9]\d*)[.,](0|00|0{4,}|\d+[eE]\+\d\d)", re.ASCII).fullmatch
+# This matches the ways to write a whole number as a float, such as "103.0", "103,00" and
+# "1.03e+02". Exactly three zeros are left out, since "103.000" may mean 103 thousand.
+_looks_like_float = re.compile(r"-?(0|[1-9]\d*)[.,](0|00|0{4,}|\d+[eE]\+\d\d)", re.ASCII).fullmatch
 
-#: The template of the question about two labels, after their place.
+#: The `OptionError` template for two labels that differ only in letter case. Its facts are where
+#: they were found, and then the two labels.
 CASE_QUESTION = (
     '{}: {!r} differs from {!r} only in letter case; pass {case:"ignore"} if they are one label, '
     'or {case:"keep"} if they are two'
@@ -41,21 +43,28 @@ def as_pandas(table: Any) -> Any:
 
     frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
     categorical = sys.modules["polars"].Categorical, sys.modules["polars"].Enum
-    frame = frame.astype({own.name: "category" for own in table if own.dtype in categorical})
+    frame = frame.astype(
+        {column.name: "category" for column in table if column.dtype in categorical}
+    )
+    # The names that polars gives to unnamed columns become those that pandas gives, 0, 1, 2, ...
     made_up = table.columns == [f"column_{j}" for j in range(table.width)]
     return frame.set_axis(pd.RangeIndex(table.width), axis=1) if made_up else frame
 
 
 def label_text(label: Any) -> str:
-    """A label as it is compared: as `tidy_text`, and a whole number as one, so 103.0 is 103."""
+    """The text by which a label is compared: its `tidy_text`, with 103.0 written as 103."""
     text = tidy_text(label)
-    if _FLOAT(text) and (number := Decimal(text.replace(",", "."))) == int(number):
+    if _looks_like_float(text) and (number := Decimal(text.replace(",", "."))) == int(number):
         return str(int(number))
     return text
 
 
 def tidy_text(label: Any) -> str:
-    """A label as text, without the differences that nobody sees."""
+    """A label as text, without the differences that nobody sees.
+
+    Those are surrounding space, the way an accent or a space is encoded, a time of midnight after a
+    date, and whether a number or a date is NumPy's or Python's.
+    """
     if isinstance(label, tuple):  # from a MultiIndex, whose numbers may be NumPy's or Python's
         label = tuple(part.item() if isinstance(part, np.number) else part for part in label)
     if isinstance(label, np.datetime64):
@@ -77,15 +86,18 @@ class LabelIndex:
         if repeated := [text for k, text in enumerate(texts) if self._places[text] != k]:
             raise ValueError(f"the data have the label {repeated[0]!r} more than once")
         self._spellings = {text.casefold(): text for text in texts}
-        # The labels of a MultiIndex are tuples. Among others, a tuple is a sequence of labels.
-        self._single = (str, bytes, tuple) if isinstance(labels[0], tuple) else (str, bytes)
+        # The labels of a MultiIndex are tuples. With any other labels, a tuple lists several.
+        self._single_label_types = (
+            (str, bytes, tuple) if isinstance(labels[0], tuple) else (str, bytes)
+        )
 
     def find(self, wanted: Any, case: str | None) -> Any:
         """The position of a label, or a list for many. An unknown label is one past the end.
 
-        `case` says whether to "keep" or to "ignore" a difference in letter case alone.
+        `case` says whether to "keep" or to "ignore" a difference in letter case alone. With None,
+        such a difference raises an error that asks which is meant.
         """
-        if not isinstance(wanted, self._single) and np.iterable(wanted):
+        if not isinstance(wanted, self._single_label_types) and np.iterable(wanted):
             return [self.find(label, case) for label in wanted]
         text = label_text(wanted)
         if text not in self._places and case != "keep":
@@ -97,12 +109,17 @@ class LabelIndex:
 
 
 def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:
-    """A DataFrame's index or columns, unless they are just the 0, 1, 2, ... that pandas made up."""
+    """A DataFrame's index or columns, unless they are just the 0, 1, 2, ... that pandas made up.
+
+    The result is None for those, and for anything but a DataFrame. `wanted` are the data's labels.
+    If they are the same numbers in another order, either position or label could be meant, and that
+    raises a ValueError.
+    """
     if not is_frame(table):
         return None
     index = as_pandas(table).axes[axis]
-    counts = isinstance(index, sys.modules["pandas"].RangeIndex) and index.name is None
-    if not (counts and (index.start, index.step) == (0, 1)):
+    unnamed_range = isinstance(index, sys.modules["pandas"].RangeIndex) and index.name is None
+    if not (unnamed_range and (index.start, index.step) == (0, 1)):
         return list(index)
     have, want = [*map(str, index)], [*map(label_text, wanted or ())]
     if have != want and set(have) == set(want):
@@ -117,7 +134,9 @@ def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:
 def in_order(matrix: Matrix, found: Labels, wanted: Labels) -> Matrix:
     """The rows of a candidate's `matrix`, which are labelled `found`, in the data's order `wanted`.
 
-    Labels are compared as text, which is all that a file keeps. Without them, position counts.
+    A candidate is an answer that a user gives to be judged, so its labels must match the data's one
+    to one. Labels are compared as text, which is all that a file keeps. Without them, position
+    counts.
     """
     if found is None or wanted is None:
         return matrix
@@ -139,13 +158,15 @@ def in_order(matrix: Matrix, found: Labels, wanted: Labels) -> Matrix:
 
 
 def picked(matrix: Any, found: Labels, wanted: Labels, name: str) -> Any:
-    """The rows of `matrix` that have the data's labels, in that order. Without labels, all."""
+    """The rows of `matrix`, which are labelled `found`, that have the data's labels `wanted`.
+
+    They come in the data's order. Unlike `in_order`, this allows other rows, and drops them. If
+    either side has no labels, the matrix is unchanged. `name` is what an error calls it.
+    """
     if found is None or wanted is None:
         return matrix
-    place, want = (
-        {label_text(label): k for k, label in enumerate(found)},
-        [*map(label_text, wanted)],
-    )
+    place = {label_text(label): k for k, label in enumerate(found)}
+    want = [*map(label_text, wanted)]
     if (lacking := next((label for label in want if label not in place), None)) is not None:
         raise ValueError(
             f"{name} has no line for {lacking!r}, and has labels like {found[0]!r}; label it as "

@@ -1,4 +1,4 @@
-"""Bounds on the prediction: low ≤ P_ij ≤ high in every cell, seen or not."""
+"""Bounds on the predicted matrix P: low ≤ P_ij ≤ high in every cell, observed or not."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def checked(cls, bounds: Any, data: Observations) -> Limits:
-        """A user's pair (low, high) of numbers, arrays or None."""
+        """A user's pair (low, high), checked. Each is a number, an array, or None for no bound."""
         shape = data.shape
         if isinstance(bounds, str) or not np.iterable(bounds) or len(tuple(bounds)) != 2:
             raise OptionError("{bounds} must be a pair (low, high), got {!r:.60}", bounds)
@@ -39,8 +39,8 @@ class Limits(NamedTuple):
                 *(*shape, MAX_CELLS),
             )
         low, high = (
-            real_array("bounds", np.atleast_2d(none if end is None else _aligned(end, data)), 2)
-            for end, none in zip(bounds, (-np.inf, np.inf), strict=True)
+            real_array("bounds", np.atleast_2d(default if end is None else _aligned(end, data)), 2)
+            for end, default in zip(bounds, (-np.inf, np.inf), strict=True)
         )
         for end in low, high:
             end.flags.writeable = False
@@ -56,6 +56,8 @@ def _aligned(end: Any, data: Observations) -> Any:
     if not is_frame(end):
         return end
     matrix = real_array("bounds", end, 2)
+    # Each pass orders the rows and then transposes, so the second orders the columns and restores
+    # the orientation. A single row or column is broadcast, so its label is ignored.
     for axis, wanted in enumerate((data.row_labels, data.col_labels)):
         found = axis_labels(end, axis, None) if len(matrix) > 1 else None
         matrix = picked(matrix, found, wanted, "bounds").T

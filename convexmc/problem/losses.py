@@ -22,6 +22,7 @@ class ByColumn(Mixture):
 
     def __init__(self, losses: Iterable[Loss]) -> None:
         self.losses = tuple(losses) if isinstance(losses, Iterable) else ()
+        # An argument that is empty or not iterable is itself what the message quotes.
         for given in self.losses or [losses]:
             if not isinstance(given, Loss) or isinstance(given, Mixture) or not self.losses:
                 raise ValueError(
@@ -46,13 +47,15 @@ class ByColumn(Mixture):
         )
 
     def bound(self, data: Observations) -> Loss:
+        """The loss of each observation, after each column's loss has checked its values."""
         if len(self.losses) != data.shape[1]:
             raise ValueError(
                 f"ByColumn has {len(self.losses)} losses, but the data have {data.shape[1]} "
                 "columns; give one for each"
             )
-        ends = np.bincount(data.cols).cumsum()[:-1]
-        for j, y in enumerate(np.split(data.values[np.argsort(data.cols, kind="stable")], ends)):
+        sorted_by_column = data.values[np.argsort(data.cols, kind="stable")]
+        column_ends = np.bincount(data.cols).cumsum()[:-1]
+        for j, y in enumerate(np.split(sorted_by_column, column_ends)):
             try:
                 if y.size:
                     self.losses[j].validate(y)
@@ -62,7 +65,7 @@ class ByColumn(Mixture):
         return self.subset(data.cols)
 
 
-#: Every loss by name. The command line and the contract tests read this table.
+#: Every loss by name. The command line offers these, and files can store them.
 LOSSES: dict[str, type[Loss]] = {
     "squared": Squared,
     "absolute": Absolute,

@@ -22,9 +22,10 @@ from convexmc.interface.errors import TooLargeError
 from convexmc.linalg.arrays import Indices, Shape, Vector
 from convexmc.program.operators import Entries
 
-# A solution holds a dense factor row for every row and column, observed or not.
+# The most rows, or columns. A solution holds a dense factor row for each, observed or not.
 MAX_SIDE = 20_000_000
-# So a side that is this much longer than the list of observations would spend memory on nothing.
+# The most by which the rows, or columns, may outnumber the observations. The excess must be empty,
+# so its factor rows would spend memory on nothing.
 _MAX_UNUSED = 2_000_000
 
 #: What a message advises when it is given the wrong kind of data.
@@ -68,8 +69,8 @@ class Observations:
             if weights is None
             else finite_array("weights", weights, 1, copy)
         )
-        given = {} if weights is None else {"weights": self.weights}
-        require_same_length(rows=self.rows, cols=self.cols, values=self.values, **given)
+        given_weights = {} if weights is None else {"weights": self.weights}
+        require_same_length(rows=self.rows, cols=self.cols, values=self.values, **given_weights)
         require("weights", self.weights, self.weights >= 0, "must not be negative")
         if not self.weights.any():
             raise ValueError("there are no observations: give at least one, of positive weight")
@@ -152,6 +153,7 @@ class Observations:
         return f"Observations({len(self):,} in {self.shape[0]:,} x {self.shape[1]:,})"
 
     def _like(self, i: Indices, j: Indices, values: ArrayLike, weights: Vector) -> Observations:
+        """Other observations of the same matrix, which keep its shape, labels and numbering."""
         labels: dict[str, Any] = {"row_labels": self.row_labels, "col_labels": self.col_labels}
         like = Observations(i, j, values, self.shape, weights, **labels)
         like.first_number = self.first_number

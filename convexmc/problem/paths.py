@@ -28,9 +28,12 @@ from convexmc.proof.spectral import dual_norm_bound
 from convexmc.solvers.effects import least_squares
 
 _TOP_TOL = 1e-3  # a path may as well begin this share above lam_max, which is far quicker to find
-# The effects alone are fitted by a solve whose lam rises by this factor, so often, until X is 0.
-_RISE, _TRIES = 4.0, 6
-_FINEST = 1e-10  # the gap of that solve, which is about the square of the error in its dual
+# To fit the effects alone, lam is multiplied by _LAM_GROWTH until the solution has X = 0, but at
+# most _MAX_SOLVES times.
+_LAM_GROWTH, _MAX_SOLVES = 4.0, 6
+# The gap of such a solve is about the square of the error in its dual. So it is solved to tol², but
+# to no smaller gap than this.
+_LEAST_GAP = 1e-10
 
 
 def lam_max(
@@ -46,8 +49,9 @@ def lam_max(
     """The dual norm of the loss's gradient at X = 0. From this lam up, X = 0 is optimal.
 
     No smaller lam has that optimum, unless the loss has a kink at 0, as the absolute loss does
-    for an observed zero. `tol` is the relative accuracy of `norm.dual`. Effects are fitted first,
-    and that solve limits the accuracy. If the bounds rule X = 0 out, the result is inf.
+    for an observed zero, or a bound is met there with equality. `tol` is the relative accuracy of
+    `norm.dual`. Effects are fitted first, and that solve limits the accuracy. If the bounds rule
+    X = 0 out, the result is inf.
     """
     problem = Penalized(data, norm, 1.0, loss, effects=effects, features=features, bounds=bounds)
     program, zero = problem.program, np.zeros(len(data))
@@ -55,19 +59,26 @@ def lam_max(
         if problem.bounds and not ((problem.bounds.low <= 0) & (problem.bounds.high >= 0)).all():
             return math.inf
         return _dual_norm(problem, program, problem.fit.gradient(zero), tol)
-    guess = problem.fit.gradient(problem.design.matrix @ least_squares(program, zero))
-    lam, solution = _dual_norm(problem, program, guess, _TOP_TOL), None
-    for _ in range(_TRIES):
-        problem = replace(problem, lam=(lam := _RISE * (lam or 1.0)))
-        solution = solve(problem, tol=max(tol**2, _FINEST), start=solution, strict=False)
+    # The gradient is needed at the best effects for X = 0. A solve finds those, and has that
+    # gradient as its dual, once lam is large enough. Least-squares effects suggest how large.
+    rough_gradient = problem.fit.gradient(problem.design.matrix @ least_squares(program, zero))
+    lam, solution = _dual_norm(problem, program, rough_gradient, _TOP_TOL), None
+    for _ in range(_MAX_SOLVES):
+        lam = _LAM_GROWTH * (lam or 1.0)
+        problem = replace(problem, lam=lam)
+        solution = solve(problem, tol=max(tol**2, _LEAST_GAP), start=solution, strict=False)
         if not solution.rank:
-            return _dual_norm(problem, *program.relaxation(solution.certificate.candidate), tol)
+            relaxation, z = program.relaxation(solution.certificate.candidate)
+            return _dual_norm(problem, relaxation, z, tol)
     return math.inf
 
 
 def _dual_norm(problem: Problem, program: Program, z: Vector, tol: float) -> float:
-    """The dual norm of A*(z), for the operator A of the problem's program or of a relaxation."""
-    if problem.features and problem.norm.fixed:  # AᵀZB may be too large to form
+    """The dual norm of the matrix `program.operator.adjoint(z)`.
+
+    `program` is the problem's own, or its `relaxation`, which also lists some of the bounds.
+    """
+    if problem.features and problem.norm.fixed:  # that matrix may be too large to form
         with np.errstate(all="ignore"):
             return dual_norm_bound(program, program.zero(), Enclosure(z, np.zeros(len(z)))).value
     return problem.norm.dual(program.operator.adjoint(z), tol=tol)

@@ -78,7 +78,11 @@ class Solution:
 
     @property
     def gap(self) -> float:
-        """(objective − lower_bound)/objective; over the spread, if the optimum is 0."""
+        """The proven relative gap, (objective − lower_bound)/objective.
+
+        If the optimum is proven to be negligible, the divisor is at least `certificate.scale`,
+        which comes from the spread of the values.
+        """
         return self.certificate.gap
 
     @property
@@ -93,16 +97,19 @@ class Solution:
 
     @property
     def empty_rows(self) -> Indices:
-        """The rows with no observation. X is 0 there."""
+        """The rows with no observation. Without features or bounds, X is 0 there."""
         return self.problem.data.empty_rows
 
     @property
     def empty_cols(self) -> Indices:
-        """The columns with no observation. X is 0 there."""
+        """The columns with no observation. Without features or bounds, X is 0 there."""
         return self.problem.data.empty_cols
 
     def to_dense(self) -> Matrix:
-        """The prediction for every cell, without covariates. In a plain problem that is X."""
+        """The prediction for every cell, without covariates, and clipped to any bounds.
+
+        With no effects, features or bounds, that is X.
+        """
         require_room(*self.problem.data.shape, "use predict(rows, cols), or the factors")
         left, right = self._predicted
         matrix, bounds = left @ right.T, self.problem.bounds
@@ -121,8 +128,8 @@ class Solution:
                 "rows and cols must have the same length, "
                 f"but have shapes {np.shape(rows)} and {np.shape(cols)}"
             ) from None
-        flat = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
-        cells, bounds = Entries(*flat, (n, m)), self.problem.program.bounds
+        indices = index_vector("rows", i.ravel(), n), index_vector("cols", j.ravel(), m)
+        cells, bounds = Entries(*indices, (n, m)), self.problem.program.bounds
         x = cells.apply(*self._predicted)
         x = bounds.ranges(cells).nearest(x) if bounds else x
         if covariates is not None:
@@ -130,10 +137,11 @@ class Solution:
             if given.shape != (wanted := (len(x), len(beta))):
                 raise ValueError(f"covariates must have shape {wanted}, got {given.shape}")
             x += given @ beta
-        return x.reshape(i.shape)[()]
+        return x.reshape(i.shape)[()]  # a scalar, if the indices are scalars
 
     @cached_property
     def _predicted(self) -> tuple[Matrix, Matrix]:
+        """The factors of the predicted matrix, before it is clipped to any bounds."""
         return self.problem.predicted(self.left, self.right, self.certificate.candidate.effects)
 
     def __repr__(self) -> str:
@@ -156,6 +164,9 @@ class Solution:
         return html_table("Solution", facts)
 
 
+# The way out for each reason to stop, as part of an `OptionError` template. The numbered fields are
+# the facts of `NotCertifiedError.reason`: {4} is the solution's `floor`, {5} is its `breakdown`,
+# and {6} is the constraint that was not met.
 _ADVICE = {
     Status.ITERATION_LIMIT: "raise {max_iter}",
     Status.TIME_LIMIT: "raise {time_limit}",
@@ -181,8 +192,10 @@ class NotCertifiedError(RuntimeError):
         found = self.solution
         cause = "the {0} solver stopped ({1}) with a proven gap of {2:.1e}, above {tol:{3:g}}; "
         facts = found.solver, found.status, found.gap, found.tol, found.floor, found.breakdown
-        gave_up = found.status in (Status.STALLED, Status.BREAKDOWN) or not found.problem.plain
-        if found.objective == math.inf and gave_up:
+        # An infinite objective means that no answer was proven feasible. The constraint is blamed,
+        # unless the problem is plain and the solver only ran into a limit.
+        gave_up = found.status in (Status.STALLED, Status.BREAKDOWN)
+        if found.objective == math.inf and (gave_up or not found.problem.plain):
             limit = found.problem.parameter_name if found.problem.bounded else "bounds"
             return OptionError(cause + _INFEASIBLE, *facts, limit)
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)

@@ -66,6 +66,7 @@ def solve(
         time_limit=math.inf if time_limit is None else nonnegative("time_limit", time_limit),
         progress=progress,
     )
+    # After its certificate, the driver's result has the other fields of a `Solution`, in order.
     solution = Solution(problem, problem.compact.expanded(result.certificate), *result[1:])
     if strict and not solution.certified:
         raise NotCertifiedError(solution)
@@ -79,10 +80,11 @@ def certify(problem: Problem, candidate: Candidate, tol: float = 0.0) -> Certifi
     """
     check_shapes(problem.program, candidate)
     candidate, compact = _with_multipliers_apart(problem, candidate), problem.compact
-    if not compact.holds(candidate):
+    if not compact.holds(candidate):  # dropping the empty rows and columns could change its X
         return certificate.certify(problem.program, candidate, tol)
     restricted = compact.restricted(candidate)
     proof = certificate.certify(compact.program, restricted, tol)
+    # The proof may have replaced the candidate. If it has not, the caller's own goes back.
     return (
         replace(proof, candidate=candidate)
         if proof.candidate is restricted
@@ -107,27 +109,29 @@ def _guess(problem: Problem, start: Any) -> Guess:
     """A user's start. Of an earlier solution, each part is kept if it means the same here."""
     if not isinstance(start, Solution):
         return Guess(*as_factors("start", start, problem.shape))
-    earlier, own = start.problem, start.certificate.candidate
+    earlier, answer = start.problem, start.certificate.candidate
     if earlier.shape != problem.shape:
-        as_factors("start", (own.left, own.right), problem.shape)  # which names the shapes
+        # This call is made only for its error, which names both shapes.
+        as_factors("start", (answer.left, answer.right), problem.shape)
     same_fit = earlier.loss == problem.loss and all(
         np.array_equal(getattr(problem.data, name), getattr(earlier.data, name))
         for name in ("rows", "cols", "values", "weights")
     )
     return Guess(
-        own.left,
-        own.right,
-        own.dual if same_fit else None,
-        None if problem.norm.fixed else own.weights,
-        own.effects if earlier.design.sizes == problem.design.sizes else None,
-        own.binding if problem.bounds else None,
+        answer.left,
+        answer.right,
+        dual=answer.dual if same_fit else None,
+        weights=None if problem.norm.fixed else answer.weights,
+        effects=answer.effects if earlier.design.sizes == problem.design.sizes else None,
+        binding=answer.binding if problem.bounds else None,
     )
 
 
 def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate:
     """The candidate, with the multipliers of the bounds in observed cells moved into `binding`.
 
-    A candidate may give each observation one number, for the loss's slope and that multiplier.
+    In an observed cell both the loss and the bound have a dual number, and a candidate may give
+    only their sum, in `dual`. The proof needs the two separately.
     """
     program = problem.program
     if not program.bounds:
@@ -136,9 +140,9 @@ def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate
     binding = sp.coo_array(problem.data.shape) if candidate.binding is None else candidate.binding
     if np.isin(flat_cells(binding), observed).any():  # they are apart already
         return candidate
-    z = SharedBounds(program.with_bounds_on(observed)).apart(
-        np.pad(candidate.dual, (len(observed), 0))
-    )
+    # In this program the bounds of the observed cells come first. Their multipliers start at 0.
+    shared = SharedBounds(program.with_bounds_on(observed))
+    z = shared.apart(np.pad(candidate.dual, (len(observed), 0)))
     multipliers, dual = np.split(z, [len(observed)])
     return replace(
         candidate,

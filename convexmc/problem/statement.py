@@ -1,4 +1,9 @@
-"""What the three forms share: the observations, the loss, the norm, and how cells are predicted."""
+"""What the three forms share: the observations, the loss, the norm, and how cells are predicted.
+
+A form is a way to trade the loss against the norm: as a penalty, as a limit on the norm, or as a
+limit on the loss. Each is a subclass of `Statement`, which checks what the user gave and translates
+it into a `Program`, the one standard form that solvers and proofs take.
+"""
 
 from __future__ import annotations
 
@@ -40,23 +45,32 @@ class Parameter(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Extras:
+class _KeywordFields:
+    """The optional fields of every problem, which are given by keyword.
+
+    `Statement` is not itself a dataclass, so that each form can order its own positional fields.
+    """
+
     effects: Effects | None = None
     features: Features | None = None
     bounds: Any = None
 
 
-class Statement(_Extras, ABC):
+class Statement(_KeywordFields, ABC):
     """Observation t of cell (i, j) is predicted by x_t = (A X Bᵀ)[i, j] + μ + a_i + b_j + c_t·β.
 
-    The loss is Σ_t w_t·ℓ(x_t, y_t), plus any ridge on the effects.
+    A and B are the `features`, or else the identity. The `effects` are θ = (μ, a, b, β), where c_t
+    holds the observation's covariates. `bounds` is a pair (low, high) that limits the prediction of
+    every cell, without its covariates. The loss is Σ_t w_t·ℓ(x_t, y_t), for the observed values y
+    and their weights w, plus any ridge on the effects.
     """
 
     data: Observations
     norm: Norm
     loss: Loss
+    #: The field that holds the form's one parameter: "lam", "radius" or "budget".
     parameter_name: ClassVar[str]
-    #: "norm" or "loss", if the parameter is a limit on that.
+    #: "norm" or "loss", if the parameter is a limit on that. It is unrelated to `bounds`.
     bounded: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
@@ -70,6 +84,7 @@ class Statement(_Extras, ABC):
         ):
             if not isinstance(given := getattr(self, name), kind):
                 raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
+        # Effects and features that add nothing become None, like those that were not given.
         if self.effects and not any(self.effects.sizes(self.data.shape)):
             object.__setattr__(self, "effects", None)
         if self.features:
@@ -79,18 +94,23 @@ class Statement(_Extras, ABC):
             )
         if self.bounds is not None:
             object.__setattr__(self, "bounds", Limits.checked(self.bounds, self.data))
-            indirect = self.features or (self.effects and self.effects.covariates is not None)
-            if indirect and (self.bounds.low == self.bounds.high).any():
+            # A rounded prediction meets an equality only after its cell is corrected. With features
+            # or covariates, the proof cannot make such a correction to one cell alone.
+            has_covariates = self.effects and self.effects.covariates is not None
+            if (self.features or has_covariates) and (self.bounds.low == self.bounds.high).any():
                 raise OptionError(
                     "{bounds} with low = high leave no room for rounding, which a proof needs "
                     "beside features or covariates; move the two a little apart"
                 )
         self.norm.validate(self.shape)
-        for loss, t in self.loss.bound(self.data).parts:
-            check_loss(loss, self.data.values[t])
-        in_use = ((load > 0) | bool(self.bounds) for load in self.operator.loads(self.data.weights))
+        for loss, observations in self.loss.bound(self.data).parts:
+            check_loss(loss, self.data.values[observations])
+        # A row or column of X is in use if an observation depends on it. With bounds, all are.
+        loads = self.operator.loads(self.data.weights)
+        in_use = ((load > 0) | bool(self.bounds) for load in loads)
         check_sizes(self.fit, self.loss_at_zero, self.norm.weights(self.shape), in_use)
         if self.effects and not self.effects.stored:
+            # Covariates that no proof can handle are refused now, and not only by `solve`.
             self.compact.program.design.require_separable()
 
     @property
@@ -135,7 +155,7 @@ class Statement(_Extras, ABC):
 
     @cached_property
     def design(self) -> EffectColumns:
-        """The map from the effects to theirs."""
+        """The map from the effects θ to their part of the observations' predictions."""
         return (self.effects or NO_EFFECTS).design(self.data.cells)
 
     @cached_property
@@ -146,19 +166,23 @@ class Statement(_Extras, ABC):
     @cached_property
     def prediction(self) -> Prediction:
         """The prediction for every cell, which leaves out the covariates."""
-        designs = map(self._without_idle_effects, self.design.by_row_and_column(self.data.shape))
-        return Prediction(self.operator, *designs)
+        designs = self.design.by_row_and_column(self.data.shape)
+        return Prediction(self.operator, *map(self._without_zeroed_effects, designs))
 
     @cached_property
     def program(self) -> Program:
         """The problem in the standard form that solvers and proofs take."""
         design, norm = self.design, self.norm.block_norm(self.shape)
-        held = np.flatnonzero(design.ridge)
-        ridge = Fit(Squared(), np.zeros(len(held)), design.ridge[held])
-        no_cells = Entries(held[:0], held[:0], self.shape)
-        terms = [Term(self._function(), self.operator, self._without_idle_effects(design.matrix))]
-        if held.size:
-            terms.append(Term(ridge, no_cells, sp.eye_array(len(design.ridge), format="csr")[held]))
+        # The ridge is a squared loss that compares each penalised effect with 0. Its term selects
+        # those effects from θ, and sees no cell of X.
+        penalised = np.flatnonzero(design.ridge)
+        ridge = Fit(Squared(), np.zeros(len(penalised)), design.ridge[penalised])
+        no_cells = Entries(penalised[:0], penalised[:0], self.shape)
+        effect_columns = self._without_zeroed_effects(design.matrix)
+        terms = [Term(self._function(), self.operator, effect_columns)]
+        if penalised.size:
+            selection = sp.eye_array(len(design.ridge), format="csr")[penalised]
+            terms.append(Term(ridge, no_cells, selection))
         bounds = CellBounds(self.prediction, *self.bounds) if self.bounds else NoBounds()
         return Program(terms, norm, self.form, bounds, self._scale(norm), design.sizes)
 
@@ -173,7 +197,7 @@ class Statement(_Extras, ABC):
 
     @cached_property
     def loss_at_zero(self) -> float:
-        """loss(0)."""
+        """The loss of predicting 0 for every observation."""
         with np.errstate(all="ignore"):
             return self.total_loss(np.zeros(len(self.data)))
 
@@ -208,27 +232,39 @@ class Statement(_Extras, ABC):
         return sdp.cvxpy, matrix
 
     def _function(self) -> Function:
-        """The function of the observations' predictions."""
+        """The function of the predictions in the program's first term. An exact fit replaces it."""
         return self.fit
 
     @np.errstate(all="ignore")  # a loss that only tends to 0 has its zeros at infinity
     def _scale(self, norm: BlockNorm) -> Scale:
-        """Effects, or a ball, can fit the data at no cost. Bounds have a violation to measure."""
+        """The sizes that the gap and any violation are measured against.
+
+        A penalised problem with no effects or bounds needs none, as its gap is relative to its
+        objective. Effects, a radius or a budget can make the optimum 0, and then the gap needs
+        another size. Bounds need one for the distance of a cell from them.
+        """
         if not (self.effects or self.bounds or self.bounded):
             return Scale()
         fit, scale = self.fit, Scale()
         if self.exact:  # an exact fit takes no notice of the weights
             fit = Fit(fit.loss, fit.y, 1.0 * (fit.w > 0))
         origin = offsets(fit)
-        if self.bounded == "loss":
+        if self.bounded == "loss":  # so the objective is the norm
             scale = norm_scale(fit, origin, self.operator, norm, self.exact, bool(self.effects))
         elif self.effects or self.bounded:
+            # Meeting bounds may take a correction to X, which is charged lam times its norm. This
+            # is the size of one that changes each entry by as much as its target.
             size = self.operator.move_size(np.abs(fit.targets), norm).upper if self.bounds else 0.0
-            scale = loss_scale(fit, origin, bool(self.effects), self.form.lam * size)
+            scale = loss_scale(
+                fit, origin, absorbed=bool(self.effects), clipping_cost=self.form.lam * size
+            )
         return scale._replace(deviation=deviation(fit, origin)) if self.bounds else scale
 
-    def _without_idle_effects(self, matrix: sp.csr_array) -> sp.csr_array:
-        """A budget of 0 holds every effect with a ridge at 0, so its column is cleared."""
+    def _without_zeroed_effects(self, matrix: sp.csr_array) -> sp.csr_array:
+        """A design matrix, with zeros in the columns of the effects that can only be 0.
+
+        The ridge is part of the loss, so a budget of 0 forces every effect that has one to be 0.
+        """
         if not (self.exact and self.design.ridge.any()):
             return matrix
         return sp.csr_array(matrix.multiply(self.design.ridge == 0))

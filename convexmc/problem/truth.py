@@ -25,11 +25,14 @@ from convexmc.solvers.protocol import Status
 #: The most rows plus columns, and the most observations, whose entries are proven.
 MAX_SIDES, MAX_OBSERVATIONS = 1000, 100_000
 
-# The gap to solve to, and the share of the largest singular value below which one is taken for an
-# artefact. The second pair is for an optimum whose rank or kinks the first does not show.
+# Each attempt has a gap to solve to, and a cut: a singular value below that share of the largest is
+# taken for an artefact and dropped. The second attempt is for an optimum whose rank, or whose
+# entries at a breakpoint of the loss, the first does not show.
 _ATTEMPTS = (1e-9, 1e-6), (1e-11, 1e-9)
-_TIGHT = 1e-9  # a relative distance that is not worth another attempt
+_TIGHT = 1e-9  # no other attempt is made once the distance is at most this share of ‖X‖_F
 _CERTIFIED = 1e-6  # the gap that a result needs, as for `solve`
+# A number that is printed to two digits can fall by up to 5%, so a bound is first raised by that.
+_ROUND_UP = 1.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +69,7 @@ class GroundTruth(Solution):
         """The findings in words, by name. The distance is rounded up."""
         (least, most), known = self.optimal_rank, self.distance < np.inf
         return {
-            "distance": f"at most {1.05 * self.distance:.1e}" if known else "not proven",
+            "distance": f"at most {_ROUND_UP * self.distance:.1e}" if known else "not proven",
             "unique": "yes" if self.unique else "not proven",
             "optimal rank": str(least) if least == most else f"{least} to {most}",
         } | ({"reason": self.reason} if self.reason else {})
@@ -106,6 +109,7 @@ def ground_truth(problem: Problem) -> GroundTruth:
         tight = truth.distance <= _TIGHT * np.linalg.norm(truth.left @ truth.right.T)
         if truth.certified and (truth.unique or tight):
             break
+    # A certified objective counts most, then uniqueness, then the distance, and then the gap.
     best = min(found, key=lambda t: (not t.certified, not t.unique, t.distance, t.gap))
     if not best.certified:
         raise NotCertifiedError(best)
@@ -115,7 +119,7 @@ def ground_truth(problem: Problem) -> GroundTruth:
 
 
 def _require_small(problem: Problem) -> None:
-    """Refuse a problem that is past the size limit."""
+    """Refuse a problem that `solve` would refuse, or that is past the size limit."""
     check_request(problem, _CERTIFIED)
     if sum(problem.shape) > MAX_SIDES or len(problem.data) > MAX_OBSERVATIONS:
         raise TooLargeError(
@@ -126,7 +130,12 @@ def _require_small(problem: Problem) -> None:
 
 
 def _solutions(problem: Problem) -> Iterator[Solution]:
-    """Ever more costly attempts, and last the solver's own answer."""
+    """Solutions whose entries may be provable, the cheapest first.
+
+    Each attempt solves the problem and refines the answer by Newton's method. It yields that, and
+    then the same X with a dual that leaves the proof more room, if there is one. Last comes the
+    solver's own answer, in case the refinement failed or made it worse.
+    """
     start = None
     for tol, cut in _ATTEMPTS:
         start = solve(problem, tol=tol, start=start, strict=False)

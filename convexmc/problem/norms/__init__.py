@@ -10,6 +10,7 @@ from convexmc.problem.norms.trace_norm import TraceNorm as TraceNorm
 from convexmc.problem.norms.trace_norm import WeightedTraceNorm as WeightedTraceNorm
 from convexmc.problem.observations import Observations
 
+#: Every norm by name.
 NORMS: dict[str, type[Norm]] = {
     kind.name: kind for kind in (TraceNorm, WeightedTraceNorm, MaxNorm, LocalMaxNorm)
 }
@@ -25,7 +26,10 @@ def takes_alpha(name: str) -> bool:
 def named_norm(
     name: str, data: Observations, alpha: float | None = None, tau: float | None = None
 ) -> Norm:
-    """The norm of that name, with empirical weights or caps if it has any. None is the default."""
+    """The norm of that name, with its weights or caps, if it has any, estimated from the data.
+
+    `alpha` and `tau` are those of the norm's `empirical` method. None leaves each at its default.
+    """
     given = {key: value for key, value in (("alpha", alpha), ("tau", tau)) if value is not None}
     if tau is not None and name != LocalMaxNorm.name:
         raise OptionError('{tau} belongs to {norm:"local"} or to the quantile loss')

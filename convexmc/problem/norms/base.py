@@ -19,7 +19,11 @@ TOL = 1e-8
 
 
 class Norm(ABC):
-    """‖X‖ = the largest trace norm of diag(p)^½ X diag(q)^½, over the p and q of `weight_set`."""
+    """‖X‖ = the largest trace norm of diag(p)^½ X diag(q)^½, over the p and q of `weight_set`.
+
+    p has a weight for each row, and q one for each column. If each set is one point, this is a
+    weighted trace norm. If each holds all probability vectors, it is the max norm.
+    """
 
     #: The norm's key in `NORMS`.
     name: ClassVar[str]
@@ -47,7 +51,7 @@ class Norm(ABC):
 
     @abstractmethod
     def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Interval:
-        """Bounds on ‖left @ right.T‖, as close to `tol` as can be had by the `deadline`."""
+        """Bounds on ‖left @ right.T‖, to a relative `tol` if that is reached by `deadline`."""
 
     def block_norm(self, shape: Shape) -> BlockNorm:
         """The norm as solvers and proofs see it."""
@@ -65,6 +69,7 @@ class Norm(ABC):
         weights, but a method of its own could disagree with them, and nothing could tell.
         """
         kind = type(self)
+        # These methods must be the package's own. So must `weight_set`, unless weights are fixed.
         defining = [
             *sorted(Norm.__abstractmethods__ - {"weight_set"}),
             "weights",

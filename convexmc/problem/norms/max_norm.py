@@ -24,11 +24,17 @@ from convexmc.solvers.norms.max_norm import MaxNormProof, prove
 #: The most cells whose max norm is evaluated: it can take a dense SVD at each step.
 MAX_CELLS = 50_000_000
 
-_LEAST_CAP = 1e-120  # as for the weights of any norm in a problem: products must not underflow
+# The least positive cap. A product of two such numbers is still far from underflow.
+_LEAST_CAP = 1e-120
 
 
 class FactorNorm(Norm):
-    """‖X‖ = min over X = UVᵀ of √(max Σ p_i·|U_i|²)·√(max Σ q_j·|V_j|²), for p and q under caps."""
+    """‖X‖ = min over X = UVᵀ of √(max Σ p_i·|U_i|²)·√(max Σ q_j·|V_j|²), for p and q under caps.
+
+    U_i and V_j are the rows of the factors. The maxima are over the probability vectors p and q
+    whose entries are at most given limits, the caps. There is no closed form, so the norm and its
+    dual are found by iteration, between proven bounds.
+    """
 
     def __call__(self, matrix: ArrayLike) -> float:
         """‖X‖ from above, to a relative error of 1e-8. `proof` takes another tolerance."""
@@ -55,12 +61,16 @@ class FactorNorm(Norm):
         return proof
 
     def enclose(self, left: Matrix, right: Matrix, tol: float, deadline: float) -> Interval:
-        sides, least = self.weight_set((len(left), len(right))), least_tol(len(left), *right.shape)
+        sides = self.weight_set((len(left), len(right)))
+        least = least_tol(len(left), *right.shape)
         proof = prove(left, right, sides, max(tol, least), deadline)
         return Interval(proof.lower, proof.upper)
 
     def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
-        """The dual norm from above, to a relative `tol`: infinite if Z meets a cap of 0."""
+        """The dual norm from above, to a relative `tol`.
+
+        It is infinite if Z has a nonzero entry in a row or column whose cap is 0.
+        """
         check_tol(tol)
         z = checked_matrix(matrix)
         return dual_norm(z, self.weight_set(z.shape), tol)

@@ -30,12 +30,17 @@ class SingularValueNorm(Norm):
         return float(np.linalg.svd(a * x * b.T, compute_uv=False).sum())
 
     def dual(self, matrix: ArrayLike, *, tol: float = TOL) -> float:
-        """The spectral norm of diag(p)^−½ Z diag(q)^−½: infinite if Z meets a zero weight."""
+        """The spectral norm of diag(p)^−½ Z diag(q)^−½.
+
+        It is infinite if Z has a nonzero entry in a row or column of weight 0.
+        """
         check_tol(tol)
         z = checked_matrix(matrix)
         a, b = self._roots(z.shape)
+        # `roots` holds √(p_i·q_j) for each entry of Z, or for each stored one if Z is sparse.
         if sparse := sp.issparse(z):
-            entries, roots = z.data, a.repeat(np.diff(z.indptr)) * b.take(z.indices)
+            stored_per_row = np.diff(z.indptr)
+            entries, roots = z.data, a.repeat(stored_per_row) * b.take(z.indices)
         else:
             entries, roots = z, a * b.T
         if entries[roots == 0].any():
@@ -43,9 +48,10 @@ class SingularValueNorm(Norm):
         scaled = entries / np.where(roots > 0, roots, 1)
         if not sparse:
             return float(np.linalg.norm(scaled, 2))
-        z.data, unit = normalized(scaled)
+        z.data, unit = normalized(scaled)  # z is a copy, so the caller's matrix is unchanged
         tall = z if z.shape[0] >= z.shape[1] else z.T
-        lower, upper = spectral_norm(tall, np.zeros((min(z.shape), 0)), tol)
+        no_guesses = np.zeros((min(z.shape), 0))
+        lower, upper = spectral_norm(tall, no_guesses, tol)
         if upper - lower > tol * upper:
             raise unproven("the dual norm", unit * lower, unit * upper, tol)
         return unit * upper
@@ -61,6 +67,7 @@ class SingularValueNorm(Norm):
         return self.block_norm((len(left), len(right))).balanced(left, right)
 
     def _roots(self, shape: Shape) -> tuple[Matrix, Matrix]:
+        """The square roots of the weights p and q, each as a column."""
         p, q = self.weights(shape)
         return np.sqrt(p)[:, None], np.sqrt(q)[:, None]
 
@@ -128,6 +135,6 @@ class WeightedTraceNorm(SingularValueNorm):
 
 
 def _shares(p: ArrayLike, q: ArrayLike, alpha: float) -> list[Vector]:
-    """Marginals that are to be smoothed by `alpha`, each scaled to sum to 1."""
+    """The marginals p and q, each scaled to sum to 1. `alpha` is only checked."""
     check_share("alpha", alpha)
     return [side / side.sum() for side in (weight_array("p", p), weight_array("q", q))]
