@@ -1,7 +1,12 @@
-"""Aiming a little inside the constraints, where the certificate could not repair an answer beyond.
+"""Tightened constraints for a solver, where the certificate cannot repair a slight violation.
 
-The certificate scales X into a ball, and corrects cells to meet a budget or a box. A box spoils the
-first of these. Features, a ridge, or covariates that differ within a cell spoil the second.
+A solver's iterates meet a constraint only in the limit, and an infeasible answer proves no upper
+bound. The certificate has two repairs. It scales X into a ball, which may take an entry out of a
+box (a bound on the entries). And it corrects single cells of X to meet a budget or a box, which
+features, or covariates that differ within a cell, rule out. For a budget, so does a ridge.
+
+Where a constraint has no repair, the solver aims a small margin inside it, so that its iterates
+become feasible before they have converged.
 """
 
 from __future__ import annotations
@@ -29,7 +34,7 @@ class Aim(NamedTuple):
 
     @classmethod
     def at_limits(cls, program: Program) -> Aim:
-        """The program's own."""
+        """The aim with no margins: the program's own function and limits."""
         return cls(program.function, program.form.loss_multiplier, program.form.norm_multiplier)
 
 
@@ -39,21 +44,27 @@ def needs_margins(program: Program) -> bool:
 
 
 def aim_inside(program: Program, answer: Measured, z: Vector, price: float, tol: float) -> Aim:
-    """Margins that each cost a share of `tol`, near an answer with the dual z and λ/ν = `price`."""
-    function, on_loss, on_norm = aim = Aim.at_limits(program)
-    budget, radius, box = _unrepairable(program)
-    if not (budget or radius or box):
+    """The aim with a margin inside each constraint that has no repair.
+
+    Each margin raises the optimum by a share of `tol`, to first order. That is judged at an answer
+    with the dual z, where `price` is λ/ν: the fall in f for each unit by which the norm grows.
+    """
+    aim = Aim.at_limits(program)
+    function, on_loss, on_norm = aim
+    tighten_budget, tighten_radius, tighten_box = _unrepairable(program)
+    if not (tighten_budget or tighten_radius or tighten_box):
         return aim
     # The objective, in the units of f, has a part from each multiplier that is fixed.
     objective = on_loss.low * function.value(answer.x) + (on_norm.low > 0) * price * answer.norm
     cost = tuning.MARGIN_COST * tol * objective
-    if box:
+    if tighten_box:
+        # Narrowing the boxes by 1 costs the sum of the sizes of their multipliers.
         z = SharedBounds(program).apart(z)
-        pressure = sum(float(np.abs(z[own]).sum()) for f, own in function.parts if not f.finite)
-        function = function.tightened(
-            min(ratio(cost, pressure), tuning.WIDEST_MARGIN * min(program.scale.deviation, 1))
-        )
-    return Aim(function, _lowered(on_loss, cost * budget), _lowered(on_norm, cost / price * radius))
+        box_price = sum(float(np.abs(z[own]).sum()) for f, own in function.parts if not f.finite)
+        widest = tuning.WIDEST_MARGIN * min(program.scale.deviation, 1)
+        function = function.tightened(min(ratio(cost, box_price), widest))
+    budget_margin, radius_margin = cost * tighten_budget, cost / price * tighten_radius
+    return Aim(function, _lowered(on_loss, budget_margin), _lowered(on_norm, radius_margin))
 
 
 def _unrepairable(program: Program) -> tuple[bool, bool, bool]:
@@ -62,10 +73,13 @@ def _unrepairable(program: Program) -> tuple[bool, bool, bool]:
     budget = 0 < form.budget < math.inf and (
         program.design.held.size > 0 or not program.corrects_cells
     )
-    return budget, has_box and form.radius < math.inf, has_box and not program.corrects_cells
+    radius = has_box and form.radius < math.inf
+    box = has_box and not program.corrects_cells
+    return budget, radius, box
 
 
 def _lowered(multiplier: Multiplier, margin: float) -> Multiplier:
+    """The multiplier with its limit lowered by the margin, but by no more than a small share."""
     return multiplier._replace(
         limit=multiplier.limit - min(margin, tuning.WIDEST_MARGIN * multiplier.limit)
     )

@@ -44,9 +44,14 @@ def stages(
 ) -> Iterator[tuple[str, Callable[[float], bool]]]:
     """The solvers to run, each only if the one before it falls short, and from that one's best.
 
-    Each comes with a test of whether it may go on, after so much work. A slow first-order solver
-    that `may_hand_over` gives way to the interior-point method, if the program suits that. Where
-    rounding stops that early, as on data with a vast offset, the first solver finishes its work.
+    Each name comes with a test of whether that solver may go on, given its `Iterate.work` so far.
+    Unless `may_hand_over`, the only stage is the solver `name`. Otherwise there are up to three:
+
+    1. The first-order solver `name` runs until it has cost as much as a few interior-point steps.
+       If the program is too large for such steps, it is never cut short, and is the only stage.
+    2. The interior-point method follows, if there is time for a step of it.
+    3. The first solver finishes its work. That is needed where rounding stops the interior-point
+       method early, as on data with a vast offset.
     """
     work_of_step = cache(lambda program: chain(program).work)
 
@@ -55,6 +60,7 @@ def stages(
         return work_of_step(presolve.program)
 
     def is_cheaper_so_far(work: float) -> bool:
+        """Whether it is too soon to hand over, or an interior-point step would cost too much."""
         steps = tuning.NEWTON_STEPS * presolve.expected_starts
         return work < tuning.LEAST_WORK or newton_work() > min(work / steps, MAX_WORK)
 

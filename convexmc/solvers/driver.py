@@ -37,7 +37,7 @@ class Result(NamedTuple):
     seconds: float
     #: The part of the gap that only allows for rounding, if that put `tol` out of reach.
     floor: float
-    #: The last error that ended a solver's arithmetic, or nothing.
+    #: The last error that ended a solver's arithmetic, or the empty string.
     breakdown: str
 
 
@@ -72,11 +72,11 @@ def drive(
             status = run.follow(presolve.iterates(SOLVERS[name], first, settings), may_go_on)
         if incumbent.best.gap < gap_before:
             credited = name
+        # A solver that `may_go_on` cut short counts as stalled too.
         if status not in (Status.STALLED, Status.BREAKDOWN):
             break
-        first = starting_candidate(
-            program, Guess(**vars(incumbent.best_of_solver.candidate)), max_rank
-        )
+        best_so_far = Guess(**vars(incumbent.best_of_solver.candidate))
+        first = starting_candidate(program, best_so_far, max_rank)
     seconds = time.perf_counter() - began
     floor = incumbent.floor if status == Status.ROUNDING_LIMIT else 0.0
     return Result(
@@ -85,7 +85,7 @@ def drive(
 
 
 class _Headway:
-    """When a solver last made headway: in its gap, or in the width of its bounds.
+    """When a solver last made headway: in its relative gap, or in the width upper − lower.
 
     The second counts because the gap stays at 1 for as long as the lower bound is 0.
     """
@@ -95,7 +95,7 @@ class _Headway:
         self._iteration, self._last_headway = 1, 0
 
     def note(self, gap: float, width: float) -> None:
-        """Count an iteration."""
+        """Count an iteration, which made headway if its gap or its width fell far enough."""
         if gap < tuning.HEADWAY * self._gap or width < tuning.HEADWAY * self._width:
             self._gap, self._width = min(self._gap, gap), width
             self._last_headway = self._iteration
@@ -108,7 +108,7 @@ class _Headway:
 
     @property
     def stalled(self) -> bool:
-        """Whether the later half of the run, and a good many iterations, made no headway."""
+        """Whether the iterations since the last headway exceed both PATIENCE and those up to it."""
         return self._iteration > self._last_headway + max(self._last_headway, tuning.PATIENCE)
 
 
@@ -135,18 +135,27 @@ class _Run:
         """Take a solver's iterates until there is a reason to stop, and return that reason."""
         incumbent, tol = self._incumbent, self._settings.tol
         incumbent.change_solver()
-        worth_proving, headway, limit = max(tol, tuning.NEAR_ROUNDING), _Headway(), None
-        unproven: list[Iterate] = []  # since the last proof: the most promising, then the latest
+        headway, limit = _Headway(), None
+        # An iterate is promising if its estimate is at most this.
+        worth_proving = max(tol, tuning.NEAR_ROUNDING)
+        # Of the iterates since the last proof, this holds the one with the least estimate and then
+        # the latest, or only the latest if that is both.
+        unproven: list[Iterate] = []
         for latest in () if incumbent.certified else self._until_error(iterates):
-            unproven = [old for old in unproven[:1] if old.estimate < latest.estimate] + [latest]
+            better_earlier = [old for old in unproven[:1] if old.estimate < latest.estimate]
+            unproven = [*better_earlier, latest]
             limit = self._limit()
             promising = not latest.estimate > worth_proving  # so is an iterate with no estimate
             if limit or promising or headway.overdue or headway.stalled:
                 self._prove(unproven)
-            if promising and latest.estimate > 0:  # ask more of the next, but solvers aim at tol/2
-                worth_proving = max(min(latest.estimate / 2, max(tol, incumbent.floor)), tol / 2)
+            if promising and latest.estimate > 0:
+                # If that proof fell short, the next must wait for half the estimate, and for one
+                # within `tol` or the floor. Solvers aim at tol/2, so no less than that is asked.
+                attainable = max(tol, incumbent.floor)
+                worth_proving = max(min(latest.estimate / 2, attainable), tol / 2)
             self._record(latest.estimate, latest.candidate.left.shape[1])
             best = incumbent.best
+            # Going on is futile once rounding alone exceeds `tol` and is most of the gap.
             at_floor = incumbent.floor > max(tol, best.gap / 2)
             if (
                 incumbent.certified
@@ -157,9 +166,9 @@ class _Run:
             ):
                 break
             headway.note(min(best.gap, latest.estimate), best.upper - best.lower)
-        if not self.history:
+        if not self.history:  # a solve has at least one step, even if no solver yielded
             self._record(math.nan, 0)
-        if unproven:
+        if unproven:  # the last step is rewritten with the bounds that these prove
             self._prove(unproven)
             last = self.history.pop()
             self.history.append(self._step(last.estimate, last.rank))
@@ -196,18 +205,19 @@ class _Run:
     def _prove(self, unproven: list[Iterate]) -> None:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
         while unproven and not self._incumbent.certified:
-            self._incumbent.offer(
-                self._lift(unproven.pop().candidate), find_floor=not self._limit()
-            )
+            candidate = self._lift(unproven.pop().candidate)
+            self._incumbent.offer(candidate, find_floor=not self._limit())
         unproven.clear()
 
     def _step(self, estimate: float, rank: int) -> Step:
+        """The next entry of the history, with the best bounds so far."""
         best, seconds = self._incumbent.best, time.perf_counter() - self._began
         return Step(
             len(self.history) + 1, seconds, best.upper, best.lower, best.gap, estimate, rank
         )
 
     def _record(self, estimate: float, rank: int) -> None:
+        """Add a step to the history, and report it to any `progress` callback."""
         self.history.append(self._step(estimate, rank))
         if self._progress is not None:
             self._progress(self.history[-1])

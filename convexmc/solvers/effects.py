@@ -1,4 +1,7 @@
-"""The effects alone: a first guess at them, and those that may fit the data at no cost."""
+"""A first guess at the effects θ, and simple answers whose objective may be exactly 0.
+
+The effects add Cθ to the entries. A free effect has no penalty, and a held one is under a ridge.
+"""
 
 from __future__ import annotations
 
@@ -16,42 +19,45 @@ from convexmc.solvers import tuning
 
 @np.errstate(all="ignore")  # a step that is not finite is not taken
 def least_squares(program: Program, x: Vector) -> Vector:
-    """Effects that roughly fit what x = A(X) leaves of the targets, and exactly if any can."""
-    matrix, w, theta = (
-        program.design.matrix,
-        program.function.weights,
-        np.zeros(program.design.size),
-    )
+    """Effects θ that roughly minimise Σ_t w_t·(targets − x − Cθ)_t², given the entries x = A(X).
+
+    Here w holds the weights of the loss. Each round solves the normal equations for the residual by
+    conjugate gradients. Rounds go on while they remove nearly all of it, so if some θ fits the
+    targets exactly, the result fits them to about rounding.
+    """
+    matrix, w = program.design.matrix, program.function.weights
+    theta = np.zeros(program.design.size)
     if not theta.size:
         return theta
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
     transposed, residual = matrix.T, program.function.targets - program.design.added(x, None)
-    totals = w @ matrix.power(2)
-    roots = 1 / np.sqrt(np.where(totals > 0, totals, np.inf))
+    # The normal matrix Cᵀ·diag(w)·C is scaled to a unit diagonal. An effect with no data stays 0.
+    diagonal = w @ matrix.power(2)
+    scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
     def normal(y: Vector) -> Vector:
-        return roots * (transposed @ (w * (matrix @ (roots * y))))
+        return scales * (transposed @ (w * (matrix @ (scales * y))))
 
     operator = LinearOperator((len(theta),) * 2, normal, dtype=float)
     for _ in range(tuning.REFINEMENTS):
-        before, slope = w @ np.square(residual), roots * (transposed @ (w * residual))
-        noise = SUM_ERROR * math.sqrt(before)  # below it, the slope is only rounding
-        step = (
-            roots
-            * cg(
-                operator,
-                slope,
-                rtol=tuning.EFFECTS_CG_TOL,
-                atol=noise,
-                maxiter=tuning.EFFECTS_CG_STEPS,
-            )[0]
+        squares = w @ np.square(residual)
+        right_side = scales * (transposed @ (w * residual))
+        noise = SUM_ERROR * math.sqrt(squares)  # below it, the right side is only rounding
+        scaled_step, _ = cg(
+            operator,
+            right_side,
+            rtol=tuning.EFFECTS_CG_TOL,
+            atol=noise,
+            maxiter=tuning.EFFECTS_CG_STEPS,
         )
-        moved = residual - matrix @ step
-        if not (after := w @ np.square(moved)) < before:
+        step = scales * scaled_step
+        new_residual = residual - matrix @ step
+        new_squares = w @ np.square(new_residual)
+        if not new_squares < squares:
             break
-        theta, residual = theta + step, moved
-        if after > before * tuning.WORTH_REFINING:
+        theta, residual = theta + step, new_residual
+        if new_squares > squares * tuning.WORTH_REFINING:
             break
     return theta
 
@@ -59,13 +65,18 @@ def least_squares(program: Program, x: Vector) -> Vector:
 def at_no_cost(program: Program, candidate: Candidate) -> Iterator[Candidate]:
     """Candidates near this one that may prove an optimum of 0, which solvers only approach."""
     free_part = np.where(program.design.is_free, program.effects_of(candidate), 0.0)
-    if program.form.radius < math.inf and program.design.held.size:  # X can stand in for a ridge
+    if program.form.radius < math.inf and program.design.held.size:
+        # Within a ball X costs nothing, but an effect under a ridge does, so those are set to 0.
         yield replace(candidate, effects=free_part)
     if free_part.any() and program.separable:
-        # Where each loss falls to 0 on one side, as for labels, effects of the right signs will do.
+        # The loss of a label falls to 0 on one side, which `signs` marks with 1 or −1. If the free
+        # effects put every entry on its side, a large multiple of them has no loss, with X = 0.
         start, end = (own[: len(program.operator)] for own in program.function.zeros)
-        signs = 1.0 * (np.isposinf(end) & (start > 0)) - (np.isneginf(start) & (end < 0))
+        wants_positive = np.isposinf(end) & (start > 0)
+        wants_negative = np.isneginf(start) & (end < 0)
+        signs = 1.0 * wants_positive - wants_negative
         margins = signs * (program.design.matrix @ free_part)[: len(signs)]
-        if (margin := margins[program.counted[: len(signs)]].min()) > 0:
+        least_margin = margins[program.counted[: len(signs)]].min()
+        if least_margin > 0:
             for wanted in tuning.FREE_MARGINS:
-                yield replace(program.zero(), effects=free_part * (wanted / margin))
+                yield replace(program.zero(), effects=free_part * (wanted / least_margin))

@@ -1,4 +1,8 @@
-"""What the certificate would say of an iterate, if it took the solver's word for the numbers."""
+"""Cheap estimates of the gap that the certificate would prove for an iterate.
+
+They use the certificate's formulas, but make no allowance for rounding, and take the solver's word
+for the dual norm d of A*(z). An *answer* is the entries x and the norm that X and θ come to.
+"""
 
 from __future__ import annotations
 
@@ -39,20 +43,25 @@ def estimate_gap(
 ) -> float:
     """The gap of an answer with the effects θ, if A*(z) had the dual norm d. This is no proof.
 
-    An answer that the certificate could not make feasible is charged for its excess at the price d,
-    and its estimate is kept above `tol`.
+    An answer that the certificate could not make feasible has no upper bound. It gets a first-order
+    guess at the objective after a repair, and its estimate is kept at 2·`tol` or more.
     """
     answer, form = within_ball(program, answer, theta), program.form
-    lower, (upper, scale) = _lower_bound(program, z, d, theta), upper_bound(program, answer)
-    least = 0.0
+    lower = _lower_bound(program, z, d, theta)
+    upper, scale = upper_bound(program, answer)
+    least_gap = 0.0
     if upper == math.inf and d:
+        # Moving entry t into its bounds costs |z_t| of loss for each unit that it moves. Any loss
+        # above the budget is then traded for norm, each unit of which saves d of it.
         inside = program.domain.nearest(answer.x)
         distances = np.abs(inside - answer.x)
         loss = program.function.value(inside) + float(np.abs(z) @ distances[: len(z)])
-        over_budget = max(loss - form.budget, 0.0) / d
-        upper = min(math.inf, form.objective(loss, answer.norm + over_budget))
-        least = max(min(distances.max() / program.scale.deviation, 1.0), 2 * tol)
-    return max(gap(min(lower, upper), max(lower, upper), scale), least)
+        extra_norm = max(loss - form.budget, 0.0) / d
+        upper = min(math.inf, form.objective(loss, answer.norm + extra_norm))  # NaN becomes inf
+        violation = min(distances.max() / program.scale.deviation, 1.0)
+        least_gap = max(violation, 2 * tol)
+    # Unproven bounds may cross, and then their distance still measures the error.
+    return max(gap(min(lower, upper), max(lower, upper), scale), least_gap)
 
 
 @np.errstate(all="ignore")
@@ -83,6 +92,7 @@ def _lower_bound(program: Program, z: Vector, d: float, theta: Vector | None) ->
     of_effects = design.matrix @ theta if theta is not None and theta.size else None
 
     def conjugate(z: Vector) -> float:
+        """f*(z) − ⟨z, Cθ⟩, the conjugate of x ↦ f(x + Cθ), after z is moved into its domain."""
         z = function.feasible_dual(shared.apart(shared.together(z)))
         return function.conjugate(z) - (0.0 if of_effects is None else float(z @ of_effects))
 

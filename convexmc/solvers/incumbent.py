@@ -23,7 +23,8 @@ class Incumbent:
         self.best = self._first = certify(program, effects_alone)
         #: The present solver's own best, whose factors and dual suit each other, as a start needs.
         self.best_of_solver = self._first
-        #: The part of the narrowest gap of any one iterate that only allows for rounding.
+        #: `_narrowest` is the least gap that one iterate has proven alone, and `floor` is the part
+        #: of that gap that only allows for rounding. Further iterations are unlikely to remove it.
         self.floor, self._narrowest = 0.0, math.inf
         self._try_no_cost(effects_alone)
 
@@ -37,11 +38,14 @@ class Incumbent:
         self.best_of_solver = self._first
 
     def offer(self, candidate: Candidate, find_floor: bool) -> None:
-        """Prove a candidate's bounds, and keep whichever of them is better."""
+        """Prove a candidate's two bounds, and keep each if it improves on the best so far.
+
+        With `find_floor`, a candidate whose own gap is the narrowest yet also updates `floor`.
+        """
         proof = certify(self._program, candidate, self._tol)
         self.best = combine(self.best, proof)
         self.best_of_solver = combine(self.best_of_solver, proof)
-        if not self.certified and not self.best.lower:
+        if not self.certified and not self.best.lower:  # the optimum may be 0
             self._try_no_cost(candidate)
         if not self.certified and find_floor and proof.gap <= self._narrowest:
             self.floor, self._narrowest = rounding_floor(self._program, proof), proof.gap
@@ -54,7 +58,7 @@ class Incumbent:
             self.best = combine(self.best, self._upper_bound_only(simple))
 
     def _trim(self) -> None:
-        """Drop the columns that the gap can spare.
+        """Drop columns from the factors of a certified max-norm answer, if it stays certified.
 
         Rows that are shorter than the longest are free to hold anything that leaves X as it is, so
         the factors of a max-norm optimum often have more columns than X has rank.

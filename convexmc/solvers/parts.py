@@ -32,6 +32,8 @@ def separated(program: Program, iterate: Iterate) -> Iterate:
     count, part = connected_components(cells.graph(), directed=False)
     if count == 1:
         return iterate
+    # Node k is row k of the stacked factors. A piece is a part's nodes, and its rows of the factors
+    # with no more columns than that part of X has rank.
     old, pieces = iterate.candidate, []
     factors, n = np.vstack([old.left, old.right], dtype=float), len(old.left)
     nodes_by_part = np.argsort(part, kind="stable")

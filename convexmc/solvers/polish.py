@@ -26,11 +26,15 @@ from convexmc.solvers import tuning
 
 @np.errstate(all="ignore")
 def polished(program: Program, candidate: Candidate, cut: float) -> Candidate:
-    """The candidate after Newton's method, without singular values below `cut` of the largest."""
+    """The candidate after Newton's method, at the rank that its optimum appears to have.
+
+    Eigenvalues of G below the share `cut` of the largest are dropped first.
+    """
     left, right = program.norm.attaining(candidate.left, candidate.right)
     lifted, point = lift(program, replace(candidate, left=left, right=right))
     w = _orthogonalised(point.w)
-    # At an optimum SW = 0, so of a column's length and its slack, the smaller is the one to vanish.
+    # A column's squared length is an eigenvalue of G, and its slack is the value of S along it. At
+    # an optimum SW = 0, so one of the two vanishes, and the smaller is taken to be that one.
     squares = np.square(w).sum(axis=0)
     slacks = (w * (lifted.slack(point.z).midpoint @ w)).sum(axis=0) / squares
     kept = squares > np.maximum(slacks, cut * squares.max(initial=0.0))
@@ -41,9 +45,10 @@ def polished(program: Program, candidate: Candidate, cut: float) -> Candidate:
 def widened(program: Program, candidate: Candidate) -> Candidate:
     """A polished candidate with another of its duals, whose margins are wider, if it has several.
 
-    A solver's dual lies on the edge of that set, where nothing can be proven about X. So the z of
-    the active terms is moved, with SW and Cᵀz kept as they are, until S is positive definite off W
-    and each z is strictly between its two slopes.
+    A solver's dual may lie on the edge of the set of optimal duals, where nothing can be proven
+    about X. So the z of the active terms is moved, with SW and Cᵀz kept as they are, towards strict
+    complementarity: S is positive definite off the span of W, and each of those z is strictly
+    between the slopes on the two sides of its breakpoint. The margins are how far that holds.
     """
     lifted, point = lift(program, candidate)
     x = lifted.entries(point).midpoint
@@ -53,8 +58,10 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
     q, z = np.linalg.qr(point.w)[0], point.z[active]
     jacobian, maps = lifted.jacobian(q, active), lifted.maps[active]
     solve = _damped_inverse(jacobian.T @ jacobian, EPS**0.5)
+    # S is 0 on the span of W. With eigenvalues of 1 there, only the others can miss the margin.
     s = lifted.slack(point.z).midpoint + q @ q.T
     low, high = lifted.left_slope[active], lifted.right_slope[active]
+    # The margin of each z is a share of this, which is finite even if a slope is not.
     half_width = np.minimum(high - low, np.abs(z).mean()) / 2
 
     def projected(step: Vector) -> Vector:
@@ -62,7 +69,7 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
         return np.asarray(step - jacobian @ solve(step @ jacobian))
 
     def shortfall(free_step: Vector, margin: float) -> tuple[float, Vector]:
-        """Half the squared share of the margin by which S and z miss it, and its gradient."""
+        """½·(distance/margin)² and its gradient, for the distance to S and z with that margin."""
         step = projected(free_step)
         new_s, new_z = s + (step @ maps).reshape(s.shape), z + step
         values, vectors = scipy.linalg.eigh(new_s, subset_by_value=(-np.inf, margin))
@@ -94,9 +101,10 @@ def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
     """
     best, least_residual, stalls = point, np.inf, 0
     for _ in range(tuning.POLISH_STEPS):
-        w, theta, z = point = point._replace(w=_orthogonalised(point.w))
+        point = point._replace(w=_orthogonalised(point.w))
+        w, theta, z = point
         x = lifted.entries(point).midpoint
-        if program.form.loss_multiplier.limit:
+        if program.form.loss_multiplier.limit:  # a positive budget: move its ball's radius
             lifted.breakpoint[-1] = x[-1] + _norm_step_to_budget(program, lifted, point)
         active, jacobian = lifted.active(x, z, 0.0), lifted.jacobian(2 * w)
         offset = x - lifted.breakpoint
@@ -106,18 +114,23 @@ def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
         )
         slopes = np.where(np.isinf(lifted.breakpoint), lifted.derivatives(x), side_slopes)
 
+        # At an optimum an active term is at its breakpoint, any other has z equal to its slope, and
+        # z @ jacobian, the gradient of the Lagrangian in W and θ, is 0.
         term_residuals = np.where(active, offset, slopes - z)
         residual = np.hypot(np.linalg.norm(term_residuals), np.linalg.norm(z @ jacobian))
         stalls = 0 if residual < least_residual / 2 else stalls + 1
         if residual < least_residual:
             best, least_residual = point, residual
         allowed_stalls = 0 if least_residual < tuning.POLISH_CONVERGED else tuning.POLISH_STALLS
-        if not residual < 1 or stalls > allowed_stalls:
+        diverged = not residual < 1  # the point has size 1. This is also true of a NaN.
+        if diverged or stalls > allowed_stalls:
             break
 
+        # An active term is modelled by a steep quadratic, and any other by its Taylor series.
         curvature = np.where(active, tuning.POLISH_PENALTY, lifted.curvatures(x, 0.0).low)
         z = np.where(active, z + tuning.POLISH_PENALTY * offset, slopes)
-        step = _newton_step(lifted, point, jacobian, curvature, -(z @ jacobian), int(active.sum()))
+        descent = -(z @ jacobian)
+        step = _newton_step(lifted, point, jacobian, curvature, descent, int(active.sum()))
         w_step, theta_step = np.split(step, [w.size])
         theta = theta.copy()
         theta[lifted.basic] += theta_step
@@ -148,6 +161,8 @@ def _newton_step(
     active_count: int,
 ) -> Vector:
     """The step in W and θ that solves H·step = `descent`, for H = Jᵀ·diag(curvature)·J + 2·S⊗I.
+
+    J is the `jacobian` of x, and `descent` is minus the gradient.
 
     S is first shifted to be positive semidefinite. Each active term gives H a huge eigenvalue,
     which slows conjugate gradients, so with several of them H is factorised if it fits in memory.
@@ -208,6 +223,7 @@ def _as_candidate(program: Program, lifted: Lifted, point: LiftedPoint) -> Candi
     """The point, as a candidate for the program. This undoes `lift`."""
     norm, units, cells = program.norm, lifted.units, program.bounds.limited_cells()
     ends = np.cumsum([len(cells), len(program.operator)])
+    # The terms are the bounds on those cells, then the entries of A(X), and then all the others.
     multipliers, dual, _ = np.split(point.z * units.z, ends)
     binding = program.bounds.binding(cells, multipliers)
     # The diagonal of S is in proportion to the norm's weights.

@@ -1,6 +1,9 @@
 """Presolve: a program with the same optima that solvers find easier, and the way there and back.
 
-Nothing rests on it. Every candidate is taken back to the given program before it is judged.
+No proof rests on it. Every candidate is taken back to the given program before it is judged.
+
+Throughout, to `lower` something is to take it from the given program to the presolved one, and to
+`lift` it is to take it back. A *unit* is what 1 in the presolved program stands for in the given.
 """
 
 from __future__ import annotations
@@ -30,8 +33,11 @@ _Each = TypeVar("_Each")
 class Presolve:
     """`program` is the given one, rearranged and rescaled.
 
-    Its targets, weights and features are of size about 1, once the free part of the effects `theta`
-    is taken out. See `_SortedCells` for how it is rearranged. It has no lazy bounds.
+    `theta` is a guess at the effects. Where the loss allows, its unpenalised part is subtracted
+    from the targets, which removes a large offset. The targets, weights and features are then
+    scaled to a size of about 1. See `_SortedCells` for how the program is rearranged.
+
+    The given program's `bounds` on every cell are dropped. `working_set` deals with those.
     """
 
     #: How often a solver can expect to be started.
@@ -40,10 +46,13 @@ class Presolve:
     def __init__(self, given: Program, theta: Vector | None = None) -> None:
         self._given, design, count = given, given.design, len(given.operator)
         sortable = isinstance(given.operator, Entries | ThroughFeatures) and given.norm.rectangular
-        self._layout = layout = (_SortedCells if sortable and given.separable else _Layout)(given)
+        layout_class = _SortedCells if sortable and given.separable else _Layout
+        self._layout = layout = layout_class(given)
         function, matrix = given.function, design.matrix
+        # The given θ is `_shift` plus `_unit` times the presolved θ. `_unit` is also that of x.
         self._shift, self._unit, loss_unit = np.zeros(design.size), 1.0, 1.0
         if given.separable:
+            # The entries after those of A(X), which state a ridge, stay last and in their order.
             order = np.append(layout.order, np.arange(count, len(function)))
             function = function.subset(order)
             matrix = matrix[order] if design.size else sp.csr_array((len(order), 0))
@@ -52,11 +61,13 @@ class Presolve:
                 function, self._shift = shifted, shift
             function, self._unit, loss_unit = _normalised(function, len(layout.order))
 
-        size = self._unit / layout.feature_unit  # of X
+        matrix_unit = self._unit / layout.feature_unit
         row_unit, col_unit = map(math.sqrt, layout.weight_units)
-        tilt = col_unit / row_unit  # which keeps the two factors balanced
-        self._factor_units = math.sqrt(size * tilt), math.sqrt(size / tilt)
-        self._dual_unit, norm_unit = loss_unit / self._unit, size * row_unit * col_unit
+        # The unit of X is split between its factors so that both keep equal shares of the norm.
+        balance = col_unit / row_unit
+        self._factor_units = math.sqrt(matrix_unit * balance), math.sqrt(matrix_unit / balance)
+        self._dual_unit = loss_unit / self._unit
+        norm_unit = matrix_unit * row_unit * col_unit
         objective_unit = loss_unit if given.form.budget == math.inf else norm_unit
         self.program = _capped(
             replace(
@@ -105,7 +116,11 @@ class Presolve:
 
 
 def _normalised(function: Separable, observed: int) -> tuple[Separable, float, float]:
-    """f with targets and weights of size about 1 on its first entries; and the units of x and f."""
+    """The rescaled f, the unit of its entries x, and the unit of its value.
+
+    Its targets and weights have a size of about 1 on the first `observed` entries. A loss that
+    cannot be rescaled in x keeps its targets, and a unit of 1 for x.
+    """
     weights = function.weights[:observed]
     targets = function.targets[:observed][weights > 0]
     unit = power_of_two(math.sqrt(targets @ targets / len(targets)))
@@ -118,20 +133,21 @@ def _normalised(function: Separable, observed: int) -> tuple[Separable, float, f
 
 
 def _capped(program: Program) -> Program:
-    """The program with a parameter that is far larger than makes any difference cut down."""
+    """The program with its lam, radius or budget cut down, if that is needlessly large.
+
+    Beyond some size, lam and the budget make X = 0 optimal, and a ball holds a best fit.
+    """
     if not program.plain:
         return program
     function, norm = program.function, program.norm
     slopes = function.gradient(np.zeros(len(function)))
-    # X = 0 is optimal from the dual norm of the slopes there, and this lam is above that.
+    # X = 0 is optimal once lam reaches the dual norm of the gradient there, which this lam exceeds.
     least_weight = math.prod(math.sqrt(side.centre.min()) for side in norm.sides)
     lam = 2 * float(np.abs(slopes).sum()) / least_weight or 1.0
     radius = math.inf
     if program.form.radius < math.inf:
-        radius = (
-            tuning.AMPLE_RADIUS * program.operator.move_size(np.abs(function.targets), norm).upper
-            or 1.0
-        )
+        norm_of_targets = program.operator.move_size(np.abs(function.targets), norm).upper
+        radius = tuning.AMPLE_RADIUS * norm_of_targets or 1.0
     budget = 2 * program.loss_at_zero or 1.0
     return replace(program, form=program.form.capped(lam, radius, budget))
 
@@ -144,9 +160,11 @@ class _Layout:
 
     def __init__(self, given: Program) -> None:
         self.operator, self.norm = given.operator, given.norm
+        #: Entry k of the presolved A(X) is entry order[k] of the given one.
         self.order: Indices = np.arange(len(given.operator))
 
     def lower(self, factors: Pair) -> Pair:
+        """The pair as it is. All four maps of this layout are the identity."""
         return factors
 
     lift = lower_weights = lift_weights = lower
@@ -173,39 +191,48 @@ class _SortedCells(_Layout):
             for parts in zip(indices, features, given.norm.sides, strict=True)
         ]
         self._transposed = self._sides[0].size < self._sides[1].size
-        rows, cols = self._turned(self._sides)
-        cells = Entries(rows.index, cols.index, (rows.line_count, cols.line_count))
+        rows, cols = self._oriented(self._sides)
+        cells = Entries(rows.index, cols.index, (rows.used_count, cols.used_count))
+        # Each function that f is a sum of has one run of the entries, which is sorted by itself.
         starts = np.searchsorted(kept, [own.start for _, own in given.function.parts])
         runs = zip(starts, np.split(cells.flat, starts[1:]), strict=True)
         order = np.concatenate([start + np.argsort(flat) for start, flat in runs])
-        self.order, cells = kept[order], Entries(cells.rows[order], cells.cols[order], cells.shape)
-        del rows.index, cols.index  # each is as long as the data
+        self.order = kept[order]
+        cells = Entries(cells.rows[order], cells.cols[order], cells.shape)
+        del rows.index, cols.index  # to save memory, since each is as long as the data
         self.operator = ThroughFeatures(cells, rows.features, cols.features) if featured else cells
         self.norm = BlockNorm(rows.weights, cols.weights)
         self.feature_unit = rows.feature_unit * cols.feature_unit
         self.weight_units = rows.weight_unit, cols.weight_unit
 
     def lower(self, factors: Pair) -> Pair:
-        return self._turned(self._each(_FactorMap.lower, factors))
+        return self._oriented(self._each(_FactorMap.lower, factors))
 
     def lift(self, factors: Pair) -> Pair:
-        return self._each(_FactorMap.lift, self._turned(factors))
+        return self._each(_FactorMap.lift, self._oriented(factors))
 
     def lower_weights(self, weights: Pair) -> Pair:
-        return self._turned(self._each(_FactorMap.select, weights))
+        return self._oriented(self._each(_FactorMap.select, weights))
 
     def lift_weights(self, weights: Pair) -> Pair:
-        return self._each(_FactorMap.embed, self._turned(weights))
+        return self._each(_FactorMap.embed, self._oriented(weights))
 
-    def _turned(self, pair: Sequence[_Each]) -> tuple[_Each, _Each]:
+    def _oriented(self, pair: Sequence[_Each]) -> tuple[_Each, _Each]:
+        """The pair for the rows and the columns, swapped if X is transposed."""
         return (pair[1], pair[0]) if self._transposed else (pair[0], pair[1])
 
     def _each(self, method: Callable[[_FactorMap, Matrix], Matrix], pair: Pair) -> Pair:
+        """A method of `_FactorMap`, applied by each side of the given X to its half of the pair."""
         return method(self._sides[0], pair[0]), method(self._sides[1], pair[1])
 
 
 class _FactorMap:
-    """One side of X, the rows or the columns, given the data's `index` on that side.
+    """The map between one factor of the given X and that factor of the presolved X.
+
+    For the left factor, `index` holds the row of the data that each entry is in, `features` has a
+    row for each row of the data or is None, and `weights` are the norm's row weights. The right
+    factor has the same for columns. Without features a factor has a row for each row of the data,
+    and with them it has one for each feature. Either way, only those that some entry sees are kept.
 
     With fixed weights, turning dense features to their principal axes changes no norm, and lets a
     diagonal preconditioner undo their correlations.
@@ -213,8 +240,11 @@ class _FactorMap:
 
     def __init__(self, index: Indices, features: Any, weights: Weights, is_fixed: bool) -> None:
         used, self.index = renumbered(index)
-        self.line_count, self._full_size = len(used), len(weights.centre)
+        #: How many rows, or columns, of the data have an entry.
+        self.used_count = len(used)
+        self._full_size = len(weights.centre)
         self.features, self.feature_unit, self.weight_unit = None, 1.0, 1.0
+        #: The matrices that take a factor from the principal axes to the features, and back.
         self._axes: Pair | None = None
         if features is not None:
             features = features[used]
@@ -228,15 +258,16 @@ class _FactorMap:
             and isinstance(features, np.ndarray)
             and min(features.shape) <= tuning.MOST_AXES
         ):
-            features = self._turned_to_axes(features)
+            features = self._to_principal_axes(features)
         if is_fixed:
             self.weight_unit = power_of_two(float(self.weights.centre.mean()))
             self.weights = FixedWeights(self.weights.centre / self.weight_unit)
         if features is not None:
             self.feature_unit = power_of_two(
-                math.sqrt((features * features).sum() / self.line_count)
+                math.sqrt((features * features).sum() / self.used_count)
             )
             self.features = features / self.feature_unit
+        #: The number of rows of the presolved factor.
         self.size = len(self.weights.centre)
 
     def select(self, given: Matrix) -> Matrix:
@@ -255,12 +286,15 @@ class _FactorMap:
         """A factor of the presolved X, as one of the given X."""
         return self.embed(factor if self._axes is None else self._axes[0] @ factor)
 
-    def _turned_to_axes(self, features: Matrix) -> Matrix:
+    def _to_principal_axes(self, features: Matrix) -> Matrix:
+        """The features along their principal axes. This also sets `_axes`, and all weights to 1.
+
+        Each feature is first divided by the root of its weight, and each row of them counts once
+        for every entry that it has. Axes whose singular value is only rounding are dropped.
+        """
         roots, counts = np.sqrt(self.weights.centre), np.bincount(self.index)[:, None]
         _, values, axes = np.linalg.svd(np.sqrt(counts) * features / roots, full_matrices=False)
         axes = axes[values > len(values) * EPS * values[0]]
-        self._axes, self.weights = (
-            ((axes / roots).T, axes * roots),
-            FixedWeights(np.ones(len(axes))),
-        )
+        self._axes = (axes / roots).T, axes * roots
+        self.weights = FixedWeights(np.ones(len(axes)))
         return features @ self._axes[0]

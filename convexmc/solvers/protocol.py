@@ -27,7 +27,8 @@ class Settings:
 class Iterate(NamedTuple):
     """A candidate, and optionally a guess at its gap, which can only spare the driver a proof.
 
-    The driver may prove it later, so a solver must not write to its arrays again.
+    An `estimate` of NaN means that there is no guess, and the candidate is proven at once. Any
+    other candidate may be proven later, so a solver must not write to its arrays again.
     """
 
     candidate: Candidate
@@ -64,11 +65,12 @@ class Solver:
 def used_shape(program: Program) -> list[int]:
     """How many rows, and how many columns, of X some entry or some bound sees."""
     loads = program.operator.loads(1.0 * program.counted[: len(program.operator)])
-    return [int(np.count_nonzero(load + (bool(program.bounds)))) for load in loads]
+    all_are_seen = bool(program.bounds)  # such bounds are on every cell
+    return [int(np.count_nonzero(load + all_are_seen)) for load in loads]
 
 
 def spread_of_targets(program: Program) -> float:
-    """The typical distance of the observed targets from their offset, or 1 if there is none."""
+    """The root mean square distance of the observed targets from their centre, or 1 if it is 0."""
     function, count = program.function, len(program.operator)
     distances = (function.targets - function.centre)[:count][function.weights[:count] > 0]
     return math.sqrt(np.mean(np.square(distances))) or 1.0
@@ -109,5 +111,5 @@ def first_order_solver(program: Program) -> str:
 
 
 def first_order_option(program: Program) -> OptionError:
-    """That solver, as the advice in a message."""
+    """The option that chooses `first_order_solver`, to be put into another error's message."""
     return OptionError('{solver:"' + first_order_solver(program) + '"}')

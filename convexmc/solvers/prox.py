@@ -38,7 +38,7 @@ def svt(
     low_rank: tuple[ArrayLike, ArrayLike] | None = None,
     start: ArrayLike | None = None,
 ) -> Svd:
-    """The matrix A with each singular value lowered by `threshold`, or to 0 if that is less far.
+    """The matrix A with each singular value lowered by `threshold`, but not below 0.
 
         argmin over X of ‖X − A‖²_F/2 + threshold·‖X‖_trace = Σ_k max(σ_k − threshold, 0)·u_k v_kᵀ
 
@@ -59,7 +59,8 @@ def svt(
     if len(guess) != m:
         raise ValueError(f"start must have {m} rows, one per matrix column, but has {len(guess)}")
 
-    # At unit size, no square overflows or vanishes.
+    # A and the guess are scaled to entries of about 1, so that no square overflows or vanishes. The
+    # size of each low-rank term is first moved into its left factor.
     peaks = np.abs(right).max(axis=0)
     left, right = left * peaks, right / np.where(peaks > 0, peaks, 1)
     largest_entry = max(abs(base).max(), np.abs(left).max(initial=0))
@@ -84,6 +85,7 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
     low_rank_size = float(row_lengths(a.left.T) @ row_lengths(a.right.T))
     random = np.random.default_rng(0)
     # The columns of v are the right singular vectors so far. The first `converged` are kept fixed.
+    # The next attempt at a proof waits until `required` have converged. `width` vectors are sought.
     v, converged, required, oversampling = guess, 0, 0, SVT_OVERSAMPLING
     width = v.shape[1] + oversampling
     known: Matrix
@@ -102,6 +104,7 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
                 f"is past the limit of {MAX_BLOCK_CELLS:,} cells; raise the threshold"
             )
         shrunk, below = partial_svt(a, threshold, known, block, SVT_DEPTH)
+        # These are all the triplets found, with the singular values of A itself.
         u, v = np.hstack([shrunk.u, below.u]), np.hstack([shrunk.v, below.v])
         s = np.append(shrunk.s + threshold, below.s)
         accuracy = SVT_TOL * (s[0] + low_rank_size)
@@ -109,7 +112,9 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
         if dense:
             break
         residuals = row_lengths((a.T @ u - v * s).T)
+        # Only the vectors before the first large residual count as converged.
         converged = int(np.logical_and.accumulate(residuals <= accuracy).sum())
+        # If rank = width, every value found is above the threshold, and more may be.
         if rank < width and converged >= max(rank, required):
             if _rest_is_below(a, u[:, :converged], v[:, :converged], threshold + 2 * accuracy):
                 break
@@ -126,6 +131,7 @@ def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
     transposed = a.T
 
     def gram(x: Vector) -> Vector:
+        """Aᵀ(I − UUᵀ)A·x. Off the span of V, its top eigenvalue is the square of that norm."""
         image = a @ x
         return transposed @ (image - u @ (u.T @ image))
 

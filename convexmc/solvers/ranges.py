@@ -1,6 +1,8 @@
 """The search for the anchor y and the tilt t that give the best bound on an entry x.
 
-`proof.entries.tilting` derives the bound, which holds whatever this search chooses.
+The term t·max(0, x − y) is added to a program whose optima have an objective of at most c, the
+ceiling. If that tilted program is proven to have no value below l > c, then every optimum has
+x ≥ y + (l − c)/t. `proof.entries.tilting` derives this, and it holds whatever the search chooses.
 """
 
 from __future__ import annotations
@@ -32,8 +34,10 @@ def lowest_entry(
 
     `proof` is a certificate of the program, and `spread` is the size of a large change in x.
     """
-    (operator, design), own = entry, proof.candidate
-    # Nothing holds an entry that depends on a row or a column that the norm does not weigh.
+    operator, design = entry
+    candidate = proof.candidate
+    # No bound is sought for an entry that depends on a row or a column that the norm does not
+    # weigh, since X can change there at no cost in the norm.
     depends_on = program.norm.stack(*operator.loads(np.ones(1))) > 0
     if proof.upper == math.inf or not program.norm.high[depends_on].all():
         return -math.inf
@@ -41,8 +45,11 @@ def lowest_entry(
     # The tilt's row of C can leave covariates nearly collinear, and then no solve proves anything.
     if tilted(base, entry, sign, 0.0, 1.0).design.covariates.obstacle:
         return -math.inf
-    x = sign * (operator.apply(own.left, own.right) + design @ program.effects_of(own)).item()
+    # From here on x is the candidate's value of sign·x, and y is an anchor below it.
+    of_matrix = operator.apply(candidate.left, candidate.right)
+    x = sign * (of_matrix + design @ program.effects_of(candidate)).item()
     accuracy = tuning.RANGE_ACCURACY * spread
+    # With a tilt of this size, a change of `spread` in x costs about the whole objective.
     tilt_unit = max(ceiling, tuning.LEAST_OBJECTIVE * base.loss_at_zero) / spread or 1.0
 
     def best_bound(y: float) -> float:
@@ -50,11 +57,15 @@ def lowest_entry(
         proven = []
 
         def estimate(power: float) -> float:
-            """The bound's formula for one tilt. It guides the search even if it proves nothing."""
+            """y + (l − c)/t for one tilt, which guides the search even where l ≤ c.
+
+            The bound that this tilt proves is added to `proven`.
+            """
             t = tilt_unit * 10**power
             objective = ceiling + t * (x - y)  # about the optimum of the tilted program
+            # A gap of tol costs the bound tol·objective/t, which should be at most `accuracy`.
             tol = np.clip(t * accuracy / objective, tuning.RANGE_LEAST_TOL, tuning.RANGE_MOST_TOL)
-            start = Guess(own.left, own.right)
+            start = Guess(candidate.left, candidate.right)
             lower = drive(tilted(base, entry, sign, y, t), tol=tol, start=start).certificate.lower
             proven.append(least_entry(lower, ceiling, y, t))
             return y + (lower - ceiling) / t
@@ -62,6 +73,7 @@ def lowest_entry(
         _climb(estimate, x - accuracy, accuracy)
         return max(proven)
 
+    # The anchor must lie below the least x. A bound that is near it suggests that it does not.
     for depth in tuning.ANCHOR_DEPTHS:
         anchor = x - depth * spread
         bound = best_bound(anchor)
@@ -71,14 +83,19 @@ def lowest_entry(
 
 
 def _climb(estimate: Callable[[float], float], enough: float, accuracy: float) -> None:
-    """Try tilts until the estimate, which has one peak, is `enough` or stops rising."""
+    """Try ever smaller tilts, until the estimate, which has one peak, is `enough` or stops rising.
+
+    `estimate` takes the tilt as a power of 10, and itself keeps what each try proves.
+    """
     best = -math.inf
     for k, power in enumerate(tuning.TILT_POWERS):
         value = estimate(power)
         if value >= enough or abs(value - best) <= 2 * accuracy:
             return
         if value < best:
-            if k == 1:  # the peak is at a steep tilt, as when a budget has room to spare
+            # If the second tilt is already worse than the first, the peak is at a steep one, as
+            # when a budget has room to spare.
+            if k == 1:
                 scipy.optimize.minimize_scalar(
                     lambda power: -estimate(power),
                     bounds=(power, tuning.STEEPEST_POWER),

@@ -26,7 +26,12 @@ class Guess:
 
 
 def starting_candidate(program: Program, guess: Guess | None, max_rank: int | None) -> Candidate:
-    """The guess, balanced, with whatever it lacks filled in. A hopeless one gives way to zero."""
+    """A whole candidate, with at most `max_rank` columns, from a guess or else from X = 0.
+
+    A guess that is far too large is ignored. The factors are balanced, unless the guess has usable
+    weights of the norm to go with them. Missing effects are fitted by least squares, and a missing
+    dual is the gradient of the loss.
+    """
     if guess is None or _is_hopeless(program, guess.left, guess.right):
         guess = Guess(program.zero().left, program.zero().right)
     left, right, dual, weights, theta, binding = vars(guess).values()
@@ -34,6 +39,7 @@ def starting_candidate(program: Program, guess: Guess | None, max_rank: int | No
         weights = None
     if left.size and weights is None:
         left, right = program.norm.balanced(left, right)
+    # The size of each rank-one term of X. The negligible ones are dropped.
     sizes = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
     keep = np.flatnonzero(sizes > tuning.NEGLIGIBLE_VALUE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
@@ -46,7 +52,10 @@ def starting_candidate(program: Program, guess: Guess | None, max_rank: int | No
 
 
 def slopes_at(program: Program, x: Vector) -> Vector:
-    """A guess at the dual near the entries x: the gradient of f, plus the way out of its domain."""
+    """A guess at the dual near the entries x: the gradient of f, plus x's excess over any bounds.
+
+    That excess is normal to the domain of f, so it has the sign of the bound's multiplier.
+    """
     z = program.function.gradient(x) + (x - program.function.domain.nearest(x))
     return z[: len(program.operator)]
 
@@ -54,12 +63,11 @@ def slopes_at(program: Program, x: Vector) -> Vector:
 def _is_hopeless(program: Program, left: Matrix, right: Matrix) -> bool:
     """Whether the factors are far too large for the targets, the loss or the ball."""
     with np.errstate(all="ignore"):
+        # With each column replaced by its largest size, the factors bound every entry of A(X).
         peaks = (np.abs(side).max(axis=0) + np.zeros_like(side) for side in (left, right))
         largest = program.operator.absolute.apply(*peaks).max()
-        if (
-            not largest
-            <= tuning.HOPELESS * (np.abs(program.function.targets).max() or 1.0) * left.shape[1]
-        ):
+        largest_target, rank = np.abs(program.function.targets).max() or 1.0, left.shape[1]
+        if not largest <= tuning.HOPELESS * largest_target * rank:
             return True
         loss = program.function.value(program.entries(left, right))
         if not loss <= tuning.HOPELESS**2 * program.loss_at_zero:  # it can grow exponentially

@@ -1,6 +1,12 @@
-"""Every tuned number of the solvers. None affects what is proven, only how soon."""
+"""The tuned numbers of the solvers. None can make a proven bound wrong.
 
-# The driver.
+Each heading names the modules that use the numbers under it, and that define their terms. The
+textbook methods keep their own numbers. Throughout, X = UVᵀ, x holds the entries that the loss
+sees, z is the dual for x, and Z = A*(z). A *share* is a fraction, and *work* is counted in
+multiplications.
+"""
+
+# The driver: `driver` and `incumbent`.
 #: The most iterations, unless the user says otherwise.
 MAX_ITERATIONS = 100_000
 #: A solver has stalled if the later half of its run, and at least PATIENCE iterations, did not
@@ -13,14 +19,15 @@ NEAR_ROUNDING = 1e-10
 #: Singular values below these shares are trimmed from an answer, trying the boldest first.
 TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
 
-# Handing over to the interior-point method.
-#: Most problems need less of a first-order solver than LEAST_WORK, which is 1,000 steps on a tiny
-#: one, or than NEWTON_STEPS steps of the interior-point method cost. The rest may need far more.
+# Handing over to the interior-point method: `choice`.
+#: A first-order solver hands over once its work passes both LEAST_WORK, which is 1,000 steps on a
+#: tiny problem, and that of NEWTON_STEPS interior-point steps. Most problems are solved before
+#: then, and the rest may need far more.
 LEAST_WORK, NEWTON_STEPS = 5e8, 2
 #: When more bounds join a working set, that method starts again from nothing: about this often.
 WORKING_SET_STARTS = 6
 
-# The start.
+# The start: `start` and `effects`.
 #: A singular value below this share of the largest is rounding.
 NEGLIGIBLE_VALUE = 1e-12
 #: A start that is this many times too large is further from the optimum than zero is, by so much
@@ -32,26 +39,30 @@ REFINEMENTS, EFFECTS_CG_TOL, EFFECTS_CG_STEPS, WORTH_REFINING = 5, 1e-4, 500, 0.
 #: The margins at which the hinge loss is 0, and at which the logistic loss is lost to rounding.
 FREE_MARGINS = 1 + 1e-9, 50.0
 
-# Presolve.
+# Presolve: `presolve`.
 #: For more dense features than this, finding their principal axes costs more than it saves.
 MOST_AXES = 1000
 #: A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
 #: best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
 AMPLE_RADIUS = 1000.0
 
-# The working set of bounds.
+# The working set of bounds: `working_set`.
 #: A bound joins with those that are broken if it is within this share of the values' deviation.
 NEAR_BOUND = 0.25
 #: An iterate shows which bounds the optimum would break from this gap down; or after this many
 #: iterations of a first-order solver, which loses little by starting again.
 ROUGH_GAP, ROUGH_ITERATIONS = 3e-2, 6
 
-# Aiming inside a constraint.
+# Aiming inside a constraint: `aim`.
 #: A margin may cost this share of `tol`, and is at most WIDEST_MARGIN of its limit.
 MARGIN_COST, WIDEST_MARGIN = 0.25, 1e-3
 
-# The low-rank solvers: continuation. A tiny lam from a cold start stalls the multipliers, so lam
-# moves by bounded factors.
+# The low-rank solvers, in `lowrank`, use an augmented Lagrangian of the factors. A *descent* is a
+# run of L-BFGS on it, with steps of the multipliers in between. A *search* finds leading singular
+# vectors, and a *rank step* uses them to change the number of columns.
+
+# Their continuation. A tiny lam from a cold start stalls the multipliers, so lam moves by bounded
+# factors.
 #: The factor by which lam falls in one iteration, towards a lam that was asked for.
 LAM_STRIDE = 10.0
 #: The most that it changes in one descent, while it seeks to just meet a radius or a budget.
@@ -164,7 +175,7 @@ NEAR = 4
 #: A new column joins an old one if their cross terms weigh at most this share of its own.
 DISJOINT = 0.03
 
-# Polishing by Newton's method, in units in which the candidate has size 1.
+# Polishing by Newton's method: `polish`. It works in units in which the candidate has size 1.
 #: The penalty parameter that holds an active term at its breakpoint. Its inverse regularises the
 #: multipliers and POLISH_DAMPING the step, so that neither need be unique.
 POLISH_PENALTY, POLISH_DAMPING = 1e8, 1e-7
@@ -186,7 +197,7 @@ DUAL_MARGINS = 3e-2, 1e-3
 #: so small a gradient. Any positive margin serves the proof, so the search can be rough.
 MARGIN_MET, MARGIN_EVALUATIONS, MARGIN_GRADIENT = 0.1, 60, 1e-3
 
-# The range of an entry. Lengths are in units of the spread of the values.
+# The range of an entry: `ranges`. Lengths are in units of the spread of the values.
 #: What a gap, or a step to the next tilt, may cost an end of the range.
 RANGE_ACCURACY = 1e-4
 #: The gaps that a tilted program is solved to lie between these. Rounding allows no smaller one.
@@ -202,7 +213,7 @@ LEAST_OBJECTIVE = 1e-6
 #: two, so a bound that is within ANCHOR_CLEARANCE of that depth from the anchor calls for the next.
 ANCHOR_DEPTHS, ANCHOR_CLEARANCE = (4.0, 100.0, 1e4), 0.25
 
-# The interior-point method.
+# The interior-point method: `interior`.
 #: The most steps. From 10 to 40 are usual.
 INTERIOR_STEPS = 100
 #: The share of the way to the boundary of the cones that a step may go.
@@ -226,7 +237,7 @@ WORK_PER_CUBED_UNKNOWN, WORK_PER_CUBED_NODE = 0.02, 5.0
 #: About how many of those multiplications are done in a second.
 WORK_PER_SECOND = 3e9
 
-# The SDP.
+# The SDP: `sdp`.
 #: The most batches of SCS, and the first few, in which only candidates of low rank are offered.
 SCS_BATCHES, LOW_RANK_BATCHES = 400, 5
 #: The iterations in a batch. SCS looks for Ctrl-C in its first iteration and every 25th after it,
@@ -249,7 +260,7 @@ SDP_RANK_THRESHOLD = 1e-3
 #: This share of the mean weight is added to each of the norm's weights, since 0 proves nothing.
 LEAST_WEIGHT_SHARE = 1e-12
 
-# The max norm of a given matrix, and its dual norm.
+# The max norm of a given matrix, and its dual norm: `norms`.
 #: The share of tol that each lesser source of error may take, such as a floor under the weights.
 SIDE_ERROR_SHARE = 1 / 8
 #: The most Newton steps for the norm. From 10 to 25 are usual.
@@ -280,7 +291,7 @@ ASCENT_SHORTEST_ROW = 1e-4
 #: Dense products are the faster up to this many cells for each entry, plus this many cells.
 ASCENT_DENSE_RATIO, ASCENT_DENSE_CELLS = 4, 40_000
 
-# Singular value thresholding by `svt`.
+# Singular value thresholding: `prox`.
 #: A residual of this share of ‖A‖ is converged. That is clear of the rounding in long sums.
 SVT_TOL = 1e-12
 #: A dense SVD wins up to this many cells, and once a block spans this share of the shorter side.

@@ -46,14 +46,15 @@ def dual_norm(matrix: Any, sides: Sides, tol: float) -> float:
 
     Z is the `matrix`. A ValueError says so if the two bounds cannot be brought that close.
     """
-    if matrix.shape[0] > matrix.shape[1]:
+    if matrix.shape[0] > matrix.shape[1]:  # the ascent is in U, which should be the smaller factor
         matrix, sides = matrix.T, (sides[1], sides[0])
     cells = sp.coo_array(sp.csr_array(matrix))  # which sums repeated cells
     cells.eliminate_zeros()
     if cells.nnz == 0:
         return 0.0
 
-    # Rows and columns of zeros are dropped. Any other whose weight must be 0 is free to grow.
+    # Rows and columns of zeros are dropped. If any other must have the weight 0, then its row of a
+    # factor can grow without limit, and so can ⟨Z, UVᵀ⟩.
     (used_rows, rows), (used_cols, cols) = (np.unique(k, return_inverse=True) for k in cells.coords)
     row_caps, col_caps = sides[0].high[used_rows], sides[1].high[used_cols]
     if not (row_caps.all() and col_caps.all()):
@@ -67,7 +68,11 @@ def dual_norm(matrix: Any, sides: Sides, tol: float) -> float:
 
 
 def _maximise(sparse: sp.csr_array, sides: Sides, tol: float) -> Interval:
-    """The bounds on ‖Z‖* after rounds of ascent, each with a lower target or a higher rank."""
+    """The bounds on ‖Z‖*, for Z = `sparse`, after rounds of ascent that each end with a proof.
+
+    A round ascends until the norm of the gradient is below `target`. If the gap is still above
+    `tol`, the next round has a lower target, or more columns in U, up to n + 1.
+    """
     (n, m), (row_set, col_set) = sparse.shape, sides
     is_dense = n * m <= ASCENT_DENSE_RATIO * sparse.nnz + ASCENT_DENSE_CELLS
     z = sparse.toarray() if is_dense else sparse
@@ -124,6 +129,7 @@ def _ascend(z: Any, u: Matrix, sides: Sides, target: float) -> tuple[Matrix, flo
     for _ in range(ASCENT_STEPS):
         move, p = best_response(u)
         gradient = p[:, None] * move
+        # Polak and Ribière's coefficient. A "square" is the gradient's preconditioned norm squared.
         beta = max(np.vdot(gradient - last_gradient, move) / last_square, 0.0)
         last_gradient, last_square = gradient, float(np.vdot(gradient, move))
         if (gradient_norm := math.sqrt(last_square)) <= target:
@@ -138,6 +144,7 @@ def _ascend(z: Any, u: Matrix, sides: Sides, target: float) -> tuple[Matrix, flo
         move_ahead, p_ahead = best_response(u + probe * heading)
         slope = np.vdot(gradient, heading)
         curvature = (slope - p_ahead @ np.vecdot(move_ahead, heading)) / probe
+        # This is Newton's step along the heading, but no longer than ASCENT_LONGEST_STEP.
         length = slope / max(curvature, abs(slope) / ASCENT_LONGEST_STEP)
         u = _of_size_one(u + length * heading, row_set, p)
     return u, gradient_norm

@@ -88,19 +88,23 @@ def _maximise(given: Factors, sides: Sides, tol: float, deadline: float) -> MaxN
     product near the barrier parameter τ, as τ falls. Every step is a relative change, since the
     weights come to differ by many orders of magnitude.
     """
-    (rows, cols), x, n = sides, given, len(given[0])
-    w, caps = np.append(rows.centre, cols.centre), np.append(rows.high, cols.high)
+    row_set, col_set = sides
+    # The steps work on the factors x, which may only approximate X. The proof is for those `given`.
+    x, n = given, len(given[0])
+    w, caps = np.append(row_set.centre, col_set.centre), np.append(row_set.high, col_set.high)
     negligible = SIDE_ERROR_SHARE * tol
     vectors, s = _weighted_svd(x, w)
     # The steps cost far less if X has low rank but for a remainder that `tol` can absorb.
-    kept = s * math.sqrt(rows.high.sum() * cols.high.sum()) > negligible / 2 * s.sum()
+    # A singular value under these first weights adds at most `gain` times itself to the norm.
+    gain = math.sqrt(row_set.high.sum() * col_set.high.sum())
+    kept = s * gain > negligible / 2 * s.sum()
     if 2 * kept.sum() < min(*given[0].shape, len(given[1])):
         vectors, s = vectors[:, kept], s[kept]
         x = _balanced(vectors, s, w, n)
 
     # Limit k is on the weight w[limited[k]]: from below if its sign is 1, and from above if −1.
-    free = np.flatnonzero(np.append(rows.low, cols.low) < caps)
-    capped = np.append(rows.capped, n + cols.capped)
+    free = np.flatnonzero(np.append(row_set.low, col_set.low) < caps)
+    capped = np.append(row_set.capped, n + col_set.capped)
     limited = np.append(free, capped)
     signs = np.repeat([1.0, -1.0], [len(free), len(capped)])
     slacks = np.append(w[free], (caps - w)[capped])
@@ -108,24 +112,30 @@ def _maximise(given: Factors, sides: Sides, tol: float, deadline: float) -> MaxN
     for _ in range(MAX_NORM_STEPS if s.size and free.size else 0):
         squared_lengths = np.square(vectors) @ s / w  # of the factors' rows: the gradient of 2f
         lower = s.sum()
-        upper = math.sqrt(rows.support(squared_lengths[:n]) * cols.support(squared_lengths[n:]))
-        gap = 1 - lower / upper
+        of_rows, of_cols = squared_lengths[:n], squared_lengths[n:]
+        upper = math.sqrt(row_set.support(of_rows) * col_set.support(of_cols))
+        gap = 1 - lower / upper  # with no allowance for rounding, so it only prompts a proof
         if gap <= tol / 2 and (proof := _proof(given, sides, w, vectors, s, tol)).gap <= tol:
             break
 
         tau_per_gap = 2 * lower / len(slacks)  # on the central path, τ is in proportion to the gap
         if multipliers is None:
             multipliers = tau_per_gap * max(gap, tol) / slacks
+        # The next τ aims at a share of the true gap. It may not exceed the τ that the slacks and
+        # multipliers now stand at, nor fall too far below that.
         central_gap = float(np.mean(slacks * multipliers)) / tau_per_gap
         wanted_gap = float(np.clip(BARRIER_LAG * gap, LEAST_SHARE_KEPT * central_gap, central_gap))
         tau = max(wanted_gap, negligible) * tau_per_gap
 
         rates = signs * w[limited] / slacks  # a slack's relative change, over that of its weight
+        # In relative changes of w, these are the barrier's diagonal Hessian, and the gradient of
+        # 2f + τ·Σ log(slack).
         barrier = np.bincount(limited, rates**2 * slacks * multipliers, len(w)).astype(float)
         gradient = w * squared_lengths + tau * np.bincount(limited, rates, len(w))
         d_w = _newton_step(vectors, s, n, w, barrier, gradient, deadline)
         if time.perf_counter() >= deadline:
             break
+        # The multipliers' step is Newton's for slack·multiplier = τ, and has a length of its own.
         d_slacks = rates * d_w[limited]
         d_multipliers = tau / (slacks * multipliers) - 1 - d_slacks
         length = _step_length(d_slacks)
@@ -150,6 +160,7 @@ def _weighted_svd(x: Factors, w: Vector) -> tuple[Matrix, Vector]:
         right_basis, right_triangle = np.linalg.qr(right)
         u, s, vt = np.linalg.svd(left_triangle @ right_triangle.T)
         u, vt = left_basis @ u, vt @ right_basis.T
+    # The argsort of a permutation is its inverse, which puts the rows back in their order.
     rank = np.count_nonzero(s > 2 * EPS * s.max(initial=0))
     return np.vstack([u[np.argsort(rows), :rank], vt.T[np.argsort(cols), :rank]]), s[:rank]
 
@@ -189,6 +200,7 @@ def _newton_step(
         inner = np.linalg.solve(np.eye(hessian_rank) + root.T @ root, right_side @ root)
         return scale * keep_sums(right_side - root @ inner)
 
+    # Conjugate gradients, preconditioned by the diagonal, within the steps that keep the sums.
     squares = np.square(vectors)
     diagonal = barrier + np.vecdot(squares @ coupling, squares) * (barrier > 0)
     scale, keep_sums = _preconditioner(diagonal, w, n)
@@ -236,8 +248,8 @@ def _proof(
     x: Factors, sides: Sides, w: Vector, vectors: Matrix, s: Vector, tol: float
 ) -> MaxNormProof:
     """The proof that the weights w and their SVD give. Its bounds hold however wrong those are."""
-    (rows, cols), n = sides, len(x[0])
-    lower = trace_norm_bounds(rows.feasible(w[:n]), cols.feasible(w[n:]), *x).lower
+    (row_set, col_set), n = sides, len(x[0])
+    lower = trace_norm_bounds(row_set.feasible(w[:n]), col_set.feasible(w[n:]), *x).lower
     negligible = SIDE_ERROR_SHARE * tol * lower
 
     def residual(left: Matrix, right: Matrix) -> Factors:
@@ -246,8 +258,8 @@ def _proof(
 
     left, right = _balanced(vectors, s, w, n)
     if (residual_norm := residual_bound(residual(left, right), sides)) > negligible:
-        # Dividing by tiny weights magnifies the SVD's rounding, but in rows that are short enough
-        # to take on the residual's own factors.
+        # Dividing by tiny weights magnifies the SVD's rounding. But a row with a tiny weight tends
+        # to be short, so the residual's own factors can be appended at little cost to the bound.
         ones = np.ones(len(w))
         vectors, errors = _weighted_svd(residual(left, right), ones)
         kept = errors > negligible

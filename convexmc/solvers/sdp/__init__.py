@@ -74,6 +74,7 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
     # targets. With an offset these differ widely, and their geometric mean suits both libraries.
     unit = math.sqrt(spread_of_targets(program))
     # With the objective divided by λ, the block's multiplier is as large as the norm's weights.
+    # A ball's λ is not known yet, and is taken to be 1.
     lam = max(program.form.norm_multiplier.low or 1.0, LEAST_OBJECTIVE_UNIT)
     dual_size = program.norm.sides[0].centre.mean()
     sdp = Recovery(program, unit, lam)
@@ -87,6 +88,7 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
         if batch == clarabel_batch:
             yield from map(Iterate, _by_clarabel(program, unit, sdp, settings))
         if batch == LOW_RANK_BATCHES and needs_margins(program):
+            # The point so far shows how wide the margins can be. SCS starts afresh inside them.
             sdp = Recovery(program, unit, lam, sdp.aim(settings.tol))
             batches = scs_batches(sdp.cvxpy, dual_size, settings.deadline)
 
@@ -96,8 +98,10 @@ def _clarabel_batch(program: Program) -> int | None:
 
     By then SCS has had about half of the time that one run of Clarabel will need.
     """
-    generic_z = np.random.default_rng(0).uniform(1, 2, len(program.operator))  # none cancel
+    # A random z gives the slack matrix's pattern of nonzeros, since none of its terms cancel.
+    generic_z = np.random.default_rng(0).uniform(1, 2, len(program.operator))
     entries = factor_entries(embedded(program, generic_z) != 0)
+    # Clarabel's time is reckoned by those entries, and a batch's by the cube of the block's side.
     return 2 * entries // program.norm.size**3 if entries <= MAX_FACTOR_ENTRIES else None
 
 

@@ -5,7 +5,8 @@
 K is a product of cones, in this order: zero, nonnegative, second-order, semidefinite, exponential.
 The letters are cvxpy's, and not those of a program.
 
-Both leave their point in the cvxpy problem's variables and multipliers, whatever its quality.
+The argument `sdp` is the cvxpy problem. Both libraries' points are left in its variables and
+multipliers, whatever their quality.
 """
 
 from __future__ import annotations
@@ -61,6 +62,7 @@ def scs_batches(sdp: Any, dual_size: float, deadline: float) -> Iterator[bool]:
         )
         for scale, adapts in scales
     ]
+    # SCS's point is the primal x, the dual y and the slack s. Each batch goes on from the last.
     point: dict[str, Any] = {}
     for solver in cycle(solvers):
         raw = solver.solve(warm_start=True, **point)
@@ -84,9 +86,8 @@ def factor_entries(pattern: Mask) -> int:
     """
     graph, entries = pattern | np.eye(len(pattern), dtype=bool), 0
     while len(graph):
-        clique = graph[
-            graph.sum(axis=1).argmin()
-        ].copy()  # the node of least degree, and neighbours
+        node = graph.sum(axis=1).argmin()  # of least degree
+        clique = graph[node].copy()  # eliminating the node joins all its neighbours
         graph[np.ix_(clique, clique)] = True
         k = int(clique.sum())
         entries += (k * (k + 1) // 2) ** 2
@@ -117,7 +118,7 @@ def clarabel_dual(sdp: Any, deadline: float) -> bool:
     block_variables, scales = a[psd_rows].indices, -a[psd_rows].data
     other_rows = np.delete(np.arange(len(b)), psd_rows)
     other_variables = np.delete(np.arange(len(c)), block_variables)
-    squared = np.flatnonzero(p.diagonal())
+    squared = np.flatnonzero(p.diagonal())  # the variables that are in the quadratic term
 
     # The unknowns are y[other_rows] and x[squared]. One matrix takes them to Aᵀy + Px, and another
     # to vectors that must lie in K's own cones. The dual of the zero cone asks for nothing.
@@ -125,6 +126,8 @@ def clarabel_dual(sdp: Any, deadline: float) -> bool:
     to_cones = sp.block_diag([sp.eye_array(first_psd_row), *[_FROM_DUAL_EXP] * cones.exp], "csr")
     to_cones.resize(len(other_rows), stationarity.shape[1])
     quadratic = sp.block_diag([sp.csr_array((len(other_rows),) * 2), p[squared][:, squared]])
+    # Clarabel asks that offsets − constraint_rows·unknowns lie in its cones. The three groups are
+    # the equations for the other variables, the cones of y[other_rows], and that of y[psd_rows].
     constraint_rows = [
         stationarity[other_variables],
         -to_cones[cones.zero :],
@@ -160,6 +163,7 @@ def clarabel_dual(sdp: Any, deadline: float) -> bool:
     y[other_rows] = unknowns[: len(other_rows)]
     y[psd_rows] = (stationarity @ unknowns + c)[block_variables] / scales
     if is_finite := bool(np.isfinite(x).all() and np.isfinite(y).all()):
+        # cvxpy is handed the point as if Clarabel had solved the primal problem.
         raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
         sdp.unpack_results(raw, chain, inverse)
     return is_finite

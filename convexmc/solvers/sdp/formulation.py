@@ -76,6 +76,8 @@ class Formulation:
         #: The constraint of the radius or of the budget, if there is one.
         self.limits: list[Any] = []
         objective: Any = 0
+        # The norm and the loss each go into the objective if their multiplier is a fixed number,
+        # and are otherwise held to their limit.
         for value, value_unit, multiplier in (
             (norm_of_x, 1.0, norm_multiplier),
             (loss, self.loss_unit, loss_multiplier),

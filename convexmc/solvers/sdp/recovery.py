@@ -3,6 +3,7 @@
 The primal point holds the block G, whose eigenvectors give the factors W. The multiplier of
 x = A(X) + Cθ gives z. That of G ⪰ 0 is the slack S = (λ·diag p + ν·(Z + Zᵀ))/2, where Z is A*(z) in
 the place of X in the block. Its diagonal gives the weights p and the norm's multiplier λ.
+Here ν is the multiplier of the loss f, which is 1 unless f has a budget.
 """
 
 from __future__ import annotations
@@ -42,10 +43,11 @@ class Recovery(Formulation):
             yield self._candidate(full, z, weights)
 
     def lam(self) -> float:
-        """λ, the norm's multiplier. For a ball it is read from the point, and is 1 until then."""
+        """λ, the norm's multiplier. A ball's is read from the point, or is 1 if there is none."""
         _, low, high = self.program.form.norm_multiplier
         if low == high or self.semidefinite.dual_value is None:
             return low or 1.0
+        # The weights add λ·p/2 to the diagonal of S, and the sum of p is known.
         _, of_weights, _ = self._slack_parts()
         total_weight = sum(side.total for side in self.program.norm.sides)
         return float(2 * self.objective_unit * of_weights @ self.roots**2 / total_weight)
@@ -77,7 +79,11 @@ class Recovery(Formulation):
         return z, self.semidefinite.dual_value.diagonal() - of_z.diagonal(), of_z
 
     def _dual(self) -> tuple[Vector, Vector]:
-        """z, and a multiple of the weights. They prove most once raised until S is semidefinite."""
+        """z, and a multiple of the norm's weights.
+
+        The weights prove the most once S is semidefinite. So if it is not, its diagonal is raised
+        by twice the least amount that would make it so.
+        """
         z, of_weights, of_z = self._slack_parts()
         least_eigenvalue = np.linalg.eigvalsh(np.diag(of_weights) + of_z)[0]
         shift = max(-2 * least_eigenvalue, 0) + LEAST_WEIGHT_SHARE * of_weights.mean()
@@ -91,7 +97,8 @@ class Recovery(Formulation):
         """
         program, x = self.program, self.entries.value
         if program.form.budget < math.inf:
-            x = feasible_entries(program, unrounded(x, 0.0))[0].x
+            within_budget, _, _ = feasible_entries(program, unrounded(x, 0.0))
+            x = within_budget.x
         left, right = program.norm.split(factors / self.roots[:, None])
         group = program.groups.number
         repeats = np.bincount(group)[group]  # the adjoint sums over the observations of one cell

@@ -1,8 +1,8 @@
 """The methods that the papers name, written to be read and raced rather than to be fast.
 
-Each module but three is one method. `scaled` has what the methods that take an SVD share, `stacked`
-what the methods on factors share, and `pacing` says how often any of them asks for a proof. This
-module lists the methods, with what each needs of a program.
+Three modules are shared: `scaled` by the methods that take an SVD, `stacked` by the methods on
+factors, and `pacing`, which says how often to ask for a proof, by all. Each other module is one
+method. This one lists the methods, with what each needs of a program.
 """
 
 from __future__ import annotations

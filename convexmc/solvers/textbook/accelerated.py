@@ -35,8 +35,8 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
     random = np.random.default_rng(0)
     step = 1 / space.lipschitz(loss.curvature * loss.weights)
     left, right = space.factors(start)
-    # Y is ahead @ basis.T, and W − W_before is move @ basis.T. Subtracting in a common basis keeps
-    # a short move's inner products clear of the rounding in those of W.
+    # W is left @ right.T. Y is ahead @ basis.T, and W − W_before is move @ basis.T. Subtracting in
+    # a common basis keeps a short move's inner products clear of the rounding in those of W.
     ahead, move, basis = left, 0 * left, right
     extra_vectors = no_vectors = right[:, :0]
     k = 0
@@ -51,7 +51,8 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
         basis, triangle = qr(np.hstack([w.v, right]))
         move = np.hstack([w.u * w.s, -left]) @ triangle.T
         # The momentum opposed the step if ⟨Y − W, move⟩ > 0, where Y − W = momentum − move.
-        along_move = (k - 1) / (k + 2) * np.vdot(last_move.T @ move, last_basis.T @ basis)
+        moves_product = np.vdot(last_move.T @ move, last_basis.T @ basis)
+        along_move = (k - 1) / (k + 2) * moves_product  # ⟨momentum, move⟩
         k = 1 if along_move > np.vdot(move, move) else k + 1
 
         left, right = w.u * w.s, w.v

@@ -18,8 +18,8 @@ def proven_every(
 ) -> Callable[[Callable[P, Iterator[Candidate]]], Callable[P, Iterator[Iterate]]]:
     """Make each candidate of a method one iteration, and ask for a proof once in so many `steps`.
 
-    The others get an infinite estimate of their gap, which tells the driver not to try. It still
-    proves the last one.
+    The request is an estimate of NaN, since the driver proves any iterate that has no estimate of
+    its gap. The others get an infinite one, which tells it not to try. It still proves the last.
     """
 
     def paced(method: Callable[P, Iterator[Candidate]]) -> Callable[P, Iterator[Iterate]]:

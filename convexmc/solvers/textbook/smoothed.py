@@ -24,8 +24,9 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
     """Yield the thresholded iterates, with the smoothed loss's gradient as the dual."""
     space, ones = Scaled(program), np.ones(len(program.operator))
     left, right = space.factors(start)
-    w = ahead = left @ right.T
-    lipschitz = space.lipschitz(ones) + 1  # μ times that of the gradient: the loss's and the norm's
+    w = ahead = left @ right.T  # `ahead` is W plus the momentum, where the gradient is taken
+    # The gradient has the Lipschitz constant lipschitz/μ, in which the 1 is the norm's part.
+    lipschitz = space.lipschitz(ones) + 1
     for k in count(1):
         mu = 1 / k
         x = space.entries(ahead, np.eye(len(right)))

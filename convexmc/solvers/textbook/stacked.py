@@ -24,6 +24,7 @@ _OVERSHOOT = 1e-10  # a projection may end this share outside the ball, which is
 def first_factors(start: Candidate, settings: Settings) -> Matrix:
     """The start, filled up to the rank with small random columns."""
     given = np.vstack([start.left, start.right])
+    # After presolve X has no more columns than rows, so its columns limit its rank.
     rank = min(settings.max_rank or DEFAULT_RANK, len(start.right))
     noise = np.random.default_rng(0).normal(size=(len(given), max(rank - given.shape[1], 0)))
     return np.hstack([given, noise * _SPREAD / math.sqrt(rank)])
@@ -64,7 +65,7 @@ def project(w: Matrix, p: Vector, steps: Vector, radius: float) -> Matrix:
     sizes = p * row_lengths(w) ** 2 / 2
     rates, lam = steps * p, 0.0
     while (size := float(sizes @ (1 + lam * rates) ** -2)) > radius * (1 + _OVERSHOOT):
-        slope = float(sizes * rates @ (1 + lam * rates) ** -3)
+        slope = float(sizes * rates @ (1 + lam * rates) ** -3)  # −½ of size's derivative in lam
         lam += (math.sqrt(size / radius) - 1) * size / slope
     return _decay(w, lam * rates)
 

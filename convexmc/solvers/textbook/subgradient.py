@@ -1,6 +1,9 @@
 """Subgradient descent, for the penalised trace norms with any loss.
 
-    X ← X − η_k·(∇loss(X) + lam·UVᵀ),   where X = U diag(s) Vᵀ and η_k ∝ 1/√k
+    X ← X − η_k·(∇loss(X) + lam·UVᵀ),   where X = U diag(s) Vᵀ is the SVD
+
+The steps are taken in the variable W of `Scaled`. Each subgradient is divided by its length, so it
+is the length of the step that is in proportion to 1/√k.
 
 The error falls as 1/√k, and the iterates have full rank: no singular value ever lands on 0.
 """
