@@ -37,6 +37,8 @@ def accurate_product(left: Any, right: Matrix) -> Enclosure:
     rest = left_head @ right_tail + left_tail @ right
     size_of_rest = abs(left_head) @ abs(right_tail) + abs(left_tail) @ abs(right)
     total, lost = _two_sum(exact, rest)
+    # The error is what the last sum lost, plus the rounding of `rest`, whose inner products have
+    # `terms` terms. The extra multiples of ε allow for the sum in `rest` and for rounding here.
     radius = (1 + 2 * EPS) * abs(lost) + (terms + 2) * EPS * size_of_rest + UNDERFLOW
     return Enclosure(total, radius)
 

@@ -20,6 +20,8 @@ EPS = float(np.finfo(np.float64).eps)
 #: Underflow is an absolute error, of 5e-324 at a time. This is more than any number of them.
 UNDERFLOW = 1e-300
 
+_LARGEST_EXPONENT = 1023  # of a power of two that a double can hold
+
 
 def blocks(*vectors: NDArray[Any], size: int = 2**14) -> Iterator[list[NDArray[Any]]]:
     """Equally long vectors in pieces, on which a chain of NumPy operations stays in cache."""
@@ -29,7 +31,7 @@ def blocks(*vectors: NDArray[Any], size: int = 2**14) -> Iterator[list[NDArray[A
 
 def power_of_two(number: float) -> float:
     """The power of two nearest to `number`, or 1 for 0. Scaling by it is free of rounding."""
-    return math.ldexp(1.0, min(round(math.log2(number)), 1023)) if number > 0 else 1.0
+    return math.ldexp(1.0, min(round(math.log2(number)), _LARGEST_EXPONENT)) if number > 0 else 1.0
 
 
 def longest_row(matrix: Any) -> int:

@@ -64,6 +64,7 @@ def all_blas_threads(side: int) -> AbstractContextManager[object]:
 
 
 def _lower(thread: int) -> None:
+    """Set every library to one thread, and record what it had under the owner of that setting."""
     for library in _controller().lib_controllers:
         before = library.num_threads
         library.set_num_threads(1)
@@ -73,12 +74,14 @@ def _lower(thread: int) -> None:
 
 
 def _is_per_thread(library: Any) -> bool:
+    """Whether the library has a setting for each thread, and not one for the process."""
     if library.internal_api == "openblas":
         return library.threading_layer == "openmp"
     return library.internal_api == "mkl"
 
 
 def _restore(owner: int | None) -> None:
+    """Give back their threads to the libraries that this thread, or the process, has lowered."""
     for library, before in _lowered.pop(owner, {}).items():
         library.set_num_threads(before)
 

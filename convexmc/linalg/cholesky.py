@@ -22,7 +22,8 @@ def proven_floor(matrix: Matrix, guess: float) -> float:
     It is `guess`, less an allowance for rounding, if M − guess·I can be factorised, and else −inf.
     """
     n, shifted = len(matrix), matrix.copy()
-    shifted.flat[:: n + 1] -= guess
+    shifted.flat[:: n + 1] -= guess  # the diagonal
+    # This is Demmel's bound, with room for the rounding of the shift and of guess − rounding.
     rounding = (n + 2) * EPS * float(shifted.trace()) + EPS * abs(guess)
     try:
         factor = np.linalg.cholesky(shifted)
@@ -44,4 +45,5 @@ def least_eigenvalue(matrix: Matrix) -> float:
     for _ in range(_INVERSE_ITERATIONS):
         x = scipy.linalg.cho_solve(factor, x / np.linalg.norm(x), check_finite=False)
     del factor  # it is as large as the matrix, which is copied next
-    return max(0.0, proven_floor(matrix, 0.5 / float(np.linalg.norm(x))))  # ‖x‖ ≈ 1/λ_min
+    half_estimate = 0.5 / float(np.linalg.norm(x))  # ‖x‖ ≈ 1/λ_min
+    return max(0.0, proven_floor(matrix, half_estimate))

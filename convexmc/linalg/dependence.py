@@ -19,6 +19,7 @@ from convexmc.linalg.forest import DIGIT_BITS, Forest
 Integers = NDArray[Any]
 
 _MOST_WORK = 10**8  # products of machine words in an elimination, which take a few seconds
+_WORD_BITS = 64
 
 
 def is_combination(forest: Forest, columns: Matrix, counted: Indices) -> bool:
@@ -50,14 +51,17 @@ def _exact_residual(forest: Forest, column: Vector) -> Integers:
 def _solve_exactly(system: Integers) -> tuple[Integers, int]:
     """The x with system[:, :-1] @ x = system[:, -1], as numerators over one denominator.
 
-    This is Bareiss's elimination, in which every division is exact. The denominator is 0 if a pivot
-    is, or if the numbers grow so long that the rest would take too much time.
+    This is Bareiss's elimination, in which every division is exact. Step k clears the first column
+    in all rows but k, and drops it, so that only the numerators are left at the end. The
+    denominator is 0 if a pivot is, or if the numbers grow so long that the rest would take too much
+    time.
     """
     previous = 1
     for k in range(len(system)):
         pivot, row = system[k, 0], system[k, 1:]
-        words = 1 + pivot.bit_length() // 64
-        if not pivot or len(system) * system.size * words**2 > _MOST_WORK:
+        words = 1 + pivot.bit_length() // _WORD_BITS
+        work = len(system) * system.size * words**2
+        if not pivot or work > _MOST_WORK:
             return system[:, -1], 0
         system = (pivot * system[:, 1:] - np.outer(system[:, 0], row)) // previous
         system[k], previous = row, pivot

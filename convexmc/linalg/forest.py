@@ -52,19 +52,22 @@ class Forest:
 
         self._matrix, size = incidence.matrix, incidence.matrix.shape[1] + 1
         a, b = incidence.ends[:, preferred]
-        first = np.unique(a * np.int64(size) + b, return_index=True)[1]  # of any parallel edges
+        # Of any entries that join the same two groups, only the first can be an edge.
+        pair_numbers = a * np.int64(size) + b
+        first = np.unique(pair_numbers, return_index=True)[1]
         pairs = a[first].astype(np.int32), b[first].astype(np.int32)
         # An edge weighs its place in `preferred`, plus 1 because a weight of 0 means no edge.
         tree = minimum_spanning_tree(sp.csr_array((first + 1.0, pairs), (size, size)))
         count, component = connected_components(tree, directed=False)
+        # The root of a tree is its node with the highest number, so "no group" is always a root.
         roots = np.zeros(count, int)
-        np.maximum.at(roots, component, np.arange(size))  # so "no group" is always a root
+        np.maximum.at(roots, component, np.arange(size))
         self.edges: Indices = preferred[tree.data.astype(int) - 1]
         self.nodes: Indices = np.delete(np.arange(size), roots)
         self._square = splu(self._matrix[self.edges][:, self.nodes].tocsc())
 
     def balanced(self, z: Matrix) -> Matrix:
-        """z, changed on the edges so that its sum at every node is 0."""
+        """z, which has a row for each entry, changed on the edges to sum to 0 at every node."""
         changed = z.copy()
         changed[self.edges] -= self._square.solve((self._matrix.T @ z)[self.nodes], "T")
         return changed
@@ -78,7 +81,8 @@ class Forest:
     def exact_residuals(self, column: Matrix) -> Iterator[Matrix]:
         """The `residual` of each digit of the column in base 2^DIGIT_BITS, highest first.
 
-        They are whole numbers with no rounding, and together they make up the column's residual.
+        They are whole numbers with no rounding. Each times the place value of its digit, they add
+        up to the column's residual.
         """
         exponent = int(np.frexp(np.abs(column).max())[1])
         while column.any():

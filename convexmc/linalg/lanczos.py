@@ -61,7 +61,8 @@ def enclosures(
     if steps == 0 or _append(vectors, offset, start) == 0:
         yield 0.0, 0.0
         return
-    log_product = math.log(2 * math.sqrt(n) / FAILURE_PROBABILITY)  # of Πβ_i·√n/δ
+    # This is the logarithm of Πβ_i·√n/δ. Each of two runs has δ = FAILURE_PROBABILITY/2.
+    log_product = math.log(2 * math.sqrt(n) / FAILURE_PROBABILITY)
     for k in range(1, steps + 1):
         if offset + k == len(vectors):  # most runs stop early, so take memory as it is needed
             vectors = np.vstack([vectors, np.empty((k, n))])
@@ -73,6 +74,7 @@ def enclosures(
         if exhausted or k % _STRIDE == 0:
             ritz = np.linalg.eigvalsh(tridiagonal[:k, :k])
             top = max(float(ritz[-1]), 0.0)
+            # The largest root is this far above the largest Ritz value.
             excess = 0.0 if exhausted else _root(ritz[-1] - ritz, log_product)
             yield top, (top + excess) * (1 + k * _STEP_ERROR)
             if exhausted:
@@ -104,7 +106,7 @@ def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[EigenvalueBounds]:
     image = wide @ (tall @ basis)
     h = basis.T @ image
     r: Any = np.linalg.qr(image - basis @ h, mode="r")  # square, with the same RᵀR
-    rounding = _BASIS_ERROR * (2 * len(h) + 1)
+    rounding = _BASIS_ERROR * (2 * len(h) + 1)  # the matrix in `upper_bound` has 2·len(h) columns
 
     def upper_bound(beta: float) -> float:
         """The largest eigenvalue with βI for C, rounded up."""
@@ -114,6 +116,7 @@ def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[EigenvalueBounds]:
     top_of_h = float(np.linalg.eigvalsh(h).max(initial=0.0))
     parts = tall.factors if isinstance(tall, Product) else [tall]
     seed = digest(*(x for a in parts for x in (a.format, a.shape, a.indptr, a.indices, a.data)))
+    # The largest eigenvalue of C lies between `ritz` and β, so no later β can be below `ritz`.
     for ritz, beta in enclosures(lambda x: wide @ (tall @ x), basis, seed):
         yield EigenvalueBounds(max(top_of_h, ritz), upper_bound(ritz), upper_bound(beta), rounding)
 

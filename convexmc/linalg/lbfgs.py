@@ -71,11 +71,12 @@ class Lbfgs(Generic[_Point]):
         # Vector 0 is M·g, vector 2i + 1 is s_i, and vector 2i + 2 is M·y_i. A new pair takes the
         # slot i of the oldest. `_products` holds the inner product of each vector with g.
         self._vectors = np.empty((2 * memory + 1, count), dtype=point.variables.dtype)
-        self._inverse = np.zeros((memory, memory))  # of R, with R_ij = s_i·y_j unless j is older
+        # This is R⁻¹, where R_ij = s_i·y_j, or 0 if pair j is older than pair i.
+        self._inverse = np.zeros((memory, memory))
         self._yy = np.zeros((memory, memory))  # y_i·M·y_j
         self._sy = np.zeros(memory)  # s_i·y_i
         self._count = 0  # the pairs since the memory was last cleared
-        self._scale = _FIRST_SCALE
+        self._scale = _FIRST_SCALE  # γ, the multiple of M that the pairs update
         self._threads, self._batches = Threads(count // _NUMBERS_PER_CELL), metric.batches
         self.resume(point)
 
@@ -105,8 +106,11 @@ class Lbfgs(Generic[_Point]):
         self._products: Vector = sum(others, first)
 
     def step(self, function: Callable[[Vector], _Point]) -> bool:
-        """Move to a better point, by a line search along −H·g. False if it finds none."""
-        start, mix = self.point, self._direction()
+        """Move to a better point, by a line search along −H·g, and return whether one was found.
+
+        If none was, the point stays as it is and the memory is cleared.
+        """
+        start, mix = self.point, self._direction()  # −H·g is this mix of the stored vectors
         slot = self._count % len(self._sy)
         stored, step = self._vectors[: len(mix)], self._vectors[2 * slot + 1]
         moved = np.empty_like(start.variables)
@@ -118,7 +122,9 @@ class Lbfgs(Generic[_Point]):
         self._threads.map(move, self._batches)
         slope, noise = float(mix @ self._products), value_noise(start)
         length, too_short, too_long = 1.0, 0.0, np.inf
-        for trial in range(_TRIALS if slope < 0 else 0):
+        trials = _TRIALS if slope < 0 else 0  # a direction that does not lead down fails at once
+        for trial in range(trials):
+            # The first trial has length 1, and its variables are `moved`.
             point = function(start.variables + length * step if trial else moved)
             change = point.value - start.value
             if change <= noise:
@@ -132,7 +138,7 @@ class Lbfgs(Generic[_Point]):
                 share = min(share, _MOST_SHARE) if share > _LEAST_SHARE else _LEAST_SHARE
                 length = too_short + (too_long - too_short) * share
             elif end_slope < _CURVATURE * slope and trial < _LENGTHENING_TRIALS:
-                too_short = length
+                too_short = length  # the value fell, and is still falling steeply
                 length = min(_LENGTHENING * length, (too_short + too_long) / 2)
             else:
                 if trial:
@@ -170,6 +176,7 @@ class Lbfgs(Generic[_Point]):
         """
         before, self._count = self._products, self._count + 1
         self.resume(point, self._vectors[2 * slot + 2])
+        # With g₀ the old gradient and y = g − g₀, y·M·y = 2·g·M·y − g·M·g + g₀·M·g₀.
         yy = float(2 * self._products[2 * slot + 2] - self._products[0] + before[0])
         if not (sy > 0 and yy > 0):  # the function is not convex here, so what was learnt is void
             self._forget()
@@ -177,9 +184,11 @@ class Lbfgs(Generic[_Point]):
         k = len(self._products) // 2
         with_y = np.zeros(2 * k + 1)  # the inner product of each stored vector with y
         with_y[: len(before)] = self._products[: len(before)] - before
+        # The new pair's own s·y is left out here, since it is R's diagonal entry.
         with_y[2 * slot + 1], with_y[2 * slot + 2] = 0.0, yy
         self._yy[slot, :k] = self._yy[:k, slot] = with_y[2::2]
-        # R loses the oldest pair's row and column, and gains a column for the newest.
+        # R loses the oldest pair's row and column, and gains a column for the newest. By age it is
+        # a triangle, so its inverse loses the same, and gains −R⁻¹·(that column)/(s·y).
         inverse = self._inverse[:k, :k]
         inverse[slot] = inverse[:, slot] = 0.0
         inverse[:, slot] = inverse @ with_y[1::2] / -sy

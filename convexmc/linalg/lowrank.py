@@ -53,12 +53,12 @@ def qr(block: Matrix) -> tuple[Matrix, Matrix]:
     n, k = block.shape
     basis, triangle, eps = block, np.eye(k), float(np.finfo(block.dtype).eps)
     tall = k > 0 and n > max(_CHOLESKY_ASPECT * k, _CHOLESKY_ROWS)
-    for _ in range(2 if tall else 0):
+    for _ in range(2 if tall else 0):  # each `break` leaves the block to Householder QR
         gram = (basis.T @ basis).astype(np.float64)
         lengths = np.sqrt(gram.diagonal())
         if not (lengths.min() > _SAFE_LENGTH and lengths.max() < 1 / _SAFE_LENGTH):
             break
-        try:
+        try:  # the columns are scaled to length 1, so that only their angles affect the condition
             factor = np.linalg.cholesky(gram / np.outer(lengths, lengths)).T
         except np.linalg.LinAlgError:
             break

@@ -66,6 +66,7 @@ def leading_vectors(
         image = matrix @ basis
         projected = image.T @ image
     else:
+        # `space` holds `known` and then B, which is filled in one block at a time.
         space = np.empty((n, k + depth * width), dtype=block.dtype, order="F")
         space[:, :k] = known
         basis, projected = space[:, k:], np.zeros((depth * width, depth * width))
@@ -76,8 +77,9 @@ def leading_vectors(
             block = transposed @ (matrix @ block)
             projected[start:end, :end] = block.T @ basis[:, :end]  # eigh reads the lower half
     squares, vectors = np.linalg.eigh(projected)
-    largest = slice(None, -count - 1, -1)
-    return np.sqrt(np.maximum(squares[largest], 0)), basis @ vectors[:, largest].astype(basis.dtype)
+    largest = slice(None, -count - 1, -1)  # the last `count`, in reverse
+    values = np.sqrt(np.maximum(squares[largest], 0))
+    return values, basis @ vectors[:, largest].astype(basis.dtype)
 
 
 def extend(basis: Matrix, block: Matrix) -> Matrix:

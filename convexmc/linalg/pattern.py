@@ -72,8 +72,10 @@ class Pattern:
             return block @ right, block.T @ left[band.rows]
 
         # Each band gives some rows of the first product, and a term of the second.
-        rows, (term, *other_terms) = zip(*self.threads.map(multiply, self.bands), strict=True)
-        return np.concatenate(rows) if other_terms else rows[0], sum(other_terms, term)
+        rows, terms = zip(*self.threads.map(multiply, self.bands), strict=True)
+        first_term, *other_terms = terms
+        times_right = np.concatenate(rows) if other_terms else rows[0]  # one band needs no copy
+        return times_right, sum(other_terms, first_term)
 
     def matrix(self, entries: Vector) -> Any:
         """A = Σ_t entries[t]·e_rows[t] e_cols[t]ᵀ, as something that has `@` and `.T`."""

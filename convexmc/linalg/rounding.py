@@ -1,8 +1,10 @@
 """The allowances for rounding that every proven bound shares.
 
-Rounding changes a number by a share of at most ε, unless the number underflows. Then the error is
+Rounding makes a relative error of at most ε, unless the number underflows. Then the error is
 absolute, and a later product may magnify it. So a bound on rounding is computed from sizes that are
 first raised to a floor, at which no partial product can underflow.
+
+A *share* of an array is the size of one of its entries over that of the largest, its *unit*.
 """
 
 from __future__ import annotations
@@ -50,7 +52,7 @@ class Interval(NamedTuple):
 
 
 def ratio(part: float, whole: float) -> float:
-    """part/whole, where 0/0 is 0."""
+    """part/whole, where 0/0 is 0 and anything else over 0 is infinite."""
     if not whole:
         return math.inf if part else 0.0
     return part / whole
@@ -88,6 +90,8 @@ def product_error(left: Matrix, right: Matrix) -> tuple[Vector, Vector]:
     common_peaks = np.sqrt(left_peaks) * np.sqrt(right_peaks)
     u, u_unit = magnitudes(left / np.where(left_peaks > 0, left_peaks, 1) * common_peaks)
     v, v_unit = magnitudes(right / np.where(right_peaks > 0, right_peaks, 1) * common_peaks)
+    # An inner product has no more non-zero terms than a row of either factor has, so it is enough
+    # to count them in the factor with fewer rows.
     shorter = min(right, left, key=len)
     terms = np.count_nonzero(shorter, axis=1).max()
     return (terms + 2) * EPS * (u_unit * v_unit) * row_lengths(u), row_lengths(v)

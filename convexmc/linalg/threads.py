@@ -25,13 +25,16 @@ def cores() -> int:
 
 
 def allowed_threads() -> int:
-    """The user's limit on threads: the first number in OMP_NUM_THREADS, which may be a list."""
+    """The user's limit on threads: the first number in OMP_NUM_THREADS, which may be a list.
+
+    If that is missing, 0 or not a number, the limit is the most threads that are ever used.
+    """
     first = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return (first.isdecimal() and int(first)) or _MAX_THREADS
 
 
 class Threads:
-    """Threads for work on so many cells, which is best cut into `count` parts.
+    """Threads for work on a given number of cells. The caller should cut it into `count` parts.
 
     The user's limit lowers the number of threads, the caller's included, but not `count`. So it
     changes no sum's order, and no result.

@@ -27,17 +27,17 @@ from convexmc.solvers.protocol import Iterate, Settings
 
 def require(program: Program) -> None:
     """Refuse a program that the method does not take, or whose Newton systems are too large."""
-    cliques = chain(Presolve(program).program)
-    if cliques.work == math.inf:
+    decomposition = chain(Presolve(program).program)
+    if decomposition.work == math.inf:
         raise OptionError(
             "the interior-point method needs a loss that is a sum over single entries, and entries "
             'that are cells of X, with or without features; use {solver:"auto"}'
         )
-    if cliques.work > MAX_WORK:
+    if decomposition.work > MAX_WORK:
         raise TooLargeError(
             "the interior-point method would factorise matrices of side {:,} at every step, which "
             'is past its limit of about 10,000 observations; use {solver:"auto"}',
-            cliques.side,
+            decomposition.side,
         )
 
 

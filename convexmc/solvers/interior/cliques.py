@@ -35,7 +35,8 @@ MAX_WORK = 2.5e10
 class Chain(NamedTuple):
     """A chain of cliques. Level k is the nodes order[cuts[k]:cuts[k + 1]].
 
-    Clique k is levels k and k + 1, and observation t is assigned to the clique `owner[t]`.
+    Clique k is levels k and k + 1, and observation t is assigned to the clique `owner[t]`. A single
+    clique of all n nodes has the cuts [0, 0, n], so its first level is empty.
     """
 
     order: Indices
@@ -49,7 +50,11 @@ class Chain(NamedTuple):
 
 
 def chain(program: Program) -> Chain:
-    """The chain whose levels follow the Cuthill–McKee order, or one clique if that is cheaper."""
+    """The chain whose levels follow the Cuthill–McKee order, or one clique if that is cheaper.
+
+    If a quick count shows that a step would cost more than MAX_WORK, the chain has only its `work`
+    and `side`, and no nodes.
+    """
     from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
 
     if not program.plain:
@@ -62,7 +67,8 @@ def chain(program: Program) -> Chain:
 
     order = reverse_cuthill_mckee(cells.graph(), symmetric_mode=True)[::-1]
     # The positions in that order of each edge's two nodes.
-    earlier, later = np.sort(np.argsort(order)[cells.edges], axis=0)
+    positions = np.argsort(order)
+    earlier, later = np.sort(positions[cells.edges], axis=0)
 
     def with_cuts(cuts: Indices) -> Chain:
         clique_count = len(cuts) - 2
@@ -70,7 +76,9 @@ def chain(program: Program) -> Chain:
         owner = np.minimum(level_of_edge, clique_count - 1)
         widths = np.diff(cuts).astype(float)
         # A clique's unknowns are its cells, the entries of its separators, and any free weights.
-        in_separator = np.pad(widths[1:-1] * (widths[1:-1] + 1) / 2, 1)
+        # Every level but the first and the last is a separator, whose block is symmetric.
+        separator_widths = widths[1:-1]
+        in_separator = np.pad(separator_widths * (separator_widths + 1) / 2, 1)
         unknowns = np.bincount(owner, minlength=clique_count) + in_separator[:-1] + in_separator[1:]
         unknowns += len(order) * (not program.norm.fixed)
         nodes = widths[:-1] + widths[1:]
@@ -97,10 +105,12 @@ def _one_clique(program: Program) -> Chain:
     nodes, operator = program.norm.size, program.operator
     if not (program.separable and isinstance(operator, Entries | ThroughFeatures)):
         return _not_built(math.inf, 0)
+    # Not every entry gives a piece of z, so this quick count takes only half of them.
     if (least_work := _work(len(operator) / 2, 0)) > MAX_WORK:
         return _not_built(least_work, len(operator))
     pieces = DualPieces(program)
-    unknowns = len(pieces) + len(pieces.independent_effects) + nodes * (not program.norm.fixed)
+    free_weights = nodes * (not program.norm.fixed)
+    unknowns = len(pieces) + len(pieces.independent_effects) + free_weights
     feature_products = unknowns**2 * nodes * isinstance(operator, ThroughFeatures)
     return Chain(
         order=np.arange(nodes),

@@ -3,9 +3,12 @@
     minimise     ν·f*(z/ν) + ν·budget + λ·radius
     subject to   S = (diag μ + Z + Zᵀ)/2 ⪰ 0   and   Cᵀz = 0.
 
-Z is A*(z), put where X lies in the block G. The numbers ν and λ are the form's multipliers of f and
-of the norm, and each is either fixed or free to be positive. The vector μ/λ lies in the norm's sets
-of weights, and z/ν in the domain of f*. The multiplier of S ⪰ 0 is G, and that of Cᵀz = 0 is −θ.
+The program is stated in `convexmc.program`: its fit f takes the entries A(X) + Cθ, and X is a block
+of a matrix G ⪰ 0. The unknowns here are z, μ, ν and λ, and Z is A*(z), put where X lies in G. The
+numbers ν and λ are the form's multipliers of f and of the norm, and each is either fixed or free to
+be positive. A form with no budget or no radius leaves that term out. The vector μ/λ lies in the
+norm's sets of weights, each of which is low ≤ p ≤ high with Σp = total, and z/ν lies in the domain
+of f*. The multiplier of S ⪰ 0 is G, and that of Cᵀz = 0 is −θ.
 
 S is a sum of terms S_k ⪰ 0, one on each clique. Two neighbouring terms can share out their
 separator's block in any way, so each entry of that block is one more unknown, which is added to the
@@ -36,6 +39,9 @@ class Clique(NamedTuple):
 
         S_k = Σ_s signs_s·e_s·(a_s b_sᵀ + b_s a_sᵀ)/2 + diag(to_weights @ m)/2.
 
+    Each e_s is a piece of z or an entry of a separator. Its sign is −1 in the separator that is
+    shared with the clique before, 0 for a piece that X does not enter, and otherwise 1.
+
     For a cell, a_s and b_s are unit vectors, and `a` and `b` hold only their positions among the
     nodes. With features, `a` and `b` are matrices that have those vectors as rows.
     """
@@ -53,6 +59,7 @@ class Clique(NamedTuple):
         """S_k, at the point y."""
         entries, multipliers = np.split(y[self.unknowns], [len(self.a)])
         coefficients = self.signs * entries / 2
+        # S_k is half + halfᵀ, which doubles the diagonal.
         half = np.diag(self.to_weights @ multipliers / 4)
         if self.a.ndim == 1:
             np.add.at(half, (self.a, self.b), coefficients)
@@ -70,6 +77,7 @@ class Clique(NamedTuple):
         """The lower triangle of the matrix of dy ↦ adjoint(N·slack(dy)·N), with N the `scaling`.
 
         But for their signs, it couples e_s and e_t by (a_sᵀNa_t·b_sᵀNb_t + a_sᵀNb_t·b_sᵀNa_t)/2.
+        It couples e_s and the weight μ_i by (Na_s)_i·(Nb_s)_i/2, and μ_i and μ_j by N_ij²/4.
         """
         count = len(self.a)
         matrix = np.zeros((len(self.unknowns),) * 2)
@@ -77,6 +85,7 @@ class Clique(NamedTuple):
             end = min(start + NEWTON_ROWS_AT_ONCE, count)
             rows = slice(start, end)
             half_signs = self.signs[rows, None] / 2
+            # These have a row for each s: Na_s times half its sign, and Nb_s.
             scaled_a = np.ascontiguousarray(_times(scaling, self.a[rows]).T * half_signs)
             scaled_b = np.ascontiguousarray(_times(scaling, self.b[rows]).T)
             a, b = self.a[:end], self.b[:end]
@@ -105,7 +114,7 @@ class Dual:
         self.pieces = pieces = DualPieces(program)
         # The pieces of a ridge are of effects alone. A sign of 0 keeps them out of S.
         self._signs = 1.0 * (pieces.entry < len(program.operator))
-        self._entry = np.where(self._signs, pieces.entry, 0)
+        self._entry = np.where(self._signs, pieces.entry, 0)  # any entry will do for such a piece
 
         self._free = free = np.flatnonzero(norm.low < norm.high)
         #: The matrix that gives μ from m.
@@ -129,6 +138,8 @@ class Dual:
         That parameter is large enough for the G on the central path to exceed what the data need.
         """
         program, norm, count = self.program, self.program.norm, len(self.pieces)
+        # A fixed ν or λ has its value. A free one makes ν·f(0) and λ·‖X‖ about equal, for an X that
+        # fits the targets or fills the ball. The weights start at the centre of their sets.
         targets = np.abs(program.function.targets[: len(program.operator)])
         norm_of_fit = program.operator.move_size(targets, norm).upper
         typical_norm = min(norm_of_fit, program.form.radius) or 1.0
@@ -141,10 +152,12 @@ class Dual:
         # Cell (i, j) gets at most half of √(μ_i/degree_i · μ_j/degree_j). Each S_k is then positive
         # definite, by diagonal dominance. With features, z is shrunk until that holds.
         limit = np.full(count, lam * norm.centre.mean())
-        if (vectors := self._vectors()).ndim == 2:
+        vectors = self._vectors()
+        if vectors.ndim == 2:  # the entries are cells
             degrees = np.bincount(vectors.ravel())
             limit = np.sqrt(lam * norm.centre[vectors] / degrees[vectors]).prod(axis=0)
-        # Each piece starts between 0 and the middle of what that limit leaves of the domain of f*.
+        # Each piece starts halfway from 0 to the middle of what that limit leaves of the domain of
+        # f*. So it is a quarter of the sum of the two ends.
         ends = (np.clip(end / nu, *self.pieces.function.slopes) for end in (limit, -limit))
         y[:count] = nu * sum(ends) / 4
         while vectors.ndim > 2 and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
@@ -160,7 +173,7 @@ class Dual:
         """
         form, function, nu = self.program.form, self.pieces.function, y[-2]
         z = y[: len(self.pieces)] / nu
-        low, high = function.slopes
+        low, high = function.slopes  # the slopes of f are the domain of f*
         to_boundary = np.minimum(z - low, high - z)
         h = DIFFERENCE_STEP * np.minimum(to_boundary, self.pieces.sizes + abs(z))
         before, here, after = map(function.conjugates, (z - h, z, z + h))
@@ -169,51 +182,61 @@ class Dual:
         second = np.maximum(after - 2 * here + before, 0) / h / h
 
         # The chain rule for ν·f*(z/ν). This matrix is ν times the Jacobian of z/ν in y.
-        jacobian = self._pieces_less_nu_times(z)
+        jacobian = self._pieces_minus_nu_times(z)
         gradient = first @ jacobian
-        gradient[-2] += here.sum() + form.loss_multiplier.limit
-        gradient[-1] += form.norm_multiplier.limit
+        gradient[-2] += here.sum() + form.loss_multiplier.limit  # this limit is any budget
+        gradient[-1] += form.norm_multiplier.limit  # and this is any radius
         return gradient, jacobian.T @ (jacobian * (second / nu)[:, None])
 
     def _inequalities(self) -> sp.csr_array:
         """The rows that say: z/ν is in the domain of f*, m ≥ 0, and μ ≤ λ·high."""
         norm = self.program.norm
+        # These give z − ν·end, for each finite end of the domain of f*.
+        domain = self.pieces.function.slopes
         above_low, above_high = (
-            self._pieces_less_nu_times(end)[np.isfinite(end)] for end in self.pieces.function.slopes
+            self._pieces_minus_nu_times(end)[np.isfinite(end)] for end in domain
         )
         pick_multipliers = sp.eye_array(self.size, format="csr")[self.multipliers]
         sides = zip(norm.sides, norm.slices, strict=True)
         capped = np.concatenate([span.start + side.capped for side, span in sides])
+        # This gives λ·high − μ from m, for the weights whose caps can bind.
         below_caps = -self.to_weights[capped]
         below_caps[:, -1] += norm.high[capped]
         rows = above_low, -above_high, pick_multipliers, sp.csr_array(below_caps) @ pick_multipliers
         return sp.vstack(rows, format="csr")
 
     def _equalities(self) -> Matrix:
-        """The rows that hold a fixed ν or λ still, and each side's sum of μ at λ·total."""
+        """The rows that take m, and hold a fixed ν or λ still and each side's Σμ at λ·total."""
         form, norm, free = self.program.form, self.program.norm, self._free
         nu_is_fixed, lam_is_fixed = (
             low == high for _, low, high in (form.loss_multiplier, form.norm_multiplier)
         )
-        held = np.eye(2, len(free) + 2, len(free))[[nu_is_fixed, lam_is_fixed]]
+        pick_nu_and_lam = np.eye(2, len(free) + 2, len(free))
+        held = pick_nu_and_lam[[nu_is_fixed, lam_is_fixed]]
         sums = []
         for side, span in zip(norm.sides, norm.slices, strict=True):
-            if (on_side := (span.start <= free) & (free < span.stop)).any():
-                sums.append(np.append(on_side, [0, -side.total * (not lam_is_fixed)]))
+            on_side = (span.start <= free) & (free < span.stop)
+            if on_side.any():
+                of_lam = -side.total * (not lam_is_fixed)  # a fixed λ is held still already
+                sums.append(np.append(on_side, [0, of_lam]))
         if len(sums) == 2:  # their difference has no λ in it, which could swamp the weights
             sums = [sums[0] + sums[1], sums[0] - sums[1]]
         return np.vstack([held, *sums])
 
-    def _pieces_less_nu_times(self, factors: Vector) -> sp.csr_array:
-        """The matrix that takes y to (the pieces of z) − ν·factors."""
-        count = len(factors)
+    def _pieces_minus_nu_times(self, coefficients: Vector) -> sp.csr_array:
+        """The matrix that takes y to (the pieces of z) − ν·coefficients."""
+        count = len(coefficients)
         columns = np.column_stack([np.arange(count), np.full(count, self.size - 2)])
-        entries = np.column_stack([np.ones(count), -factors])
+        entries = np.column_stack([np.ones(count), -coefficients])
         row_starts = np.arange(0, entries.size + 1, 2)
         return sp.csr_array((entries.ravel(), columns.ravel(), row_starts), (count, self.size))
 
     def _vectors(self) -> Any:
-        """The `a` and `b` of the pieces, stacked, for a `Clique` of all the nodes."""
+        """The `a` and `b` of the pieces, stacked, for a `Clique` of all the nodes.
+
+        For cells they are positions, in an array of shape (2, pieces). With features they are
+        vectors, in an array of shape (2, pieces, nodes).
+        """
         operator: Any = self.program.operator
         norm = self.program.norm
         if isinstance(operator, Entries):
@@ -228,7 +251,7 @@ class Dual:
         """The terms S_k. On a separator, each of its two cliques takes half of μ."""
         count, multiplier_count = len(self.pieces), self.to_weights.shape[1]
         cuts, last = chain.cuts, len(chain.cuts) - 3
-        if last == 0:
+        if last == 0:  # there is only one clique
             unknowns = np.arange(count + multiplier_count)
             nodes: Indices = np.arange(len(self.to_weights))
             a, b = self._vectors()
@@ -236,10 +259,13 @@ class Dual:
 
         # Clique k lies between separators k and k + 1. The first and the last of these are empty.
         widths = [0, *np.diff(cuts)[1:-1], 0]
+        # A separator's unknowns are the upper triangle of its block, as pairs of positions in it.
         triangles = [np.array(np.triu_indices(width)) for width in widths]
         starts = count + np.cumsum([0, *(triangle.shape[1] for triangle in triangles)])
-        *separators, multipliers = np.split(np.arange(starts[-1] + multiplier_count), starts)[1:]
-        positions = np.argsort(chain.order)[self._vectors()]
+        # Cut the indices of y into those of the pieces, of each separator, and of m.
+        indices = np.arange(starts[-1] + multiplier_count)
+        _, *separators, multipliers = np.split(indices, starts)
+        positions = np.argsort(chain.order)[self._vectors()]  # of each piece's nodes, in the chain
         cliques = []
         for k in range(last + 1):
             nodes = chain.order[cuts[k] : cuts[k + 2]]

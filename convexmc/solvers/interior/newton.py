@@ -1,4 +1,7 @@
-"""The Newton system of the interior-point method, factorised clique by clique."""
+"""The Newton system of the interior-point method, factorised clique by clique.
+
+The symbols are those of `dual`. The last two unknowns, of y and of every clique, are ν and λ.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,9 @@ class NewtonSystem:
     Newton matrix for its scaling, and of `hessian`, which couples unknowns only to ν and λ.
 
     M gets a frontal Cholesky factorisation: each clique in turn eliminates the unknowns that no
-    later clique has, and passes the Schur complement on the rest to the next.
+    later clique has, and passes the Schur complement on the rest to the next. A clique's *front* is
+    the dense matrix on its unknowns, of which only the lower triangle is used. The constraints E
+    are then met through the small matrix E·M⁻¹·Eᵀ.
     """
 
     def __init__(self, dual: Dual, scalings: list[Matrix], hessian: sp.csr_array) -> None:
@@ -32,6 +37,7 @@ class NewtonSystem:
         shared = np.zeros(0, int)
         complement: Matrix = np.zeros((0, 0))  # the Schur complement on the `shared` unknowns
         for clique, scaling in zip(dual.cliques, scalings, strict=True):
+            # Assemble the front. Its first k unknowns are the private ones, which it eliminates.
             front, k = clique.newton_matrix(scaling), clique.private_count
             private, pivots = clique.unknowns[:k], np.arange(k)
             inherited = np.flatnonzero(np.isin(clique.unknowns, shared))
@@ -39,8 +45,11 @@ class NewtonSystem:
             front[-2:, :k] += nu_and_lam_rows[:, private]
             front[pivots, pivots] += diagonal[private]
             front[pivots, pivots] *= 1 + NEWTON_REGULARISATION
-            if k == len(front):
+            if k == len(front):  # this is the last clique
                 _add_equalities(front, equalities)
+
+            # With the front as [[P, Qᵀ], [Q, T]], `factor` is the upper triangle R with RᵀR = P,
+            # `coupling` is R⁻ᵀQᵀ, and the complement is T − Q·P⁻¹·Qᵀ.
             shared, complement = clique.unknowns[k:], front[k:, k:]
             with all_blas_threads(k):
                 factor = cholesky(front[:k, :k].T, overwrite_a=True, check_finite=False)
@@ -55,7 +64,10 @@ class NewtonSystem:
         self._schur = self._constraints @ self._responses
 
     def solve(self, b: Vector, r: Vector) -> tuple[Vector, Vector, Vector]:
-        """The step dy, the vector Eᵀη, and the part of η that belongs to the design constraint."""
+        """The step dy, the vector Eᵀη, and the part of η that belongs to the design constraint.
+
+        b and r are the right sides of the class's equations.
+        """
         dy = self._solve_unconstrained(b.copy())
         wanted = np.pad(r, (0, len(self._constraints) - len(r)))
         eta = np.linalg.solve(self._schur, self._constraints @ dy - wanted)

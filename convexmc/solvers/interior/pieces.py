@@ -1,5 +1,8 @@
 """The dual vector z, split into pieces on which the conjugate f* is smooth.
 
+z has one number for each entry of A(X) + Cθ, which the fit f takes. C is the design matrix of the
+effects θ.
+
 Newton's method needs a smooth objective. The conjugate of a loss is smooth inside its domain. But
 that of a box low ≤ x ≤ high is max(low·z, high·z), which has a kink at 0. So such a z is written as
 the sum of a piece that is at most 0, for the lower end, and one that is at least 0, for the upper.
@@ -16,7 +19,10 @@ from convexmc.program.sums import summed
 
 
 class DualPieces:
-    """One piece for each entry of a loss that has a weight, and one for each end of a box."""
+    """One piece for each entry of a loss that has a weight, and one for each end of a box.
+
+    An entry whose box is a single point has just one piece, which may have either sign.
+    """
 
     def __init__(self, program: Program) -> None:
         parts = [
@@ -33,11 +39,10 @@ class DualPieces:
         self.sizes = np.where(self.function.weights > 0, self.function.weights, 1.0)
         #: The effects whose columns of C span all the others.
         self.independent_effects: Indices = program.design.independent
+        design_rows = program.design.matrix[self.entry]
         #: The constraint Cᵀz = 0, as a matrix that takes the pieces. It has a row for each of the
         #: independent effects, and those effects are its multipliers.
-        self.design_constraint = program.design.matrix[self.entry][
-            :, self.independent_effects
-        ].T.tocsr()
+        self.design_constraint = design_rows[:, self.independent_effects].T.tocsr()
         self._count = len(program.operator)
 
     def __len__(self) -> int:
@@ -54,7 +59,8 @@ def _ends_of_boxes(program: Program) -> list[tuple[Box, Indices]]:
     A group is a set of entries that are always equal. Of the ends in one group only the tightest is
     kept, since the others would have a multiplier of 0.
     """
-    own, (low, high), group = program.function.domain, program.domain, program.groups.number
+    own, group = program.function.domain, program.groups.number  # `own` is each entry's interval
+    low, high = program.domain  # this is the intersection of the intervals in its group
     is_lower_end = (own.low == low) & (low > -np.inf)
     is_upper_end = (own.high == high) & (high < np.inf)
     is_equality = is_lower_end & is_upper_end & (low == high)

@@ -3,6 +3,9 @@
 Each cone of the dual problem has a slack and a multiplier. For a clique they are the matrices S_k
 and G_k, and for the linear inequalities the vectors s and ξ. The central path is where G_k·S_k = τI
 and ξ·s = τ, for a barrier parameter τ. It leads to an optimum as τ falls to 0.
+
+The other symbols are those of `dual`. The G_k are the cliques' blocks of the primal matrix G = WWᵀ,
+whose corner is X, so the answer is read from the multipliers.
 """
 
 from __future__ import annotations
@@ -45,17 +48,19 @@ def follow_central_path(program: Program, settings: Settings) -> Iterator[Iterat
     """Yield a candidate after each step.
 
     A factorisation cannot be cut short, so no step is begun that would end after the deadline.
+    TimeoutError is raised in its place.
     """
-    cliques = chain(program)
-    dual = Dual(program, cliques)
+    decomposition = chain(program)
+    dual = Dual(program, decomposition)
     y, barrier = dual.start()
+    # The first multipliers make G_k·S_k = τI and ξ·s = τ.
     point = _PrimalDual(
         y,
         blocks=[barrier * np.linalg.inv(clique.slack(y)) for clique in dual.cliques],
         xi=barrier / (dual.inequalities @ y),
         effects=np.zeros(len(dual.pieces.independent_effects)),
     )
-    step_seconds = cliques.work / WORK_PER_SECOND
+    step_seconds = decomposition.work / WORK_PER_SECOND
     for _ in range(INTERIOR_STEPS):
         if (began := time.perf_counter()) + step_seconds > settings.deadline:
             raise TimeoutError
@@ -103,6 +108,8 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
 
         It has diag(d) + dG_k + dS_k = `block_targets`, and to first order ξ·s = `product_targets`.
         """
+        # Eliminating dG_k and dξ leaves a system in dy alone. Its multiplier η is not a change but
+        # the whole of the next −θ, so the change in θ starts from −θ.
         right_side = inequalities.T @ (product_targets / slack) - gradient
         dy, d_effects = np.zeros_like(y), -effects
         d_slacks = [np.zeros_like(block) for block in blocks]
@@ -112,9 +119,8 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
             for scaling, target, d_slack in by_clique:
                 clique = scaling.clique
                 residual[clique.unknowns] += clique.adjoint(scaling.unscaled(target - d_slack))
-            correction, of_equalities, eta = system.solve(
-                residual, -dual.design_constraint @ (y + dy)
-            )
+            design_residual = -dual.design_constraint @ (y + dy)
+            correction, of_equalities, eta = system.solve(residual, design_residual)
             for scaling, _, d_slack in by_clique:
                 d_slack += scaling.r.T @ scaling.clique.slack(correction) @ scaling.r
             dy += correction
@@ -124,17 +130,22 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
         d_blocks = [target - np.diag(scaling.d) - d_slack for scaling, target, d_slack in by_clique]
         ds = inequalities @ dy
         d_xi = (product_targets - xi * ds) / slack - xi
-        in_cliques = map(_Scaling.largest_decrease, 2 * scalings, d_blocks + d_slacks)
+
+        # A full step takes away at most the share `decrease` of any G_k, S_k, ξ or s, so a step of
+        # length 1/decrease would reach the boundary of a cone.
+        in_cliques = map(_Scaling.largest_decrease, scalings + scalings, d_blocks + d_slacks)
         decrease = max(*in_cliques, -(d_xi / xi).min(), -(ds / slack).min(), EPS)
         length = min(FRACTION_TO_BOUNDARY / decrease, 1.0)
         return _PrimalDual(dy, d_blocks, d_xi, d_effects), d_slacks, length
 
     # The predictor aims at τ = 0. The further it can go, the lower is the corrector's τ.
     predictor, d_slacks, length = direction([0 * block for block in blocks], 0 * xi)
+    # On the central path all these products would be τ. Those of G_k·S_k are its eigenvalues.
     products = np.concatenate([xi * slack, *(scaling.d**2 for scaling in scalings)])
     barrier = products.mean() * (1 - length) ** 2
 
     # The corrector also cancels the predictor's second-order terms, dG_k·dS_k and dξ·ds.
+    # With D = diag(d), a block's target T solves D·T + T·D = 2τI − (dG_k·dS_k + dS_k·dG_k).
     block_targets = [
         np.diag(barrier / each.d) - (dg @ ds + ds @ dg) / np.add.outer(each.d, each.d)
         for each, dg, ds in zip(scalings, predictor.blocks, d_slacks, strict=True)
@@ -159,9 +170,11 @@ def _factors(dual: Dual, blocks: list[Matrix]) -> Matrix:
     factors = np.zeros((norm.size, width))
     for clique, block in zip(dual.cliques, blocks, strict=True):
         root = np.pad(np.linalg.cholesky(block), ((0, 0), (0, width - len(block))))
-        if (known := factors[clique.nodes]).any():
+        known = factors[clique.nodes]  # only the separator's rows have been filled in
+        if known.any():
             root = root @ orthogonal_procrustes(root, known, check_finite=False)[0]
         factors[clique.nodes] = root
+    # Rotating W to its principal axes, under the norm's weights, leaves WWᵀ as it is.
     _, axes = np.linalg.eigh((factors.T * norm.centre) @ factors)
     return factors @ axes[:, ::-1]
 
@@ -172,7 +185,8 @@ def _candidate(dual: Dual, point: _PrimalDual, tol: float) -> Iterate:
     An interior G has full rank. So the estimate of the gap is overstated until the true one is well
     below `tol`, and the room that this leaves is spent on dropping the smallest columns of W.
     """
-    program, (nu, lam) = dual.program, point.y[-2:]
+    program = dual.program
+    nu, lam = point.y[-2:]
     z = dual.pieces.joined(point.y[: len(dual.pieces)]) / nu
     weights = program.norm.split(dual.to_weights @ point.y[dual.multipliers])
     theta = np.zeros(program.design.size)
@@ -188,7 +202,10 @@ def _candidate(dual: Dual, point: _PrimalDual, tol: float) -> Iterate:
         return with_rank(rank).estimate <= TRUNCATED_SHARE * tol
 
     full = with_rank(factors.shape[1])
-    if not (overstated := full.estimate / FULL_RANK_SHARE) <= tol:
+    overstated = full.estimate / FULL_RANK_SHARE
+    if not overstated <= tol:
         return full._replace(estimate=overstated)
-    truncated = with_rank(bisect.bisect(range(factors.shape[1]), False, key=is_enough))
+    least_rank = bisect.bisect(range(factors.shape[1]), False, key=is_enough)
+    truncated = with_rank(least_rank)
+    # A chain's factors share columns among any parts of the data that are not connected.
     return separated(program, truncated) if len(dual.cliques) > 1 else truncated

@@ -25,7 +25,7 @@ class Descent(NamedTuple):
     point: LagrangianValue
     #: The number of steps of L-BFGS.
     steps: int
-    #: The squared length of each multiplier step that was taken.
+    #: The squared length of each multiplier step that was taken, in order.
     updates: list[float]
     #: The squared length of the gradient, plus that of any next multiplier step, in the units of L.
     residual: float
@@ -34,15 +34,20 @@ class Descent(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The relative error of the factors, as the residual suggests it."""
+        """An estimate of the factors' relative error, or 0 if there are no factors.
+
+        The residual is quadratic in their error, and the term λ·‖X‖ is quadratic in the factors
+        themselves. So the estimate is the square root of the ratio of the two.
+        """
         norm_term = abs(self.point.lam * self.point.norm.value) if self.point.rank else 0.0
         return math.sqrt(self.residual / (norm_term or math.inf))
 
     @property
     def lagging(self) -> Mask:
-        """Whether the multiplier of the fit, the weights and the constraint was too slow.
+        """Three flags: whether the multiplier of the fit, the weights or the constraint was slow.
 
         That is so if L-BFGS needed few steps between multiplier steps, and yet those shrank slowly.
+        Only a term with a fair share of the next multiplier step is blamed.
         """
         squared_steps, count = np.array(self.point.squared_steps), len(self.updates)
         total = squared_steps.sum()
@@ -78,7 +83,12 @@ def descend(
     hold_multipliers: bool,
     deadline: float,
 ) -> Descent:
-    """Take steps of L-BFGS and of the multipliers, until the residual is at most `target`."""
+    """Take steps of L-BFGS and of the multipliers, until the residual is at most `target`.
+
+    The descent also ends after `most_steps` steps of L-BFGS, after MAX_UPDATES multiplier steps, at
+    the `deadline`, or when the line search fails and there is no multiplier step to take.
+    """
+    # L-BFGS remembers as many pairs of vectors as cost about one step to use.
     pair_work = tuning.PAIR_COST * start.variables.size + 1
     memory = min(1 + int(step_work(start) / pair_work), tuning.MOST_PAIRS)
     lbfgs, steps = Lbfgs(start, memory, preconditioner), 0
@@ -91,7 +101,8 @@ def descend(
         residual = squared_step + squared_gradient
         minimised = failed or squared_gradient <= tuning.UPDATE_AT * squared_step
         update_multipliers = minimised and squared_step > 0
-        exhausted = len(updates) == tuning.MAX_UPDATES if update_multipliers else failed
+        out_of_updates = len(updates) == tuning.MAX_UPDATES
+        exhausted = out_of_updates if update_multipliers else failed
         if (
             residual <= target
             or steps == most_steps

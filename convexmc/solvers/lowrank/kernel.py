@@ -1,6 +1,7 @@
 """The program's linear maps as the low-rank solvers use them: on W, and in threads.
 
-W stacks the left factor of X on the right one. Each result has the precision of the arguments.
+W stacks the left factor of X on the right one. A is the program's operator, C is its design matrix,
+θ holds the effects, and Z = A*(z). Each result has the precision of the arguments.
 """
 
 from __future__ import annotations
@@ -65,6 +66,7 @@ class Kernel:
             cells = operator.cells
             sides = (operator.a, cells.rows), (operator.b, cells.cols)
             for rows, (features, index) in zip(self.norm.slices, sides, strict=False):
+                # Features are correlated only if some row of the data has more than one.
                 if longest_row(features) > 1 and self.norm.rectangular:
                     self.correlations.append((rows, Correlation(features, np.bincount(index))))
             operator = operator.at(_threaded(cells))
@@ -84,7 +86,7 @@ class Kernel:
         return total
 
     def effect_sums(self, z: Vector, power: int = 1) -> Vector:
-        """Cᵀz, with each entry of C to a power."""
+        """Cᵀz, with each entry of C to a power. The power 2 gives the diagonal of Cᵀ·diag(z)·C."""
         return self._transposed(z.dtype, power) @ z if self.effect_count else z[:0]
 
     def add_products(self, z: Vector, factors: Matrix, total: Matrix) -> Matrix:
@@ -113,7 +115,11 @@ class Kernel:
         return Product(rows, *factors, cols)
 
     def sizes_among(self, z: Vector, chosen: Mask) -> Vector:
-        """For each row and column of Z, about the total size of its entries in `chosen` ones."""
+        """For each row of Z, about the total size of its entries in the `chosen` columns.
+
+        Likewise for each column, in the `chosen` rows. The mask and the result list the rows of Z
+        and then its columns, as the rows of W do.
+        """
         probes = chosen[:, None].astype(z.dtype)
         if self.program.samples_cells:
             z = np.abs(z)

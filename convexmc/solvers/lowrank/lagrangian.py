@@ -2,9 +2,11 @@
 
     L(W, θ) = on_loss(f(x)) + on_norm(σ(a)),   x = A(X) + Cθ,   a_i = |W_i|²/2
 
-The symbols are those of `convexmc.program`: W stacks U on V, X = UVᵀ, f is the fit, and σ is the
-support function of the norm's weights, so that σ(a) is at least the norm of X. The two outer
-functions state the form. Each is either a fixed multiple, or a constraint.
+The symbols are those of `convexmc.program`. W stacks U on V, W_i is its row i, and X = UVᵀ. The
+linear map A gives the observed entries of X, and Cθ adds effects such as an offset for each row.
+The fit f is the loss of the entries x, with any bounds on them. σ is the support function of the
+norm's weights, so that σ(a) is at least the norm of X. The two outer functions state the form, such
+as f + lam·‖X‖, or f subject to ‖X‖ ≤ radius. Each is either a fixed multiple, or a constraint.
 
 All four functions are smoothed, as `terms` explains, and the gradient of each is its next
 multiplier: z for f, the weights p for σ, ν for on_loss, and λ for on_norm.
@@ -60,14 +62,15 @@ class Lagrangian:
 
     def unpacked(self, variables: Vector) -> tuple[Matrix, Vector]:
         """W and θ, as views of such a vector."""
-        count, height = len(variables) - self.kernel.effect_count, self.kernel.norm.size
-        return variables[:count].reshape(height, count // height), variables[count:]
+        size, height = len(variables) - self.kernel.effect_count, self.kernel.norm.size  # of W
+        return variables[:size].reshape(height, size // height), variables[size:]
 
 
 class LagrangianValue:
     """The Lagrangian at one (W, θ): its terms, value and gradient, and the next multipliers.
 
-    The other modules call it a `point`.
+    The other modules call it a `point`. Its attributes are the module's symbols: `factors` is W,
+    `nu` is ν and `lam` is λ. `fit` and `norm` are the smoothed f(x) and σ(a).
     """
 
     def __init__(self, lagrangian: Lagrangian, variables: Vector, x: Vector | None) -> None:
@@ -100,7 +103,7 @@ class LagrangianValue:
 
     @property
     def effective_lam(self) -> float:
-        """λ/ν: the lam for which f + lam·‖X‖ has, here, the same gradient as L but for a factor."""
+        """λ/ν. With this lam, the gradient of f + lam·‖X‖ at this point is that of L over ν."""
         return self.lam / self.nu
 
     @property

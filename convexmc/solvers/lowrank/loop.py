@@ -1,4 +1,8 @@
-"""The outer iteration: a descent at a fixed rank, a search for new directions, and a rank step."""
+"""The outer iteration: a descent at a fixed rank, a search for new directions, and a rank step.
+
+The symbols are those of `lagrangian`. The loop only yields iterates, each with an estimate of its
+duality gap. The driver proves the gap, and decides when to stop.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +57,8 @@ def _iterate(
 ) -> Iterator[Iterate]:
     """Yield the start, and then the iterate after each descent.
 
-    `point` is the iterate before a rank step, and `stepped` is the one after it.
+    `point` is the iterate before a rank step, and `stepped` is the one after it. `work` counts the
+    multiplications in all descents so far. The iterates end only if they stall.
     """
     tol, max_rank, columns = settings.tol, settings.max_rank, program.shape[1]
     penalties = Penalties(program, max_rank is not None, tol)
@@ -71,7 +76,8 @@ def _iterate(
     stepped = rank_step(point, subspace, curvature, max_rank)
     plan = plan._replace(steps=int(plan.steps * length_factor(stepped)))
 
-    # Parts of the data may share columns, unless bounds or the operator see the cells between them.
+    # Separate parts of the data may share columns of W, as `rank.packed` explains. That changes the
+    # cells between the parts, so every entry must be a cell, and none a bound, which has no weight.
     may_pack = program.samples_cells and program.function.weights[: kernel.count].all()
     was_packed, work = False, 0.0
     while plan.stalled_iterations < tuning.MOST_STALLED:
@@ -80,8 +86,9 @@ def _iterate(
             packed = rank.packed(stepped, curvature)
             was_packed |= packed.rank < stepped.rank
             stepped = packed
-        plan = plan.after_rank_step(point.rank, stepped.rank, min(columns, max_rank or columns))
-        if work:  # the first descent takes the start's multipliers
+        rank_limit = min(columns, max_rank or columns)
+        plan = plan.after_rank_step(point.rank, stepped.rank, rank_limit)
+        if work:  # no work is done before the first descent, which takes the start's multipliers
             multipliers = plan.multipliers(program, point, tol)
         primal = _in_double_precision(stepped) if plan.at_machine_precision else stepped.primal
         point, curvature = penalties.point(primal, multipliers, plan.penalty_scale)
@@ -113,9 +120,10 @@ def _starting_values(kernel: Kernel, start: Candidate) -> tuple[Primal, Vector, 
     program, norm = kernel.program, kernel.norm
     entry_weights = program.function.weights[: kernel.count]
     entry_weights = np.where(entry_weights > 0, entry_weights, 1.0)  # a bound has no weight
+    # Unless the start has weights, each row and column weighs as much as its observations do.
     p = norm.feasible(start.weights or program.operator.loads(entry_weights))
-    single = kernel.count >= tuning.SINGLE_FROM and p.min() > tuning.SINGLE_WEIGHT
-    dtype = np.float32 if single else np.float64
+    single_precision = kernel.count >= tuning.SINGLE_FROM and p.min() > tuning.SINGLE_WEIGHT
+    dtype = np.float32 if single_precision else np.float64
     factors: Matrix = norm.stack(start.left, start.right).astype(dtype)
     theta = program.effects_of(start).astype(factors.dtype)
     return Primal.of(kernel, factors, theta), program.design.completed(start.dual), p
@@ -139,6 +147,7 @@ def _planned_descent(
 ) -> Descent:
     """The descent that the plan asks for, which does not aim below the residual's `noise`."""
     preconditioner = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
+    # While the rank grows in long strides, the next rank step would undo any finer work.
     brief = plan.rank_is_growing and plan.trusts_search and point.lagrangian.kernel.norm.fixed
     steps = tuning.GROWING_STEPS if brief else plan.steps
     target = max(plan.target_residual, noise)
@@ -157,9 +166,9 @@ def _levelled(point: LagrangianValue) -> Primal:
     if point.lagrangian.norm.penalty is None:
         return point.primal
     # Where a ball binds, the level is known: each side has an equal share of the radius.
-    radius = on_norm.limit / len(norm.sides) if on_norm.has_room(point.lam) else None
-    level = norm.by_side(lambda side, p, a: side.levelled(p, a, radius), point.p, a)
-    row_scales = np.sqrt(np.where(a > 0, level / a, 1)).astype(a.dtype)
+    side_radius = on_norm.limit / len(norm.sides) if on_norm.has_room(point.lam) else None
+    levelled_a = norm.by_side(lambda side, p, a: side.levelled(p, a, side_radius), point.p, a)
+    row_scales = np.sqrt(np.where(a > 0, levelled_a / a, 1)).astype(a.dtype)
     return Primal.of(kernel, point.factors * row_scales[:, None], point.theta)
 
 

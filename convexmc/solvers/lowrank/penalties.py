@@ -2,6 +2,9 @@
 
 A penalty parameter ρ turns a violation into a multiplier step. So each is set to about the size of
 its multiplier over the size of what that multiplies, and needs no tuning for the data's scale.
+
+The symbols are those of `lagrangian`. Three kinds of term have penalty parameters: the fit has one
+for each entry, the norm has one for each weight that can move, and a radius or a budget has one.
 """
 
 from __future__ import annotations
@@ -48,7 +51,8 @@ class Penalties:
     """The rules for the penalty parameters of a presolved program.
 
     Under a cap on the rank the problem is not convex and a multiplier may never converge, so a
-    smooth loss then gets none.
+    smooth loss then gets none, unless it shares entries with a bound. `tol` is the gap that is
+    sought, which sets how far inside a constraint the solver aims.
     """
 
     def __init__(self, program: Program, rank_is_capped: bool, tol: float = 0.0) -> None:
@@ -70,11 +74,16 @@ class Penalties:
     def point(
         self, primal: Primal, multipliers: Multipliers, scale: PenaltyScale
     ) -> tuple[LagrangianValue, Vector]:
-        """The Lagrangian with these multipliers at `primal`, and the fit's curvature in x there."""
+        """The Lagrangian with these multipliers at `primal`, and the fit's curvature in x there.
+
+        The penalty parameters are chosen afresh, and are then multiplied by `scale`. The curvature
+        is that of the smoothed fit, averaged over a neighbourhood of x and kept away from 0.
+        """
         program, count = self._program, self.kernel.count
         factors, _, x = primal
         z, p, lam = multipliers
         norm_value = float(p @ np.vecdot(factors, factors)) / 2
+        # The constraints may be tightened a little, so that the answer meets the true ones.
         aim = aim_inside(program, unrounded(x, norm_value), z, lam, self._tol)
         tightened = aim.function is not program.function
         function = aim.function.astype(x.dtype) if tightened else self._function_in(x.dtype)
@@ -85,11 +94,14 @@ class Penalties:
         present_z = _root_mean_square(self.repeats.totals(z)[:count])
         expected_z = self._expected_z(present_z, lam * typical_share)
         rho = tuning.FIT_PENALTY * float(scale.fit) * expected_z / self._spread
-        fit, most_curvature = self._envelope(function, z, shares * (rho / typical_share), rho, x)
+        entry_penalties = shares * (rho / typical_share)
+        fit, most_curvature = self._envelope(function, z, entry_penalties, rho, x)
+        # The envelope rounds off a breakpoint of the loss over a distance of about z/ρ.
         curvature = fit.curvature(x, reach=expected_z / rho)
         curvature = np.maximum(curvature, tuning.LEAST_CURVATURE * most_curvature)
         curvature = curvature.astype(x.dtype, copy=False)
 
+        # The weights' parameters make the norm about as curved in each row of W as the fit is.
         weights_penalty = None
         if not program.norm.fixed:
             row_curvature = self._row_curvature(curvature[:count])
@@ -97,8 +109,10 @@ class Penalties:
 
         # The parameter of a constraint makes its multiplier step about a Newton step on the dual.
         # For a budget that takes the slope of the loss against ν, and for a radius that of lam
-        # against the norm.
-        loss_slope = max(present_z, expected_z) ** 2 * count / float(curvature[:count].mean())
+        # against the norm. The first is about |z|² over the curvature. The second is the change in
+        # lam as X doubles, over the norm.
+        squared_length_of_z = max(present_z, expected_z) ** 2 * count
+        loss_slope = squared_length_of_z / float(curvature[:count].mean())
         budget_penalty = scale.constraint / loss_slope
         lam_change = lam + self._gradient_change(primal, curvature[:count], norm_value)
         typical_norm = max(norm_value, aim.norm_multiplier.limit) or 1
@@ -117,7 +131,8 @@ class Penalties:
         """The typical size of an entry of z: the `present` one, within what an optimum allows.
 
         There Z has a known dual norm, given here in the units of z. Its entries are smallest if it
-        has rank 1, and largest if all its singular values are equal.
+        has rank 1, and largest if all its singular values are equal. The size that is returned may
+        be below the least, by the factor DUAL_SHORTFALL.
         """
         program = self._program
         least = dual_norm / math.sqrt(self.kernel.count)
@@ -127,7 +142,7 @@ class Penalties:
     def _envelope(
         self, function: Function, z: Vector, penalty: Vector, rho: float, x: Vector
     ) -> tuple[Envelope, Vector]:
-        """The function with those parts smoothed that gain by it; and its greatest curvature.
+        """The function, smoothed where that helps, and the greatest curvature of each entry.
 
         `penalty` has the penalty parameter of each entry of A(X), and `rho` is a typical one. A
         part that is no more curved than that is as well conditioned as its envelope, so it stays as
@@ -135,6 +150,7 @@ class Penalties:
         """
         parts, penalties = function.parts, list[Vector | None]()
         most_curvature = function.weights * 0.0
+        # A part with more curvature than this is smoothed. A breakpoint has infinite curvature.
         tolerable = sys.float_info.max if self._rank_is_capped else rho
         # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
         ranges = None
@@ -144,16 +160,16 @@ class Penalties:
             with np.errstate(invalid="ignore"):  # a box gives 0·inf, which fmin passes over
                 most_curvature[own] = part.weights * part.curvature
             sees_matrix = own.start < len(penalty)  # a ridge on the effects does not
-            if not (part.curvature > tolerable and isinstance(part, Separable) and sees_matrix):
+            is_smoothed = part.curvature > tolerable and isinstance(part, Separable) and sees_matrix
+            if not is_smoothed:
                 penalties.append(None)
                 continue
             penalties.append(penalty[own].astype(x.dtype))
             most_curvature[own] = np.fmin(most_curvature[own], penalty[own])
             if ranges is not None:
-                parts[k] = (
-                    Restricted(part, Ranges(*(end[own].astype(x.dtype) for end in ranges))),
-                    own,
-                )
+                own_ranges = Ranges(*(end[own].astype(x.dtype) for end in ranges))
+                parts[k] = Restricted(part, own_ranges), own
+        # With a small ρ, multiplier steps are too short to share z among the repeats of a cell.
         if rho < tuning.SHARE_REPEATS_BELOW and function.finite and penalties[0] is not None:
             z = self.repeats.shared(z)
         return Envelope(parts, z.astype(x.dtype, copy=False), penalties), most_curvature
@@ -165,7 +181,11 @@ class Penalties:
         return totals + tuning.INACTIVE_ROW * totals.mean()
 
     def _gradient_change(self, primal: Primal, curvature: Vector, norm_value: float) -> float:
-        """By about how much the dual norm of the fit's gradient changes if X doubles."""
+        """By about how much the dual norm of the fit's gradient changes if X doubles.
+
+        With h the curvature, z changes by h·A(X). The inner product of that with A(X), over ‖X‖,
+        is the estimate.
+        """
         count, of_matrix = self.kernel.count, primal.x
         if primal.theta.size:
             of_effects = self._program.design.added(np.zeros(count), primal.theta)
@@ -178,6 +198,10 @@ def _root_mean_square(values: Vector) -> float:
 
 
 def _constraint(multiplier: Multiplier, value: float, penalty: float) -> Constraint:
-    """The constraint whose multiplier has this value and, if it is free, room to move."""
+    """The outer function of f or of the norm, with a multiplier that starts at `value`.
+
+    If the form leaves that multiplier free, it may move by the factor LAM_ROOM either way.
+    Otherwise it stays at `value`.
+    """
     room = tuning.LAM_ROOM if multiplier.low < multiplier.high else 1.0
     return Constraint(multiplier.limit, value, float(penalty), value / room, value * room)

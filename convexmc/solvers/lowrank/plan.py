@@ -3,6 +3,9 @@
 Every form is solved as the penalised one, with a lam that moves. It falls by stages to the lam that
 was asked for, which is known as continuation, or it seeks the lam at which the radius or the budget
 is just met.
+
+The symbols are those of `lagrangian`. A gap here is an estimate of the relative duality gap, `tol`
+is the gap that is sought, and a residual is a `Descent.residual`.
 """
 
 from __future__ import annotations
@@ -51,7 +54,7 @@ class Plan(NamedTuple):
     #: Its estimated gap, and the least one so far.
     gap: float = math.inf
     best_gap: float = math.inf
-    #: Whether rounding limited the last descent.
+    #: Whether rounding limited the last descent. If that was in single precision, the next is not.
     at_machine_precision: bool = False
     #: How many iterations in a row were stationary, and did little for the gap.
     stalled_iterations: int = 0
@@ -72,7 +75,7 @@ class Plan(NamedTuple):
         return accurate and step_work(point) > tuning.OVERHEAD + tuning.DEFLATION_FROM
 
     def multipliers(self, program: Program, point: LagrangianValue, tol: float) -> Multipliers:
-        """The multipliers that follow the descent to `point`. lam waits while the rank grows."""
+        """The multipliers after the descent to `point`. While the rank grows, lam stays put."""
         lam = point.effective_lam if self.rank_is_growing else _next_lam(program, point, tol)
         if self.update_multipliers and not self.holds_multipliers:
             return Multipliers(point.z, point.p, lam)
@@ -80,7 +83,11 @@ class Plan(NamedTuple):
         return Multipliers(lagrangian.fit.held(point.z), lagrangian.norm.multiplier, lam)
 
     def after_rank_step(self, old_rank: int, new_rank: int, rank_limit: int) -> Plan:
-        """The plan after a rank step. The search widens for as long as much of it is taken up."""
+        """The plan after a rank step.
+
+        The rank is growing if the step added many of the vectors that the search found. The next
+        search is then wider, if its vectors can be trusted.
+        """
         took_much = new_rank - old_rank >= self.search_width // tuning.GROWING_ONE_IN
         growing = took_much and self.highest_rank < new_rank < rank_limit
         width = tuning.OVERSAMPLING
@@ -97,6 +104,7 @@ class Plan(NamedTuple):
         squared_step = sum(point.squared_steps)
         slow = gap > self.gap / tuning.EXPECTED_PROGRESS
 
+        # An iteration has stalled if the iterate cannot move, and the gap has hardly fallen.
         near_noise = descent.residual <= noise * (tuning.NEAR_NOISE if slow else 1)
         at_machine_precision = descent.line_search_failed or near_noise
         at_rank_limit = point.rank == settings.max_rank and descent.error < tol
@@ -104,25 +112,29 @@ class Plan(NamedTuple):
         stalled = stationary and gap > tuning.STALLED_SHARE * self.best_gap
 
         answer = unrounded(point.x, program.norm.of_factors(*program.norm.split(point.factors)))
+        # The multipliers have converged if z is good enough to close the gap with no further step.
         # If holding the multipliers made the gap worse, the norm's weights may yet have to move.
         held_in_vain = self.multipliers_converged and gap > self.gap
         converged = (
             squared_step > 0 and not held_in_vain and _closes_gap(program, point, answer, tol)
         )
 
-        if stalled:  # the rounding in z is in proportion to the penalty parameters
+        if stalled:
+            # The rounding in z is in proportion to the penalty parameters. The square root undoes
+            # half of the steps by which they grew.
             scale = np.sqrt(self.penalty_scale)
         elif converged:
             scale = self._eased_scale(gap, tol)
         else:
             scale = self._raised_scale(program, descent, answer)
 
+        # The residual is the squared multiplier step plus the squared gradient.
+        step_outweighs_gradient = squared_step >= descent.residual / 2
         return self._replace(
             steps=self._more_steps(descent) if slow or squared_step > 0 else self.steps,
             target_residual=_target_residual(descent.residual, gap, tol),
             penalty_scale=PenaltyScale(*scale),
-            # The multiplier step is the larger part of the residual, and the gradient the smaller.
-            update_multipliers=squared_step >= descent.residual / 2,
+            update_multipliers=step_outweighs_gradient,
             multipliers_converged=converged,
             error=descent.error,
             gap=gap,
@@ -149,24 +161,30 @@ class Plan(NamedTuple):
         In a ball that holds a perfect fit, lam falls without end. The fit's penalty parameter is in
         proportion to lam and must not follow it down, so then it is raised too.
         """
-        fit, weights, constraint = descent.lagging
+        fit_lags, weights_lag, constraint_lags = descent.lagging
         loss = abs(descent.point.fit.value)
         answer = within_ball(program, answer, descent.point.theta)
         fits_perfectly = min(loss, loss_within_reach(program, answer, loss)) == 0
-        raised = fit or fits_perfectly, weights, constraint
+        raised = fit_lags or fits_perfectly, weights_lag, constraint_lags
         return np.where(raised, tuning.PENALTY_GROWTH, 1) * self.penalty_scale
 
 
 def first_lam(program: Program, penalties: Penalties, start: Subspace) -> float:
-    """The first lam: a stage on from the dual norm of the start's Z, which is the start's lam."""
+    """The lam of the first descent.
+
+    At an optimum the dual norm of Z is lam, so the start's dual norm is the lam that suits it. The
+    penalised form takes one stage from there, towards the lam that was asked for. The other forms
+    stay there, unless the start is X = 0, which only a lower lam can move.
+    """
     shares = penalties.shares(start.weights)
-    unit = len(shares) / float(np.linalg.norm(shares))  # the dual norm of a Z of size 1 and rank 1
+    # This is about the dual norm of a Z of rank 1 whose entries have size 1.
+    unit = len(shares) / float(np.linalg.norm(shares))
     lam = start.dual_norm
-    if not lam > tuning.NEGLIGIBLE_DUAL * unit:
+    if not lam > tuning.NEGLIGIBLE_DUAL * unit:  # such a Z is only rounding, and suggests no lam
         lam = tuning.STAND_IN_DUAL * unit
     if asked := program.form.lam:
         return max(lam / tuning.LAM_STRIDE, asked)
-    return lam if start.factors.size else lam / tuning.LAM_ROOM  # at lam itself, 0 would stay 0
+    return lam if start.factors.size else lam / tuning.LAM_ROOM
 
 
 def _next_lam(program: Program, point: LagrangianValue, tol: float) -> float:
@@ -188,7 +206,10 @@ def _lam_is_final(program: Program, point: LagrangianValue, tol: float) -> bool:
 
 
 def _closes_gap(program: Program, point: LagrangianValue, answer: Measured, tol: float) -> bool:
-    """Whether z would close the gap if its dual norm were lam, as descent alone can make it."""
+    """Whether z would close the gap if its dual norm were lam.
+
+    At a minimum of the Lagrangian that dual norm is at most lam, so then only W needs to improve.
+    """
     z = point.z[: len(program.operator)]
     gap = estimate_gap(program, answer, z, point.effective_lam, point.theta, tol)
     return gap < tuning.AIM * tol

@@ -28,7 +28,8 @@ _BATCH = 2**16  # numbers in a batch of rows, which should fit in cache
 class Preconditioner:
     """The approximate inverse M at a point, where the fit has this curvature in each entry.
 
-    It deflates only if it is given a subspace that nearly holds the factors.
+    It deflates only if it is given a subspace, which must nearly hold the factors. It is a
+    `convexmc.linalg.lbfgs.Metric`, so it gives its product with a gradient one batch at a time.
     """
 
     def __init__(
@@ -44,10 +45,13 @@ class Preconditioner:
         p = point.p
         if penalty is not None:  # the norm is linear in a row whose weight is at its cap
             below_cap = kernel.norm.by_side(lambda side, p: side.below_cap(p), p)
+            # A row of weight 0 may gain one, so it is damped by a share of its typical weight. The
+            # typical weights are in proportion to the penalty parameters, and sum to 2 as p does.
             p = p + tuning.INACTIVE_ROW_DAMPING * 2 * penalty / penalty.sum() * below_cap
             penalty = penalty * below_cap
         fit = tuning.OVERLAP * kernel.hessian_diagonal(point.nu * curvature, factors)
-        self._scale = 1 / (fit + (point.lam * p).astype(dtype)[:, None])
+        of_norm = (point.lam * p).astype(dtype)[:, None]
+        self._scale = 1 / (fit + of_norm)  # the inverse of the diagonal, in the shape of W
 
         # The parts off the diagonal.
         self._correlated = [
@@ -67,7 +71,8 @@ class Preconditioner:
 
     def __call__(self, whole: Vector, /) -> Callable[[slice], Vector]:
         """The function from one of the `batches` to that part of M times a gradient."""
-        (gradient, in_theta), normal = self._unpacked(whole), self._normal
+        gradient, in_theta = self._unpacked(whole)
+        normal = self._normal
         if self._correlated:  # they take the place of the diagonal, in whole factors
             scaled_all = gradient * self._scale
             for rows, inverse in self._correlated:
@@ -78,7 +83,7 @@ class Preconditioner:
             along = extra_steps * (basis.T @ gradient[:, shortest])
 
         def scaled(batch: slice) -> Vector:
-            if batch.start == gradient.size:
+            if batch.start == gradient.size:  # this batch is θ
                 return in_theta * self._theta_scale
             rows = slice(batch.start // gradient.shape[1], batch.stop // gradient.shape[1])
             out = scaled_all[rows] if self._correlated else gradient[rows] * self._scale[rows]
@@ -93,9 +98,9 @@ class Preconditioner:
 
 def _batches(point: LagrangianValue) -> list[slice]:
     """Slices that cover the variables: whole rows of W in each, and then θ in one of its own."""
-    rows = _BATCH // (point.rank + 1) or 1
-    size = point.factors.size
-    cuts = {*range(0, size, rows * (point.rank or 1)), size, len(point.variables)}
+    rows_in_batch = _BATCH // (point.rank + 1) or 1
+    batch_size, theta_start = rows_in_batch * (point.rank or 1), point.factors.size
+    cuts = {*range(0, theta_start, batch_size), theta_start, len(point.variables)}
     return [slice(*ends) for ends in pairwise(sorted(cuts))] or [slice(0, 0)]
 
 
@@ -107,17 +112,26 @@ def _deflation(point: LagrangianValue, fit: Matrix, subspace: Subspace) -> tuple
 
     With σ_j the singular value of Z̃ along b_j, the curvature there is c = lam − σ_j + (the fit's),
     where the diagonal sees c + σ_j. If W itself has length along b_j, the fit resists more.
+
+    Returns the b_j as columns, and a matrix with the extra step 1/c − 1/(c + σ_j) in cell (j, i).
     """
     lam, dtype = point.lam, fit.dtype
     weights = subspace.weights.astype(dtype)
     factors, fit = point.factors[:, -tuning.DEFLATED :], fit[:, -tuning.DEFLATED :]
+
+    # The directions have length 1 in the norm's weights.
     shortest = subspace.factors[:, -tuning.DEFLATED // 2 :]
     basis = np.hstack([shortest, subspace.extra], dtype=dtype)
     lengths = np.sqrt(weights @ np.square(basis))
     basis /= np.where(lengths > 0, lengths, 1)
+
+    # Their singular values σ_j. Along a column of an optimal W, that is lam.
     extra_values = (point.nu * subspace.values).clip(0, lam)
     values = np.append(np.full(shortest.shape[1], lam), extra_values)[:, None]
-    overlaps = np.square((weights[:, None] * basis).T @ factors).sum(axis=1, keepdims=True)
+
+    # The fit's curvature along b_j in column i, raised by W's squared length along b_j.
+    components = (weights[:, None] * basis).T @ factors
+    overlaps = np.square(components).sum(axis=1, keepdims=True)
     squared_lengths = weights @ np.square(factors)
     of_fit = np.square(basis).T @ fit * (1 + overlaps / squared_lengths)
     curvature = lam * (1 + tuning.DEFLATED_FLOOR) - values + of_fit

@@ -33,19 +33,23 @@ def threshold(
 
     SVT(M, τ) lowers each singular value of M by τ, but not below 0. The SVD is partial: it is taken
     between a left and a right basis, each of which spans a factor of X̃ and the extra vectors. They
-    hold X̃, so this is an exact proximal step within them.
+    hold X̃, so this is an exact proximal step within them. `max_rank` is not used, since the solver
+    "proximal" takes no limit on the rank.
     """
-    n, roots, right = point.lagrangian.kernel.norm.shape[0], subspace.roots, subspace.basis
+    n = point.lagrangian.kernel.norm.shape[0]  # the first n rows of W are U, and the rest are V
+    roots, right = subspace.roots, subspace.basis
     scaled = roots * point.factors
     left, triangle = qr(np.hstack([scaled[:n], roots[:n] * subspace.extra[:n]]))
     # The two factors of X̃, and Z̃, in those bases.
     core = triangle[:, : point.rank].astype(float), (right.T @ scaled[n:]).astype(float)
     gradient = (left.T @ subspace.image).astype(float)
+    # The matrices are small in those bases, so the SVT spans all of them and searches no further.
     identity = np.eye(right.shape[1])
+    no_vectors = identity[:, :0]
 
     def attempt(step: float) -> Matrix:
         moved = PlusLowRank(-step * gradient, *core)
-        u, s, v = partial_svt(moved, step * point.effective_lam, identity, identity[:, :0], 0)[0]
+        u, s, v = partial_svt(moved, step * point.effective_lam, identity, no_vectors, 0)[0]
         u, v = ((side * np.sqrt(s)).astype(left.dtype) for side in (u, v))
         return np.vstack([left @ u, right @ v]) / roots
 
@@ -59,8 +63,9 @@ def project(
 ) -> LagrangianValue:
     """The projected gradient step WWᵀ ← [WWᵀ − t·S/2]₊, for any norm.
 
-    WWᵀ is the block [[A, X], [Xᵀ, B]] of the semidefinite program, and S/2 is the gradient in it.
-    The projection [·]₊ keeps the positive eigenvalues, and at most `max_rank` of them.
+    WWᵀ is the block [[UUᵀ, X], [Xᵀ, VVᵀ]] of the semidefinite program, and S/2 is the gradient in
+    it, with S taken for ν = 1. The projection [·]₊ keeps the positive eigenvalues, and at most
+    `max_rank` of them. The step stays within the span of W and the search's columns.
     """
     kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
     rank, dtype = point.rank, point.factors.dtype
@@ -92,8 +97,12 @@ def project(
 
 
 def _near_threshold(rank: int, size: int) -> slice:
-    """Which of `size` basis vectors are the last of the iterate and the first beyond it."""
-    return slice(min(max(rank - tuning.NEAR, 0), size - 1), min(rank + tuning.NEAR, size))
+    """The last few of the iterate's `rank` basis vectors, and the first few beyond them.
+
+    They are the ones that a rank step may drop or add. There is at least one, out of `size`.
+    """
+    first = min(max(rank - tuning.NEAR, 0), size - 1)
+    return slice(first, min(rank + tuning.NEAR, size))
 
 
 def _curvature_along(point: LagrangianValue, curvature: Vector, directions: Matrix) -> Vector:
@@ -104,7 +113,7 @@ def _curvature_along(point: LagrangianValue, curvature: Vector, directions: Matr
 def _backtrack(
     point: LagrangianValue, attempt: Callable[[float], Matrix], along: Vector
 ) -> LagrangianValue:
-    """The point from the first step size that does not raise the Lagrangian.
+    """The point from the first step size that does not raise the Lagrangian, or else the last.
 
     `attempt` gives the factors for a step size. `along` has the second derivatives along the
     directions near the threshold, and the first step size is Newton's for those. They are what the
@@ -129,6 +138,8 @@ def packed(point: LagrangianValue, curvature: Vector) -> LagrangianValue:
     """
     factors, kept = point.factors.copy(), np.ones(point.rank, bool)
     cross = point.lagrangian.kernel.cross_curvatures(curvature, point.factors)
+    # cross[j, k] is the curvature along u_j·v_kᵀ plus that along u_k·v_jᵀ. It is kept up to date as
+    # columns merge, from the last column backwards.
     cross = cross + cross.T
     for j in range(len(cross) - 1, 0, -1):
         k = cross[j, :j].argmin()

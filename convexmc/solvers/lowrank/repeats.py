@@ -21,6 +21,8 @@ class Repeats:
     """
 
     def __init__(self, program: Program) -> None:
+        # `_entries` are the entries with repeats, `_cell` numbers their cells from 0, and `_first`
+        # is the place among them of each cell's first entry.
         index = program.operator.groups.number
         self._entries = np.flatnonzero(np.bincount(index)[index] > 1)
         _, self._first, self._cell = np.unique(
@@ -47,11 +49,14 @@ class Repeats:
             return z
         function, cell = self._program.function.subset(self._entries), self._cell
         totals = np.bincount(cell, z[self._entries])
+        # The common value is within `reach` of 0. Beyond that, the slope of each loss is either
+        # constant or larger than any total.
         largest_residual = np.abs(totals).max() / function.weights.min()
         reach = _FLAT + np.abs(function.targets).max() + largest_residual
         bracket = Ranges(np.full(len(totals), -reach), np.full(len(totals), reach))
         ends = bisected(function, cell, lambda slope: slope < totals, bracket, _BISECTIONS)
         low, high = (function.gradient(end[cell]) for end in ends)
+        # Each cell goes as far from the lower gradients to the higher ones as meets its total.
         missing, span = totals - np.bincount(cell, low), np.bincount(cell, high - low)
         fraction = (missing / np.where(span > 0, span, 1)).clip(0, 1)
         shared = z.copy()

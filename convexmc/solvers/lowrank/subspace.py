@@ -5,6 +5,9 @@ value is the dual norm of Z, which the gap depends on.
 
 Throughout, the norm's row weights p and column weights q are absorbed, as X̃ = p^½ X q^½ and
 Z̃ = p^−½ Z q^−½. The norm is then the trace norm of X̃, and its dual is the spectral norm of Z̃.
+A vector is a right singular vector, with one number for each column of X. A pair of singular
+vectors with Z̃v = σu gives W the new column [−u; v], divided by the roots of the weights. That adds
+−uvᵀ to X̃, along which the fit falls at the rate σ. The other symbols are those of `lagrangian`.
 """
 
 from __future__ import annotations
@@ -24,7 +27,7 @@ from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 
 
 class Subspace(NamedTuple):
-    """The row space of an iterate, oversampled by the leading singular vectors of Z̃ outside it."""
+    """The row space of X̃, with the *extra* vectors: the leading singular vectors outside it."""
 
     #: The iterate's W, and the weights, p and then q, that the search used.
     factors: Matrix
@@ -47,7 +50,10 @@ class Subspace(NamedTuple):
         return np.sqrt(self.weights).astype(self.basis.dtype)[:, None]
 
     def next_block(self, width: int, random: np.random.Generator) -> Matrix:
-        """A start for the next search. Part is random, so that no direction stays hidden."""
+        """A start of `width` vectors for the next search: the extra vectors, and random ones.
+
+        At least one is random, so that no direction stays hidden.
+        """
         first_extra = self.basis.shape[1] - self.extra.shape[1]
         kept = self.basis[:, first_extra : first_extra + width - 1]
         fresh = random.standard_normal((len(kept), width - kept.shape[1]))
@@ -55,7 +61,10 @@ class Subspace(NamedTuple):
 
 
 def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: Matrix) -> Subspace:
-    """The subspace for W and z, with an extra vector for each column of the starting `block`."""
+    """The subspace for W and z, with an extra vector for each column of the starting `block`.
+
+    `weights` has p and then q. There are fewer extra vectors if the row space leaves no room.
+    """
     norm, dtype, width = kernel.norm, factors.dtype, block.shape[1]
     roots, block = np.sqrt(weights).astype(dtype), block.astype(dtype)
     matrix: Any = kernel.adjoint(z.astype(dtype, copy=False), roots)
@@ -63,7 +72,8 @@ def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: M
     known, shift = orthonormalize(right_factor), 0.0
     if not norm.rectangular:
         # A semidefinite X grows along the most negative eigenvectors of Z̃ + Z̃ᵀ. After a shift by
-        # at least its largest eigenvalue, those are the leading singular vectors.
+        # at least its largest eigenvalue, those are the leading singular vectors. Twice the
+        # spectral norm of Z̃ is such a shift.
         largest, _ = leading_vectors(matrix, known[:, :0], block, 1, tuning.DEPTH)
         shift = 2 * float(largest[0])
         matrix = _ShiftedSymmetric(matrix, shift)
@@ -79,6 +89,7 @@ def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: M
         return norm.stack(left, right) / roots[:, None]
 
     def steepest() -> Matrix:
+        """The leading NEAR/2 singular vectors in the basis, all scaled by the largest value."""
         leading = np.linalg.eigh(gram)[1][:, -tuning.NEAR // 2 :].astype(dtype)
         return as_columns(image @ leading, basis @ leading, np.array(spectral_norm))
 
@@ -112,7 +123,8 @@ def dual_weights(point: LagrangianValue, totals: Vector, error: float) -> Vector
     in Z. So an entry between two inactive rows adds to the weight of both, as in Gershgorin's
     theorem, and every weight is raised by about the error.
 
-    `totals` is z with the repeats of each cell added up. The weights of each side sum to 1.
+    `totals` is z with the repeats of each cell added up. Fixed weights are returned as they are.
+    Weights that can move sum to 1 for the rows and to 1 for the columns, and so to 2 in all.
     """
     kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
     if penalty is None:
@@ -121,7 +133,10 @@ def dual_weights(point: LagrangianValue, totals: Vector, error: float) -> Vector
     row_norms, inactive = row_lengths(gradient), point.p == 0
     if inactive.any():
         between_inactive = inactive * kernel.sizes_among(totals, inactive)
-        row_norms = row_norms + between_inactive * math.sqrt(2 * point.a.max())
+        longest_row = math.sqrt(2 * point.a.max())  # of W, which puts Z in the gradient's units
+        row_norms = row_norms + between_inactive * longest_row
     weights = row_norms * (2 / row_norms.sum()) if row_norms.any() else point.p
-    margin = min(max(error, EPS), 1.0) * penalty * (2 / penalty.sum())
+    # The margin is that share of the total weight, divided in proportion to the penalty parameters.
+    margin_share = min(max(error, EPS), 1.0)
+    margin = margin_share * penalty * (2 / penalty.sum())
     return kernel.norm.feasible(kernel.norm.split(weights + margin))

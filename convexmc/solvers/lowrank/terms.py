@@ -7,6 +7,8 @@ a penalty parameter ρ. With g* the conjugate of g, the smoothed function of h i
 
 The best m is both its gradient and the next multiplier, and m − m₀ is the multiplier step. If that
 step is 0, then m₀ is a subgradient of g, and the smoothed function agrees with g.
+
+The symbols for the terms and their arguments are those of `lagrangian`.
 """
 
 from __future__ import annotations
@@ -34,8 +36,10 @@ class Smoothed(NamedTuple, Generic[_Gradient]):
 class Envelope:
     """The fit f, smoothed: each of its parts is replaced by its Moreau envelope.
 
-    `penalties` has the penalty parameters of each part, or None for a smooth part that stays as it
-    is. A part may be any object with the `value` and the `prox` of a separable function.
+    Each of the `parts` is a function, with the slice of x that it takes. `multiplier` is z₀, for
+    all of x. `penalties` has the penalty parameters of each part, or None for a smooth part that
+    stays as it is. A part that is smoothed needs only the `value` and the `prox` of a separable
+    function.
     """
 
     def __init__(
@@ -67,15 +71,21 @@ class Envelope:
         return (above - below) / (2 * reach)
 
     def held(self, gradient: Vector) -> Vector:
-        """The multiplier without a step. A part that has none takes its piece of the gradient."""
+        """The z for the next descent, if the multiplier is to take no step.
+
+        A smoothed part keeps its z₀. A smooth part has no multiplier, so it takes the `gradient`.
+        """
         pairs = zip(self._parts, self.penalties, strict=True)
         return np.concatenate(
-            [(gradient if p is None else self.multiplier)[own] for (_, own), p in pairs]
+            [(gradient if rho is None else self.multiplier)[own] for (_, own), rho in pairs]
         )
 
 
 class Restricted(NamedTuple):
-    """A separable function on intervals of its own, in place of any box that it is."""
+    """A separable function, with each entry confined to its interval in `ranges`.
+
+    If the function is itself the indicator of a box, these intervals replace that box.
+    """
 
     function: Separable
     ranges: Ranges
@@ -84,8 +94,9 @@ class Restricted(NamedTuple):
         return self.function.value(x)
 
     def prox(self, x: Vector, step: Vector) -> Vector:
-        """In one dimension, the best point of an interval is the nearest to the best of all."""
-        return self.ranges.nearest(self.function.prox(x, step) if self.function.finite else x)
+        """The function's own prox, clipped to the intervals. That is exact in one dimension."""
+        unconfined = self.function.prox(x, step) if self.function.finite else x
+        return self.ranges.nearest(unconfined)
 
 
 class _Smooth:
@@ -117,6 +128,7 @@ class _Moreau:
         u, z = self._minimise(x)
         violation = x - u  # the multiplier step is ρ times this
         squared_step = float((z - self._multiplier) @ violation)
+        # This is the class's formula, with z₀ = z − ρ·violation.
         value = self._function.value(u) + float(z @ violation) - squared_step / 2
         return Smoothed(value, z, max(squared_step, 0.0))
 
@@ -149,6 +161,7 @@ class Support:
             # The weights have a fixed sum, so a common level in a would add only rounding.
             level = side.level(before, a[own])
             excess = a[own] - level
+            # The best weights are a step along a from the old ones, projected back onto their set.
             p[own] = side.project(before + rho * excess, rho, before)
             value += float(level * side.total + p[own] @ excess)
         change = p - self.multiplier
@@ -172,7 +185,8 @@ class Constraint(NamedTuple):
         violation = h - self.limit
         m = min(max(self.multiplier + self.penalty * violation, self.low), self.high)
         squared_step = (m - self.multiplier) ** 2 / self.penalty
-        # The constant keeps the value as large as the terms whose rounding it carries.
+        # The last term is a constant. Near the limit the others are about 0, yet they carry the
+        # rounding of m·h, and a line search judges rounding by the size of the value.
         value = m * violation - squared_step / 2 + self.high * self.limit
         return Smoothed(value, m, squared_step)
 
