@@ -5,7 +5,9 @@
     minimise f + lam·‖X‖,   or f subject to ‖X‖ ≤ radius,   or ‖X‖ subject to f ≤ budget.
 
 X is a block of a positive semidefinite matrix G = WWᵀ, and its norm is the least σ(diag G)/2, where
-σ is the support function of a set of weights. The vector θ holds the effects.
+σ is the support function of a set of weights. The vector θ holds the *effects*: variables outside
+the norm, such as a mean, an offset for each row and column, and the coefficients of covariates.
+The *entries* are the numbers x = A(X) + Cθ that f takes, and the *cells* are those of a matrix.
 
 | module | concept |
 |---|---|
@@ -16,7 +18,8 @@ X is a block of a positive semidefinite matrix G = WWᵀ, and its norm is the le
 | `program` | the terms, the norm and the form together; and a candidate for their optimum |
 
 `design` analyses C, `cell_bounds` holds bounds that are too many to list, `minimisers` finds where
-f is least, and `scale` says when an optimum counts as 0.
+f is least, and `scale` says when an optimum counts as 0. `sums` adds functions, and `shared_bounds`
+divides a dual number between a loss and a bound on the same entry.
 """
 
 from convexmc.program.forms import Ball, Budget, Penalty

@@ -59,7 +59,8 @@ class Prediction:
         absolute = Prediction(operator, abs(self.row_design), abs(self.col_design))
         sizes = (raised(own, SMALLEST_FACTOR) for own in (left, right, theta))
         u, v = product_error(*absolute.factors(*sizes))
-        # That allows for at least three roundings, in the product. Forming the factors takes more.
+        # u·v allows for at least three roundings, in the product, so each further rounding in
+        # forming the factors adds at most a third of it.
         more = self.operator.roundings + longest_row(self.row_design) + longest_row(self.col_design)
         return u * (1 + more / 3), v
 
@@ -75,7 +76,10 @@ class NoBounds:
         return np.zeros(0, int)
 
     def cells_at_risk(self, left: Matrix, right: Matrix, theta: Vector, seen: Operator) -> Indices:
-        """The cells that this answer may have out of bounds, or that `seen` may correct."""
+        """The cells that this answer may have out of bounds, or that a correction may change.
+
+        `seen` is the program's operator, whose `correctable_cells` are the second kind.
+        """
         return np.zeros(0, int)
 
     def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
@@ -125,7 +129,8 @@ class CellBounds(NoBounds):
     ) -> tuple[sp.coo_array, sp.coo_array]:
         """How far P is below `low`, and how far above `high`, wherever that is positive.
 
-        Each is raised by `margin`, and by `rounding` times a bound on its error.
+        Each is raised by `margin`, and by `rounding` times a bound on its error. So a `rounding` of
+        1 gives upper bounds on the true distances, and one of −1 gives lower bounds.
         """
         u, v = self.prediction.rounding(left, right, theta)
         left, right = self.prediction.factors(left, right, theta)

@@ -50,14 +50,15 @@ class _FreeColumns(NamedTuple):
 class Covariates(NamedTuple):
     """The free columns of C that mark no groups."""
 
-    #: The columns that the others do not span, as indices, and as the rows of a dense matrix.
+    #: Independent columns that span the rest, with the marks. They are given as indices, and as the
+    #: rows of a dense matrix.
     kept: Indices
     values: Matrix
     #: Orthonormal rows that span what those columns add to the marks.
     basis: Matrix
     #: The columns that are exact combinations of the rest, on the entries that count.
     redundant: Indices
-    #: Why no proof can deal with the covariates, if none can.
+    #: Why no proof can deal with the covariates, if none can. The arrays are then placeholders.
     obstacle: ValueError | None = None
 
 
@@ -67,9 +68,10 @@ class Design:
 
     matrix: sp.csr_array
     observed: int
-    #: The lengths of the blocks of columns. Marks of groups are sought block by block.
+    #: The lengths of the blocks of columns, which are usually the mean, the row effects, the column
+    #: effects and the covariates. Marks of groups are sought block by block.
     blocks: Sequence[int]
-    #: Which entries count. Only they can tell one column from another.
+    #: Which entries count, in that f depends on them. Only they can tell one column from another.
     counted: Any
 
     @property
@@ -105,7 +107,7 @@ class Design:
         return (longest_row(self.matrix) + 2) * EPS * (self.absolute @ np.abs(theta))
 
     def completed(self, z: Vector) -> Vector:
-        """A z for all the entries, from one for those of A(X), that balances the held effects."""
+        """A z for all the entries, from one for those of A(X). It has Cᵀz = 0 on held effects."""
         if not self.held.size:
             return z
         padded = np.pad(z, (0, len(self.held)))
@@ -113,14 +115,18 @@ class Design:
         return padded
 
     def require_separable(self) -> None:
-        """Refuse covariates that are too many, or nearly but not exactly collinear."""
+        """Refuse covariates that a proof cannot tell apart: too many, or nearly collinear.
+
+        Those that are exactly collinear are accepted. This is unrelated to a `Separable` function.
+        """
         if self.covariates.obstacle:
             raise self.covariates.obstacle
 
     @property
     def independent(self) -> Indices:
         """Columns of C that are enough for an optimum, and leave it only one choice of θ."""
-        column_sizes = np.pad(np.ones(self.observed), (0, len(self.held))) @ self.absolute
+        is_observed = np.pad(np.ones(self.observed), (0, len(self.held)))
+        column_sizes = is_observed @ self.absolute
         held = self.held[column_sizes[self.held] > 0]
         marks = self._free_columns.marks[self._forest().nodes]
         return np.concatenate([marks, self.covariates.kept, held])
@@ -153,13 +159,14 @@ class Design:
         rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
         basis = rotation[:, :rank].T @ basis.T
+        # Column k of these coefficients fits suspect k by the columns that are kept.
         coefficients = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
         kept, suspects = order[:rank], order[rank:]
         for k, suspect in enumerate(suspects):
             parts = kept[np.abs(coefficients[:, k]) > _NO_PART]
             if not is_combination(forest, dense[:, [*parts, suspect]], np.flatnonzero(counted)):
                 distance = max(float(np.linalg.norm(triangle[rank:, rank + k])), EPS)
-                number = columns[suspect] - sum(self.blocks[:-1])
+                number = columns[suspect] - sum(self.blocks[:-1])  # its place in the last block
                 return Covariates(columns, basis, basis, columns[:0], _collinear(number, distance))
         return Covariates(columns[kept], dense.T[kept], basis, columns[suspects])
 
@@ -178,6 +185,7 @@ class Design:
 
     @cached_property
     def _is_seen(self) -> Any:
+        """Which effects have a part in an entry that counts."""
         return self.counted @ self.absolute > 0
 
     @cached_property
@@ -186,9 +194,10 @@ class Design:
 
     @cached_property
     def _summing_to_first(self) -> list[slice]:
-        """The free blocks whose columns add up to a first block that is a free constant.
+        """The free blocks whose columns add up to the column of the mean, as row effects do.
 
-        The last block is passed over, since its coefficients are reported as they are.
+        There are none unless the first block is one free effect, which is taken for the mean. The
+        last block holds the covariates. It is passed over, since they are reported as they are.
         """
         if self.blocks[0] != 1 or not self.is_free[0]:
             return []
@@ -203,9 +212,11 @@ class Design:
 
     @cached_property
     def _free_columns(self) -> _FreeColumns:
-        """The first two blocks that mark groups are marks, since an edge of a forest has two ends.
+        """The free columns, sorted into marks and covariates.
 
-        A mean that other blocks add up to is left out, since it changes nothing.
+        In the forest, each group is a node and each entry is an edge. An edge has two ends, so only
+        two blocks can be marks, and any further one counts as covariates. The mean is tried last.
+        If another block adds up to it, it changes nothing and is left out.
         """
         columns = np.arange(self.size)
         first, *rest = (columns[block][self.is_free[block]] for block in self._slices)
@@ -259,7 +270,11 @@ def _column_lengths(dense: Matrix) -> Vector:
 
 
 def _marked_groups(block: sp.csr_array) -> Indices | None:
-    """Each row's column, or −1, if each column is a constant on rows that no other column has."""
+    """The column in which each row is not 0, or −1 for none, if the block marks groups.
+
+    It does if no row has two such columns, and each column is constant on its rows. Otherwise the
+    result is None.
+    """
     block.eliminate_zeros()
     if longest_row(block) > 1:
         return None

@@ -4,8 +4,11 @@ Each is the saddle-point problem
 
     min over X and θ, max over ν and λ, of   ν·(f − budget) + λ·(‖X‖ − radius),
 
-in which each multiplier is either a fixed number or free to be any that is not negative. A proof
-shows that f + d·‖X‖ ≥ −f*(z) for all X and θ, and each form turns that into a bound of its own.
+in which each multiplier is either a fixed number or free to be any that is not negative. Beside a
+fixed multiplier, the budget or the radius in that formula is 0.
+
+A proof finds a dual vector z, and a bound d on the dual norm of A*(z). They show that
+f + d·‖X‖ ≥ −f*(z) for all X and θ, and each form turns that into a lower bound of its own.
 """
 
 from __future__ import annotations
@@ -25,14 +28,16 @@ from convexmc.linalg.rounding import Interval, ratio
 #: f*(z), as computed or rounded up.
 Conjugate: TypeAlias = Callable[[Vector], float]
 
-# The chord in `Penalty.sufficient_dual_norm` is this many times as long as the least that could do.
+# In `Penalty.sufficient_dual_norm`, z can always shrink by the share slack/value. The chord tests a
+# share that is this many times as large, since −f*(s·z) is nearly flat around an optimal z.
 _CHORD = 64
 
 
 class Multiplier(NamedTuple):
-    """The largest multiplier·(value − limit), over the multipliers from `low` to `high`.
+    """The range of a multiplier m, from `low` to `high`, in the term m·(value − `limit`).
 
-    That is a part of the objective if low = high, and the constraint value ≤ limit if high is inf.
+    The term is maximised over m. That makes it a part of the objective if low = high, and the
+    constraint value ≤ limit if high is inf.
     """
 
     limit: float
@@ -78,7 +83,7 @@ class Form(ABC):
 
     @abstractmethod
     def capped(self, lam: float, radius: float, budget: float) -> Self:
-        """The form whose parameter is at most the one given for its kind."""
+        """The same form, with its lam, radius or budget lowered to at most the one given."""
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:
         """Bounds on the share by which f is over a positive budget, or the norm over the radius."""
@@ -103,7 +108,11 @@ class Penalty(Form):
         return -conjugate(z if d <= self.lam else z / d * (self.lam * (1 - 2 * EPS)))
 
     def sufficient_dual_norm(self, conjugate: Conjugate, z: Vector, lower: float) -> float:
-        """−f*(s·z) is concave in s, so it lies above its chord from s = 1 to a little below."""
+        """lam/s, for a scaling s of z that is sure to keep −f*(s·z) at or above `lower`.
+
+        That function of s is concave, so it lies above its chord from s = 1 − length to s = 1. The
+        scaling is where the chord falls to `lower`, or the chord's end if it stays above.
+        """
         value = -conjugate(z)
         if not (slack := value - lower) > 0:
             return 0.0
@@ -113,6 +122,7 @@ class Penalty(Form):
         return self.lam / least_scaling
 
     def largest_norm(self, upper: float) -> float:
+        """upper/lam, since f ≥ 0. It is rounded up, and never underflows to 0."""
         return upper / self.lam + upper * EPS / self.lam + (upper > 0) * sys.float_info.min
 
     def rescaled(self, loss_unit: float, norm_unit: float) -> Penalty:

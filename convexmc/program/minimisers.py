@@ -14,7 +14,7 @@ from convexmc.linalg.arrays import Indices, Mask, Vector
 from convexmc.program.functions import BISECTIONS, Ranges, Separable
 from convexmc.program.operators import Groups
 
-#: A margin at which a loss that only tends to 0 has underflowed to it.
+#: This stands for an infinite entry. A loss that falls as exp(−|x|) has underflowed to 0 here.
 FAR = 750.0
 
 
@@ -55,6 +55,7 @@ def minimisers(function: Separable, groups: Groups) -> Minimisers:
 
     members = np.flatnonzero(low > high)  # of the groups whose terms conflict
     _, first, group = np.unique(groups.number[members], return_index=True, return_inverse=True)
+    # The pair that shows a conflict is the interval that ends first and the one that starts last.
     conflicts = np.empty((len(first), 2), dtype=np.int64)
     ends_first, starts_last = (end == high)[members], (start == low)[members]
     conflicts[group[ends_first], 0] = members[ends_first]
@@ -65,6 +66,7 @@ def minimisers(function: Separable, groups: Groups) -> Minimisers:
         # is then the nearest one to the best of the whole line.
         terms = function.subset(members)
         between = Ranges(high[members[first]], low[members[first]])
+        # Each pass overwrites one of `low` and `high`, for the members only.
         for ends, is_before in (low, lambda slope: slope < 0), (high, lambda slope: slope <= 0):
             bracket = bisected(terms, group, is_before, between, BISECTIONS)
             ends[members] = np.mean(bracket, axis=0)[group]

@@ -60,7 +60,7 @@ class BlockNorm:
         return np.concatenate([method(side, *(v[own] for v in vectors)) for side, own in pairs])
 
     def feasible(self, guess: Sequence[Vector] | None) -> Vector:
-        """Weights near a guess for each side, and nowhere above some point of the set."""
+        """`Weights.feasible` of each side's guess, or else of its centre, as one vector."""
         guessed = self.centre if guess is None else self.stack(*guess)
         return self.by_side(lambda side, p: side.feasible(p), guessed)
 
@@ -100,11 +100,11 @@ class BlockNorm:
         """Factors of the same X, for which σ(diag G)/2 is at most `of_factors`."""
         if self.fixed:
             return self.balanced(left, right)
-        a, b = (
-            side.root_mean_square(row_lengths(own)) or 1.0
-            for side, own in ((self.sides[0], left), (self.sides[-1], right))
+        left_size, right_size = (
+            side.root_mean_square(row_lengths(factor)) or 1.0
+            for side, factor in ((self.sides[0], left), (self.sides[-1], right))
         )
-        return left * math.sqrt(b / a), right * math.sqrt(a / b)
+        return left * math.sqrt(right_size / left_size), right * math.sqrt(left_size / right_size)
 
     def balanced(
         self, left: Matrix, right: Matrix, weights: Vector | None = None

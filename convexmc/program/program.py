@@ -43,8 +43,9 @@ class Candidate:
 
     At an optimum z is a subgradient of the loss. `weights` are for a norm whose weights are not
     fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right ones do
-    so tightly. `effects` are θ, which is μ, a, b and β in one vector. `binding` is a sparse matrix
-    with the multipliers of the bounds on the prediction.
+    so tightly. `effects` are θ: the mean, the row effects, the column effects and the coefficients
+    of the covariates, in one vector. `binding` is a sparse matrix with the multipliers of the
+    bounds on the prediction.
     """
 
     left: Matrix
@@ -73,7 +74,7 @@ class Program:
     bounds: Any = field(default_factory=NoBounds)
     #: What the gap and the violations are relative to.
     scale: Scale = field(default_factory=Scale)
-    #: The lengths of the blocks that θ comes in, such as a mean and the row effects. It is a hint.
+    #: The lengths of the blocks that θ comes in: see `Design.blocks`. By default θ is one block.
     effect_blocks: Sequence[int] = ()
     #: Whether infeasible entries may be repaired by a correction to X. A solver's simplified copy
     #: sets it to False if its original allows none.
@@ -120,12 +121,10 @@ class Program:
         (first, number), count = self.operator.groups, len(self.function)
         if not self.shares_groups:
             return Groups.singletons(count)
-        effects = np.arange(count - len(number))  # each of these entries is a group by itself
-        first, number = (
-            np.append(first, len(number) + effects),
-            np.append(number, len(first) + effects),
-        )
-        return Groups(first, number)
+        # Each entry after those of A(X) is one effect, and makes a new group by itself.
+        later = np.arange(count - len(number))
+        later_entries, later_groups = len(number) + later, len(first) + later
+        return Groups(np.append(first, later_entries), np.append(number, later_groups))
 
     @cached_property
     def shares_groups(self) -> bool:
@@ -174,7 +173,8 @@ class Program:
     def correction_norm(self, distances: Vector) -> float:
         """At least the norm of a correction that changes each entry by its distance, or inf.
 
-        Beside bounds on every cell, only a correction that leaves the other cells alone will do.
+        A correction is a matrix that is added to X. In general it may spread over all the cells.
+        If every cell has bounds, it could then break them, so it must leave the other cells alone.
         """
         may_spread = self.norm.rectangular and not self.bounds
         if not (self.corrects_cells or (may_spread and self.correctable and self.shares_groups)):

@@ -1,7 +1,9 @@
 """What gaps and violations are relative to, where the objective itself will not do.
 
 No gap can be relative to an optimum of 0, and no violation to a budget of 0. They are relative to
-the spread of the values instead, which no offset and no outlier should widen.
+the *spread* instead, which is the objective of a trivial prediction. That prediction, the
+*offsets*, is the mean of the targets, so a constant added to the data does not widen the spread.
+Nor does an outlier, because the offsets jump wherever the sorted targets have a very large jump.
 """
 
 from __future__ import annotations
@@ -22,7 +24,8 @@ from convexmc.program.operators import Operator
 #: Residuals of this share of the spread are no more than the allowances for rounding can leave.
 NEGLIGIBLE = 1e-12
 
-# A gap of 1e-6 of the whole spread would pass squared errors in the third digit.
+# A gap at an optimum of 0 is relative to this share of the spread. A gap of 1e-6 of the whole
+# spread would let a squared loss pass with residuals that are 1e-3 of the data.
 _SHARE_OF_SPREAD = 1e-3
 # Of one step between sorted values, the spread counts no more than this many times the range that
 # all steps would span at their median size. The rest comes from an outlier, or from another level.
@@ -61,16 +64,20 @@ def offsets(fit: Fit) -> Vector:
 
 def deviation(fit: Fit, origin: Vector) -> float:
     """The mean distance of the targets from their offsets, or else their size, or else 1."""
-    distances = (np.abs(fit.targets - own)[fit.w > 0].mean() for own in (origin, 0))
-    return float(next(filter(None, distances), 1.0))
+    distances = (np.abs(fit.targets - point)[fit.w > 0].mean() for point in (origin, 0))
+    return float(next(filter(None, distances), 1.0))  # the first that is not 0
 
 
 def loss_scale(fit: Fit, origin: Vector, absorbed: bool, clipping_cost: float) -> Scale:
-    """The scale of an objective that is a loss: that of the constant matrix at the offsets.
+    """The scale of an objective that is a loss. Its spread is f at `origin`, or f(0) if less.
 
-    `origin` is `offsets(fit)`. If effects have `absorbed` an offset, the residuals still have its
-    rounding, so that counts as 0 too. So does the penalty for correcting that rounding to meet
-    bounds, where `clipping_cost` is the penalty for correcting each entry by its whole size.
+    `origin` is `offsets(fit)`. What counts as 0 is the loss of residuals that are `NEGLIGIBLE`
+    times those at the origin, and at most that share of the spread.
+
+    `absorbed` says that the program has effects, which can take up a large offset. The residuals
+    still have the rounding of that offset, so its loss counts as 0 too. So does the penalty for
+    correcting that rounding to meet bounds, where `clipping_cost` is the penalty for correcting
+    each entry by its whole size.
     """
     spread = min(fit.value(np.zeros(len(fit))), fit.value(origin))
     perfect = np.clip(origin, *fit.loss.zeros(fit.y))  # the nearest entries that have no loss
@@ -91,7 +98,10 @@ def norm_scale(
 ) -> Scale:
     """The scale of an objective that is a norm: that of the targets' distances from the offsets.
 
-    An `exact` fit can cost nothing only if effects have `absorbed` the targets.
+    `origin` is `offsets(fit)`, `exact` says that the budget is 0, and `absorbed` that the program
+    has effects. An exact fit of targets that are not 0 can have a norm of 0 only through effects,
+    so without them it gets no spread. It always gets a `residual_norm`, for its violation: that of
+    the residuals at the origin.
     """
 
     def size(distances: Vector) -> float:
@@ -115,7 +125,9 @@ def _jumps(loss: Loss, y: Vector, w: Vector) -> Vector:
     steps = np.diff(levels)
     above_rounding = np.sort(steps[steps > SUM_ERROR * np.abs(levels).max()])
     count = len(above_rounding)
-    jumps = steps - (_JUMP * count * above_rounding[count // 2] if count else math.inf)
+    longest_step = _JUMP * count * above_rounding[count // 2] if count else math.inf
+    jumps = steps - longest_step
     totals = np.append(0.0, jumps[jumps > 0].cumsum())
-    below = totals[levels[:-1][jumps > 0].searchsorted(y)]
+    levels_before_jumps = levels[:-1][jumps > 0]
+    below = totals[levels_before_jumps.searchsorted(y)]
     return below - w @ below / w.sum()

@@ -1,9 +1,12 @@
 """Bounds on entries that a loss sees too.
 
-There the loss and the bound pull against each other, and Z feels only the sum of their two dual
-numbers. So a solver may take the two terms as one, the loss restricted to an interval, and a
-candidate may give just that sum. The best way to part the sum again is to leave the loss as much as
-its slope at the bound, and to give the bound the rest.
+A cell that is observed and also has bounds gives two equal entries, each with a dual number. The
+matrix A*(z), and Cᵀz, depend only on the sum of the two. So a solver may take the two terms as one,
+the loss restricted to an interval, and a candidate may give just that sum.
+
+The conjugate f*(z), and so the lower bound on the optimum, does depend on how the sum is split. The
+best split clips it to the loss's derivatives at the two ends of the interval, for the loss, and
+gives the rest to the bound.
 """
 
 from __future__ import annotations
@@ -19,7 +22,8 @@ from convexmc.program.program import Program
 class SharedBounds:
     """The entries of a program's `losses` that are in a group with one of its `bounds`.
 
-    Those two index vectors pair off. A bound is an entry of a box that has no weight.
+    Both are indices of entries, and entry `losses[k]` is equal to entry `bounds[k]`. Several losses
+    may share one bound. A bound is an entry that has a limit but no weight.
     """
 
     def __init__(self, program: Program) -> None:
@@ -52,11 +56,11 @@ class SharedBounds:
         ends = Ranges(low[self.bounds], high[self.bounds])
         slopes = z[self.losses]
         if losses.finite:
-            slopes = slopes.clip(
-                *(np.where(np.isinf(end), end, losses.gradient(end)) for end in ends)
-            )
+            slopes_at_ends = (np.where(np.isinf(end), end, losses.gradient(end)) for end in ends)
+            slopes = slopes.clip(*slopes_at_ends)
         slopes = losses.feasible_dual(slopes)
-        np.add.at(z, self.bounds, Box.between(*ends).feasible_dual(z[self.losses] - slopes))
+        rest = Box.between(*ends).feasible_dual(z[self.losses] - slopes)
+        np.add.at(z, self.bounds, rest)
         z[self.losses] = slopes
         return z
 
@@ -71,13 +75,15 @@ class SharedBounds:
         split, count = self.apart(self.together(z)), len(z)
 
         def by_bound(values: Vector) -> Vector:
+            """At each bound, the total of the values of its losses, and 0 at other entries."""
             return np.bincount(self.bounds, values[self.losses], count).astype(float)
 
         rest = z + by_bound(z - split)
+        # The rest takes on the radii of its whole group, doubled to cover their own rounding. It is
+        # also a rounded sum, with a term for each loss and a few more operations.
         roundings = by_bound(np.ones(count)) + 4
-        error = 2 * (radius + by_bound(radius)) + roundings * EPS * (
-            np.abs(z) + by_bound(np.abs(z) + np.abs(split))
-        )
+        term_sizes = np.abs(z) + by_bound(np.abs(z) + np.abs(split))
+        error = 2 * (radius + by_bound(radius)) + roundings * EPS * term_sizes
         is_safe = (np.abs(rest) > error) & (self._function.feasible_dual(rest) == rest)
         losses, bounds = self.losses[is_safe[self.bounds]], self.bounds[is_safe[self.bounds]]
         z, radius = z.copy(), radius.copy()

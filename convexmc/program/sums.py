@@ -144,6 +144,7 @@ class SeparableSum(Sum, Separable):
 
     @property
     def unverified(self) -> str:
+        """One of the functions' names, if any has one: every name sorts after the empty string."""
         return max(function.unverified for function in self._functions)
 
 

@@ -38,9 +38,10 @@ class Weights(ABC):
 
     @abstractmethod
     def feasible(self, p: Vector) -> Vector:
-        """Weights like p that are, even after rounding, nowhere above some point of the set.
+        """Weights w like p, such that some point of the set is at least w in every entry.
 
-        Only the proportions of p count. The result has the least Σ p²/weights, but for rounding.
+        That holds even after rounding, so the trace norm under w is at most the norm. Only the
+        proportions of p count. But for rounding, w is the point with the least Σ p_i²/w_i.
         """
 
     @abstractmethod
@@ -74,9 +75,10 @@ class Weights(ABC):
         return float(free @ a / free.sum() if free.any() else a[p > 0].min())
 
     def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
-        """Numbers near a whose support p attains. That support is `value`, if one is given.
+        """A vector b near a for which p is the best weights, so that ⟨p, b⟩ is `support`(b).
 
-        They are at the `level` where p is free, no lower where it is capped, and no higher at 0.
+        That takes a b that is at one `level` where p is free, no lower where p is at its cap, and
+        no higher where p is 0. If a `value` is given, b is scaled to have that support.
         """
         level = self.level(p, a)
         moved = np.where(self.below_cap(p), level, np.maximum(a, level))
@@ -143,7 +145,9 @@ class CappedSimplex(Weights):
     def support(self, a: Vector) -> float:
         """The least t + Σ cap·(a − t)₊. Every t gives an upper bound, so rounding in t is safe."""
         order = np.argsort(-a)
-        t = a[order[np.searchsorted(np.cumsum(self.high[order[:-1]]), 1.0)]]
+        # The best weights fill the caps of the largest a first, and t is the a where they run out.
+        last_filled = np.searchsorted(np.cumsum(self.high[order[:-1]]), 1.0)
+        t = a[order[last_filled]]
         return float(t + self.high @ np.maximum(a - t, 0))
 
     def expression(self, cp: Any, a: Any) -> Any:
@@ -151,11 +155,15 @@ class CappedSimplex(Weights):
         return t + self.high @ cp.pos(a - t)
 
     def feasible(self, p: Vector) -> Vector:
-        """min(t·|p|, caps), with the t that makes the sum 1: water filling."""
+        """min(t·|p|, caps), with the t that makes the sum 1: water filling.
+
+        Each round shares out what the full caps leave among the weights that are still rising.
+        """
         caps, weights = self.high, self.low
         rising = np.abs(p) * (caps > 0)
         while rising.any():
-            weights = np.maximum(weights, rising / rising.sum() * (1 - caps @ (weights >= caps)))
+            remaining = 1 - caps @ (weights >= caps)
+            weights = np.maximum(weights, rising / rising.sum() * remaining)
             if not rising[full := weights >= caps].any():
                 break
             rising[full] = 0
@@ -171,9 +179,9 @@ class CappedSimplex(Weights):
         caps, moved = self.high, near
         held = near >= caps
         for _ in range(len(point) + 1):
-            if not (support := (moved > 0) & ~held).any():
-                support = ~held
-            moved = _lowered(point, scale, 1 - float(caps @ held), support, ~held)
+            if not (positive := (moved > 0) & ~held).any():
+                positive = ~held
+            moved = _lowered(point, scale, 1 - float(caps @ held), positive, ~held)
             previous, held = held, moved >= caps
             if held.tobytes() == previous.tobytes():
                 break
@@ -228,16 +236,19 @@ def _lowered(
     point: Vector,
     scale: Vector,
     total: float,
-    support: Mask,
+    positive: Mask,
     among: Mask | None = None,
 ) -> Vector:
     """point − τ·scale, whose positive entries `among` those given sum to `total`.
 
-    Newton's method finds τ from a guess at their `support`, which then only shrinks.
+    Newton's method finds τ from a guess at which entries are `positive`. After the first step that
+    set only shrinks. Masks are compared as bytes, which is quicker than as arrays.
     """
     for _ in range(len(point) + 1):
-        moved = point - (point @ support - total) / (scale @ support) * scale
-        previous, support = support.tobytes(), moved > 0 if among is None else (moved > 0) & among
-        if support.tobytes() == previous or not support.any():
+        tau = (point @ positive - total) / (scale @ positive)
+        moved = point - tau * scale
+        previous = positive.tobytes()
+        positive = moved > 0 if among is None else (moved > 0) & among
+        if positive.tobytes() == previous or not positive.any():
             break
     return moved

@@ -6,7 +6,8 @@ and the operator bounds the norm c of a *correction* to X that gives those entri
 with the norm ‖X‖ + c bounds the optimum.
 
 The answer that is returned is X itself, and not its repair. So the bound is raised until the gap
-is at least X's violation, and a small gap then shows that X is nearly feasible too.
+is at least X's *violation*, which is how far X is from feasible, relative to `Program.scale`. A
+small gap then shows that X is nearly feasible too.
 """
 
 from __future__ import annotations
@@ -34,7 +35,10 @@ class Measured(NamedTuple):
 
 
 class UpperBound(NamedTuple):
-    """The optimum is at most `value`. If `scale` is positive, the optimum counts as 0."""
+    """The optimum is at most `value`.
+
+    If `scale` is positive, the optimum counts as 0, and the gap is relative to at least `scale`.
+    """
 
     value: float
     scale: float = 0.0
@@ -51,6 +55,7 @@ def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Mea
     """The answer X = left @ right.T with the effects θ, with every rounding allowed for."""
     operator, design = program.operator, program.design
     x, error = operator.apply(left, right), operator.rounding(left, right)
+    # With no θ, `design.added` only pads a vector with zeros, for the entries after those of A(X).
     if theta.any():  # adding Cθ is rounded too
         error = design.added(error + EPS * np.abs(x), None) + design.rounding(theta)
     else:
@@ -89,15 +94,18 @@ def upper_bound(program: Program, answer: Measured) -> UpperBound:
     upper += min(form.lam, norm, UNDERFLOW)  # lam·norm may have underflowed, unless either is 0
     if not (norm <= form.radius and repair.loss < math.inf and upper < math.inf):
         return UpperBound(math.inf)
-    scale = program.scale.of_gap(min(upper, loss_within_reach(program, answer, upper)))
+    optimum_at_most = min(upper, loss_within_reach(program, answer, upper))
+    scale = program.scale.of_gap(optimum_at_most)
     # The gap is over the larger of the bound and the scale. Either way, it reaches the violation.
     return UpperBound(float(max(upper / (1 - violation), upper + violation * scale)), scale)
 
 
 def loss_within_reach(program: Program, answer: Measured, upper: float) -> float:
-    """At least f once X is corrected to have no loss wherever it can, if a ball has room, or inf.
+    """A second upper bound on the optimum in a ball, which may show that it counts as 0; or inf.
 
-    This shows that an optimum counts as 0. It is only tried if the objective, `upper`, is small.
+    X is corrected so that every group of entries that can have no loss has none. If that stays in
+    the ball, the optimum is at most the loss of the other entries. It is only tried if the
+    objective, `upper`, is small.
     """
     radius = program.form.radius
     has_room, is_small = answer.norm < radius < math.inf, upper < program.scale.of_gap(0.0)
@@ -130,9 +138,10 @@ def _within_budget(program: Program, answer: Measured, loss: float) -> bool:
 
 
 def feasible_entries(program: Program, answer: Measured) -> tuple[Measured, float, Mask]:
-    """The entries that a repair aims for; at least f there; and which of the entries it moves.
+    """The entries that a repair aims for, an upper bound on f there, and which entries it moves.
 
-    They are projected onto the domain of f, and for a budget moved on towards its minimisers.
+    The answer's entries are projected onto the domain of f. Under a budget, they are then moved on
+    towards the minimisers of f. The `norm` of the result is not measured, and is left at 0.
     """
     (first, group), (low, high) = program.groups, program.domain
     x, error = answer.x[first][group], answer.error[first][group]  # one value for each group
@@ -157,7 +166,10 @@ def _repaired(program: Program, answer: Measured) -> Repair:
 
 
 def _towards_budget(program: Program, start: Measured, moves: Mask) -> tuple[Measured, float]:
-    """The first entries on the way to the minimisers that meet the budget, or the last; and f."""
+    """Entries between `start` and the minimisers of f, and an upper bound on f there.
+
+    The step is doubled until they meet the budget. If none does, they are the minimisers.
+    """
     function, budget = program.function, program.form.budget
     x, error = start.x, start.error
     if (loss := function.value_bound(x, error)) <= budget:
@@ -199,6 +211,7 @@ def _scaling(program: Program, answer: Measured) -> float:
     low, high = program.minimisers.ranges
     error = answer.error + 4 * EPS * np.abs(answer.x) + program.function.rounding
     known = Ranges(answer.x - error, answer.x + error)
+    # An entry whose interval excludes 0 needs the factor that takes it to the nearer end.
     needed = np.where(low > 0, low / known.low, np.where(high < 0, high / known.high, 1.0))
     factor = needed.max(initial=1.0) * (1 + 4 * EPS)
     reaches = ((low <= factor * known.low) & (factor * known.high <= high)).all()
@@ -206,7 +219,11 @@ def _scaling(program: Program, answer: Measured) -> float:
 
 
 def _violation(program: Program, answer: Measured, repair: Repair) -> float:
-    """At least how far X is from the domain of f and from the budget, by the program's scale."""
+    """How far X is from feasible, as the largest of three relative measures.
+
+    They are the distance of an entry from the domain of f, the norm of the correction, and the
+    share by which f is over the budget. The first two are 0 unless `Program.scale` has their unit.
+    """
     if repair.correction == math.inf:
         return math.inf
     scale, inside = program.scale, program.domain.nearest(answer.x)

@@ -80,7 +80,7 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
     check_shapes(program, candidate)
     candidate, (upper, scale) = _upper_bound(program, candidate)
     target = upper - _AIM * tol * max(upper, scale)  # the lower bound that would show `tol`
-    relaxation, claim = program.relaxation(candidate)
+    relaxation, claim = program.relaxation(candidate)  # the claim is the candidate's z
     if target <= 0 or not claim.any():
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
@@ -92,6 +92,10 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
     d = dual_norm_bound(relaxation, candidate, dual, enough)
 
     def conjugate(z: Vector) -> float:
+        """At least f* of a feasible dual that has the same A*(z) as one within z ± radius.
+
+        The form may first scale z down, which only narrows the radius that it needs.
+        """
         return function.conjugate_bound(*SharedBounds(relaxation).best_split(z, radius))
 
     lower = form.lower_bound(conjugate, z, d.value + UNDERFLOW)
@@ -100,7 +104,10 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
 
 
 def combine(old: Certificate, new: Certificate) -> Certificate:
-    """The better lower bound of two certificates, and the upper bound with the narrower gap."""
+    """The better lower bound of two certificates, and the upper bound with the narrower gap.
+
+    That need not be the lesser upper bound, since the two may have different scales.
+    """
     dual = new if new.lower >= old.lower else old
     primal = min(new, old, key=lambda own: (gap(dual.lower, own.upper, own.scale), own.upper))
     return joined(primal, dual)
@@ -119,6 +126,7 @@ def _upper_bound(program: Program, candidate: Candidate) -> tuple[Candidate, Upp
     answer = measure(program, candidate.left, candidate.right, theta)
     outside_ball = not answer.norm <= radius
     if outside_ball:
+        # Each of the two factors takes the root of the ratio.
         candidate = _shrunk(candidate, math.sqrt(radius) / math.sqrt(answer.norm))
     listed = with_bounds_at_risk(program, candidate)
     if outside_ball or listed is not program:
@@ -168,5 +176,7 @@ def check_shapes(program: Program, candidate: Candidate) -> None:
                 f"the candidate's {name} must be a float64 array of shape {shape}, "
                 f"got {kind} of shape {np.shape(array)}"
             )
-    if not program.norm.rectangular and not np.array_equal(candidate.left, candidate.right, True):
+    if not program.norm.rectangular and not np.array_equal(
+        candidate.left, candidate.right, equal_nan=True
+    ):
         raise ValueError("the two factors of a semidefinite candidate must be the same")

@@ -44,7 +44,8 @@ def evaluate(
     overshoot = program.bounds.overshoot(left, right, theta)
     of_bounds = (end / program.scale.deviation for end in overshoot)
     violations = form.excess(loss, norm), _residual_share(program, answer, norm), of_bounds
-    return Evaluation(norm, loss, objective, Interval(*map(max, *violations)))
+    largest_violation = Interval(*map(max, *violations))  # of the lower ends, and of the upper ends
+    return Evaluation(norm, loss, objective, largest_violation)
 
 
 def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
@@ -60,7 +61,8 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
     """The violation of an exact fit: the norm c of the residual, over min(‖X‖ + 2c, s).
 
-    Here s is the norm of the residual of a constant prediction, so a large offset cannot hide c.
+    ‖X‖ + 2c is the objective that `answer.upper_bound` gives the repair of X. And s is the norm of
+    the residual of a constant prediction, so a large offset cannot hide c.
     """
     if not program.form.exact:
         return Interval(0.0, 0.0)
@@ -83,7 +85,9 @@ def _residual_share(program: Program, answer: Measured, norm: Interval) -> Inter
 def excess(program: Program, objective: Interval, optimum: Certificate) -> Interval:
     """Bound (objective − optimum)/objective, relative as the gap is, and 0 if that is negative.
 
-    While the optimum may yet prove to be 0, the excess may be the smaller one, over the spread.
+    If the optimum counts as 0, the divisor is at least `Scale.of_gap`, which makes the excess less.
+    The lower end uses that divisor if the optimum may count as 0, and the upper end only if it is
+    proven to.
     """
     lower = gap(optimum.upper, objective.lower, program.scale.of_gap(optimum.lower))
     upper = gap(optimum.lower, objective.upper, optimum.scale)

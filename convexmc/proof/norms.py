@@ -1,7 +1,8 @@
 """Proven bounds on the norm of one given matrix, and on its dual norm.
 
 Any weights in the sets give a lower bound on the norm, and any factorisation gives an upper bound.
-For the dual norm it is the other way round. `convexmc.solvers.norms` finds the best of each.
+For the dual norm it is the other way round. `convexmc.solvers.norms` finds the best of each. Here
+"max norm" stands for any norm whose sets of weights, its `sides`, leave a choice.
 
 Every allowance for rounding in those bounds is here. ε is the spacing of floats at 1, and γ is a
 small multiple of it that grows with the length of the sums.
@@ -54,7 +55,7 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Interval:
     upper bound is within `tol` of the best that they allow. If it cannot get there, the Gram matrix
     is formed, unless that is too large.
     """
-    if (side := tall.shape[1]) > _SMALL_SIDE:
+    if (side := tall.shape[1]) > _SMALL_SIDE:  # these bounds are on the square of the norm
         for found in gram_enclosures(tall, guide):
             if settled := found.upper <= found.limit * (1 + tol):
                 break

@@ -30,13 +30,15 @@ _DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
 _ALWAYS_DENSE_CELLS = 2**16  # up to here, a dense matrix is quicker however few its entries
 _FORMED_CELLS = 2**22  # up to here, an adjoint through features is formed
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
-_SPARE, _RESTARTS = 16, 6  # eigenvectors sought for a second attempt, and ARPACK's rounds for them
+_EXTRA_VECTORS = 16  # eigenvectors that are sought for a second attempt at a Lanczos bound
+_RESTARTS = 6  # the most rounds that ARPACK gets to find them
 _MARGIN_GROWTH = 16  # of the margin above the estimated eigenvalue, after each failed factorisation
 
 
 class SpectralBound(NamedTuple):
-    """A number that is at least the spectral norm: always, or but for `FAILURE_PROBABILITY`.
+    """A `value` that is at least the spectral norm.
 
+    If it is `probabilistic`, it is wrong with a chance of at most `lanczos.FAILURE_PROBABILITY`.
     `rounding` is the share of it that only allows for rounding.
     """
 
@@ -59,7 +61,8 @@ def dual_norm_bound(
     roots = norm.split(np.sqrt(norm.feasible(candidate.weights)))
     factors = candidate.left, candidate.right
     bound_of_cells = spectral_bound if norm.rectangular else _eigenvalue_bound
-    # A semidefinite X sees Z + Zᵀ, whose norm is at most twice that of Z.
+    # For a semidefinite X, d is the top eigenvalue of −(Z + Zᵀ) with those weights. Where that is
+    # not found directly, it is at most twice the spectral norm.
     gain = 1.0 if norm.rectangular else 2.0
     too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
     if isinstance(operator, Entries):
@@ -78,7 +81,8 @@ def dual_norm_bound(
         radius = radius + operator.roundings * EPS * raised(z, UNDERFLOW)
     if not radius.any():
         return d
-    # The rest of z is added by the triangle inequality, with weights that are not near 0.
+    # The true z is within `radius` of this one. The triangle inequality adds the dual norm of the
+    # difference, bounded with the central weights, since the candidate's may be near 0.
     rest = gain * schur_bound(operator, radius, *norm.split(np.sqrt(norm.feasible(None))))
     value = min(math.inf, (d.value + rest) * (1 + 2 * EPS))
     return SpectralBound(value, d.probabilistic, d.rounding + rest / (value or 1.0))
@@ -106,18 +110,21 @@ def spectral_bound(
     tall, unit, entry_error = _assemble(cells, entries, a, b)
     if not 0 < unit < math.inf:
         return SpectralBound(0.0 if unit == 0 else math.inf)
-    enough = min(enough / unit, 4.0 * len(entries))  # still above the norm, and safe to square
+    # No entry of `tall` is above √2, so this cap is still above its norm, and is safe to square.
+    enough = min(enough / unit, 4.0 * len(entries))
     probabilistic = len(b) > MAX_GRAM_SIDE
+    # Both numbers are bounds on λ_max(AᵀA), but only `proven` allows for rounding.
     if probabilistic:
         square, proven = _lanczos_bound(tall, b[:, None] * guide, enough**2)
     else:
         square, proven = _cholesky_bound(_gram(tall), enough**2)
     # Either route sums at most `terms` products at a time, so it sees AᵀA with an error of at most
     # terms·ε·|A|ᵀ|A|, whose norm is at most that matrix's largest row sum.
-    size, terms = abs(tall), len(a) + len(b)
+    absolute, terms = abs(tall), len(a) + len(b)
     if sp.issparse(tall):
         terms = int(np.diff(tall.indptr).max() + np.bincount(tall.indices).max(initial=0))
-    proven += terms * EPS * float((size.T @ (size @ np.ones(len(b)))).max())
+    largest_row_sum = float((absolute.T @ (absolute @ np.ones(len(b)))).max())
+    proven += terms * EPS * largest_row_sum
     bound = (math.sqrt(proven) + entry_error) * (1 + 4 * EPS)
     return SpectralBound(bound * unit, probabilistic, 1 - math.sqrt(square) / bound)
 
@@ -133,6 +140,7 @@ def schur_bound(operator: Operator, sizes: Vector, a: Vector, b: Vector) -> floa
     inverses = 1 / a[:, None], 1 / b[:, None]
     finite = (np.where(inverse < math.inf, inverse, 1) for inverse in inverses)
     bound = 2.0
+    # One pass is for the rows, and one for the columns. Each `sums` lacks its own side's divisor.
     for sums, inverse in zip(operator.absolute.products(shares, *finite), inverses, strict=True):
         bound *= float(np.where(sums > 0, np.sqrt(sums) * np.sqrt(inverse), sums).max())
     return bound * unit
@@ -155,7 +163,8 @@ def _eigenvalue_bound(
 ) -> SpectralBound:
     """Bound the largest eigenvalue of −(A + Aᵀ), for the A of `spectral_bound` with a = b.
 
-    It is at most ‖cI − A − Aᵀ‖ − c for any c, and equal to that once c is 2·‖A‖.
+    It is at most ‖cI − A − Aᵀ‖ − c for any c, and equal to that once c is 2·‖A‖. The arguments are
+    those of `spectral_bound`, but `enough` is not used.
     """
     shift = 2 * spectral_bound(cells, entries, divisors, factors).value
     diagonal = np.arange(cells.shape[0])
@@ -278,7 +287,11 @@ def _lanczos_bound(tall: Any, guide: Matrix, enough: float) -> tuple[float, floa
 
 
 def _enclose(tall: Any, guide: Matrix, enough: float) -> EigenvalueBounds:
-    """The first enclosure that is good enough, or to which more steps could add little."""
+    """The first bounds on λ_max(AᵀA) that reach `enough`, or that more steps could improve little.
+
+    No step can bring the upper bound below its `limit`. If that is above `enough`, the bound may
+    stop as far again above it. If `enough` is 0, it must come within rounding of the limit.
+    """
     for found in gram_enclosures(tall, guide):
         slack = found.limit - enough if enough else found.rounding * found.upper
         if found.upper <= max(enough, found.limit + slack):
@@ -296,7 +309,7 @@ def _leading_beside(tall: Any, guide: Matrix) -> Matrix:
         image = wide @ (tall @ (x - basis @ (x @ basis)))
         return image - basis @ (image @ basis)
 
-    gram, count = LinearOperator((side, side), apply, dtype=float), min(_SPARE, side - 1)
+    gram, count = LinearOperator((side, side), apply, dtype=float), min(_EXTRA_VECTORS, side - 1)
     start = np.random.default_rng(0).standard_normal(side)
     try:
         return eigsh(gram, count, v0=start, ncv=4 * count, maxiter=_RESTARTS, tol=1e-6)[1]

@@ -42,7 +42,7 @@ class Function(ABC):
     targets: Vector
     #: The second derivative in entry t is at most curvature·weights[t]. It is inf at a breakpoint.
     curvature: float
-    #: Some point of the domain of f* is within this, in every entry, of what `feasible_dual` gives.
+    #: How far rounding may leave the result of `feasible_dual` from the domain of f*, in any entry.
     dual_radius = 0.0
     #: Whether f is finite everywhere.
     finite = True
@@ -172,7 +172,10 @@ class Separable(Function):
     @property
     @abstractmethod
     def rounding(self) -> Vector:
-        """A change in each entry that affects its term more than rounding affects the formulas."""
+        """An error in each entry x_t that stands for the rounding in the formulas of its term.
+
+        A proof widens x by it. For example, it covers the rounding of log y in the Poisson loss.
+        """
 
     @property
     def unverified(self) -> str:

@@ -62,6 +62,7 @@ class Box(Separable):
         return 0.0 if ((self.low <= x - error) & (x + error <= self.high)).all() else math.inf
 
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
+        """The allowances are for the sum, for the error in the ends, and for underflow."""
         terms = self.conjugates(worst_end(self, z, radius))
         rounding = SUM_ERROR * np.abs(terms).sum() + 2 * (np.abs(z) + radius) @ self.end_error
         underflow = UNDERFLOW * (1 + np.abs(self.domain.nearest(np.zeros(1))).sum())
@@ -91,6 +92,7 @@ class Box(Separable):
         return self
 
     def rescaled(self, unit: float) -> tuple[Box, float]:
+        """No factor changes an indicator. With `unit` for the factor, z keeps its size."""
         ends = self.low / unit, self.high / unit
         return Box(*ends, self.targets / unit, self.guess_weights, self.end_error / unit), unit
 
@@ -98,6 +100,7 @@ class Box(Separable):
         return replace(self, low=self.low.astype(dtype), high=self.high.astype(dtype))
 
     def tightened(self, margin: float) -> Box:
+        """Each interval keeps at least half of its width."""
         margins = np.minimum(margin, (self.high - self.low) / 4)
         return replace(self, low=self.low + margins, high=self.high - margins)
 

@@ -29,6 +29,7 @@ class Fit(Separable):
     def __init__(self, loss: Loss, y: Vector, w: Vector) -> None:
         self.loss, self.y, self.w, self.curvature = loss, y, w, loss.curvature
         self.targets = loss.targets(y)
+        # The loss may differ between observations, so each block of entries has its own.
         self._losses = [loss.subset(slice(t, t + _BLOCK)) for t in range(0, len(y), _BLOCK)]
 
     def value(self, x: Vector) -> float:
@@ -82,10 +83,10 @@ class Fit(Separable):
             z = worst_end(self, z, radius)
         sums = []
         for loss, y, w, piece in self._blocks(z):
-            terms, x = _conjugates(loss, y, w, piece), np.abs(loss.targets(y))
+            terms, target_sizes = _conjugates(loss, y, w, piece), np.abs(loss.targets(y))
             rounding = SUM_ERROR * np.abs(terms).sum()
-            rounding += np.abs(piece) @ (SUM_ERROR * x + loss.rounding(y))
-            underflow = UNDERFLOW * ((1 + w) @ (1 + x))
+            rounding += np.abs(piece) @ (SUM_ERROR * target_sizes + loss.rounding(y))
+            underflow = UNDERFLOW * ((1 + w) @ (1 + target_sizes))
             sums.append(terms.sum() + rounding + underflow)
         return float(np.add.reduce(sums))
 
@@ -127,6 +128,7 @@ class Fit(Separable):
         return Fit(self.loss, self.y.astype(dtype, copy=False), self.w.astype(dtype, copy=False))
 
     def breakpoints(self, x: Vector) -> Breakpoints:
+        """Only a piecewise linear loss has a breakpoint, which is the finite end of its zeros."""
         position, (start, end) = np.full(len(self), math.inf), self.zeros
         for loss, t in self.loss.parts:
             if loss.piecewise_linear:
@@ -169,7 +171,10 @@ class Fit(Separable):
         return not slopes and not self.value(np.zeros(len(self)))
 
     def stays_above(self, best: Vector, budget: float) -> bool:
-        """Whether f is certainly above the budget, given the minimisers that bisection found."""
+        """Whether f is certainly above the budget, given the minimisers that bisection found.
+
+        The true minimisers are within the last bracket of `best`, but for a few roundings.
+        """
         last_bracket = 2 * np.abs(self.targets).max() / 2**BISECTIONS
         return self.least_value_bound(best, 4 * EPS * np.abs(best) + last_bracket) > budget
 

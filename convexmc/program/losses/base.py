@@ -133,7 +133,10 @@ class Loss(ABC):
     # A loss may differ between observations. These three are trivial for one that does not.
 
     def bound(self, data: Any) -> Loss:
-        """The loss whose methods take one x and one y for each of these `Observations`."""
+        """The loss tied to these `Observations`: its methods take one x and one y for each.
+
+        That is called a *bound* loss, from "to bind". It has nothing to do with an inequality.
+        """
         return self
 
     def subset(self, which: Subset) -> Loss:

@@ -66,7 +66,8 @@ class Mixture(Loss):
 
     def expression(self, cp: Any, x: Any, y: Vector) -> Any:
         stacked = cp.hstack([kind.expression(cp, x[t], y[t]) for kind, t in self.parts])
-        return stacked[np.argsort(np.argsort(self._index, kind="stable"))]
+        stacked_order = np.argsort(self._index, kind="stable")  # the observation in each place
+        return stacked[np.argsort(stacked_order)]
 
     def rescaled(self, unit: float) -> tuple[Loss, float] | None:
         """The kinds in another unit, if that changes them all by the same factor."""
@@ -80,12 +81,14 @@ class Mixture(Loss):
             kind.validate(y[t])
 
     def _each(self, method: str, *vectors: Vector) -> Vector:
+        """The results of each kind's method on its own observations, as one vector."""
         parts, result = self.parts, np.empty(len(self._index), np.result_type(*vectors))
         for kind, t in parts:
             result[t] = getattr(kind, method)(*(vector[t] for vector in vectors))
         return result
 
     def _ends(self, method: str, y: Vector) -> tuple[Vector, Vector]:
+        """`_each`, for a method that gives the two ends of an interval."""
         low, high = np.empty((2, len(self._index)))
         for kind, t in self.parts:
             low[t], high[t] = getattr(kind, method)(y[t])

@@ -38,6 +38,8 @@ class Poisson(Loss):
     @np.errstate(divide="ignore")
     def prox(self, x: Vector, y: Vector, step: Vector) -> Vector:
         # u + step·exp(u) = a is convex in u, so Newton's method is monotone from above the root.
+        # The start is above it: u ≤ a, and v = step·exp(u) solves v + log v = a + log step, so v is
+        # at most the larger of that number and 1.
         a, log_step = x + step * y, np.log(step)
         u = np.minimum(a, np.log(np.maximum(a + log_step, 1)) - log_step)
         for _ in range(_NEWTON_STEPS):

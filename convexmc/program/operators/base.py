@@ -134,6 +134,7 @@ class Operator(ABC):
         """Bounds on the size, in the units of the norm, of changing each entry by its distance.
 
         Violations and scales are measured by it. Unlike `correction_norm`, it proves nothing of X.
+        By default it is the Euclidean length of the distances, over the operator's gain.
         """
         size = float(np.hypot.reduce(distances, initial=0.0)) / self._gain(norm)
         return Interval(size, size).widened((len(self) + 64) * EPS)
@@ -154,7 +155,7 @@ class Operator(ABC):
     def shares(self, p: Vector, q: Vector) -> Vector:
         """The relative size of each z_t at an optimum, roughly, if the norm's weights are p and q.
 
-        In general an entry mixes the weights, so all get the same size.
+        In general an entry depends on many rows and columns of X, so all get the same size.
         """
         return np.full(len(self), self._squared_gains(p, q).mean() ** -0.5)
 
@@ -164,7 +165,7 @@ class Operator(ABC):
         return self.roundings + 2
 
     def _gain(self, norm: BlockNorm) -> float:
-        """About the largest entry of an X of norm 1."""
+        """About the largest that an entry of A(X) can be, for an X of norm 1."""
         return math.sqrt(self._squared_gains(*norm.split(norm.centre)).max()) or 1.0
 
     def _squared_gains(self, p: Vector, q: Vector) -> Vector:

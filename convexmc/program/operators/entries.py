@@ -94,13 +94,17 @@ class Entries(Operator):
         )
 
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
-        """`BlockNorm.of_cells` of the sparse matrix that has the distances in these cells."""
+        """`BlockNorm.of_cells` of the sparse matrix that has the distances in these cells.
+
+        A cell that repeats takes the distance of its first entry.
+        """
         distinct = self.groups.first
         size = norm.of_cells(self.rows[distinct], self.cols[distinct], distances[distinct])
         longest_sum = min(max(self.shape), len(distinct))
         return Interval(size, size).widened(SUM_ERROR + longest_sum * EPS)
 
     def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
+        """The correction is the sparse matrix of the changes themselves."""
         return self.move_size(distances, norm).upper
 
     @property
@@ -120,7 +124,7 @@ class Entries(Operator):
         return cells
 
     def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """The factors of the matrix whose cells are seen, which is X itself."""
+        """The factors of the matrix whose cells are picked. Without features, that is X itself."""
         return left, right
 
     @property

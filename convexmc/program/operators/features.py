@@ -27,7 +27,8 @@ from convexmc.program.operators.base import Groups, Operator
 from convexmc.program.operators.entries import Entries
 from convexmc.program.weights import FixedWeights
 
-#: The most entries for which features are proven to reach any values, as an exact fit needs.
+#: An exact fit needs a proof that X can give the entries any values. That forms a Gram matrix with
+#: a row for each distinct entry, and is tried for at most this many.
 MAX_EXACT_ENTRIES = 4000
 
 _SPARE_ROUNDINGS = 16  # for the few operations that join the sums of a product, with room to spare
@@ -77,6 +78,7 @@ class ThroughFeatures(Operator):
 
     @cached_property
     def roundings(self) -> int:
+        """A sum of k products is off by k roundings, so this adds the longest sums' lengths."""
         in_features = sum(longest_row(side) + longest_row(side.T) for side in (self.a, self.b))
         in_cells = np.bincount(self.cells.rows).max() + np.bincount(self.cells.cols).max()
         return in_features + int(in_cells) + _SPARE_ROUNDINGS
@@ -121,7 +123,10 @@ class ThroughFeatures(Operator):
         return Interval(lower / gain, upper / gain)
 
     def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
-        """The least-squares change has ‖X‖_F ≤ |distances|/σ_min, and ‖X‖ ≤ √(rank·p·q)·‖X‖_F."""
+        """The correction D of least Frobenius norm has ‖D‖_F ≤ |distances|/σ_min.
+
+        Then ‖D‖ ≤ √(rank·p·q)·‖D‖_F, where p and q are the largest row and column weights.
+        """
         if not self._least_singular_value:
             return math.inf
         length = float(np.hypot.reduce(distances[self.groups.first]))

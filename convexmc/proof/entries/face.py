@@ -29,7 +29,7 @@ from convexmc.proof.entries.verified import (
     require_size,
 )
 
-# These only choose among valid arguments.
+# These thresholds affect how much is proven, and not whether the proof is sound.
 _NULL = 1e-11  # an eigenvector of S with a smaller eigenvalue joins Q
 _MOST_SKEW = 0.5  # a Q that is further from orthonormal gives no useful bound
 
@@ -54,6 +54,7 @@ def face_of(lifted: Lifted, point: LiftedPoint) -> Face:
     s, s_error = lifted.slack(point.z)
     lengths = norm(point.w, axis=0)
     q = point.w / lengths
+    # Adding qqᵀ lifts the eigenvalues on W's span to about 1, so only other null vectors stay at 0.
     shifted = s + q @ q.T
     if not np.isfinite(shifted).all():
         raise UnprovenError("the candidate is not finite")
@@ -67,13 +68,15 @@ def face_of(lifted: Lifted, point: LiftedPoint) -> Face:
     if not skew < _MOST_SKEW:
         raise UnprovenError("the columns of the candidate's factors are far from orthogonal")
 
-    # On vectors that are orthogonal to Q, S is S + QQᵀ.
+    # S and S + QQᵀ agree on the vectors that are orthogonal to Q, so the least eigenvalue of the
+    # second is a margin. Forming it is off by `relative_error` of the sizes of its terms.
     s_sizes = (abs(point.z) @ abs(lifted.maps)).reshape(size, size)
     relative_error = (lifted.roundings + size) * EPS + lifted.map_error.max()
     margin = least_eigenvalue(s + q @ q.T) - relative_error * float(norm(s_sizes) + 2 * rank)
     if not margin > 0:
         raise UnprovenError("no margin in the dual, as when there are several optima")
 
+    # SQ is nearly 0 by cancellation, so it takes a product that is more accurate than usual.
     image, image_error = accurate_product(s, columns)
     sq_error = image_error / scales + s_error @ abs(q)
     sq_norm = float(norm(image / scales) + norm(sq_error)) + RESIDUAL_FLOOR
@@ -96,6 +99,7 @@ def injectivity(lifted: Lifted, face: Face, weights: Vector) -> tuple[float, flo
     rows = sp.diags_array(weights[terms]) @ lifted.jacobian(face.q, terms)
     columns = [rows[:, size * rank :].toarray()]  # those of θ
     for k in range(rank):  # M has the orthonormal basis e_k·e_kᵀ, (e_k·e_lᵀ + e_l·e_kᵀ)/√2
+        # Row t of this block is q_lᵀ·A_t·q_k, for each l from k on, times the weight of term t.
         columns.append(rows[:, k : size * rank : rank] @ face.q[:, k:])
         columns[-1][:, 1:] *= math.sqrt(2)
     alpha = least_singular_value(np.hstack(columns), face.rounding) / (1 + face.skew)
@@ -112,6 +116,7 @@ def independence(lifted: Lifted, w: Matrix, face: Face, active: Indices) -> tupl
     Both are for a z that is 0 off the `active` terms. Terms with the same x and the same breakpoint
     count as one, whose z is the sum of theirs.
     """
+    # A term that is in no group gets a negative number of its own.
     group = np.where(lifted.group < 0, -1 - np.arange(len(lifted.group)), lifted.group)
     keys = [group[active], lifted.breakpoint[active]]
     distinct = active[np.unique(keys, axis=1, return_index=True)[1]]

@@ -15,7 +15,7 @@ from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Vector
 from convexmc.proof.entries.lifted import Lifted, LiftedPoint
 from convexmc.proof.entries.verified import SAFETY, UnprovenError
 
-# These only choose among valid arguments.
+# These thresholds affect how much is proven, but any values would give a sound proof.
 _AT_BREAKPOINT = 1e-12  # a term whose x is this near to its breakpoint is active
 _LEAST_MARGIN = 1e-8  # a smaller margin counts as none
 _LEAST_CURVATURE = 1e-6  # and so does a smaller curvature
@@ -46,6 +46,7 @@ def growth_near(lifted: Lifted, point: LiftedPoint, radius: float) -> Growth:
     row_lengths = np.sqrt((lifted.matrix**2).sum(axis=1))
     reach = SAFETY * (radius * row_lengths + xi + error)  # how far x* can be from x, or from x̂
 
+    # A term leaves out the far end of a two-sided bound, so x* must not be able to reach it.
     room = (lifted.inactive_bound - x) * np.sign(lifted.inactive_bound - lifted.breakpoint)
     if not (np.isinf(lifted.inactive_bound) | (room > reach)).all():
         raise UnprovenError("an entry is too near to both ends of its interval")

@@ -1,8 +1,9 @@
 """The lifted program: minimise Σ_t f_t(x_t) over G ⪰ 0 and θ, where x_t = ⟨A_t, G⟩ + (Cθ)_t.
 
-X is the corner of G, and the norm is among the terms. Each f_t is convex. It is either smooth, or
-linear on each side of one breakpoint, as |x| is. With the dual slack matrix S = Σ z_t·A_t, the
-optimality conditions are
+A *term* here is one f_t, of a single number, and not a whole `Term` of a program. X is the corner
+of G, and the norm is among the terms. Each f_t is convex. It is either smooth, or linear on each
+side of one breakpoint, as |x| is. With the dual slack matrix S = Σ z_t·A_t, the optimality
+conditions are
 
     S ⪰ 0,   SG = 0,   Cᵀz = 0,   and each z_t is a subgradient of f_t at x_t.
 

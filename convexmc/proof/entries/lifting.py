@@ -55,6 +55,7 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     w = w[:, w.any(axis=0)]
     require_size(w.shape[1] ** 2)
     guess = norm.centre if candidate.weights is None else norm.stack(*candidate.weights)
+    # The candidate's weights, scaled so that each side has its proper total.
     p = norm.by_side(lambda side, own: side.total * (own / own.sum()), guess)
     half_diagonal = np.square(w).sum(axis=1) / 2
 
@@ -91,6 +92,7 @@ def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
     position, (left, right), inactive_bound = function.breakpoints(x)
     if program.form.exact and program.corrects_cells:
         # Moving cell (i, j) by 1 takes a norm of at most √(p_i·q_j), which bounds its multiplier.
+        # The exact penalty is twice that bound.
         penalty = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))
         penalty = np.pad(penalty, (0, len(function) - len(penalty)))
         left, right = np.maximum(left, -penalty), np.minimum(right, penalty)
@@ -121,9 +123,9 @@ def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam
     """
     form = program.form
     if max(form.loss_multiplier.high, form.norm_multiplier.high) < math.inf:
-        return _Block(left_slope=lam, right_slope=lam)
+        return _Block(left_slope=lam, right_slope=lam)  # neither is constrained: this is a penalty
     least = most = form.radius
-    if most == math.inf:
+    if most == math.inf:  # the form is a budget
         proof = certify(program, candidate)
         least, most = proof.lower, proof.upper
     if not least > 0:
@@ -147,6 +149,7 @@ def _norm_terms(
     penalty = last_term.left_slope + last_term.right_slope
     constraint = _Block(breakpoint=0.0, right_slope=penalty)
     half_diagonal = sp.eye_array(norm.size**2, format="csr")[:: norm.size + 1] / 2
+    # `costs` holds the coefficient in the norm of each entry of θ so far. The effects have none.
     blocks, variables, costs = [], [], [0.0] * program.design.size
     fixed_weights = np.zeros(norm.size)
     for side, rows in zip(norm.sides, norm.slices, strict=True):
@@ -159,13 +162,15 @@ def _norm_terms(
         picks = sp.eye_array(added, len(costs) + added, k=len(costs), format="csr")
         ceilings = sp.hstack([np.ones((count, 1)), sp.eye_array(count, format="csc")[:, capped]])
         room = side.high - p[rows]
+        # The constraints are a_i − t − s_i ≤ 0, with the multiplier lam·p_i, and then −s_i ≤ 0,
+        # with lam·(cap_i − p_i). Row i of `ceilings` forms t + s_i.
         blocks += [
             constraint._replace(
                 maps=half_diagonal[rows], design=-ceilings @ picks, z=lam * p[rows]
             ),
             constraint._replace(design=-picks[1:], z=lam * room[capped]),
         ]
-        # Where a weight is strictly between 0 and its cap, a_i = t.
+        # Where a weight is strictly between 0 and its cap, a_i = t. The furthest from both gives t.
         level = a[rows][np.minimum(p[rows], room).argmax()]
         variables += [level, *np.maximum(a[rows][capped] - level, 0)]
         costs += [side.total, *side.high[capped]]
@@ -207,6 +212,7 @@ def _in_units(
     design = terms.design @ sp.diags_array(theta_unit)
 
     x_unit = _unit(np.where(map_lengths > 0, map_lengths, _row_lengths(design)))
+    # Every product x_t·z_t gets the same unit, about that of lam·‖X‖ for the longest column of W.
     z_unit = _power_of_two(_unit(lam * length**2 / 2) / x_unit)
     if not UNDERFLOW * max(g_unit.max(), 1) < RESIDUAL_FLOOR * x_unit.min():
         raise UnprovenError("the problem is out of the range of double precision")
@@ -246,7 +252,10 @@ def _in_units(
 
 
 def _stacked(blocks: list[_Block], *widths: int) -> _Block:
-    """All the terms as one block, whose `maps` and `design` have these widths."""
+    """All the terms as one block, whose `maps` and `design` have these widths.
+
+    Those two matrices are the first two fields of a block, and all the others are vectors.
+    """
     matrices = (
         sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
         for k, width in enumerate(widths)

@@ -2,8 +2,11 @@
 
 Take any point (G, θ, z) of a `Lifted` program, with G = WWᵀ, and any optimum (G*, θ*, z*). Write Δ
 for the step from the point to the optimum. The module `face` defines Q, Π, E and the margin σ, and
-`growth` defines the pairs (x̂, ẑ) and their distances (ξ, ζ) from (x, z). Expanding ⟨ΔS, ΔG⟩ in two
-ways gives
+`growth` defines the pairs (x̂, ẑ) = (x + ξ, z + ζ). Since S*G* = 0, ΠG = 0 and Cᵀz* = 0,
+
+    ⟨ΔS, ΔG⟩ = −⟨S*, G⟩ − ⟨ΠSΠ, G*⟩ − ⟨E, ΔG⟩,   and also   ⟨ΔS, ΔG⟩ = Δz·Δx + ⟨Cᵀz, Δθ⟩.
+
+Setting the two equal, with ΠSΠ ⪰ σΠ, gives
 
     σ·tr(ΠG*) + ⟨S*, G⟩ + Σ (z* − ẑ)(x* − x̂) ≤ −⟨E, ΔG⟩ − ⟨Cᵀz, Δθ⟩ − ζ·Δx − ξ·(z* − ẑ).
 
@@ -72,7 +75,7 @@ class Optima:
 
 
 class _StepBounds(NamedTuple):
-    """Bounds on ‖(ΔG, Δθ)‖, on ‖ΔX‖, on ‖Δθ‖ and on the rank; and whether X is unique."""
+    """Upper bounds on ‖(ΔG, Δθ)‖, on ‖ΔX‖, on ‖Δθ‖ and on the rank; and whether X is unique."""
 
     whole: float
     x: float
@@ -93,6 +96,7 @@ class _DualBounds(NamedTuple):
 def locate(program: Program, candidate: Candidate) -> Optima:
     """Prove what can be proven about every optimum of `program`, without trusting `candidate`."""
     proof, theta = certify(program, candidate), program.effects_of(candidate)
+    # These are the last three fields of an `Optima` that proves nothing about θ.
     any_effects = theta, np.full(len(theta), math.inf), np.zeros((len(theta), 0))
     is_zero = not (candidate.left.any() or candidate.right.any())
     if program.form.largest_norm(proof.upper) == 0 and is_zero and program.norm.high.all():
@@ -143,7 +147,7 @@ def _in_original_units(
 def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float) -> _StepBounds:
     """The bounds that hold for optima with ‖(ΔG, Δθ)‖ ≤ radius."""
     growth = growth_near(lifted, point, radius)
-    active, xi, zeta, _, curvature, _ = growth
+    active, xi, zeta, curvature = growth.active, growth.xi, growth.zeta, growth.least_curvature
     theta_gradient, error = accurate_product(lifted.design[:, lifted.basic].T, point.z)
     theta_residual = float(norm(abs(theta_gradient) + error)) + RESIDUAL_FLOOR  # ≥ ‖Cᵀz‖
 
@@ -164,7 +168,8 @@ def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float)
     linear = residual * step_per_r + float(norm(zeta[curved] / np.sqrt(curvature[curved])))
     constant = residual * step_offset
 
-    # At worst, each z* of an active term is anywhere between its two slopes.
+    # That leaves ξ·|z* − ẑ|, which has two bounds. At worst, each z* of an active term is anywhere
+    # between its two slopes. `_dual_steps` does better if the active terms determine z*.
     worst = float(xi[active] @ (lifted.right_slope - lifted.left_slope)[active])
     dual = _dual_steps(lifted, point, face, growth, theta_residual, linear, constant)
     r = min(_quadratic_bound(linear, constant + worst), dual.r)
@@ -180,6 +185,7 @@ def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float)
     unique = math.sqrt(2) * angle * off_face_gain < 1 and margins_hold
 
     x_and_theta = step / math.sqrt(2), step  # G holds X twice
+    # If z* is not determined, the active terms may be so many that they determine X by themselves.
     if step < radius and dual.slack_step == math.inf:
         x_and_theta = min(x_and_theta, _sharp_steps(lifted, face, growth, r**2))
     return _StepBounds(step, *x_and_theta, most_rank, bool(unique))
@@ -209,7 +215,8 @@ def _dual_steps(
     if not (least > 0 and stiffness < math.inf):
         return _DualBounds()
 
-    # While ‖ΔS‖ ≤ 1, ‖S*W‖² ≤ ‖S*‖₂·⟨S*, G⟩. Then ‖z* − ẑ‖ ≤ per_r·R + offset on the active terms.
+    # Suppose that ‖ΔS‖ ≤ 1, which bounds ‖S*‖₂, and which the last line checks. Since
+    # ‖S*W‖² ≤ ‖S*‖₂·⟨S*, G⟩, it follows that ‖z* − ẑ‖ ≤ per_r·R + offset on the active terms.
     optimal_s_norm, w_norm = face.s_norm + face.e_norm + 1, max(face.w_norm, 1)
     per_r = math.hypot(math.sqrt(optimal_s_norm), w_norm * stiffness) / least
     offset = w_norm * (face.sq_norm + theta_residual + zeta_effect) / least
@@ -231,7 +238,9 @@ def _sharp_steps(
     """Bounds on ‖ΔX‖ and ‖Δθ‖ that go as R², if the active terms determine the tangent space T.
 
     With Q = [U; V], T holds the matrices AVᵀ + UBᵀ with UᵀA = 0. The part of X* off T has a norm of
-    at most tr(ΠG*)/2 ≤ R²/2σ, and Σ margin·|x* − x̂| ≤ R².
+    at most tr(ΠG*)/2 ≤ R²/2σ, and Σ margin·|x* − x̂| ≤ R². So the entries of the terms that have a
+    margin move by a multiple of R². If the map from T and θ to those entries has a least singular
+    value α > 0, the step in T and θ is at most that move over α. Otherwise the bounds are infinite.
     """
     terms, (size, rank) = np.flatnonzero((growth.margin > 0) & (lifted.group >= 0)), face.q.shape
     if not terms.size or (size * rank + len(lifted.basic)) ** 2 > MAX_NUMBERS:
@@ -239,7 +248,8 @@ def _sharp_steps(
     typical_margin = min(float(np.median(growth.margin[terms])), 1.0)
     weights = sp.diags_array(np.minimum(growth.margin[terms] / typical_margin, 1))
 
-    # The map from (A, B) and the effects to the weighted entries, and then to UᵀA.
+    # The map from (A, B) and the effects to the weighted entries. The rows of `gauge` below them
+    # give UᵀA, so that the (A, B) which change no X do not make the map singular.
     rows = lifted.jacobian(2 * face.q, terms)
     u_transposed = face.q.T * (np.arange(size) < lifted.row_count)
     gauge = sp.kron(u_transposed, sp.eye_array(rank), "csr")

@@ -18,7 +18,9 @@ MAX_NUMBERS = 25_000_000
 #: rounding. It is far above the relative error of a sum of `MAX_NUMBERS` positive terms.
 SAFETY = 1 + 1e-6
 
-_DENOMINATOR = 5040  # dependencies are sought with coefficients that are whole multiples of 1/this
+# Dependencies are sought with coefficients that are whole multiples of 1/this. It is 7!, which
+# every number up to 10 divides.
+_DENOMINATOR = 5040
 _DEPENDENT = 1e-11  # a smaller pivot makes a column a suspect, which whole numbers then judge
 
 
