@@ -26,7 +26,7 @@ import json
 import math
 import os
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -998,9 +998,19 @@ def hint_corrections(problem: Problem, point: Point) -> Iterator[tuple[Fraction,
     excess = problem.weighted_total(inside.losses) - problem.parameter
     step = rounded_up(excess / Fraction(descent / 1.02)) if descent > 0 else ONE
     while 0 < step < 2:
-        steps = {cell: min(step, ONE) * change for cell, change in way.items()}
+        steps = downhill(problem, inside, {cell: min(step, ONE) * way[cell] for cell in way})
         yield ONE, steps | {cell: change + steps.get(cell, 0) for cell, change in start.items()}
         step *= 2
+
+
+def downhill(problem: Problem, point: Point, changes: Changes) -> Changes:
+    """The changes, but for those that raise a cell's loss, as when its observations disagree."""
+    counts = Counter(term.cell for term in problem.observed.values())
+    rises = defaultdict[Cell, Number](Fraction)
+    for t, (_, cell, weight, loss) in problem.observed.items():
+        if counts[cell] > 1 and cell in changes:
+            rises[cell] += weight * (loss.value(point.x[t] + changes[cell]) - point.losses[t])
+    return {cell: change for cell, change in changes.items() if rises[cell] <= 0}
 
 
 def hint_excess(term: Term, bounds: Term, z: Fraction) -> Fraction:

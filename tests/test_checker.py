@@ -24,7 +24,7 @@ from hypothesis import strategies as st
 
 import convexmc as cm
 from benchmarks.general_problems import general_problem
-from benchmarks.random_problems import count_problem, mixed_problem
+from benchmarks.random_problems import count_problem, mixed_problem, random_problem
 from benchmarks.sweep import holds_exactly
 from convexmc import checker
 
@@ -481,6 +481,13 @@ def test_data_at_the_ends_of_the_range_are_confirmed(form, unit):
 @pytest.mark.parametrize("make", [general_problem, count_problem, mixed_problem])
 def test_the_certificate_of_a_random_problem_is_confirmed(make, seed):
     assert holds_exactly(cm.solve(make(seed, largest=10)))
+
+
+@pytest.mark.parametrize("seed", [3100818, 3102434])
+def test_a_budget_is_met_where_a_cells_observations_disagree_at_a_kink(seed):
+    problem = random_problem(seed)
+    assert (problem.name, problem.loss.name) == ("budget", "hinge")
+    assert holds_exactly(cm.solve(problem))
 
 
 @pytest.mark.parametrize(
