@@ -11,7 +11,7 @@ import math
 import numpy as np
 import scipy  # which loads its linalg only when that is first used
 
-from convexmc.linalg.arrays import EPS, Matrix
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix
 
 _INVERSE_ITERATIONS = 12  # enough for an estimate that is within a factor of 2 of λ_min
 
@@ -24,7 +24,7 @@ def proven_floor(matrix: Matrix, guess: float) -> float:
     n, shifted = len(matrix), matrix.copy()
     shifted.flat[:: n + 1] -= guess  # the diagonal
     # This is Demmel's bound, with room for the rounding of the shift and of guess − rounding.
-    rounding = (n + 2) * EPS * float(shifted.trace()) + EPS * abs(guess)
+    rounding = (n + 2) * EPS * float(shifted.trace()) + EPS * abs(guess) + UNDERFLOW
     try:
         factor = np.linalg.cholesky(shifted)
     except np.linalg.LinAlgError:

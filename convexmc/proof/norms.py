@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector, longest_row
 from convexmc.linalg.lanczos import gram_enclosures
 from convexmc.linalg.lowrank import row_lengths
 from convexmc.linalg.rounding import Interval, normalized
@@ -61,8 +61,12 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Interval:
                 break
         if settled or side > _LAPACK_SIDE:
             return Interval(math.sqrt(found.lower), math.sqrt(found.upper))
-    top = math.sqrt(np.linalg.eigvalsh((tall.T @ tall).toarray())[-1])
-    return Interval(top, top).widened(sum(tall.shape) * EPS)
+    gram = (tall.T @ tall).toarray()
+    largest = float(np.linalg.eigvalsh(gram)[-1])
+    # A sum of k products errs by k·ε/2 of their sizes, and ‖|A|ᵀ|A|‖ is at most the trace of AᵀA.
+    error = longest_row(tall.T) * EPS / 2 * float(gram.trace())
+    roots = Interval(math.sqrt(max(largest - error, 0.0)), math.sqrt(largest + error))
+    return roots.widened(sum(tall.shape) * EPS)
 
 
 def least_tol(n: int, m: int, rank: int) -> float:
@@ -95,13 +99,15 @@ def dual_max_norm_bounds(
     quick to find if diag(p)^½·guide spans the leading left singular vectors.
     """
     (u, v), cells = factors, matrix.tocoo()
+    gamma = (sum(matrix.shape) + u.shape[1]) * EPS
     inner_product = float(np.vecdot(matrix.T @ u, v).sum())
-    lower = inner_product / factorisation_bound(u, v, sides, 0.0)
+    # Its terms may cancel, so its error is a share of their sizes, Σ |Z_ij|·|U_i|·|V_j|.
+    sizes = float(row_lengths(u) @ (abs(matrix) @ row_lengths(v)))
+    lower = (inner_product - gamma * sizes) / factorisation_bound(u, v, sides, 0.0)
     root_p, root_q = (np.sqrt(side.feasible(w)) for side, w in zip(sides, weights, strict=True))
     scaled, unit = normalized(cells.data / (root_p[cells.row] * root_q[cells.col]))
     tall = sp.csr_array((scaled, (cells.col, cells.row)), shape=matrix.shape[::-1])
     upper = spectral_norm(tall, root_p[:, None] * guide, tol).upper * unit
-    gamma = (sum(matrix.shape) + u.shape[1]) * EPS
     return Interval(lower, upper).widened(gamma)
 
 
