@@ -66,15 +66,15 @@ class Pattern:
 
     def products(self, entries: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """(A @ right, Aᵀ @ left), for A = matrix(entries)."""
+        times_right = np.empty((self.shape[0], right.shape[1]), np.result_type(entries, right))
 
-        def multiply(band: DenseBand | SparseBand) -> tuple[Matrix, Matrix]:
+        def multiply(band: DenseBand | SparseBand) -> Matrix:
+            """Fill the band's rows of the first product, and return its term of the second."""
             block = band.matrix(entries[band.cells])
-            return block @ right, block.T @ left[band.rows]
+            times_right[band.rows] = block @ right
+            return block.T @ left[band.rows]
 
-        # Each band gives some rows of the first product, and a term of the second.
-        rows, terms = zip(*self.threads.map(multiply, self.bands), strict=True)
-        first_term, *other_terms = terms
-        times_right = np.concatenate(rows) if other_terms else rows[0]  # one band needs no copy
+        first_term, *other_terms = self.threads.map(multiply, self.bands)
         return times_right, sum(other_terms, first_term)
 
     def matrix(self, entries: Vector) -> Any:
