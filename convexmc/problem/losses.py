@@ -60,7 +60,7 @@ class ByColumn(Mixture):
                 if y.size:
                     self.losses[j].validate(y)
             except ValueError as error:
-                name = data.col_labels[j] if data.col_labels else j
+                name = data.col_labels[j] if data.col_labels else j + data.first_number
                 raise ValueError(f"in column {name!r}, {error}") from None
         return self.subset(data.cols)
 

@@ -108,7 +108,8 @@ class Statement(_KeywordFields, ABC):
         # A row or column of X is in use if an observation depends on it. With bounds, all are.
         loads = self.operator.loads(self.data.weights)
         in_use = ((load > 0) | bool(self.bounds) for load in loads)
-        check_sizes(self.fit, self.loss_at_zero, self.norm.weights(self.shape), in_use)
+        sides = self.norm.weights(self.shape)
+        check_sizes(self.fit, self.loss_at_zero, sides, in_use, self.data.first_number)
         if self.effects and not self.effects.stored:
             # Covariates that no proof can handle are refused now, and not only by `solve`.
             self.compact.program.design.require_separable()

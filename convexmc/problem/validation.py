@@ -30,11 +30,14 @@ _LONGEST_STEP = 1e100  # keeps the step of the prox finite where the derivative 
 _UNDERFLOW = 1e-300  # a difference this small may come from underflow alone
 
 
-def check_sizes(fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[Mask]) -> None:
+def check_sizes(
+    fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[Mask], first_number: int
+) -> None:
     """Refuse values, a loss or norm weights that double precision cannot work with.
 
     `at_zero` is the loss of X = 0. `sides` are the norm's row weights and its column weights.
-    `in_use` marks the rows, and then the columns, that have an observation or a bound.
+    `in_use` marks the rows, and then the columns, that have an observation or a bound. A message
+    counts them from `first_number`.
     """
     largest = float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
@@ -51,8 +54,9 @@ def check_sizes(fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Itera
     for side, weights, is_used in zip(("row", "column"), sides, in_use, strict=True):
         if (free := np.flatnonzero((weights == 0) & is_used)).size:
             raise ValueError(
-                f"{side} {free[0]} has observations or bounds but norm weight 0, so nothing would "
-                "hold it back; give it a positive weight, for example by smoothing with alpha < 1"
+                f"{side} {free[0] + first_number} has observations or bounds but norm weight 0, "
+                "so nothing would hold it back; give it a positive weight, for example by "
+                "smoothing with alpha < 1"
             )
         used = weights[is_used]
         if used.size and not _SMALLEST <= used.min() <= used.max() <= _LARGEST:

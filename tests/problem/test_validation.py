@@ -212,3 +212,13 @@ def test_an_offset_hides_no_slip_in_a_conjugate(offset, delta):
     cm.NormBall(data, cm.TraceNorm(), offset, Sound(delta))
     with pytest.raises(ValueError, match=r"Slipped\.conjugate"):
         cm.NormBall(data, cm.TraceNorm(), offset, Slipped(delta))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_refusal_numbers_rows_and_columns_as_the_data_do(first):
+    data = cm.Observations.from_dense([[1, 2], [1, 3]])
+    data.first_number = first
+    with pytest.raises(ValueError, match=f"in column {first + 1},"):
+        cm.Penalized(data, cm.TraceNorm(), 1, cm.ByColumn([cm.Squared(), cm.Hinge()]))
+    with pytest.raises(ValueError, match=f"row {first} has observations"):
+        cm.Penalized(data, cm.WeightedTraceNorm([0, 1], [1, 1]), 1)
