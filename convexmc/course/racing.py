@@ -41,7 +41,7 @@ def race(
             last = k == steps or spent > seconds or latest.estimate <= reference.tol
             if last or k >= _SPACING * max(judged, default=0):
                 judged.append(k)
-                candidate = presolve.lift(latest.candidate)
+                candidate = presolve.postsolved(latest.candidate)
                 yield candidate.left, candidate.right
                 began = time.perf_counter() - spent  # judging is off the clock
             if last:

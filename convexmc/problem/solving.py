@@ -96,7 +96,7 @@ def check_request(problem: Problem, tol: float) -> None:
     """Raise ValueError unless `problem` is one for which a gap of `tol` can be proven."""
     if not isinstance(problem, Statement):
         raise ValueError(f"problem must be a Penalized, NormBall or MinNorm, got {problem!r:.60}")
-    problem.compact.program.design.require_separable()
+    problem.compact.program.design.require_distinguishable()
     if not MIN_TOL <= nonnegative("tol", tol) < 1:
         raise OptionError(
             "{tol} must be at least {:g}, the floor that rounding sets under any gap, and below "

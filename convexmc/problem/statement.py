@@ -112,7 +112,7 @@ class Statement(_KeywordFields, ABC):
         check_sizes(self.fit, self.loss_at_zero, sides, in_use, self.data.first_number)
         if self.effects and not self.effects.stored:
             # Covariates that no proof can handle are refused now, and not only by `solve`.
-            self.compact.program.design.require_separable()
+            self.compact.program.design.require_distinguishable()
 
     @property
     @abstractmethod

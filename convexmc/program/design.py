@@ -114,10 +114,10 @@ class Design:
         padded[self.observed :] = -(padded @ self.matrix)[self.held]
         return padded
 
-    def require_separable(self) -> None:
+    def require_distinguishable(self) -> None:
         """Refuse covariates that a proof cannot tell apart: too many, or nearly collinear.
 
-        Those that are exactly collinear are accepted. This is unrelated to a `Separable` function.
+        Those that are exactly collinear are accepted.
         """
         if self.covariates.obstacle:
             raise self.covariates.obstacle

@@ -82,7 +82,7 @@ class Form(ABC):
         """The form with the same optima, when f and the norm are measured in these units."""
 
     @abstractmethod
-    def capped(self, lam: float, radius: float, budget: float) -> Self:
+    def at_most(self, lam: float, radius: float, budget: float) -> Self:
         """The same form, with its lam, radius or budget lowered to at most the one given."""
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:
@@ -128,7 +128,7 @@ class Penalty(Form):
     def rescaled(self, loss_unit: float, norm_unit: float) -> Penalty:
         return Penalty(max(self.lam * (norm_unit / loss_unit), sys.float_info.min))  # never 0
 
-    def capped(self, lam: float, radius: float, budget: float) -> Penalty:
+    def at_most(self, lam: float, radius: float, budget: float) -> Penalty:
         return Penalty(min(self.lam, lam))
 
 
@@ -158,7 +158,7 @@ class Ball(Form):
     def rescaled(self, loss_unit: float, norm_unit: float) -> Ball:
         return Ball(self.radius / norm_unit)
 
-    def capped(self, lam: float, radius: float, budget: float) -> Ball:
+    def at_most(self, lam: float, radius: float, budget: float) -> Ball:
         return Ball(min(self.radius, radius))
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:
@@ -195,7 +195,7 @@ class Budget(Form):
     def rescaled(self, loss_unit: float, norm_unit: float) -> Budget:
         return Budget(self.budget / loss_unit)
 
-    def capped(self, lam: float, radius: float, budget: float) -> Budget:
+    def at_most(self, lam: float, radius: float, budget: float) -> Budget:
         return Budget(min(self.budget, budget))
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:

@@ -41,8 +41,12 @@ def feasible_dual(
     bear most change, and affect only how tight a bound is.
     """
     function, design, count = program.function, program.design, len(claim)
-    padded = design.added(claim, None)  # with a 0 for each held effect
-    z = function.feasible_dual(padded)[:count]
+
+    def padded(values: Vector) -> Vector:
+        """A vector for the entries of A(X), with a 0 for each held effect's own entry."""
+        return design.added(values, None)
+
+    z = function.feasible_dual(padded(claim))[:count]
     radius = np.broadcast_to(function.dual_radius, count)
     if function.dual_radius:  # the form may yet scale z, which rounds it
         radius = radius + 2 * EPS * np.abs(z)
@@ -50,9 +54,11 @@ def feasible_dual(
         z, radius = _orthogonal_to_free_effects(program, z, weights)
     if not design.held.size:
         return Enclosure(z, radius)
-    # The z of a held effect's own entry is minus the sum of the others in its column.
+    # The z of a held effect's own entry is minus the sum of the others in its column. It is off by
+    # the sum of their radii, which is doubled to cover its own rounding, and by ε for each term of
+    # the sum. Four spare terms cover the products and the rounding of `sizes`.
     terms = np.bincount(design.matrix.indices, minlength=design.size) + 4
-    sizes, radii = (design.added(own, None) @ design.absolute for own in (np.abs(z), radius))
+    sizes, radii = (padded(own) @ design.absolute for own in (np.abs(z), radius))
     held_radius = (terms * EPS * sizes + 2 * radii)[design.held]
     return Enclosure(design.completed(z), np.append(radius, held_radius))
 
@@ -62,7 +68,9 @@ def _orthogonal_to_free_effects(
 ) -> Enclosure:
     """Project z onto Cᵀz = 0 for the free effects, and keep it within its slopes.
 
-    Each entry changes in proportion to its *room*, which is small near an end of its slopes.
+    Each entry changes in proportion to its *room*, which is small near an end of its slopes. For an
+    end at 0, the room is the entry's share of the largest |z|. For any other, it is the distance to
+    that end as a share of the end, plus a little, since scaling can undo a small overshoot there.
     """
     nothing = Enclosure(np.zeros(len(z)), np.zeros(len(z)))
     if not program.separable or program.design.covariates.obstacle:
@@ -104,11 +112,23 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     )
     if not matters.any():
         return Enclosure(z, np.where(np.isfinite(z), 0.0, math.inf))
+    if matters.all():
+        columns, seeds = covariates.values, covariates.basis.T
+    else:
+        columns = covariates.values[matters]
+        seeds = forest.residual(columns.T)
+    return _orthogonal_to_covariates(incidence, forest, z, room, columns, seeds)
 
-    # Let the rows of K be the covariates, and those of D be `directions` whose sum over every group
-    # is 0. Then z − Dᵀy keeps its sums at 0, and the y that solves K·Dᵀ·y = K·z makes K·z = 0 too.
-    columns = covariates.values if matters.all() else covariates.values[matters]
-    seeds = covariates.basis.T if matters.all() else forest.residual(columns.T)
+
+def _orthogonal_to_covariates(
+    incidence: Incidence, forest: Forest, z: Vector, room: Vector, columns: Matrix, seeds: Matrix
+) -> Enclosure:
+    """An enclosure of a dual near z with K·z = 0, which keeps z's sum of 0 over every group.
+
+    The rows of K are the covariates' `columns`. Let the rows of D be any directions whose sum over
+    every group is 0. Then z − Dᵀy keeps its sums at 0, and the y that solves K·Dᵀ·y = K·z makes
+    K·z = 0 too. D is made from the `seeds`, which with the groups span the covariates.
+    """
     directions = np.empty(columns.shape)
     block_count = min(columns.size // _BLOCK + 1, len(columns))
     for block in np.array_split(range(len(columns)), block_count):
@@ -123,14 +143,14 @@ def _projected(design: Design, z: Vector, room: Vector) -> Enclosure:
     z = _on_grid(incidence, forest, z - inverse @ (columns @ z) @ directions)
 
     # What is left of K·z is rounding. If ‖I − inverse·matrix‖∞ ≤ ¼, then by the Neumann series the
-    # y that removes it has |y| ≤ |inverse·sums|/(1 − ¼).
-    sums = np.abs((columns * z).sum(axis=1))
-    sums += SUM_ERROR * (np.abs(columns) @ np.abs(z)) + UNDERFLOW
+    # y that removes it has |y| ≤ |inverse·residual|/(1 − ¼). The factor 2 below covers that.
+    residual = np.abs((columns * z).sum(axis=1))
+    residual += SUM_ERROR * (np.abs(columns) @ np.abs(z)) + UNDERFLOW
     defect = np.abs(np.eye(len(matrix)) - inverse @ matrix)
     defect += (len(z) + len(matrix) + 4) * EPS * np.abs(inverse) @ sizes
     if not defect.sum(axis=1).max() <= 1 / 4:
         return failure
-    largest_y = 2 * (np.abs(inverse) @ sums).max()
+    largest_y = 2 * (np.abs(inverse) @ residual).max()
     return Enclosure(z, largest_y * np.abs(directions).sum(axis=0))
 
 

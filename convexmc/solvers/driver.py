@@ -61,7 +61,7 @@ def drive(
     presolve = WorkingSet(program, first) if program.bounds else Presolve(program, first.effects)
     incumbent = Incumbent(program, first.effects, tol)
     run = _Run(
-        incumbent, presolve.lift, settings, began, max_iter or tuning.MAX_ITERATIONS, progress
+        incumbent, presolve.postsolved, settings, began, max_iter or tuning.MAX_ITERATIONS, progress
     )
 
     may_hand_over = solver == "auto" and not max_rank
@@ -113,18 +113,18 @@ class _Headway:
 
 
 class _Run:
-    """The iterations of one solve, over all its solvers. `lift` undoes presolve for a candidate."""
+    """The iterations of one solve, over all its solvers. `postsolved` undoes the presolve."""
 
     def __init__(
         self,
         incumbent: Incumbent,
-        lift: Callable[[Candidate], Candidate],
+        postsolved: Callable[[Candidate], Candidate],
         settings: Settings,
         began: float,
         max_iter: int,
         progress: Callable[[Step], object] | None,
     ) -> None:
-        self._incumbent, self._lift, self._settings = incumbent, lift, settings
+        self._incumbent, self._postsolved, self._settings = incumbent, postsolved, settings
         self._began, self._max_iter, self._progress = began, max_iter, progress
         self.history: list[Step] = []
         self.breakdown = ""
@@ -205,7 +205,7 @@ class _Run:
     def _prove(self, unproven: list[Iterate]) -> None:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
         while unproven and not self._incumbent.certified:
-            candidate = self._lift(unproven.pop().candidate)
+            candidate = self._postsolved(unproven.pop().candidate)
             self._incumbent.offer(candidate, find_floor=not self._limit())
         unproven.clear()
 

@@ -78,12 +78,12 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
         squares = s_miss @ s_miss + z_miss @ z_miss
         return squares / margin**2 / 2, projected(maps @ s_miss + z_miss) / margin**2
 
-    options = {"maxfun": tuning.MARGIN_EVALUATIONS, "gtol": tuning.MARGIN_GRADIENT}
+    options = {"maxfun": tuning.DUAL_MARGIN_EVALUATIONS, "gtol": tuning.DUAL_MARGIN_GRADIENT}
     for margin in tuning.DUAL_MARGINS:
         found = scipy.optimize.minimize(
             shortfall, 0 * z, (margin,), "L-BFGS-B", jac=True, options=options
         )
-        if found.fun < tuning.MARGIN_MET:
+        if found.fun < tuning.DUAL_MARGIN_MET:
             break
     point.z[active] += projected(found.x)
     return _newton(program, lifted, point)

@@ -2,8 +2,8 @@
 
 No proof rests on it. Every candidate is taken back to the given program before it is judged.
 
-Throughout, to `lower` something is to take it from the given program to the presolved one, and to
-`lift` it is to take it back. A *unit* is what 1 in the presolved program stands for in the given.
+Throughout, `presolved` takes something from the given program to the presolved one, and
+`postsolved` takes it back. A *unit* is what 1 in the presolved program stands for in the given.
 """
 
 from __future__ import annotations
@@ -81,22 +81,22 @@ class Presolve:
         )
 
     def iterates(self, solver: Solver, start: Candidate, settings: Settings) -> Iterator[Iterate]:
-        """The solver's iterates from a start for the given program. `lift` takes them back."""
-        return solver.iterate(self.program, self.lower(start), settings)
+        """The solver's iterates, still to be `postsolved`, from a start for the given program."""
+        return solver.iterate(self.program, self.presolved(start), settings)
 
-    def lower(self, candidate: Candidate) -> Candidate:
+    def presolved(self, candidate: Candidate) -> Candidate:
         """A candidate for the given program, as one for the presolved program."""
         layout, (left_unit, right_unit) = self._layout, self._factor_units
-        left, right = layout.lower((candidate.left, candidate.right))
+        left, right = layout.presolved((candidate.left, candidate.right))
         return Candidate(
             left / left_unit,
             right / right_unit,
             candidate.dual[layout.order] / self._dual_unit,
-            candidate.weights and layout.lower_weights(candidate.weights),
+            candidate.weights and layout.presolved_weights(candidate.weights),
             (self._given.effects_of(candidate) - self._shift) / self._unit,
         )
 
-    def lift(self, candidate: Candidate) -> Candidate:
+    def postsolved(self, candidate: Candidate) -> Candidate:
         """A candidate for the presolved program, as one for the given program."""
         given, layout, (left_unit, right_unit) = self._given, self._layout, self._factor_units
         dual = np.zeros(len(given.operator))
@@ -108,9 +108,9 @@ class Presolve:
         theta = self._shift + self._unit * given.effects_of(candidate).astype(float)
         theta = given.design.centred(theta, in_use=bool(given.bounds))
         return Candidate(
-            *layout.lift((left, right)),
+            *layout.postsolved((left, right)),
             dual,
-            weights and layout.lift_weights(weights),
+            weights and layout.postsolved_weights(weights),
             theta if theta.size else None,
         )
 
@@ -149,7 +149,7 @@ def _capped(program: Program) -> Program:
         norm_of_targets = program.operator.move_size(np.abs(function.targets), norm).upper
         radius = tuning.AMPLE_RADIUS * norm_of_targets or 1.0
     budget = 2 * program.loss_at_zero or 1.0
-    return replace(program, form=program.form.capped(lam, radius, budget))
+    return replace(program, form=program.form.at_most(lam, radius, budget))
 
 
 class _Layout:
@@ -163,11 +163,11 @@ class _Layout:
         #: Entry k of the presolved A(X) is entry order[k] of the given one.
         self.order: Indices = np.arange(len(given.operator))
 
-    def lower(self, factors: Pair) -> Pair:
+    def presolved(self, factors: Pair) -> Pair:
         """The pair as it is. All four maps of this layout are the identity."""
         return factors
 
-    lift = lower_weights = lift_weights = lower
+    postsolved = presolved_weights = postsolved_weights = presolved
 
 
 class _SortedCells(_Layout):
@@ -205,16 +205,16 @@ class _SortedCells(_Layout):
         self.feature_unit = rows.feature_unit * cols.feature_unit
         self.weight_units = rows.weight_unit, cols.weight_unit
 
-    def lower(self, factors: Pair) -> Pair:
-        return self._oriented(self._each(_FactorMap.lower, factors))
+    def presolved(self, factors: Pair) -> Pair:
+        return self._oriented(self._each(_FactorMap.presolved, factors))
 
-    def lift(self, factors: Pair) -> Pair:
-        return self._each(_FactorMap.lift, self._oriented(factors))
+    def postsolved(self, factors: Pair) -> Pair:
+        return self._each(_FactorMap.postsolved, self._oriented(factors))
 
-    def lower_weights(self, weights: Pair) -> Pair:
+    def presolved_weights(self, weights: Pair) -> Pair:
         return self._oriented(self._each(_FactorMap.select, weights))
 
-    def lift_weights(self, weights: Pair) -> Pair:
+    def postsolved_weights(self, weights: Pair) -> Pair:
         return self._each(_FactorMap.embed, self._oriented(weights))
 
     def _oriented(self, pair: Sequence[_Each]) -> tuple[_Each, _Each]:
@@ -278,11 +278,11 @@ class _FactorMap:
         """The rows that are in use, among zeros."""
         return embedded_rows(own, self._used, self._full_size)
 
-    def lower(self, factor: Matrix) -> Matrix:
+    def presolved(self, factor: Matrix) -> Matrix:
         """A factor of the given X, as one of the presolved X."""
         return self.select(factor) if self._axes is None else self._axes[1] @ self.select(factor)
 
-    def lift(self, factor: Matrix) -> Matrix:
+    def postsolved(self, factor: Matrix) -> Matrix:
         """A factor of the presolved X, as one of the given X."""
         return self.embed(factor if self._axes is None else self._axes[0] @ factor)
 

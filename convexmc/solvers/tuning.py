@@ -115,7 +115,7 @@ FIRST_STEPS, STEP_GROWTH, MOST_STEPS = 12, 1.3, 300
 #: An iteration should divide the gap by at least this. One that does not is slow.
 EXPECTED_PROGRESS = 3
 #: Iterations aim at this share of `tol`, which leaves room for the error of the estimated gap.
-AIM = 0.5
+GAP_AIM = 0.5
 #: Python's overhead in one step, as a number of multiplications.
 OVERHEAD = 500_000
 #: L-BFGS keeps as many pairs as cost about a step, if each number in a pair counts as PAIR_COST
@@ -169,9 +169,9 @@ OVERSAMPLING = 16
 #: The rank grows in long strides only while the relative error is below this.
 TRUSTED_ERROR = 0.17
 #: Krylov terms in their search. The values nearest the threshold decide the gap, so depth pays.
-DEPTH = 6
+KRYLOV_DEPTH = 6
 #: The step size suits this many directions on each side of the threshold.
-NEAR = 4
+NEAR_THRESHOLD = 4
 #: A new column joins an old one if their cross terms weigh at most this share of its own.
 DISJOINT = 0.03
 
@@ -195,7 +195,7 @@ DAMPING_GROWTH = 10
 DUAL_MARGINS = 3e-2, 1e-3
 #: A margin is met once the shortfall is below this, and is given up after so many evaluations or at
 #: so small a gradient. Any positive margin serves the proof, so the search can be rough.
-MARGIN_MET, MARGIN_EVALUATIONS, MARGIN_GRADIENT = 0.1, 60, 1e-3
+DUAL_MARGIN_MET, DUAL_MARGIN_EVALUATIONS, DUAL_MARGIN_GRADIENT = 0.1, 60, 1e-3
 
 # The range of an entry: `ranges`. Lengths are in units of the spread of the values.
 #: What a gap, or a step to the next tilt, may cost an end of the range.

@@ -59,7 +59,7 @@ class WorkingSet:
             inner_start = self._to_relaxation(start)
             for count, inner in enumerate(presolve.iterates(solver, inner_start, settings)):
                 # `inner` is for the presolved relaxation. The latest iterate is the next start.
-                start = self._from_relaxation(presolve.lift(inner.candidate))
+                start = self._from_relaxation(presolve.postsolved(inner.candidate))
                 broken = any(map(len, self._missing_bounds(start, 0.0)))
                 yield Iterate(start, math.inf if broken else inner.estimate, inner.work)
                 # An early iterate breaks bounds that the optimum would not, so a restart waits for
@@ -72,7 +72,7 @@ class WorkingSet:
             if broken:
                 self._widen(start)
 
-    def lift(self, candidate: Candidate) -> Candidate:
+    def postsolved(self, candidate: Candidate) -> Candidate:
         """An iterate's candidate, which is for the given program already."""
         return candidate
 

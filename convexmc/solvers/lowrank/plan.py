@@ -192,7 +192,7 @@ def _next_lam(program: Program, point: LagrangianValue, tol: float) -> float:
     if asked := program.form.lam:
         return max(point.effective_lam / tuning.LAM_STRIDE, asked)
     # In a ball, lam costs the lower bound at most lam·radius. Within tol, it need fall no further.
-    affordable = tuning.AIM * tol * abs(point.fit.value)
+    affordable = tuning.GAP_AIM * tol * abs(point.fit.value)
     small_enough = affordable / (program.form.norm_multiplier.limit or math.inf)
     return max(point.effective_lam, small_enough)
 
@@ -212,7 +212,7 @@ def _closes_gap(program: Program, point: LagrangianValue, answer: Measured, tol:
     """
     z = point.z[: len(program.operator)]
     gap = estimate_gap(program, answer, z, point.effective_lam, point.theta, tol)
-    return gap < tuning.AIM * tol
+    return gap < tuning.GAP_AIM * tol
 
 
 def _target_residual(residual: float, gap: float, tol: float) -> float:
@@ -222,5 +222,5 @@ def _target_residual(residual: float, gap: float, tol: float) -> float:
     """
     if not gap:
         return 0.0
-    reduction = min(tuning.AIM * tol / gap, 1 / tuning.EXPECTED_PROGRESS)
+    reduction = min(tuning.GAP_AIM * tol / gap, 1 / tuning.EXPECTED_PROGRESS)
     return residual * reduction**2

@@ -101,8 +101,8 @@ def _near_threshold(rank: int, size: int) -> slice:
 
     They are the ones that a rank step may drop or add. There is at least one, out of `size`.
     """
-    first = min(max(rank - tuning.NEAR, 0), size - 1)
-    return slice(first, min(rank + tuning.NEAR, size))
+    first = min(max(rank - tuning.NEAR_THRESHOLD, 0), size - 1)
+    return slice(first, min(rank + tuning.NEAR_THRESHOLD, size))
 
 
 def _curvature_along(point: LagrangianValue, curvature: Vector, directions: Matrix) -> Vector:

@@ -74,10 +74,10 @@ def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: M
         # A semidefinite X grows along the most negative eigenvectors of Z̃ + Z̃ᵀ. After a shift by
         # at least its largest eigenvalue, those are the leading singular vectors. Twice the
         # spectral norm of Z̃ is such a shift.
-        largest, _ = leading_vectors(matrix, known[:, :0], block, 1, tuning.DEPTH)
+        largest, _ = leading_vectors(matrix, known[:, :0], block, 1, tuning.KRYLOV_DEPTH)
         shift = 2 * float(largest[0])
         matrix = _ShiftedSymmetric(matrix, shift)
-    values, vectors = leading_vectors(matrix, known, block, width, tuning.DEPTH)
+    values, vectors = leading_vectors(matrix, known, block, width, tuning.KRYLOV_DEPTH)
     basis = np.hstack([known, vectors])
     image = matrix @ basis
     gram = (image.T @ image).astype(np.float64)
@@ -89,8 +89,8 @@ def search(kernel: Kernel, factors: Matrix, z: Vector, weights: Vector, block: M
         return norm.stack(left, right) / roots[:, None]
 
     def steepest() -> Matrix:
-        """The leading NEAR/2 singular vectors in the basis, all scaled by the largest value."""
-        leading = np.linalg.eigh(gram)[1][:, -tuning.NEAR // 2 :].astype(dtype)
+        """The leading NEAR_THRESHOLD/2 singular vectors in the basis, scaled by the top value."""
+        leading = np.linalg.eigh(gram)[1][:, -tuning.NEAR_THRESHOLD // 2 :].astype(dtype)
         return as_columns(image @ leading, basis @ leading, np.array(spectral_norm))
 
     extra = as_columns(image[:, known.shape[1] :], vectors, values)
