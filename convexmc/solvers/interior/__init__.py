@@ -8,6 +8,7 @@ and so costs the cube of their number.
 |---|---|
 | `cliques` | splits the semidefinite constraint into small ones, and says what a step will cost |
 | `pieces` | splits z into pieces on which the conjugate f* is smooth |
+| `products` | holds the entries, which are cells of X or its products with features |
 | `dual` | states the problem that the method solves |
 | `newton` | solves one Newton system |
 | `steps` | follows the central path |

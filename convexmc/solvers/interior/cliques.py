@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import Indices
-from convexmc.program.operators import Entries, ThroughFeatures
+from convexmc.program.norm import BlockNorm
 from convexmc.program.program import Program
 from convexmc.solvers.interior.pieces import DualPieces
+from convexmc.solvers.interior.products import PRODUCTS_FOR
 from convexmc.solvers.tuning import (
     WORK_PER_CLIQUE,
     WORK_PER_CUBED_NODE,
     WORK_PER_CUBED_UNKNOWN,
-    WORK_PER_FEATURE_PRODUCT,
     WORK_PER_NEWTON_ENTRY,
 )
 
@@ -47,6 +47,20 @@ class Chain(NamedTuple):
     work: float
     #: The side of the largest dense matrix in a step.
     side: int
+
+    @property
+    def clique_count(self) -> int:
+        """There is one level more than there are cliques, and one cut more than that."""
+        return len(self.cuts) - 2
+
+    def nodes(self, k: int) -> Indices:
+        """The nodes of clique k."""
+        return self.order[self.cuts[k] : self.cuts[k + 2]]
+
+
+def free_weights(norm: BlockNorm) -> Indices:
+    """The nodes whose weights can vary. Each such weight is an unknown of every clique."""
+    return np.flatnonzero(norm.low < norm.high)
 
 
 def chain(program: Program) -> Chain:
@@ -72,6 +86,7 @@ def chain(program: Program) -> Chain:
 
     def with_cuts(cuts: Indices) -> Chain:
         clique_count = len(cuts) - 2
+        # An edge goes to the clique that begins with its earlier node's level, if there is one.
         level_of_edge = np.searchsorted(cuts, earlier, "right") - 1
         owner = np.minimum(level_of_edge, clique_count - 1)
         widths = np.diff(cuts).astype(float)
@@ -79,8 +94,8 @@ def chain(program: Program) -> Chain:
         # Every level but the first and the last is a separator, whose block is symmetric.
         separator_widths = widths[1:-1]
         in_separator = np.pad(separator_widths * (separator_widths + 1) / 2, 1)
-        unknowns = np.bincount(owner, minlength=clique_count) + in_separator[:-1] + in_separator[1:]
-        unknowns += len(order) * (not program.norm.fixed)
+        unknowns = in_separator[:-1] + in_separator[1:]
+        unknowns += np.bincount(owner, minlength=clique_count) + len(free_weights(program.norm))
         nodes = widths[:-1] + widths[1:]
         return Chain(order, cuts, owner, _work(unknowns, nodes), int(max(*unknowns, *nodes)))
 
@@ -103,20 +118,19 @@ def _level_cuts(earlier: Indices, later: Indices, node_count: int) -> Indices:
 def _one_clique(program: Program) -> Chain:
     """One clique of all the nodes. Effects and features join each part of the data to the rest."""
     nodes, operator = program.norm.size, program.operator
-    if not (program.separable and isinstance(operator, Entries | ThroughFeatures)):
+    products = PRODUCTS_FOR.get(type(operator))
+    if products is None or not program.separable:
         return _not_built(math.inf, 0)
     # Not every entry gives a piece of z, so this quick count takes only half of them.
     if (least_work := _work(len(operator) / 2, 0)) > MAX_WORK:
         return _not_built(least_work, len(operator))
     pieces = DualPieces(program)
-    free_weights = nodes * (not program.norm.fixed)
-    unknowns = len(pieces) + len(pieces.independent_effects) + free_weights
-    feature_products = unknowns**2 * nodes * isinstance(operator, ThroughFeatures)
+    unknowns = len(pieces) + len(pieces.independent_effects) + len(free_weights(program.norm))
     return Chain(
         order=np.arange(nodes),
         cuts=np.array([0, 0, nodes]),
         owner=np.zeros(len(operator), int),
-        work=_work(unknowns, nodes) + WORK_PER_FEATURE_PRODUCT * feature_products,
+        work=_work(unknowns, nodes) + products.work_of_times(unknowns, nodes),
         side=max(unknowns, nodes),
     )
 

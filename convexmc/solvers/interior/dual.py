@@ -21,16 +21,17 @@ amounts by which the free weights in μ exceed λ·low, followed by ν and λ.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
-from convexmc.program.operators import Entries
 from convexmc.program.program import Program
-from convexmc.solvers.interior.cliques import Chain
+from convexmc.solvers.interior.cliques import Chain, free_weights
 from convexmc.solvers.interior.pieces import DualPieces
+from convexmc.solvers.interior.products import PRODUCTS_FOR, Cells, Products
 from convexmc.solvers.tuning import DIFFERENCE_STEP, NEWTON_ROWS_AT_ONCE, SAFE_LENGTH
 
 
@@ -42,35 +43,25 @@ class Clique(NamedTuple):
     Each e_s is a piece of z or an entry of a separator. Its sign is −1 in the separator that is
     shared with the clique before, 0 for a piece that X does not enter, and otherwise 1.
 
-    For a cell, a_s and b_s are unit vectors, and `a` and `b` hold only their positions among the
-    nodes. With features, `a` and `b` are matrices that have those vectors as rows.
+    The `products` hold the vectors a_s and b_s, which have one number for each of the nodes.
     """
 
     nodes: Indices
     unknowns: Indices
     #: This many of the first unknowns occur in no later clique.
     private_count: int
-    a: Any
-    b: Any
+    products: Products
     signs: Vector
     to_weights: Matrix
 
     def slack(self, y: Vector) -> Matrix:
         """S_k, at the point y."""
-        entries, multipliers = np.split(y[self.unknowns], [len(self.a)])
-        coefficients = self.signs * entries / 2
-        # S_k is half + halfᵀ, which doubles the diagonal.
-        half = np.diag(self.to_weights @ multipliers / 4)
-        if self.a.ndim == 1:
-            np.add.at(half, (self.a, self.b), coefficients)
-        else:
-            half += self.a.T * coefficients @ self.b
-        return half + half.T
+        entries, multipliers = np.split(y[self.unknowns], [len(self.signs)])
+        return self.products.slack(self.signs * entries, self.to_weights @ multipliers)
 
     def adjoint(self, block: Matrix) -> Vector:
         """The gradient of ⟨block, S_k⟩ in the clique's unknowns, for a symmetric block."""
-        a, b = self.a, self.b
-        entries = block[a, b] if a.ndim == 1 else np.vecdot(a @ block, b)
+        entries = self.products.entries(block)
         return np.append(self.signs * entries, block.diagonal() @ self.to_weights / 2)
 
     def newton_matrix(self, scaling: Matrix) -> Matrix:
@@ -79,27 +70,49 @@ class Clique(NamedTuple):
         But for their signs, it couples e_s and e_t by (a_sᵀNa_t·b_sᵀNb_t + a_sᵀNb_t·b_sᵀNa_t)/2.
         It couples e_s and the weight μ_i by (Na_s)_i·(Nb_s)_i/2, and μ_i and μ_j by N_ij²/4.
         """
-        count = len(self.a)
+        count, a, b, times = len(self.signs), self.products.a, self.products.b, self.products.times
         matrix = np.zeros((len(self.unknowns),) * 2)
         for start in range(0, count, NEWTON_ROWS_AT_ONCE):
             end = min(start + NEWTON_ROWS_AT_ONCE, count)
             rows = slice(start, end)
             half_signs = self.signs[rows, None] / 2
             # These have a row for each s: Na_s times half its sign, and Nb_s.
-            scaled_a = np.ascontiguousarray(_times(scaling, self.a[rows]).T * half_signs)
-            scaled_b = np.ascontiguousarray(_times(scaling, self.b[rows]).T)
-            a, b = self.a[:end], self.b[:end]
-            products = _times(scaled_a, a) * _times(scaled_b, b)
-            products += _times(scaled_a, b) * _times(scaled_b, a)
-            np.multiply(products, self.signs[:end], out=matrix[rows, :end])
+            scaled_a = np.ascontiguousarray(times(scaling, a[rows]).T * half_signs)
+            scaled_b = np.ascontiguousarray(times(scaling, b[rows]).T)
+            # The lower triangle needs only the t up to `end`.
+            couplings = times(scaled_a, a[:end]) * times(scaled_b, b[:end])
+            couplings += times(scaled_a, b[:end]) * times(scaled_b, a[:end])
+            np.multiply(couplings, self.signs[:end], out=matrix[rows, :end])
             matrix[count:, rows] = (scaled_a * scaled_b @ self.to_weights).T
         matrix[count:, count:] = self.to_weights.T @ np.square(scaling) @ self.to_weights / 4
         return matrix
 
 
-def _times(matrix: Matrix, vectors: Any) -> Matrix:
-    """The matrix times each of the vectors, which are rows, or the positions of unit vectors."""
-    return matrix.take(vectors, 1) if vectors.ndim == 1 else matrix @ vectors.T
+class _Separator(NamedTuple):
+    """The `width` nodes that two cliques share, and the upper triangle of the block on them.
+
+    The triangle's entry s is the unknown y[unknowns[s]]. It lies between the separator's nodes
+    pairs[0, s] and pairs[1, s], which are counted from its own first node.
+    """
+
+    width: int
+    pairs: Indices
+    unknowns: Indices
+
+
+def _separators(chain: Chain, first_unknown: int) -> list[_Separator]:
+    """A separator for each level, with its unknowns following those of the one before it in y.
+
+    The first and the last level each lie in only one clique, so their separators are empty.
+    """
+    level_widths = np.diff(chain.cuts)
+    separators = []
+    for width in [0, *level_widths[1:-1], 0]:
+        pairs = np.array(np.triu_indices(width))
+        count = pairs.shape[1]
+        separators.append(_Separator(width, pairs, first_unknown + np.arange(count)))
+        first_unknown += count
+    return separators
 
 
 class Dual:
@@ -110,19 +123,22 @@ class Dual:
     """
 
     def __init__(self, program: Program, chain: Chain) -> None:
-        self.program, norm = program, program.norm
+        self.program, norm, operator = program, program.norm, program.operator
         self.pieces = pieces = DualPieces(program)
         # The pieces of a ridge are of effects alone. A sign of 0 keeps them out of S.
-        self._signs = 1.0 * (pieces.entry < len(program.operator))
+        self._signs = 1.0 * (pieces.entry < len(operator))
         self._entry = np.where(self._signs, pieces.entry, 0)  # any entry will do for such a piece
+        #: The a_s and b_s of each piece, over all the nodes.
+        self._products = PRODUCTS_FOR[type(operator)].of(operator, norm, self._entry)
 
-        self._free = free = np.flatnonzero(norm.low < norm.high)
+        self._free = free = free_weights(norm)
         #: The matrix that gives μ from m.
         self.to_weights = np.zeros((norm.size, len(free) + 2))
         self.to_weights[free, np.arange(len(free))] = 1
         self.to_weights[:, -1] = norm.low
 
-        self.cliques = self._cliques(chain)
+        #: The terms S_k.
+        self.cliques = [self._only_clique()] if chain.clique_count == 1 else self._cliques(chain)
         #: The length of y, and the place of m in it.
         self.size = int(self.cliques[-1].unknowns[-1]) + 1
         self.multipliers = slice(self.size - len(free) - 2, None)
@@ -138,30 +154,26 @@ class Dual:
         That parameter is large enough for the G on the central path to exceed what the data need.
         """
         program, norm, count = self.program, self.program.norm, len(self.pieces)
-        # A fixed ν or λ has its value. A free one makes ν·f(0) and λ·‖X‖ about equal, for an X that
-        # fits the targets or fills the ball. The weights start at the centre of their sets.
+        # A typical X fits the targets or fills the ball, whichever takes the smaller norm.
         targets = np.abs(program.function.targets[: len(program.operator)])
         norm_of_fit = program.operator.move_size(targets, norm).upper
         typical_norm = min(norm_of_fit, program.form.radius) or 1.0
+        # A fixed ν or λ is its own lower end. A free one has a lower end of 0, and is chosen to
+        # make ν·f(0) equal to λ·‖X‖ for that X.
         loss_per_norm = (program.loss_at_zero or 1.0) / typical_norm
         lam = program.form.norm_multiplier.low or loss_per_norm
         nu = program.form.loss_multiplier.low or lam / loss_per_norm
+        # The weights start at the centre of their sets.
         y = np.zeros(self.size)
         y[self.multipliers] = np.append(lam * (norm.centre - norm.low)[self._free], [nu, lam])
 
-        # Cell (i, j) gets at most half of √(μ_i/degree_i · μ_j/degree_j). Each S_k is then positive
-        # definite, by diagonal dominance. With features, z is shrunk until that holds.
-        limit = np.full(count, lam * norm.centre.mean())
-        vectors = self._vectors()
-        if vectors.ndim == 2:  # the entries are cells
-            degrees = np.bincount(vectors.ravel())
-            limit = np.sqrt(lam * norm.centre[vectors] / degrees[vectors]).prod(axis=0)
-        # Each piece starts halfway from 0 to the middle of what that limit leaves of the domain of
-        # f*. So it is a quarter of the sum of the two ends.
-        ends = (np.clip(end / nu, *self.pieces.function.slopes) for end in (limit, -limit))
-        y[:count] = nu * sum(ends) / 4
-        while vectors.ndim > 2 and np.linalg.eigvalsh(self.cliques[0].slack(y))[0] <= 0:
-            y[:count] /= 4
+        def within(limits: Vector) -> Vector:
+            """Pieces halfway from 0 to the middle of their domains, once cut down to ±limits."""
+            slopes = self.pieces.function.slopes  # the domain of f*, in which z/ν lies
+            low, high = np.clip(-limits / nu, *slopes), np.clip(limits / nu, *slopes)
+            return nu * (low + high) / 4
+
+        y[:count] = self._products.start(lam * norm.centre, within, self._signs)
         return y, lam * typical_norm
 
     def derivatives(self, y: Vector) -> tuple[Vector, sp.csr_array]:
@@ -175,13 +187,15 @@ class Dual:
         z = y[: len(self.pieces)] / nu
         low, high = function.slopes  # the slopes of f are the domain of f*
         to_boundary = np.minimum(z - low, high - z)
+        # The step h is a small share of the size of z, and stays inside the domain.
         h = DIFFERENCE_STEP * np.minimum(to_boundary, self.pieces.sizes + abs(z))
         before, here, after = map(function.conjugates, (z - h, z, z + h))
         h = np.maximum(((z + h) - (z - h)) / 2, SAFE_LENGTH)  # the step as it was rounded
         first = (after - before) / (2 * h)
         second = np.maximum(after - 2 * here + before, 0) / h / h
 
-        # The chain rule for ν·f*(z/ν). This matrix is ν times the Jacobian of z/ν in y.
+        # Let J be ν times the Jacobian of z/ν in y. By the chain rule, ν·f*(z/ν) has the Hessian
+        # Jᵀ·diag(second/ν)·J. Its gradient is first @ J, plus f* itself in the place of ν.
         jacobian = self._pieces_minus_nu_times(z)
         gradient = first @ jacobian
         gradient[-2] += here.sum() + form.loss_multiplier.limit  # this limit is any budget
@@ -213,72 +227,73 @@ class Dual:
         )
         pick_nu_and_lam = np.eye(2, len(free) + 2, len(free))
         held = pick_nu_and_lam[[nu_is_fixed, lam_is_fixed]]
-        sums = []
-        for side, span in zip(norm.sides, norm.slices, strict=True):
-            on_side = (span.start <= free) & (free < span.stop)
-            if on_side.any():
-                of_lam = -side.total * (not lam_is_fixed)  # a fixed λ is held still already
-                sums.append(np.append(on_side, [0, of_lam]))
-        if len(sums) == 2:  # their difference has no λ in it, which could swamp the weights
-            sums = [sums[0] + sums[1], sums[0] - sums[1]]
-        return np.vstack([held, *sums])
+
+        # Each side that owns a free weight gets a row, Σm − λ·total, over its own part of m.
+        side_ends = [span.stop for span in norm.slices]
+        side_of_weight = np.searchsorted(side_ends, free, "right")
+        owners = np.unique(side_of_weight)
+        sums = np.zeros((len(owners), len(free) + 2))
+        sums[:, :-2] = owners[:, None] == side_of_weight
+        if not lam_is_fixed:  # a fixed λ is held still already
+            sums[:, -1] = [-norm.sides[k].total for k in owners]
+        # Two such rows are replaced by their sum and their difference, and a single one is kept.
+        # The difference has no λ in it, which could swamp the weights.
+        sum_and_difference = np.array([[1, 1], [1, -1]])[: len(sums), : len(sums)]
+        return np.vstack([held, sum_and_difference @ sums])
 
     def _pieces_minus_nu_times(self, coefficients: Vector) -> sp.csr_array:
         """The matrix that takes y to (the pieces of z) − ν·coefficients."""
         count = len(coefficients)
+        # Row s stores two numbers: a 1 in the column of piece s, and one in the column of ν.
         columns = np.column_stack([np.arange(count), np.full(count, self.size - 2)])
         entries = np.column_stack([np.ones(count), -coefficients])
         row_starts = np.arange(0, entries.size + 1, 2)
         return sp.csr_array((entries.ravel(), columns.ravel(), row_starts), (count, self.size))
 
-    def _vectors(self) -> Any:
-        """The `a` and `b` of the pieces, stacked, for a `Clique` of all the nodes.
-
-        For cells they are positions, in an array of shape (2, pieces). With features they are
-        vectors, in an array of shape (2, pieces, nodes).
-        """
-        operator: Any = self.program.operator
-        norm = self.program.norm
-        if isinstance(operator, Entries):
-            return np.array([operator.rows, norm.slices[-1].start + operator.cols])[:, self._entry]
-        vectors = np.zeros((2, len(self.pieces), norm.size))
-        spans = norm.slices[0], norm.slices[-1]
-        for vector, span, features in zip(vectors, spans, operator.outer_products(), strict=True):
-            vector[:, span] = sp.csr_array(features[self._entry]).toarray()
-        return vectors
+    def _only_clique(self) -> Clique:
+        """All of S as one term, which has every node and every unknown."""
+        node_count, multiplier_count = self.to_weights.shape
+        nodes, unknowns = np.arange(node_count), np.arange(len(self.pieces) + multiplier_count)
+        return Clique(nodes, unknowns, len(unknowns), self._products, self._signs, self.to_weights)
 
     def _cliques(self, chain: Chain) -> list[Clique]:
-        """The terms S_k. On a separator, each of its two cliques takes half of μ."""
-        count, multiplier_count = len(self.pieces), self.to_weights.shape[1]
-        cuts, last = chain.cuts, len(chain.cuts) - 3
-        if last == 0:  # there is only one clique
-            unknowns = np.arange(count + multiplier_count)
-            nodes: Indices = np.arange(len(self.to_weights))
-            a, b = self._vectors()
-            return [Clique(nodes, unknowns, len(unknowns), a, b, self._signs, self.to_weights)]
+        """The terms S_k of a chain of several cliques. Every piece of z is then a cell of X.
 
-        # Clique k lies between separators k and k + 1. The first and the last of these are empty.
-        widths = [0, *np.diff(cuts)[1:-1], 0]
-        # A separator's unknowns are the upper triangle of its block, as pairs of positions in it.
-        triangles = [np.array(np.triu_indices(width)) for width in widths]
-        starts = count + np.cumsum([0, *(triangle.shape[1] for triangle in triangles)])
-        # Cut the indices of y into those of the pieces, of each separator, and of m.
-        indices = np.arange(starts[-1] + multiplier_count)
-        _, *separators, multipliers = np.split(indices, starts)
-        positions = np.argsort(chain.order)[self._vectors()]  # of each piece's nodes, in the chain
+        Clique k has the nodes of levels k and k + 1. So they begin with the separator `before`,
+        which it shares with clique k − 1, and end with the separator `after`. Its numbers e are, in
+        this order, the entries of `before`, the pieces that it owns, and the entries of `after`.
+        """
+        # The order in y is the pieces, the separators, and m.
+        separators = _separators(chain, first_unknown=len(self.pieces))
+        first_multiplier = len(self.pieces) + sum(len(each.unknowns) for each in separators)
+        multipliers = first_multiplier + np.arange(self.to_weights.shape[1])
+
+        # Column s has the positions of the two nodes of piece s in the chain's order.
+        position_of_node = np.argsort(chain.order)
+        positions = position_of_node[np.array([self._products.a, self._products.b])]
+        owner_of_piece = chain.owner[self._entry]
+
         cliques = []
-        for k in range(last + 1):
-            nodes = chain.order[cuts[k] : cuts[k + 2]]
-            own = np.flatnonzero(chain.owner[self._entry] == k)
-            next_start = len(nodes) - widths[k + 1]  # of separator k + 1, among the nodes
-            unknowns = np.concatenate([separators[k], own, separators[k + 1], multipliers])
-            private_count = len(separators[k]) + len(own) if k < last else len(unknowns)
-            a, b = np.hstack(
-                [triangles[k], positions[:, own] - cuts[k], triangles[k + 1] + next_start]
-            )
-            signs = np.where(np.arange(len(a)) < len(separators[k]), -1.0, 1.0)
+        for k, (before, after) in enumerate(pairwise(separators)):
+            nodes, own = chain.nodes(k), np.flatnonzero(owner_of_piece == k)
+            unknowns = np.concatenate([before.unknowns, own, after.unknowns, multipliers])
+            private_count = len(before.unknowns) + len(own)
+
+            # The two nodes of each e_s, counted from the clique's first node.
+            after_start = len(nodes) - after.width
+            own_pairs = positions[:, own] - chain.cuts[k]
+            a, b = np.hstack([before.pairs, own_pairs, after.pairs + after_start])
+
+            # The clique before this one added the entries of `before`, so this one subtracts them.
+            signs = np.ones(len(a))
+            signs[: len(before.unknowns)] = -1
+
+            # A node of a separator is in two cliques, and each takes half of its weight μ_i.
             to_weights = self.to_weights[nodes]
-            to_weights[: widths[k]] /= 2
-            to_weights[next_start:] /= 2
-            cliques.append(Clique(nodes, unknowns, private_count, a, b, signs, to_weights))
-        return cliques
+            to_weights[: before.width] /= 2
+            to_weights[after_start:] /= 2
+            cliques.append(Clique(nodes, unknowns, private_count, Cells(a, b), signs, to_weights))
+
+        # Every clique has m, but none follows the last, so m is private there.
+        last = cliques.pop()
+        return [*cliques, last._replace(private_count=len(last.unknowns))]

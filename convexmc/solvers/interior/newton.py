@@ -92,5 +92,6 @@ def _add_equalities(front: Matrix, equalities: Matrix) -> None:
     """
     count = equalities.shape[1]
     corner = front[-count:, -count:]
+    # Each row is divided by eᵀ·D⁻¹·e, for the diagonal D, so that it adds about as much as D has.
     scales = np.square(equalities) @ (1 / corner.diagonal())
     corner += equalities.T @ (equalities / scales[:, None])

@@ -13,7 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Mask, Vector
-from convexmc.program.functions import Box
+from convexmc.program.functions import Box, Separable
 from convexmc.program.program import Program
 from convexmc.program.sums import summed
 
@@ -25,12 +25,7 @@ class DualPieces:
     """
 
     def __init__(self, program: Program) -> None:
-        parts = [
-            (loss.subset(weighted := np.flatnonzero(loss.weights)), span.start + weighted)
-            for loss, span in program.function.parts
-            if loss.finite
-        ]
-        parts += [] if program.function.finite else _ends_of_boxes(program)
+        parts = _losses(program) + _ends_of_boxes(program)
         #: A separable function whose conjugate takes the pieces.
         self.function = summed([function for function, _ in parts])
         #: Piece s is a part of z[entry[s]].
@@ -53,11 +48,26 @@ class DualPieces:
         return np.bincount(self.entry, pieces, self._count)[: self._count].astype(float)
 
 
-def _ends_of_boxes(program: Program) -> list[tuple[Box, Indices]]:
+def _losses(program: Program) -> list[tuple[Separable, Indices]]:
+    """Each part of f, kept on the entries where it is a loss, with those entries.
+
+    A loss is finite for every x, so nothing is kept of a box. An entry that has only the slope 0,
+    as one of weight 0 does, must have z = 0, and so needs no piece.
+    """
+    losses = []
+    for part, span in program.function.parts:
+        low, high = part.domain
+        is_unlimited = (low == -np.inf) & (high == np.inf)
+        kept = np.flatnonzero(is_unlimited & (part.slopes.low < part.slopes.high))
+        losses.append((part.subset(kept), span.start + kept))
+    return losses
+
+
+def _ends_of_boxes(program: Program) -> list[tuple[Separable, Indices]]:
     """The equalities, the lower ends and the upper ends: each as a box, with its entries.
 
     A group is a set of entries that are always equal. Of the ends in one group only the tightest is
-    kept, since the others would have a multiplier of 0.
+    kept, since the others would have a multiplier of 0. Any of the three boxes may be empty.
     """
     own, group = program.function.domain, program.groups.number  # `own` is each entry's interval
     low, high = program.domain  # this is the intersection of the intervals in its group

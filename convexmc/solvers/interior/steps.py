@@ -97,6 +97,7 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
     slack = inequalities @ y
     scalings = [_Scaling(*pair, y) for pair in zip(dual.cliques, blocks, strict=True)]
     gradient, hessian = dual.derivatives(y)
+    # The linear inequalities By ≥ 0 add Bᵀ·diag(ξ/s)·B to the Newton matrix.
     of_inequalities = inequalities.T @ (inequalities * (xi / slack)[:, None])
     hessian = (hessian + of_inequalities).tocsr()
     system = NewtonSystem(dual, [each.r @ each.r.T for each in scalings], hessian)
@@ -114,7 +115,9 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
         dy, d_effects = np.zeros_like(y), -effects
         d_slacks = [np.zeros_like(block) for block in blocks]
         by_clique = list(zip(scalings, block_targets, d_slacks, strict=True))
-        for _ in range(2):  # the second round is iterative refinement
+        # The first round solves the system. The second is iterative refinement: it solves again for
+        # the residual that rounding has left, and adds that correction.
+        for _ in range(2):
             residual = right_side - hessian @ dy
             for scaling, target, d_slack in by_clique:
                 clique = scaling.clique
@@ -133,8 +136,9 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
 
         # A full step takes away at most the share `decrease` of any G_k, S_k, ξ or s, so a step of
         # length 1/decrease would reach the boundary of a cone.
-        in_cliques = map(_Scaling.largest_decrease, scalings + scalings, d_blocks + d_slacks)
-        decrease = max(*in_cliques, -(d_xi / xi).min(), -(ds / slack).min(), EPS)
+        of_blocks = map(_Scaling.largest_decrease, scalings, d_blocks)
+        of_slacks = map(_Scaling.largest_decrease, scalings, d_slacks)
+        decrease = max(*of_blocks, *of_slacks, -(d_xi / xi).min(), -(ds / slack).min(), EPS)
         length = min(FRACTION_TO_BOUNDARY / decrease, 1.0)
         return _PrimalDual(dy, d_blocks, d_xi, d_effects), d_slacks, length
 
@@ -205,6 +209,7 @@ def _candidate(dual: Dual, point: _PrimalDual, tol: float) -> Iterate:
     overstated = full.estimate / FULL_RANK_SHARE
     if not overstated <= tol:
         return full._replace(estimate=overstated)
+    # A higher rank is taken to be no worse, so bisection finds the first rank that is enough.
     least_rank = bisect.bisect(range(factors.shape[1]), False, key=is_enough)
     truncated = with_rank(least_rank)
     # A chain's factors share columns among any parts of the data that are not connected.
