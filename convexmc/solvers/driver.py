@@ -2,6 +2,12 @@
 
 A proof costs more than an iteration. So a solver may estimate the gap of each iterate, and the
 driver proves an iterate only if that estimate is promising, or if the solver is about to stop.
+
+`drive` runs the solvers in turn, and `_Run` follows each one's iterates. When to prove is decided
+by `_ProofSchedule`, and when to stop by `_Run._should_stop`. Both consult `_Headway`. The proofs
+themselves, and the best bounds that they have given, are in the `Incumbent`.
+
+The *floor* is the part of a proven gap that only allows for rounding. Iterations do not lower it.
 """
 
 from __future__ import annotations
@@ -58,6 +64,7 @@ def drive(
     settings = Settings(tol, max_rank, deadline=began + time_limit)
     credited = choose(program, solver, max_rank)
     first = starting_candidate(program, start, max_rank)
+    # Bounds on every cell are too many to list, so solvers see only a working set of them.
     presolve = WorkingSet(program, first) if program.bounds else Presolve(program, first.effects)
     incumbent = Incumbent(program, first.effects, tol)
     run = _Run(
@@ -112,6 +119,42 @@ class _Headway:
         return self._iteration > self._last_headway + max(self._last_headway, tuning.PATIENCE)
 
 
+class _ProofSchedule:
+    """Which of one solver's iterates are proven, and when."""
+
+    def __init__(self, tol: float) -> None:
+        self._tol = tol
+        #: An iterate is promising if its estimate is at most this.
+        self._threshold = max(tol, tuning.NEAR_ROUNDING)
+        #: The iterates that the next proof takes: at most two, of which the last is the latest.
+        self.waiting: list[Iterate] = []
+
+    def add(self, latest: Iterate) -> None:
+        """Keep the latest iterate, and the best one since the last proof if its estimate is less.
+
+        A solver's gap need not fall at every step, and a good iterate must not be lost unproven.
+        """
+        better_earlier = [best for best in self.waiting[:1] if best.estimate < latest.estimate]
+        self.waiting = [*better_earlier, latest]
+
+    def is_due(self, estimate: float, headway: _Headway) -> bool:
+        """Whether the latest estimate is promising, or there has long been no headway."""
+        has_no_estimate = math.isnan(estimate)
+        return has_no_estimate or estimate <= self._threshold or headway.overdue or headway.stalled
+
+    def tighten(self, estimate: float, floor: float) -> None:
+        """After a promising estimate, ask more of the next, in case this one's proof fell short.
+
+        The next must be half as large, so that few proofs are wasted. It must also be within `tol`,
+        or within the floor if that is higher. But solvers aim at tol/2, so no less is ever asked.
+        An estimate of 0 cannot be bettered, and changes nothing.
+        """
+        if 0 < estimate <= self._threshold:
+            attainable = max(self._tol, floor)
+            wanted = min(estimate / 2, attainable)
+            self._threshold = max(wanted, self._tol / 2)
+
+
 class _Run:
     """The iterations of one solve, over all its solvers. `postsolved` undoes the presolve."""
 
@@ -132,47 +175,45 @@ class _Run:
         self._failure: Status | None = None
 
     def follow(self, iterates: Iterator[Iterate], may_go_on: Callable[[float], bool]) -> Status:
-        """Take a solver's iterates until there is a reason to stop, and return that reason."""
-        incumbent, tol = self._incumbent, self._settings.tol
+        """Take a solver's iterates until there is a reason to stop, and return that reason.
+
+        `may_go_on` is given the solver's work so far, and is false once the next should take over.
+        """
+        incumbent = self._incumbent
         incumbent.change_solver()
-        headway, limit = _Headway(), None
-        # An iterate is promising if its estimate is at most this.
-        worth_proving = max(tol, tuning.NEAR_ROUNDING)
-        # Of the iterates since the last proof, this holds the one with the least estimate and then
-        # the latest, or only the latest if that is both.
-        unproven: list[Iterate] = []
+        schedule, headway, limit = _ProofSchedule(self._settings.tol), _Headway(), None
+        # The start alone may be certified, and then the solver is not run at all.
         for latest in () if incumbent.certified else self._until_error(iterates):
-            better_earlier = [old for old in unproven[:1] if old.estimate < latest.estimate]
-            unproven = [*better_earlier, latest]
             limit = self._limit()
-            promising = not latest.estimate > worth_proving  # so is an iterate with no estimate
-            if limit or promising or headway.overdue or headway.stalled:
-                self._prove(unproven)
-            if promising and latest.estimate > 0:
-                # If that proof fell short, the next must wait for half the estimate, and for one
-                # within `tol` or the floor. Solvers aim at tol/2, so no less than that is asked.
-                attainable = max(tol, incumbent.floor)
-                worth_proving = max(min(latest.estimate / 2, attainable), tol / 2)
-            self._record(latest.estimate, latest.candidate.left.shape[1])
-            best = incumbent.best
-            # Going on is futile once rounding alone exceeds `tol` and is most of the gap.
-            at_floor = incumbent.floor > max(tol, best.gap / 2)
-            if (
-                incumbent.certified
-                or limit
-                or headway.stalled
-                or at_floor
-                or not may_go_on(latest.work)
-            ):
+            schedule.add(latest)
+            if limit or schedule.is_due(latest.estimate, headway):
+                self._prove(schedule.waiting)
+                schedule.tighten(latest.estimate, incumbent.floor)
+            self._record(latest.estimate, rank=latest.candidate.left.shape[1])
+            if limit or self._should_stop(headway) or not may_go_on(latest.work):
                 break
+            best = incumbent.best
             headway.note(min(best.gap, latest.estimate), best.upper - best.lower)
+        self._finish(schedule.waiting)
+        return self._status(limit)
+
+    def _should_stop(self, headway: _Headway) -> bool:
+        """Whether `tol` is proven, or further iterations of this solver would be futile.
+
+        They are futile if it has stalled, or if the floor exceeds `tol` and is most of the gap.
+        """
+        incumbent = self._incumbent
+        at_floor = incumbent.floor > max(self._settings.tol, incumbent.best.gap / 2)
+        return incumbent.certified or headway.stalled or at_floor
+
+    def _finish(self, unproven: list[Iterate]) -> None:
+        """Prove the iterates that are still waiting, and put their bounds in the last step."""
         if not self.history:  # a solve has at least one step, even if no solver yielded
             self._record(math.nan, 0)
-        if unproven:  # the last step is rewritten with the bounds that these prove
+        if unproven:
             self._prove(unproven)
             last = self.history.pop()
             self.history.append(self._step(last.estimate, last.rank))
-        return self._status(limit)
 
     def _status(self, limit: Status | None) -> Status:
         """The first reason for stopping that holds."""
@@ -206,6 +247,7 @@ class _Run:
         """Empty the list, proving its iterates, latest first, until one is good enough."""
         while unproven and not self._incumbent.certified:
             candidate = self._postsolved(unproven.pop().candidate)
+            # The floor only decides whether to go on, so it is not sought once a limit is reached.
             self._incumbent.offer(candidate, find_floor=not self._limit())
         unproven.clear()
 

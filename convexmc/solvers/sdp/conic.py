@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Mask
+from convexmc.linalg.arrays import Mask, Vector
 from convexmc.solvers.tuning import (
     CONIC_TOL,
     SCS_BATCH_LENGTH,
@@ -97,76 +97,127 @@ def factor_entries(pattern: Mask) -> int:
 
 
 def clarabel_dual(sdp: Any, deadline: float) -> bool:
-    """Run Clarabel on the dual problem, and return whether it gave a point. That problem is
+    """Run Clarabel on the dual problem, `_ConicDual`, and return whether it gave a point."""
+    conic, chain, inverse = sdp.get_problem_data("CLARABEL", solver_opts={})
+    dual = _ConicDual(conic)
+    found = _run_clarabel(deadline, *dual.objective(), *dual.constraints(), dual.cones())
+    if found is None:
+        return False
+    x = dual.x_from(multipliers=np.array(found.z))
+    y = dual.y_from(unknowns=np.array(found.x))
+    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+        return False
+    # cvxpy is handed the point as if Clarabel had solved the primal problem.
+    raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
+    sdp.unpack_results(raw, chain, inverse)
+    return True
+
+
+class _ConicDual:
+    """The dual of cvxpy's conic form, stated for Clarabel. That dual is
 
         minimise xᵀPx/2 + bᵀy   subject to   Px + Aᵀy + c = 0,   y in the dual cone of K.
 
-    The equations for the block's variables give the semidefinite part of y in terms of the rest.
+    It has an unknown in y for each row of A, and an equation for each variable in x.
+
+    The semidefinite cone holds one matrix variable, the *block*. Each of that cone's rows of b − Ax
+    is one variable x_j of the block, times a scale s_j. So that row's part of y occurs in equation
+    j alone, as −s_j·y, and can be eliminated. The unknowns that remain are
+
+        u = (y on the other rows, the variables of x that are in the quadratic term).
+
+    Write Lu for Px + Aᵀy without the eliminated part. Three groups of constraints are left:
+
+    1. (Lu + c)_j = 0, for the other variables, which are not in the block.
+    2. y on the other rows lies in the duals of their cones.
+    3. The matrix with the entries (Lu + c)_j/s_j, which is the eliminated y, is semidefinite.
+
     That matrix is as sparse as the observations, so Clarabel splits its cone into small ones
     (chordal decomposition), which it could not do for the dense block of the primal.
     """
-    import clarabel
 
-    conic, chain, inverse = sdp.get_problem_data("CLARABEL", solver_opts={})
-    a, b, c, cones = conic["A"].tocsr(), conic["b"], conic["c"], conic["dims"]
-    p = sp.csr_array(conic.get("P", (len(c), len(c))))
+    def __init__(self, conic: dict[str, Any]) -> None:
+        a, self._b, self._c, self._dims = conic["A"].tocsr(), conic["b"], conic["c"], conic["dims"]
+        row_count, variable_count = a.shape
+        (self._side,) = self._dims.psd
 
-    # Each row of the semidefinite cone holds one variable of the block, times a scale.
-    (side,) = cones.psd
-    first_psd_row = cones.zero + cones.nonneg + sum(cones.soc)
-    psd_rows = first_psd_row + np.arange(side * (side + 1) // 2)
-    block_variables, scales = a[psd_rows].indices, -a[psd_rows].data
-    other_rows = np.delete(np.arange(len(b)), psd_rows)
-    other_variables = np.delete(np.arange(len(c)), block_variables)
-    squared = np.flatnonzero(p.diagonal())  # the variables that are in the quadratic term
+        # The semidefinite cone has a row for each entry of a triangle of the block.
+        self._first_psd_row = self._dims.zero + self._dims.nonneg + sum(self._dims.soc)
+        self._psd_rows = self._first_psd_row + np.arange(self._side * (self._side + 1) // 2)
+        self._other_rows = np.delete(np.arange(row_count), self._psd_rows)
 
-    # The unknowns are y[other_rows] and x[squared]. One matrix takes them to Aᵀy + Px, and another
-    # to vectors that must lie in K's own cones. The dual of the zero cone asks for nothing.
-    stationarity = sp.hstack([a[other_rows].T, p[:, squared]], format="csr")
-    to_cones = sp.block_diag([sp.eye_array(first_psd_row), *[_FROM_DUAL_EXP] * cones.exp], "csr")
-    to_cones.resize(len(other_rows), stationarity.shape[1])
-    quadratic = sp.block_diag([sp.csr_array((len(other_rows),) * 2), p[squared][:, squared]])
-    # Clarabel asks that offsets − constraint_rows·unknowns lie in its cones. The three groups are
-    # the equations for the other variables, the cones of y[other_rows], and that of y[psd_rows].
-    constraint_rows = [
-        stationarity[other_variables],
-        -to_cones[cones.zero :],
-        -stationarity[block_variables] / scales[:, None],
-    ]
-    offsets = (
-        -c[other_variables],
-        np.zeros(len(other_rows) - cones.zero),
-        c[block_variables] / scales,
-    )
-    found = _run_clarabel(
-        deadline,
-        sp.triu(quadratic, format="csc"),
-        np.append(b[other_rows], np.zeros(len(squared))),
-        sp.vstack(constraint_rows, format="csc"),
-        np.hstack(offsets),
-        [
-            clarabel.ZeroConeT(len(other_variables)),
-            clarabel.NonnegativeConeT(cones.nonneg),
-            *map(clarabel.SecondOrderConeT, cones.soc),
-            *[clarabel.ExponentialConeT()] * cones.exp,
-            clarabel.PSDTriangleConeT(side),
-        ],
-    )
-    if found is None:
-        return False
+        # Each of those rows of A stores one number, which is −s_j, in column j.
+        of_block = a[self._psd_rows]
+        self._block_variables, self._scales = of_block.indices, -of_block.data
+        self._other_variables = np.delete(np.arange(variable_count), self._block_variables)
 
-    # The primal x is made of the dual problem's multipliers.
-    unknowns, multipliers = np.array(found.x), np.array(found.z)
-    x, y = np.empty(len(c)), np.empty(len(b))
-    x[other_variables] = -multipliers[: len(other_variables)]
-    x[block_variables] = multipliers[-len(psd_rows) :] / scales
-    y[other_rows] = unknowns[: len(other_rows)]
-    y[psd_rows] = (stationarity @ unknowns + c)[block_variables] / scales
-    if is_finite := bool(np.isfinite(x).all() and np.isfinite(y).all()):
-        # cvxpy is handed the point as if Clarabel had solved the primal problem.
-        raw = SimpleNamespace(status="Solved", x=x, z=y, obj_val=0.0, solve_time=0, iterations=0)
-        sdp.unpack_results(raw, chain, inverse)
-    return is_finite
+        p = sp.csr_array(conic.get("P", (variable_count, variable_count)))  # zero, if it is absent
+        squared = np.flatnonzero(p.diagonal())  # the variables that are in the quadratic term
+        self._quadratic = p[squared][:, squared]
+        #: The matrix L.
+        self._linear = sp.hstack([a[self._other_rows].T, p[:, squared]], format="csr")
+
+    def objective(self) -> tuple[sp.csc_array, Vector]:
+        """The upper triangle of the quadratic term's matrix, and the linear term, both in u."""
+        y_count, x_count = len(self._other_rows), self._quadratic.shape[0]
+        quadratic = sp.block_diag([sp.csr_array((y_count, y_count)), self._quadratic])
+        linear = np.append(self._b[self._other_rows], np.zeros(x_count))
+        return sp.triu(quadratic, format="csc"), linear
+
+    def constraints(self) -> tuple[sp.csc_array, Vector]:
+        """The matrix M and the offsets h for which the three groups say: h − Mu is in `cones`."""
+        others, block, scales = self._other_variables, self._block_variables, self._scales
+        to_cones = self._to_cones()
+        matrices, offsets = zip(
+            (self._linear[others], -self._c[others]),
+            (-to_cones, np.zeros(to_cones.shape[0])),
+            (-self._linear[block] / scales[:, None], self._c[block] / scales),
+            strict=True,
+        )
+        return sp.vstack(matrices, format="csc"), np.hstack(offsets)
+
+    def cones(self) -> list[Any]:
+        """Clarabel's cones: the first is for group 1, and the last is for group 3."""
+        import clarabel
+
+        return [
+            clarabel.ZeroConeT(len(self._other_variables)),
+            clarabel.NonnegativeConeT(self._dims.nonneg),
+            *map(clarabel.SecondOrderConeT, self._dims.soc),
+            *[clarabel.ExponentialConeT()] * self._dims.exp,
+            clarabel.PSDTriangleConeT(self._side),
+        ]
+
+    def x_from(self, multipliers: Vector) -> Vector:
+        """The primal x, from the multipliers of the three groups of constraints.
+
+        The dual of the dual is the primal: x_j is minus the multiplier of equation j. Group 1 has
+        those equations as they are, and group 3 has them divided by −s_j.
+        """
+        x = np.empty(len(self._c))
+        x[self._other_variables] = -multipliers[: len(self._other_variables)]
+        x[self._block_variables] = multipliers[-len(self._psd_rows) :] / self._scales
+        return x
+
+    def y_from(self, unknowns: Vector) -> Vector:
+        """All of y, with the eliminated part restored, from the unknowns u."""
+        y = np.empty(len(self._b))
+        y[self._other_rows] = unknowns[: len(self._other_rows)]
+        y[self._psd_rows] = (self._linear @ unknowns + self._c)[
+            self._block_variables
+        ] / self._scales
+        return y
+
+    def _to_cones(self) -> sp.csr_array:
+        """The matrix that takes u to the vector that group 2 puts in K's own cones.
+
+        The nonnegative and second-order cones are their own duals, so their y is taken as it is.
+        The dual of the zero cone is the whole space, so its rows are left out.
+        """
+        exponential = [_FROM_DUAL_EXP] * self._dims.exp
+        matrix = sp.block_diag([sp.eye_array(self._first_psd_row), *exponential], "csr")
+        matrix.resize(len(self._other_rows), self._linear.shape[1])  # columns of zeros, for x
+        return matrix[self._dims.zero :]
 
 
 def _run_clarabel(deadline: float, *conic_data: Any) -> Any:
