@@ -12,7 +12,7 @@ from convexmc.completion.fold_in import fold_in
 from convexmc.completion.result import filled_frame, row_blocks
 from convexmc.completion.search import choose_and_fit
 from convexmc.interface.checks import nan_for_na, real_array
-from convexmc.problem.labels import as_pandas, is_frame
+from convexmc.problem.frames import as_pandas, is_frame
 from convexmc.problem.observations import Observations
 
 

@@ -12,7 +12,7 @@ from convexmc.completion.result import Completion
 from convexmc.completion.search import choose_and_fit
 from convexmc.completion.validation import Trial
 from convexmc.files.table import Table
-from convexmc.problem.labels import as_pandas, is_frame
+from convexmc.problem.frames import as_pandas, is_frame
 from convexmc.problem.observations import Observations
 from convexmc.program.losses.base import Loss
 

@@ -21,7 +21,7 @@ from convexmc.files.values import Notation
 from convexmc.files.wide import read_wide
 from convexmc.files.workbook import read_sheet
 from convexmc.interface.errors import OptionError
-from convexmc.problem.labels import as_pandas, is_frame
+from convexmc.problem.frames import as_pandas, is_frame
 from convexmc.problem.observations import ROUTES, Observations
 
 _ANSWERS = (("y", "n"), ("yes", "no"), ("true", "false"))

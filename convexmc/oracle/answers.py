@@ -15,7 +15,8 @@ from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.effects import FittedEffects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import Problem
-from convexmc.problem.labels import Labels, axis_labels, in_order, is_frame
+from convexmc.problem.frames import axis_labels, is_frame
+from convexmc.problem.labels import Labels, in_order
 from convexmc.problem.solution import Solution
 from convexmc.program.program import Candidate
 

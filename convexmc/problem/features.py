@@ -8,7 +8,8 @@ from typing import Any
 import scipy.sparse as sp
 
 from convexmc.interface.matrices import checked_matrix
-from convexmc.problem.labels import Labels, axis_labels, picked
+from convexmc.problem.frames import axis_labels
+from convexmc.problem.labels import Labels, picked
 from convexmc.problem.observations import Observations
 from convexmc.program.operators import Entries, ThroughFeatures
 

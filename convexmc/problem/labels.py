@@ -1,10 +1,13 @@
-"""The labels of rows and columns: those that a DataFrame has, and matching them to the data's."""
+"""Matching the labels of rows and columns to those of the data.
+
+One label can arrive in several forms: as 103 from Python, as "103" from a file, or as "103.0" from
+a spreadsheet. So labels are always compared by their `label_text`.
+"""
 
 from __future__ import annotations
 
 import datetime
 import re
-import sys
 import unicodedata
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
@@ -17,9 +20,19 @@ from convexmc.linalg.arrays import Matrix
 
 Labels: TypeAlias = Sequence[Hashable] | None
 
-# This matches the ways to write a whole number as a float, such as "103.0", "103,00" and
-# "1.03e+02". Exactly three zeros are left out, since "103.000" may mean 103 thousand.
-_looks_like_float = re.compile(r"-?(0|[1-9]\d*)[.,](0|00|0{4,}|\d+[eE]\+\d\d)", re.ASCII).fullmatch
+# The ways in which a program writes a whole number as a float.
+_FLOAT_SPELLING = re.compile(
+    r"""
+    -?
+    (0 | [1-9]\d*)          # Digits with no leading zero: "007.0" is a code, and not a number.
+    [.,]                    # A decimal point, or a decimal comma.
+    (
+        0 | 00 | 0{4,}      # Zeros, as in "103.0". Not three: "103.000" may mean 103 thousand.
+        | \d+ [eE] \+ \d\d  # Or digits and an exponent, as in "1.03e+02".
+    )
+    """,
+    re.ASCII | re.VERBOSE,
+)
 
 #: The `OptionError` template for two labels that differ only in letter case. Its facts are where
 #: they were found, and then the two labels.
@@ -29,33 +42,13 @@ CASE_QUESTION = (
 )
 
 
-def is_frame(table: Any) -> bool:
-    """Whether `table` is a pandas or a polars DataFrame, found without loading either."""
-    loaded = filter(None, map(sys.modules.get, ("pandas", "polars")))
-    return any(isinstance(table, library.DataFrame) for library in loaded)
-
-
-def as_pandas(table: Any) -> Any:
-    """A polars DataFrame as a pandas one, with no need of pyarrow. Anything else is unchanged."""
-    if not is_frame(table) or hasattr(table, "index"):
-        return table
-    import pandas as pd
-
-    frame = pd.DataFrame({column.name: column.to_numpy() for column in table})
-    categorical = sys.modules["polars"].Categorical, sys.modules["polars"].Enum
-    frame = frame.astype(
-        {column.name: "category" for column in table if column.dtype in categorical}
-    )
-    # The names that polars gives to unnamed columns become those that pandas gives, 0, 1, 2, ...
-    made_up = table.columns == [f"column_{j}" for j in range(table.width)]
-    return frame.set_axis(pd.RangeIndex(table.width), axis=1) if made_up else frame
-
-
 def label_text(label: Any) -> str:
     """The text by which a label is compared: its `tidy_text`, with 103.0 written as 103."""
     text = tidy_text(label)
-    if _looks_like_float(text) and (number := Decimal(text.replace(",", "."))) == int(number):
-        return str(int(number))
+    if _FLOAT_SPELLING.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        if number == int(number):  # "1.035e+02" has such a spelling, but is not whole
+            return str(int(number))
     return text
 
 
@@ -83,8 +76,10 @@ class LabelIndex:
     def __init__(self, labels: Sequence[Hashable]) -> None:
         texts = [*map(label_text, labels)]
         self._places = {text: k for k, text in enumerate(texts)}
+        # A label that repeats has kept only its last position.
         if repeated := [text for k, text in enumerate(texts) if self._places[text] != k]:
             raise ValueError(f"the data have the label {repeated[0]!r} more than once")
+        #: The data's spelling of each label, by its text without letter case.
         self._spellings = {text.casefold(): text for text in texts}
         # The labels of a MultiIndex are tuples. With any other labels, a tuple lists several.
         self._single_label_types = (
@@ -101,34 +96,12 @@ class LabelIndex:
             return [self.find(label, case) for label in wanted]
         text = label_text(wanted)
         if text not in self._places and case != "keep":
+            # The twin is a label of the data that differs only in case, or else the text itself.
             twin = self._spellings.get(text.casefold(), text)
             if twin != text and case != "ignore":
                 raise OptionError(CASE_QUESTION, "a pair", text, twin)
             text = twin
         return self._places.get(text, len(self._places))
-
-
-def axis_labels(table: Any, axis: int, wanted: Labels) -> Labels:
-    """A DataFrame's index or columns, unless they are just the 0, 1, 2, ... that pandas made up.
-
-    The result is None for those, and for anything but a DataFrame. `wanted` are the data's labels.
-    If they are the same numbers in another order, either position or label could be meant, and that
-    raises a ValueError.
-    """
-    if not is_frame(table):
-        return None
-    index = as_pandas(table).axes[axis]
-    unnamed_range = isinstance(index, sys.modules["pandas"].RangeIndex) and index.name is None
-    if not (unnamed_range and (index.start, index.step) == (0, 1)):
-        return list(index)
-    have, want = [*map(str, index)], [*map(label_text, wanted or ())]
-    if have != want and set(have) == set(want):
-        raise ValueError(
-            "the candidate has pandas' default labels 0, 1, 2, ..., and the data have the same in "
-            "another order; pass candidate.to_numpy() if position counts, or name the axis, as "
-            "rename_axis does, if the labels do"
-        )
-    return None
 
 
 def in_order(matrix: Matrix, found: Labels, wanted: Labels) -> Matrix:

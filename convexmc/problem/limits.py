@@ -10,7 +10,8 @@ from convexmc.interface.checks import real_array
 from convexmc.interface.display import brief
 from convexmc.interface.errors import OptionError, TooLargeError
 from convexmc.linalg.arrays import Matrix
-from convexmc.problem.labels import axis_labels, is_frame, picked
+from convexmc.problem.frames import axis_labels, is_frame
+from convexmc.problem.labels import picked
 from convexmc.problem.observations import Observations
 
 #: The most cells that bounds are kept in. Each proof, and each iteration, looks at them all.
