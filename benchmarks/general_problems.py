@@ -76,7 +76,7 @@ def _loss(solution: cm.Solution) -> float:
     problem, theta = solution.problem, solution.certificate.candidate.effects
     cells, covariates = problem.data.cells, problem.effects and problem.effects.covariates
     x = solution.predict(cells.rows, cells.cols, covariates)
-    return problem.total_loss(x) + (0.0 if theta is None else problem.design.penalty(theta))
+    return problem.total_loss(x) + (0.0 if theta is None else problem.effect_columns.penalty(theta))
 
 
 def _effects(random: np.random.Generator, plain: cm.Problem, covariates: bool) -> cm.Effects:

@@ -177,7 +177,11 @@ class _NuclearProgram:
         import cvxpy as cp
 
         data, y = problem.data, problem.data.values
-        self._matrix, x, design = cp.Variable(problem.shape), cp.Variable(len(data)), problem.design
+        self._matrix, x, design = (
+            cp.Variable(problem.shape),
+            cp.Variable(len(data)),
+            problem.effect_columns,
+        )
         predicted, ridge, self._effects, self._box = self._matrix, 0.0, None, []
         if problem.features:
             predicted = problem.operator.a @ predicted @ problem.operator.b.T

@@ -65,7 +65,7 @@ def _posed(
     random: np.random.Generator, data: cm.Observations, loss: cm.Loss, offset: float
 ) -> cm.Problem:
     """The problem with a random norm, form and strength, measured from the constant `offset`."""
-    norm, each = _norm(random, data), loss.bound(data)
+    norm, each = _norm(random, data), loss.tied_to(data)
     strength = 10 ** random.uniform(-4, 0.2)
 
     constant = np.full(len(data), offset)

@@ -55,7 +55,7 @@ def fold_in(completion: Completion, table: Matrix) -> Matrix:
     data, alpha = problem.data, completion.model.alpha or 0.0
     p = alpha * known.sum(axis=1) / len(data) + (1 - alpha) / data.shape[0]
     weighted = WeightedTraceNorm(*problem.norm.weights(problem.shape))
-    right = problem.operator.lifted(*weighted.balance(fit.left, fit.right))[1]
+    right = problem.operator.predicted_factors(*weighted.balance(fit.left, fit.right))[1]
     effects, weights = split_prediction(fit, 0 * cols, cols)[0], np.zeros(width)
     weights[data.cols] = data.weights
     i, j = np.nonzero(known & (centering.col_scales > 0))
@@ -88,7 +88,7 @@ def _row_factors(
     data: Observations, loss: Loss, right: Matrix, effects: Vector, ridges: Vector
 ) -> Matrix:
     """Each row's u that minimises Σ w·ℓ(effect_j + u·v_j, y) + ridge·|u|²/2, by Newton steps."""
-    rank, slope, y = right.shape[1], loss.bound(data).derivative, data.values
+    rank, slope, y = right.shape[1], loss.tied_to(data).derivative, data.values
     left, ridges = np.zeros((data.shape[0], rank)), np.where(ridges > 0, ridges, 1)[:, None]
     gradient, curvature = np.zeros((2, *data.shape))
     cells = data.rows, data.cols

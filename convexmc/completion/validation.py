@@ -319,7 +319,7 @@ def _gain(fits: Iterable[tuple[Solution, Observations]]) -> float:
     It is 1 for the robust losses, whose fits are the user's own choice of bias.
     """
     terms = [
-        (loss.bound(data), data, *split_prediction(fit, data.rows, data.cols))
+        (loss.tied_to(data), data, *split_prediction(fit, data.rows, data.cols))
         for fit, data in fits
         if (loss := fit.problem.loss).quadratic or not loss.estimates
     ]

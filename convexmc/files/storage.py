@@ -76,7 +76,7 @@ def archive_arrays(solution: Solution) -> dict[str, Any]:
     arrays |= {name: getattr(data, name) for name in ("rows", "cols", "values", "weights")}
     arrays |= {name: getattr(candidate, name) for name in ("left", "right", "dual")}
     arrays |= problem_arrays(problem) | matrix_arrays("binding", candidate.binding)
-    if candidate.effects is not None:
+    if problem.effects and candidate.effects is not None:
         arrays["theta"] = candidate.effects
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights

@@ -7,6 +7,7 @@ three such solves.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,3 +66,16 @@ class PlusLowRank:
     def T(self) -> PlusLowRank:
         """The transpose."""
         return PlusLowRank(self.base.T, self.right, self.left)
+
+
+def conjugate_gradients(
+    apply: Callable[[Vector], Vector], right_side: Vector, rtol: float, atol: float, steps: int
+) -> Vector:
+    """About the x with apply(x) = right_side, for a positive semidefinite linear map.
+
+    It stops after `steps`, or when the residual is below `atol` or the share `rtol` of the first.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+
+    matrix = LinearOperator((len(right_side),) * 2, apply, dtype=float)
+    return cg(matrix, right_side, rtol=rtol, atol=atol, maxiter=steps)[0]

@@ -36,7 +36,7 @@ def empty_lines(case: Inquiry) -> Cause | None:
         sides.append(factor * (totals > 0)[:, None])
         junk = np.flatnonzero((totals == 0) & (factor.any(axis=1) | (effect != 0)))
         names += [f"{kind} {named(line, labels)}" for line in junk.tolist()]
-    used = data.weights @ abs(problem.design.matrix) > 0
+    used = data.weights @ abs(problem.effect_columns.matrix) > 0
     if not names or not case.solves(problem, Answer(sides[0], sides[1], theta * used)):
         return None
     fact = f"optimal once it is 0 in the lines that have no observation: {listed(names)}"

@@ -41,7 +41,9 @@ class Answer(NamedTuple):
     def of(cls, problem: Problem, candidate: Candidate) -> Answer:
         """The candidate without its dual."""
         theta = (
-            np.zeros_like(problem.design.ridge) if candidate.effects is None else candidate.effects
+            np.zeros_like(problem.effect_columns.ridge)
+            if candidate.effects is None
+            else candidate.effects
         )
         return cls(candidate.left, candidate.right, theta)
 
@@ -86,7 +88,7 @@ def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) 
         for name, order, wanted in zip(("rows", "cols"), found, labels, strict=True):
             if name in named:
                 named[name] = _effect_in_order(named[name], order, wanted)
-    answer = Answer(left, right, problem.design.joined(named))
+    answer = Answer(left, right, problem.effect_columns.joined(named))
     if diverged([answer[:2], {"effects": answer.effects}]):
         raise ValueError(
             f"the candidate holds numbers above {_LARGEST:.0e}, too large for double precision to "
@@ -104,8 +106,8 @@ def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
     Taking weighted means out of the rows or columns projects diag(p)^½ X diag(q)^½, which raises no
     singular value, and gives one X for every choice of effects. So no other choice does better.
     """
-    _, rows, cols, covariates = problem.design.sizes
-    free_lines = (rows or cols) and not (covariates or problem.design.ridge.any())
+    _, rows, cols, covariates = problem.effect_columns.sizes
+    free_lines = (rows or cols) and not (covariates or problem.effect_columns.ridge.any())
     if problem.features or not (free_lines and problem.norm.fixed):
         raise ValueError(
             "is the candidate X, or the whole prediction? This problem needs X itself; give it "
@@ -120,7 +122,7 @@ def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
     if rows:
         mean = np.average(right, axis=0, weights=q)
         right, effects["rows"] = right - mean, left @ mean
-    return Answer(left, right, problem.design.joined(effects))
+    return Answer(left, right, problem.effect_columns.joined(effects))
 
 
 def own_lines(problem: Problem) -> list[bool]:

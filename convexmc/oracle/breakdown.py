@@ -77,7 +77,7 @@ def break_down(case: Inquiry) -> Breakdown | None:
     best = case.effort.evaluate(problem, Answer.of(problem, case.optimum.candidate), case.tol)
     unit = max(own.objective.upper, case.optimum.scale) or 1.0
     penalty = problem.form.norm_multiplier.low * (own.norm.upper - best.norm.upper) / unit
-    loss = 0.0 if problem.bounded == "loss" else (own.loss.upper - best.loss.upper) / unit
+    loss = 0.0 if problem.constrained == "loss" else (own.loss.upper - best.loss.upper) / unit
     labels = problem.data.row_labels, problem.data.col_labels
     rows, cols = map(_standing_out, _shares(case, best), labels)
     ranks = case.rank, case.best.left.shape[1]
@@ -110,7 +110,7 @@ def _gradient(case: Inquiry) -> dict[str, float]:
         return {}
     z, weights = problem.fit.gradient(case.x), problem.program.norm.centre
     lam, size = problem.form.norm_multiplier.low, case.finding.evaluation.norm.upper
-    if problem.bounded:  # at an optimum, ⟨Z, X⟩ = −λ·‖X‖
+    if problem.constrained:  # at an optimum, ⟨Z, X⟩ = −λ·‖X‖
         lam = max(float(-z @ problem.operator.apply(*given)) / size, 0.0) if size else 0.0
     balanced, own = (
         [
@@ -121,7 +121,7 @@ def _gradient(case: Inquiry) -> dict[str, float]:
     )
     sizes = own if _CLEARLY * min(own) < min(balanced) else balanced
     by_name = problem.named(effect_residuals(problem.program, z, case.answer))._asdict().items()
-    effects = zip(by_name, problem.design.sizes, strict=True)
+    effects = zip(by_name, problem.effect_columns.sizes, strict=True)
     return dict(zip(("left", "right"), sizes, strict=True)) | {
         name: float(np.linalg.norm(part)) for (name, part), size in effects if size
     }
@@ -150,13 +150,13 @@ def _shares(case: Inquiry, best: Evaluation) -> list[Vector]:
     gains = losses - data.weights * problem.fit.loss.value(x_best, data.values)
     gains = tangent if problem.exact else gains
     total = float(tangent.sum()) if problem.exact else own.loss.upper - best.loss.upper
-    ridge = np.where(problem.design.ridge > 0, problem.design.ridge, np.inf)
+    ridge = np.where(problem.effect_columns.ridge > 0, problem.effect_columns.ridge, np.inf)
     effects = problem.named(
         np.square(effect_residuals(problem.program, z, case.answer)) / (2 * ridge)
     )
     shares = by_line(np.maximum(gains - tangent, 0))
     shares = [shares[0] + effects.rows, shares[1] + effects.cols]
-    lam = proof.dual_norm.value if problem.bounded else problem.form.norm_multiplier.low
+    lam = proof.dual_norm.value if problem.constrained else problem.form.norm_multiplier.low
     if 0 < lam < math.inf:
         norm = problem.program.norm
         stacked = norm.feasible(proof.candidate.weights)

@@ -24,7 +24,7 @@ def distances(truth: GroundTruth, answer: Answer) -> dict[str, Interval]:
     found = {"X": truth.distance_from(answer.left, answer.right)}
     if problem.effects or problem.features:
         # `problem.prediction` leaves out the effects that an exact fit holds at 0.
-        designs = problem.design.by_row_and_column(problem.data.shape)
+        designs = problem.effect_columns.by_row_and_column(problem.data.shape)
         prediction = Prediction(problem.operator, *designs)
         every_cell = prediction.cells(np.arange(math.prod(prediction.shape)))
         found["the prediction"] = entries_distance(
@@ -34,7 +34,7 @@ def distances(truth: GroundTruth, answer: Answer) -> dict[str, Interval]:
         counted = problem.data.weights > 0
         observed = (
             problem.operator.at(problem.data.subset(counted).cells),
-            problem.design.matrix[counted],
+            problem.effect_columns.matrix[counted],
         )
         found["the fit"] = entries_distance(truth.optima, own, answer, *observed, determined=True)
     return found

@@ -54,7 +54,7 @@ def wrong_effects(case: Inquiry) -> Cause | None:
     if case.solves(problem, Answer(left, right, case.best.effects)):
         wrong = "its effects are not" if theta.any() else "it has no effects: pass them with it"
         return Cause("effects", f"the candidate's X is optimal, but {wrong}")
-    if problem.features or problem.design.sizes[-1]:
+    if problem.features or problem.effect_columns.sizes[-1]:
         return None
     if not case.solves(problem, _without(case, problem, case.best.effects)):
         return None
@@ -76,7 +76,7 @@ def unstated_effects(case: Inquiry) -> Cause | None:
         beside = Answer(*case.answer[:2], least_squares(other.program, case.x))
         if case.solves(other, beside):
             return Cause("effects", f"the candidate is the X of the optimum with {words}", other)
-        design, sums = other.design, _sums(case, other)
+        design, sums = other.effect_columns, _sums(case, other)
         if not (free := design.ridge == 0).any():
             theta: Vector = -sums / design.ridge
         elif np.linalg.norm(sums[free]) <= _BALANCED * np.linalg.norm(case.part.dual):
@@ -94,7 +94,7 @@ def held_effects(case: Inquiry) -> Cause | None:
     problem, effects = case.problem, case.problem.effects
     if not isinstance(effects, Effects) or problem.bounds or not problem.fit.loss.shift_invariant:
         return None
-    own, design = problem.named(case.answer.effects)._asdict(), problem.design
+    own, design = problem.named(case.answer.effects)._asdict(), problem.effect_columns
     names = [name for name, size in zip(own, design.sizes, strict=True) if size]
     for held in [[name] for name in names] + [names] * (len(names) > 1):
         constants = design.matrix @ design.joined({name: own[name] for name in held})
@@ -105,7 +105,7 @@ def held_effects(case: Inquiry) -> Cause | None:
         other = changed(problem, data=data, effects=rest)
         if other is None:
             continue
-        theta = other.design.joined({name: own[name] for name in names if name not in held})
+        theta = other.effect_columns.joined({name: own[name] for name in names if name not in held})
         if case.solves(other, Answer(*case.answer[:2], theta)):
             fact = (
                 f"optimal if these effects are held as they are, and not fitted: {', '.join(held)}"
@@ -122,7 +122,7 @@ def _rounded(estimate: float) -> float:
 def _conventions(problem: Problem) -> Iterator[tuple[str, Problem | None, float]]:
     """The usual models with effects: each in words, as a problem, and the mean that it removes."""
     yield "free row and column effects", changed(problem, effects=Effects()), 0.0
-    if problem.bounded:
+    if problem.constrained:
         return
     data, lam = problem.data, problem.parameter.value
     mean = float(np.average(data.values, weights=data.weights))
@@ -137,7 +137,7 @@ def _conventions(problem: Problem) -> Iterator[tuple[str, Problem | None, float]
 
 def _sums(case: Inquiry, other: Problem) -> Vector:
     """Cᵀz, for the effects of `other` and the candidate's own slopes."""
-    return case.problem.fit.gradient(case.x) @ other.design.matrix
+    return case.problem.fit.gradient(case.x) @ other.effect_columns.matrix
 
 
 def _without(case: Inquiry, other: Problem, theta: Vector, mean: float = 0.0) -> Answer:

@@ -38,11 +38,11 @@ def another_parameter(case: Inquiry) -> Cause | None:
         0.5: "half the given one: a factor of 2 in the loss or the penalty?",
     }
     if case.rank == 0:  # zero is optimal for a radius of 0 too, but that would explain nothing
-        return None if problem.bounded else _zero_fit(case, problem)
+        return None if problem.constrained else _zero_fit(case, problem)
     if (estimate := best_parameter(case, problem)) is None:
         return None
     # With a kink in the loss, one matrix can be optimal for a whole range of lam.
-    vague = not problem.bounded and not smooth(problem.program)
+    vague = not problem.constrained and not smooth(problem.program)
     guesses = [
         (factor * given, f"which is {remark}")
         for factor, remark in slips.items()
@@ -133,7 +133,7 @@ def centred_data(case: Inquiry) -> Cause | None:
 
 def per_observation(case: Inquiry) -> Cause | None:
     """The candidate solves this problem with each factor row penalised once per observation."""
-    if case.problem.bounded or not case.solves(other := per_observation_problem(case.problem)):
+    if case.problem.constrained or not case.solves(other := per_observation_problem(case.problem)):
         return None
     assert other is not None
     explanation = (
@@ -202,7 +202,7 @@ def another_norm(case: Inquiry) -> Cause | None:
         norms[described] = WeightedTraceNorm.empirical(problem.data, alpha)
     for described, norm in norms.items():
         other = changed(problem, norm=norm)
-        if other is not None and other.bounded != "loss":  # a budget ignores the norm's scale
+        if other is not None and other.constrained != "loss":  # a budget ignores the norm's scale
             other = changed(other, **{other.parameter_name: best_parameter(case, other)})
         if other is not None and case.solves(other):
             name, value = other.parameter
@@ -214,9 +214,9 @@ def another_norm(case: Inquiry) -> Cause | None:
 def best_parameter(case: Inquiry, problem: Problem) -> float | None:
     """The lam, radius or budget for which the candidate could be optimal, if any."""
     own = case.effort.evaluate(problem, case.answer, case.tol)
-    if problem.bounded == "loss":
+    if problem.constrained == "loss":
         return own.loss.upper
-    if problem.bounded or (size := own.norm.upper) == 0:
+    if problem.constrained or (size := own.norm.upper) == 0:
         return own.norm.upper
     slope = case.part.dual
     if not smooth(problem.program):  # at a kink, only a solve can tell which slope applies

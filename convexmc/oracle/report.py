@@ -121,10 +121,10 @@ class Report(Finding):
             "optimum": _span(self.optimum, 10),
             "excess": f"{_span(self.excess, 3)}, relative",
         }
-        if problem.bounded:
-            (name, limit), reached = problem.parameter, getattr(own, problem.bounded)
-            lines[problem.bounded] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
-        if problem.bounded or problem.bounds:
+        if problem.constrained:
+            (name, limit), reached = problem.parameter, getattr(own, problem.constrained)
+            lines[problem.constrained] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
+        if problem.constrained or problem.bounds:
             lines["violation"] = f"{_span(self.violation, 3)}, relative"
         if self.distance is not None:
             known = self.distance.upper < math.inf
@@ -182,7 +182,7 @@ def fits(problem: Problem, reference: Solution | Candidate) -> bool:
     sizes = len(claim.left), len(claim.right), len(claim.dual)
     return (
         sizes == (*problem.shape, len(problem.data))
-        and (claim.effects is None or len(claim.effects) == len(problem.design.ridge))
+        and (claim.effects is None or len(claim.effects) == len(problem.effect_columns.ridge))
         and (claim.binding is None or problem.bounds is not None)
     )
 

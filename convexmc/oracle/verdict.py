@@ -21,7 +21,7 @@ from convexmc.problem.solution import Solution
 from convexmc.problem.solving import MIN_TOL, certify, solve
 from convexmc.program.program import Candidate
 from convexmc.proof.certificate import Certificate, combine
-from convexmc.proof.evaluation import Evaluation, evaluate, excess
+from convexmc.proof.evaluation import Evaluation, evaluate, excess, size_of_entries
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
@@ -56,7 +56,10 @@ class Effort:
         if left.any() and right.any():
             with np.errstate(all="ignore"):  # overflow ends as the trivial bounds
                 norm = problem.norm.enclose(left, right, tol, self._deadline)
-        return evaluate(problem.program, left, right, theta, norm)
+        # Beside effects or features, X is only a part of the fit, or is in other units.
+        program = problem.program
+        size = None if problem.plain else size_of_entries(program, answer.entries(problem))
+        return evaluate(program, left, right, theta, norm, size)
 
     def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
         """The best solution that is within reach, certified or not."""
@@ -158,7 +161,7 @@ def _certificates(
 
     start: Solution | tuple[Matrix, Matrix] | None = own.left, own.right
     width = proof.gap
-    if problem.bounded != "loss" and proof.upper > problem.loss_at_zero:
+    if problem.constrained != "loss" and proof.upper > problem.loss_at_zero:
         start = None  # a matrix that is worse than zero is a worse start, too
     if reference is not None and known.gap < width:
         start = reference if isinstance(reference, Solution) else (claim.left, claim.right)

@@ -124,7 +124,7 @@ class Effects:
             raise OptionError("{ridge} must be a number, or a pair for the rows and the columns")
         object.__setattr__(self, "ridge", tuple(map(_checked_ridge, pair)))
 
-    def design(self, cells: Entries) -> EffectColumns:
+    def columns(self, cells: Entries) -> EffectColumns:
         """The matrix that takes θ = (μ, a, b, β) to its part of the predictions in these cells."""
         count, (n, m) = len(cells.rows), cells.shape
         if self.covariates is not None and self.covariates.shape[0] != count:

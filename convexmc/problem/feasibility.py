@@ -61,7 +61,7 @@ def require_feasible(problem: Statement) -> None:
             *(budget, data.cell_name(conflicts[0, 0]), fit.value(best)),
         )
     # Covariates are added after the bounds apply, so with them a prediction can be anywhere.
-    covariate_count = problem.design.sizes[-1]
+    covariate_count = problem.effect_columns.sizes[-1]
     if program.bounds and not covariate_count:
         # Each cell's loss is convex, so its best prediction within bounds is the clipped one.
         clipped = program.bounds.ranges(data.cells).nearest(best)

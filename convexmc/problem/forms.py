@@ -13,7 +13,7 @@ from convexmc.problem.feasibility import box_of_zeros, require_feasible
 from convexmc.problem.norms.base import Norm
 from convexmc.problem.observations import Observations
 from convexmc.problem.statement import Statement
-from convexmc.program.forms import Ball, Budget, Form, Penalty
+from convexmc.program.forms import Ball, Budget, ExactFit, Form, Penalty
 from convexmc.program.functions import Function
 from convexmc.program.losses.base import Loss
 from convexmc.program.losses.residual import Squared
@@ -50,7 +50,7 @@ class NormBall(Statement):
     norm: Norm
     radius: float
     loss: Loss = field(default_factory=Squared)
-    name, parameter_name, bounded = "ball", "radius", "norm"
+    name, parameter_name, constrained = "ball", "radius", "norm"
 
     @property
     def form(self) -> Form:
@@ -68,7 +68,7 @@ class MinNorm(Statement):
     norm: Norm
     budget: float = 0.0
     loss: Loss = field(default_factory=Squared)
-    parameter_name, bounded = "budget", "loss"
+    parameter_name, constrained = "budget", "loss"
 
     @np.errstate(under="ignore")  # a loss that only tends to 0 is meant to underflow at its best
     def __post_init__(self) -> None:
@@ -81,7 +81,7 @@ class MinNorm(Statement):
 
     @property
     def form(self) -> Form:
-        return Budget(self.budget)
+        return Budget(self.budget) if self.budget else ExactFit()
 
     def _function(self) -> Function:
         return box_of_zeros(self) if self.exact else self.fit

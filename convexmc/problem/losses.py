@@ -46,7 +46,7 @@ class ByColumn(Mixture):
             "ByColumn needs the column of each value, so it works only as the loss of a problem"
         )
 
-    def bound(self, data: Observations) -> Loss:
+    def tied_to(self, data: Observations) -> Loss:
         """The loss of each observation, after each column's loss has checked its values."""
         if len(self.losses) != data.shape[1]:
             raise ValueError(

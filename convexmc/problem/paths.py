@@ -61,7 +61,9 @@ def lam_max(
         return _dual_norm(problem, program, problem.fit.gradient(zero), tol)
     # The gradient is needed at the best effects for X = 0. A solve finds those, and has that
     # gradient as its dual, once lam is large enough. Least-squares effects suggest how large.
-    rough_gradient = problem.fit.gradient(problem.design.matrix @ least_squares(program, zero))
+    rough_gradient = problem.fit.gradient(
+        problem.effect_columns.matrix @ least_squares(program, zero)
+    )
     lam, solution = _dual_norm(problem, program, rough_gradient, _TOP_TOL), None
     for _ in range(_MAX_SOLVES):
         lam = _LAM_GROWTH * (lam or 1.0)

@@ -196,7 +196,7 @@ class NotCertifiedError(RuntimeError):
         # unless the problem is plain and the solver only ran into a limit.
         gave_up = found.status in (Status.STALLED, Status.BREAKDOWN)
         if found.objective == math.inf and (gave_up or not found.problem.plain):
-            limit = found.problem.parameter_name if found.problem.bounded else "bounds"
+            limit = found.problem.parameter_name if found.problem.constrained else "bounds"
             return OptionError(cause + _INFEASIBLE, *facts, limit)
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
 

@@ -19,7 +19,7 @@ from convexmc.problem.solution import NotCertifiedError, Solution
 from convexmc.problem.statement import Statement
 from convexmc.program.cell_bounds import flat_cells
 from convexmc.program.program import Candidate
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof import certificate
 from convexmc.proof.certificate import Certificate, check_shapes
 from convexmc.solvers.driver import drive
@@ -122,7 +122,9 @@ def _guess(problem: Problem, start: Any) -> Guess:
         answer.right,
         dual=answer.dual if same_fit else None,
         weights=None if problem.norm.fixed else answer.weights,
-        effects=answer.effects if earlier.design.sizes == problem.design.sizes else None,
+        effects=answer.effects
+        if earlier.effect_columns.sizes == problem.effect_columns.sizes
+        else None,
         binding=answer.binding if problem.bounds else None,
     )
 
@@ -141,7 +143,7 @@ def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate
     if np.isin(flat_cells(binding), observed).any():  # they are apart already
         return candidate
     # In this program the bounds of the observed cells come first. Their multipliers start at 0.
-    shared = SharedBounds(program.with_bounds_on(observed))
+    shared = shared_bounds(program.with_bounds_on(observed))
     z = shared.apart(np.pad(candidate.dual, (len(observed), 0)))
     multipliers, dual = np.split(z, [len(observed)])
     return replace(

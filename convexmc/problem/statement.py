@@ -8,7 +8,7 @@ it into a `Program`, the one standard form that solvers and proofs take.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,16 +24,15 @@ from convexmc.problem.features import Features
 from convexmc.problem.limits import Limits
 from convexmc.problem.norms.base import Norm
 from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.spread import scale_of
 from convexmc.problem.validation import check_loss, check_sizes
 from convexmc.program.cell_bounds import CellBounds, NoBounds, Prediction
 from convexmc.program.forms import Form
 from convexmc.program.functions import Fit, Function
 from convexmc.program.losses.base import Loss
 from convexmc.program.losses.residual import Squared
-from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, ThroughFeatures
 from convexmc.program.program import Program, Term
-from convexmc.program.scale import Scale, deviation, loss_scale, norm_scale, offsets
 from convexmc.solvers.sdp.formulation import Formulation
 
 
@@ -70,8 +69,8 @@ class Statement(_KeywordFields, ABC):
     loss: Loss
     #: The field that holds the form's one parameter: "lam", "radius" or "budget".
     parameter_name: ClassVar[str]
-    #: "norm" or "loss", if the parameter is a limit on that. It is unrelated to `bounds`.
-    bounded: ClassVar[str | None] = None
+    #: "norm" or "loss", if the parameter is a limit on that.
+    constrained: ClassVar[str | None] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
@@ -103,7 +102,7 @@ class Statement(_KeywordFields, ABC):
                     "beside features or covariates; move the two a little apart"
                 )
         self.norm.validate(self.shape)
-        for loss, observations in self.loss.bound(self.data).parts:
+        for loss, observations in self.loss.tied_to(self.data).parts:
             check_loss(loss, self.data.values[observations])
         # A row or column of X is in use if an observation depends on it. With bounds, all are.
         loads = self.operator.loads(self.data.weights)
@@ -155,25 +154,25 @@ class Statement(_KeywordFields, ABC):
         return self.features.through(self.data.cells) if self.features else self.data.cells
 
     @cached_property
-    def design(self) -> EffectColumns:
+    def effect_columns(self) -> EffectColumns:
         """The map from the effects θ to their part of the observations' predictions."""
-        return (self.effects or NO_EFFECTS).design(self.data.cells)
+        return (self.effects or NO_EFFECTS).columns(self.data.cells)
 
     @cached_property
     def fit(self) -> Fit:
         """The loss of the observations, as a function of their predictions."""
-        return Fit(self.loss.bound(self.data), self.data.values, self.data.weights)
+        return Fit(self.loss.tied_to(self.data), self.data.values, self.data.weights)
 
     @cached_property
     def prediction(self) -> Prediction:
         """The prediction for every cell, which leaves out the covariates."""
-        designs = self.design.by_row_and_column(self.data.shape)
+        designs = self.effect_columns.by_row_and_column(self.data.shape)
         return Prediction(self.operator, *map(self._without_zeroed_effects, designs))
 
     @cached_property
     def program(self) -> Program:
         """The problem in the standard form that solvers and proofs take."""
-        design, norm = self.design, self.norm.block_norm(self.shape)
+        design, norm = self.effect_columns, self.norm.block_norm(self.shape)
         # The ridge is a squared loss that compares each penalised effect with 0. Its term selects
         # those effects from θ, and sees no cell of X.
         penalised = np.flatnonzero(design.ridge)
@@ -185,7 +184,8 @@ class Statement(_KeywordFields, ABC):
             selection = sp.eye_array(len(design.ridge), format="csr")[penalised]
             terms.append(Term(ridge, no_cells, selection))
         bounds = CellBounds(self.prediction, *self.bounds) if self.bounds else NoBounds()
-        return Program(terms, norm, self.form, bounds, self._scale(norm), design.sizes)
+        program = Program(terms, norm, self.form, bounds, effect_blocks=design.sizes)
+        return replace(program, scale=scale_of(self.fit, program))
 
     @cached_property
     def compact(self) -> Compact:
@@ -205,15 +205,15 @@ class Statement(_KeywordFields, ABC):
     def entries(self, left: Matrix, right: Matrix, theta: Vector | None = None) -> Vector:
         """The observations' predictions x, for X = left @ right.T and the effects θ."""
         x = self.operator.apply(left, right)
-        return x if theta is None or not theta.size else x + self.design.matrix @ theta
+        return x if theta is None or not theta.size else x + self.effect_columns.matrix @ theta
 
     def named(self, theta: Vector | None) -> FittedEffects:
         """The effects θ, by name. None is 0."""
-        return self.design.split(theta, self.data.shape)
+        return self.effect_columns.split(theta, self.data.shape)
 
     def predicted(self, left: Matrix, right: Matrix, theta: Vector | None) -> tuple[Matrix, Matrix]:
         """The factors of the predicted matrix, which leaves out covariates."""
-        factors = self.operator.lifted(left, right)
+        factors = self.operator.predicted_factors(left, right)
         return self.named(theta).beside(*factors) if self.effects else factors
 
     def to_cvxpy(self) -> tuple[Any, Any]:
@@ -227,7 +227,7 @@ class Statement(_KeywordFields, ABC):
         if isinstance(self.operator, ThroughFeatures):
             matrix = self.operator.a @ matrix @ self.operator.b.T
         if self.effects:
-            theta = sdp.theta[:, None]
+            theta = (sdp.to_effects @ sdp.unknowns)[:, None]
             matrix = matrix + self.prediction.row_design @ theta @ np.ones((1, m))
             matrix = matrix + np.ones((n, 1)) @ (self.prediction.col_design @ theta).T
         return sdp.cvxpy, matrix
@@ -236,36 +236,11 @@ class Statement(_KeywordFields, ABC):
         """The function of the predictions in the program's first term. An exact fit replaces it."""
         return self.fit
 
-    @np.errstate(all="ignore")  # a loss that only tends to 0 has its zeros at infinity
-    def _scale(self, norm: BlockNorm) -> Scale:
-        """The sizes that the gap and any violation are measured against.
-
-        A penalised problem with no effects or bounds needs none, as its gap is relative to its
-        objective. Effects, a radius or a budget can make the optimum 0, and then the gap needs
-        another size. Bounds need one for the distance of a cell from them.
-        """
-        if not (self.effects or self.bounds or self.bounded):
-            return Scale()
-        fit, scale = self.fit, Scale()
-        if self.exact:  # an exact fit takes no notice of the weights
-            fit = Fit(fit.loss, fit.y, 1.0 * (fit.w > 0))
-        origin = offsets(fit)
-        if self.bounded == "loss":  # so the objective is the norm
-            scale = norm_scale(fit, origin, self.operator, norm, self.exact, bool(self.effects))
-        elif self.effects or self.bounded:
-            # Meeting bounds may take a correction to X, which is charged lam times its norm. This
-            # is the size of one that changes each entry by as much as its target.
-            size = self.operator.move_size(np.abs(fit.targets), norm).upper if self.bounds else 0.0
-            scale = loss_scale(
-                fit, origin, absorbed=bool(self.effects), clipping_cost=self.form.lam * size
-            )
-        return scale._replace(deviation=deviation(fit, origin)) if self.bounds else scale
-
     def _without_zeroed_effects(self, matrix: sp.csr_array) -> sp.csr_array:
         """A design matrix, with zeros in the columns of the effects that can only be 0.
 
         The ridge is part of the loss, so a budget of 0 forces every effect that has one to be 0.
         """
-        if not (self.exact and self.design.ridge.any()):
+        if not (self.exact and self.effect_columns.ridge.any()):
             return matrix
-        return sp.csr_array(matrix.multiply(self.design.ridge == 0))
+        return sp.csr_array(matrix.multiply(self.effect_columns.ridge == 0))

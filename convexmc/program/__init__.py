@@ -22,7 +22,7 @@ f is least, and `scale` says when an optimum counts as 0. `sums` adds functions,
 divides a dual number between a loss and a bound on the same entry.
 """
 
-from convexmc.program.forms import Ball, Budget, Penalty
+from convexmc.program.forms import Ball, Budget, ExactFit, Penalty
 from convexmc.program.functions import Box, Fit, Function
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, Operator
@@ -36,6 +36,7 @@ __all__ = [
     "Budget",
     "Candidate",
     "Entries",
+    "ExactFit",
     "Fit",
     "FixedWeights",
     "Function",

@@ -7,6 +7,7 @@ term of any few.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, longest_row
 from convexmc.linalg.rounding import SMALLEST_FACTOR, SUM_ERROR, Interval, product_error, raised
-from convexmc.program.functions import Ranges
+from convexmc.program.functions import Box, Ranges
 from convexmc.program.operators import Entries, Operator, ThroughFeatures
 
 _BLOCK = 2**17  # cells that are formed at a time
@@ -47,13 +48,13 @@ class Prediction:
 
     def factors(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Matrix, Matrix]:
         """The factors of P, for X = left @ right.T."""
-        left, right = self.operator.lifted(left, right)
+        left, right = self.operator.predicted_factors(left, right)
         return (
             np.column_stack([left, self.row_design @ theta, np.ones(len(left))]),
             np.column_stack([right, np.ones(len(right)), self.col_design @ theta]),
         )
 
-    def rounding(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Vector, Vector]:
+    def error_bound(self, left: Matrix, right: Matrix, theta: Vector) -> tuple[Vector, Vector]:
         """Vectors u and v such that the product of `factors` is off by at most u_i·v_j."""
         operator: Any = self.operator.absolute
         absolute = Prediction(operator, abs(self.row_design), abs(self.col_design))
@@ -90,6 +91,18 @@ class NoBounds:
         """The multipliers of these cells, as a candidate holds them."""
         return None
 
+    def unpacked(self, binding: sp.coo_array | None) -> tuple[Indices, Vector]:
+        """The cells and the multipliers in a candidate's `binding`. This undoes that method."""
+        return np.zeros(0, int), np.zeros(0)
+
+    def terms(self, flat: Indices, ranges: Ranges | None) -> list[tuple[Box, Operator, Any]]:
+        """The f, A and C of a term for these cells' bounds, or for `ranges`; none for no cells."""
+        return []
+
+    def unless_at_risk(self, size: float) -> float:
+        """The size of a change to X that may reach any cell, or inf if that could break a bound."""
+        return size
+
 
 @dataclass(frozen=True, eq=False)
 class CellBounds(NoBounds):
@@ -119,6 +132,18 @@ class CellBounds(NoBounds):
         active = multipliers != 0
         return self.prediction.cells(flat[active]).adjoint(multipliers[active])
 
+    def unpacked(self, binding: sp.coo_array | None) -> tuple[Indices, Vector]:
+        held = sp.coo_array(self.prediction.shape) if binding is None else binding
+        return flat_cells(held), held.data
+
+    def terms(self, flat: Indices, ranges: Ranges | None) -> list[tuple[Box, Operator, Any]]:
+        cells = self.prediction.cells(flat)
+        box = Box.between(*(ranges or self.ranges(cells)))
+        return [(box, *self.prediction.at(cells))] if len(box) else []
+
+    def unless_at_risk(self, size: float) -> float:
+        return math.inf
+
     def ranges(self, cells: Entries) -> Ranges:
         """The bounds of these cells."""
         ends = (np.broadcast_to(end, cells.shape) for end in (self.low, self.high))
@@ -132,7 +157,7 @@ class CellBounds(NoBounds):
         Each is raised by `margin`, and by `rounding` times a bound on its error. So a `rounding` of
         1 gives upper bounds on the true distances, and one of −1 gives lower bounds.
         """
-        u, v = self.prediction.rounding(left, right, theta)
+        u, v = self.prediction.error_bound(left, right, theta)
         left, right = self.prediction.factors(left, right, theta)
         low, high = (np.broadcast_to(end, self.prediction.shape) for end in (self.low, self.high))
         height = _BLOCK // len(right) + 1

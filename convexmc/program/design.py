@@ -94,25 +94,32 @@ class Design:
         """|C|."""
         return abs(self.matrix) if (self.matrix.data < 0).any() else self.matrix
 
-    def added(self, x: Vector, theta: Vector | None) -> Vector:
-        """All the entries, from those of A(X) and the effects θ, which are 0 if None."""
-        if not self.size:
-            return x
-        total = np.zeros(self.matrix.shape[0]) if theta is None else self.matrix @ theta
+    @cached_property
+    def transposed(self) -> sp.csc_array:
+        """Cᵀ."""
+        return self.matrix.T
+
+    def padded(self, values: Vector) -> Vector:
+        """A vector for the entries of A(X), followed by a 0 for each held effect's own entry."""
+        return np.append(values, np.zeros(len(self.held)))
+
+    def added(self, x: Vector, theta: Vector) -> Vector:
+        """All the entries, from those of A(X) and the effects θ."""
+        total = self.matrix @ theta
         total[: len(x)] += x
         return total
 
-    def rounding(self, theta: Vector) -> Vector:
-        """A bound on the error of C @ θ, and of its share in a sum with another number."""
-        return (longest_row(self.matrix) + 2) * EPS * (self.absolute @ np.abs(theta))
+    def error_bound(self, x: Vector, theta: Vector) -> Vector:
+        """A bound on the rounding in `added`. An entry to which nothing is added has none."""
+        sizes = self.absolute @ np.abs(theta)
+        of_sum = np.abs(self.padded(x)) * np.sign(sizes)
+        return EPS * (of_sum + (longest_row(self.matrix) + 2) * sizes)
 
     def completed(self, z: Vector) -> Vector:
         """A z for all the entries, from one for those of A(X). It has Cᵀz = 0 on held effects."""
-        if not self.held.size:
-            return z
-        padded = np.pad(z, (0, len(self.held)))
-        padded[self.observed :] = -(padded @ self.matrix)[self.held]
-        return padded
+        whole = self.padded(z)
+        whole[self.observed :] = -(self.transposed @ whole)[self.held]
+        return whole
 
     def require_distinguishable(self) -> None:
         """Refuse covariates that a proof cannot tell apart: too many, or nearly collinear.
@@ -125,8 +132,7 @@ class Design:
     @property
     def independent(self) -> Indices:
         """Columns of C that are enough for an optimum, and leave it only one choice of θ."""
-        is_observed = np.pad(np.ones(self.observed), (0, len(self.held)))
-        column_sizes = is_observed @ self.absolute
+        column_sizes = self.padded(np.ones(self.observed)) @ self.absolute
         held = self.held[column_sizes[self.held] > 0]
         marks = self._free_columns.marks[self._forest().nodes]
         return np.concatenate([marks, self.covariates.kept, held])
@@ -149,26 +155,18 @@ class Design:
         if too_many or not columns.size:
             none = np.zeros((0, self.observed))
             return Covariates(columns, none, none, columns[:0], too_many)
-        dense = self._observed_columns(columns).toarray(order="F")
         forest, counted = self._forest(), self.counted[: self.observed]
+        dense = self._observed_columns(columns).toarray(order="F")
         dense *= counted[:, None]
-        residual = forest.residual(dense / _column_lengths(dense))  # what the marks cannot give
-        residual *= counted[:, None]
-        # Pivoting is slow on a tall matrix, so it is done on that matrix's triangle.
-        basis, triangle = scipy.linalg.qr(residual, overwrite_a=True, mode="economic")
-        rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
-        rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
-        basis = rotation[:, :rank].T @ basis.T
-        # Column k of these coefficients fits suspect k by the columns that are kept.
-        coefficients = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
-        kept, suspects = order[:rank], order[rank:]
-        for k, suspect in enumerate(suspects):
-            parts = kept[np.abs(coefficients[:, k]) > _NO_PART]
+        beyond_marks = forest.residual(dense / _column_lengths(dense))
+        beyond_marks *= counted[:, None]
+        kept, basis, suspects = _independent_columns(beyond_marks)
+        for suspect, parts, distance in suspects:
             if not is_combination(forest, dense[:, [*parts, suspect]], np.flatnonzero(counted)):
-                distance = max(float(np.linalg.norm(triangle[rank:, rank + k])), EPS)
                 number = columns[suspect] - sum(self.blocks[:-1])  # its place in the last block
                 return Covariates(columns, basis, basis, columns[:0], _collinear(number, distance))
-        return Covariates(columns[kept], dense.T[kept], basis, columns[suspects])
+        redundant = columns[[suspect.column for suspect in suspects]]
+        return Covariates(columns[kept], dense.T[kept], basis, redundant)
 
     def centred(self, theta: Vector, in_use: Any) -> Vector:
         """Effects that give the same entries, in which free row and column effects average 0.
@@ -250,6 +248,35 @@ def excess_of_covariates(covariates: int, count: int) -> TooLargeError | None:
         f"{MAX_COVARIATES:,}, and of {MAX_COVARIATE_CELLS:,} numbers; use fewer, or give "
         "those that describe rows or columns as Features"
     )
+
+
+class _Suspect(NamedTuple):
+    """A `column` that is within `distance` of a combination of the columns `parts`."""
+
+    column: int
+    parts: Indices
+    distance: float
+
+
+def _independent_columns(tall: Matrix) -> tuple[Indices, Matrix, list[_Suspect]]:
+    """The columns that are clearly independent, orthonormal rows that span them, and the rest.
+
+    Pivoting puts the columns in order of falling distance from the span of those before them. The
+    diagonal of its triangle holds those distances. `tall` is overwritten.
+    """
+    # Pivoting is slow on a tall matrix, so it is done on the triangle of a plain QR factorisation.
+    basis, triangle = scipy.linalg.qr(tall, overwrite_a=True, mode="economic")
+    rotation, triangle, order = scipy.linalg.qr(triangle, pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > COLLINEAR)
+    kept, suspects = order[:rank], []
+    # Column k of the coefficients fits suspect k by those kept, and misses by the rest of its
+    # column.
+    coefficients = np.linalg.solve(triangle[:rank, :rank], triangle[:rank, rank:])
+    for k, column in enumerate(order[rank:]):
+        parts = kept[np.abs(coefficients[:, k]) > _NO_PART]
+        distance = float(np.linalg.norm(triangle[rank:, rank + k]))
+        suspects.append(_Suspect(column, parts, max(distance, EPS)))
+    return kept, rotation[:, :rank].T @ basis.T, suspects
 
 
 def _collinear(number: int, distance: float) -> ValueError:

@@ -17,8 +17,8 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -55,11 +55,8 @@ class Form(ABC):
     lam, radius, budget = 0.0, math.inf, math.inf
     #: The ranges of ν and of λ. By default each is 1.
     loss_multiplier = norm_multiplier = _ONE
-
-    @property
-    def exact(self) -> bool:
-        """Whether f must be 0."""
-        return self.budget == 0
+    #: Whether this is an `ExactFit`.
+    exact: ClassVar[bool] = False
 
     @abstractmethod
     def objective(self, loss: float, norm: float) -> float:
@@ -167,17 +164,13 @@ class Ball(Form):
 
 @dataclass(frozen=True)
 class Budget(Form):
-    """Minimise ‖X‖ subject to f ≤ budget.
-
-    The constraint f ≤ 0 has no interior, so it need have no multiplier. For a budget of 0, state f
-    as the indicator of a `Box`. It is then simply added to the objective.
-    """
+    """Minimise ‖X‖ subject to f ≤ budget. For a budget of 0, use `ExactFit`."""
 
     budget: float
 
     @property
     def loss_multiplier(self) -> Multiplier:  # type: ignore[override]
-        return _ONE if self.exact else Multiplier(self.budget, 0.0, math.inf)
+        return Multiplier(self.budget, 0.0, math.inf)
 
     def objective(self, loss: float, norm: float) -> float:
         return norm
@@ -193,10 +186,22 @@ class Budget(Form):
         return upper
 
     def rescaled(self, loss_unit: float, norm_unit: float) -> Budget:
-        return Budget(self.budget / loss_unit)
+        return replace(self, budget=self.budget / loss_unit)
 
     def at_most(self, lam: float, radius: float, budget: float) -> Budget:
-        return Budget(min(self.budget, budget))
+        return replace(self, budget=min(self.budget, budget))
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:
         return loss.excess_over(self.budget)
+
+
+@dataclass(frozen=True)
+class ExactFit(Budget):
+    """Minimise ‖X‖ subject to f = 0, where f is the indicator of a `Box`.
+
+    The constraint f ≤ 0 has no interior, so it need have no multiplier. An indicator needs none: it
+    is simply added to the objective, with ν = 1.
+    """
+
+    budget: float = 0.0
+    loss_multiplier, exact = _ONE, True

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
-from convexmc.linalg.lowrank import row_lengths, svd
-from convexmc.program.weights import Weights
+from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, power_of_two
+from convexmc.linalg.lowrank import row_lengths, svd, trim
+from convexmc.program.weights import FixedWeights, Weights
 
 
 class BlockNorm:
@@ -21,7 +22,17 @@ class BlockNorm:
     - With two sides, for the rows and the columns, W stacks U on V, and X = UVᵀ is the corner of G.
       Weights that are all 1 give the trace norm, and two simplices give the max norm.
     - With one side, X is G itself, and so is positive semidefinite. Weights of 2 give its trace.
+
+    The formulas here hold for any sets of weights. If every set is one point, `BlockNorm(*sides)`
+    gives a `FixedBlockNorm`, which has tighter ones.
     """
+
+    #: Whether there is only one choice of weights, as in a trace norm.
+    fixed: ClassVar[bool] = False
+
+    def __new__(cls, *sides: Weights) -> Any:
+        is_trace_norm = sides and all(side.fixed for side in sides)  # unpickling gives no sides
+        return super().__new__(FixedBlockNorm if is_trace_norm else cls)
 
     def __init__(self, *sides: Weights) -> None:
         self.sides = sides
@@ -33,8 +44,6 @@ class BlockNorm:
         self.shape: Shape = len(sides[0].centre), len(sides[-1].centre)
         #: Whether X is the corner of G, and not G itself.
         self.rectangular = len(sides) == 2
-        #: Whether there is only one choice of weights, as in a trace norm.
-        self.fixed = all(side.fixed for side in sides)
         #: One choice of the weights, and the least and the most that each can be.
         self.centre: Vector = np.concatenate([side.centre for side in sides])
         self.low: Vector = np.concatenate([side.low for side in sides])
@@ -68,17 +77,10 @@ class BlockNorm:
         """An upper bound on ‖left @ right.T‖, attained by the best factorisation.
 
         Scaling one factor up and the other down leaves X as it is, and at the best such scaling the
-        mean of the two sides' supports is their geometric mean. With fixed weights each column can
-        be scaled by itself.
+        mean of the two sides' supports is their geometric mean.
         """
-        rows, cols = self.sides[0], self.sides[-1]
-        if self.fixed:
-            left_lengths = np.sqrt(rows.centre @ np.square(left))
-            right_lengths = np.sqrt(cols.centre @ np.square(right))
-            size = float(left_lengths @ right_lengths)
-        else:
-            size = rows.root_mean_square(row_lengths(left))
-            size *= cols.root_mean_square(row_lengths(right))
+        size = self.sides[0].root_mean_square(row_lengths(left))
+        size *= self.sides[-1].root_mean_square(row_lengths(right))
         return size * len(self.sides) / 2  # with one side, σ(diag G)/2 counts the one factor once
 
     def of_cells(self, rows: Indices, cols: Indices, entries: Vector) -> float:
@@ -86,25 +88,37 @@ class BlockNorm:
 
         It is `of_factors` for X = I·X or X = X·I, whichever is less.
         """
-        if not entries.any():
-            return 0.0
         (n, m), p, q = self.shape, self.sides[0], self.sides[-1]
-        if self.fixed:
-            scaled = entries * np.sqrt(p.centre)[rows] * np.sqrt(q.centre)[cols]
-            return float(min(_lengths(rows, scaled, n).sum(), _lengths(cols, scaled, m).sum()))
         by_rows = p.root_mean_square(_lengths(rows, entries, n)) * math.sqrt(q.total)
         by_cols = q.root_mean_square(_lengths(cols, entries, m)) * math.sqrt(p.total)
         return min(by_rows, by_cols)
 
     def attaining(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Factors of the same X, for which σ(diag G)/2 is at most `of_factors`."""
-        if self.fixed:
-            return self.balanced(left, right)
         left_size, right_size = (
             side.root_mean_square(row_lengths(factor)) or 1.0
             for side, factor in ((self.sides[0], left), (self.sides[-1], right))
         )
         return left * math.sqrt(right_size / left_size), right * math.sqrt(left_size / right_size)
+
+    def trimmed(self, left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
+        """The factors of a rectangular X without spare columns: see `linalg.lowrank.trim`.
+
+        Rows that are shorter than the longest are free to hold anything that leaves X as it is, so
+        the factors of a max-norm optimum often have more columns than X has rank.
+        """
+        return trim(left, right, cut)
+
+    def chosen_weights(self, weights: tuple[Vector, Vector] | None) -> tuple[Vector, Vector] | None:
+        """What a candidate must keep of its choice of weights, for a proof."""
+        return weights
+
+    def in_units(self) -> tuple[BlockNorm, list[float]]:
+        """The norm with weights of ordinary size, and the unit of each side's weights.
+
+        Weights that can move are probabilities, so they stay as they are.
+        """
+        return self, [1.0] * len(self.sides)
 
     def balanced(
         self, left: Matrix, right: Matrix, weights: Vector | None = None
@@ -119,7 +133,40 @@ class BlockNorm:
         return u * roots / np.where(a > 0, a, np.inf), v * roots / np.where(b > 0, b, np.inf)
 
 
+class FixedBlockNorm(BlockNorm):
+    """A weighted trace norm: each side has just one vector of weights, its `centre`."""
+
+    fixed = True
+
+    def of_factors(self, left: Matrix, right: Matrix) -> float:
+        """The norm is a sum over the columns of the factors, and each can be scaled by itself."""
+        left_lengths = np.sqrt(self.sides[0].centre @ np.square(left))
+        right_lengths = np.sqrt(self.sides[-1].centre @ np.square(right))
+        return float(left_lengths @ right_lengths) * len(self.sides) / 2
+
+    def of_cells(self, rows: Indices, cols: Indices, entries: Vector) -> float:
+        (n, m), (root_p, root_q) = self.shape, self.split(np.sqrt(self.centre))
+        scaled = entries * root_p[rows] * root_q[cols]
+        return float(min(_lengths(rows, scaled, n).sum(), _lengths(cols, scaled, m).sum()))
+
+    def attaining(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        return self.balanced(left, right)
+
+    def trimmed(self, left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
+        """Every column adds to the norm, so those of an optimum are never spare."""
+        return left, right
+
+    def chosen_weights(self, weights: tuple[Vector, Vector] | None) -> None:
+        """There is no choice to keep."""
+
+    def in_units(self) -> tuple[BlockNorm, list[float]]:
+        """Each side's weights get a mean of about 1."""
+        units = [power_of_two(float(side.centre.mean())) for side in self.sides]
+        sides = zip(self.sides, units, strict=True)
+        return BlockNorm(*(FixedWeights(side.centre / unit) for side, unit in sides)), units
+
+
 def _lengths(index: Indices, entries: Vector, count: int) -> Vector:
     """The Euclidean length of each of `count` rows, where entry t is in the row index[t]."""
-    unit = float(np.abs(entries).max()) or 1.0  # tiny entries must not vanish when squared
+    unit = float(np.abs(entries).max(initial=0.0)) or 1.0  # so that no square vanishes
     return unit * np.sqrt(np.bincount(index, np.square(entries / unit), count))

@@ -13,10 +13,10 @@ import scipy.sparse as sp
 
 from convexmc.interface.display import brief
 from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Shape, Vector
-from convexmc.program.cell_bounds import NoBounds, flat_cells
+from convexmc.program.cell_bounds import NoBounds
 from convexmc.program.design import Design
 from convexmc.program.forms import Form
-from convexmc.program.functions import Box, Function, Ranges, Separable
+from convexmc.program.functions import Function, Ranges, Separable
 from convexmc.program.minimisers import Minimisers, intersected, minimisers
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, Groups, Operator
@@ -166,20 +166,21 @@ class Program:
         one_term = len(self.function.parts) == 1 and self.separable and not self.bounds
         return one_term and self.samples_cells and not self.design.size
 
-    def entries(self, left: Matrix, right: Matrix, theta: Vector | None = None) -> Vector:
+    def entries(self, left: Matrix, right: Matrix, theta: Vector) -> Vector:
         """x = A(X) + Cθ, for X = left @ right.T."""
         return self.design.added(self.operator.apply(left, right), theta)
 
     def correction_norm(self, distances: Vector) -> float:
         """At least the norm of a correction that changes each entry by its distance, or inf.
 
-        A correction is a matrix that is added to X. In general it may spread over all the cells.
-        If every cell has bounds, it could then break them, so it must leave the other cells alone.
+        A correction is a matrix that is added to X. In general it may change any cell, and so could
+        break bounds that are not listed. One that `corrects_cells` changes only those of the
+        entries.
         """
-        may_spread = self.norm.rectangular and not self.bounds
-        if not (self.corrects_cells or (may_spread and self.correctable and self.shares_groups)):
+        if not (self.norm.rectangular and self.correctable and self.shares_groups):
             return math.inf
-        return self.operator.correction_norm(distances[: len(self.operator)], self.norm) + UNDERFLOW
+        size = self.operator.correction_norm(distances[: len(self.operator)], self.norm) + UNDERFLOW
+        return size if self.corrects_cells else self.bounds.unless_at_risk(size)
 
     def zero(self) -> Candidate:
         """The candidate with X = 0, θ = 0 and z = 0."""
@@ -190,23 +191,26 @@ class Program:
         """The candidate's θ, which is 0 if it has none."""
         return np.zeros(self.design.size) if candidate.effects is None else candidate.effects
 
+    def multipliers_of(self, candidate: Candidate, flat: Indices) -> Vector:
+        """The candidate's multipliers of the bounds at these flat positions of the prediction."""
+        held_cells, multipliers = self.bounds.unpacked(candidate.binding)
+        order = np.argsort(flat)
+        is_wanted = np.isin(held_cells, flat)
+        places = order[np.searchsorted(flat, held_cells[is_wanted], sorter=order)]
+        return np.bincount(places, multipliers[is_wanted], len(flat)).astype(float)
+
     def with_bounds_on(self, flat: Indices, ranges: Ranges | None = None) -> Program:
         """The program with the bounds of some cells listed, as a `Box` in a new first term.
 
         The cells are at these positions of the flattened prediction. `ranges` replace their bounds.
         """
-        if not flat.size:
-            return self
-        cells = self.bounds.prediction.cells(flat)
-        box = Box.between(*(ranges or self.bounds.ranges(cells)))
-        return replace(self, terms=[Term(box, *self.bounds.prediction.at(cells)), *self.terms])
+        terms = self.bounds.terms(flat, ranges)
+        return replace(self, terms=[*map(Term._make, terms), *self.terms]) if terms else self
 
     def relaxation(self, candidate: Candidate) -> tuple[Program, Vector]:
         """The program that lists the bounds in the candidate's `binding`, and the z for that.
 
         Its terms leave out the other bounds, so a lower bound for them is one for this program.
         """
-        if candidate.binding is None:
-            return self, candidate.dual
-        flat = flat_cells(candidate.binding)
-        return self.with_bounds_on(flat), np.append(candidate.binding.data, candidate.dual)
+        flat, multipliers = self.bounds.unpacked(candidate.binding)
+        return self.with_bounds_on(flat), np.append(multipliers, candidate.dual)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Vector
-from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.linalg.arrays import EPS, Mask, Vector
+from convexmc.linalg.rounding import SUM_ERROR, Interval
 from convexmc.program.functions import Fit
 from convexmc.program.losses import Loss
 from convexmc.program.minimisers import FAR, intersected
@@ -62,58 +62,75 @@ def offsets(fit: Fit) -> Vector:
     return fit.centre + fit.by_loss(_jumps)
 
 
-def deviation(fit: Fit, origin: Vector) -> float:
-    """The mean distance of the targets from their offsets, or else their size, or else 1."""
-    distances = (np.abs(fit.targets - point)[fit.w > 0].mean() for point in (origin, 0))
-    return float(next(filter(None, distances), 1.0))  # the first that is not 0
+class Spread:
+    """How far the targets of a `fit` are from their `offsets`, in each unit that a scale needs.
 
-
-def loss_scale(fit: Fit, origin: Vector, absorbed: bool, clipping_cost: float) -> Scale:
-    """The scale of an objective that is a loss. Its spread is f at `origin`, or f(0) if less.
-
-    `origin` is `offsets(fit)`. What counts as 0 is the loss of residuals that are `NEGLIGIBLE`
-    times those at the origin, and at most that share of the spread.
-
-    `absorbed` says that the program has effects, which can take up a large offset. The residuals
-    still have the rounding of that offset, so its loss counts as 0 too. So does the penalty for
-    correcting that rounding to meet bounds, where `clipping_cost` is the penalty for correcting
-    each entry by its whole size.
-    """
-    spread = min(fit.value(np.zeros(len(fit))), fit.value(origin))
-    perfect = np.clip(origin, *fit.loss.zeros(fit.y))  # the nearest entries that have no loss
-    unattained = np.isinf(perfect)
-    nearly_perfect = perfect + NEGLIGIBLE * (origin - perfect)
-    near = np.where(unattained, np.sign(perfect) * FAR, nearly_perfect)
-    # A loss that only tends to 0 counts as 0 once it is lost in the rounding of the spread.
-    least_visible = unattained.any() * EPS / 2 * spread
-    negligible = min(NEGLIGIBLE * spread, fit.value(near) + least_visible)
-    if absorbed:
-        negligible += fit.value_bound(near, SUM_ERROR * np.abs(near) * ~unattained)
-        negligible += min(SUM_ERROR * clipping_cost, NEGLIGIBLE * spread)
-    return Scale(spread, negligible)
-
-
-def norm_scale(
-    fit: Fit, origin: Vector, operator: Operator, norm: BlockNorm, exact: bool, absorbed: bool
-) -> Scale:
-    """The scale of an objective that is a norm: that of the targets' distances from the offsets.
-
-    `origin` is `offsets(fit)`, `exact` says that the budget is 0, and `absorbed` that the program
-    has effects. An exact fit of targets that are not 0 can have a norm of 0 only through effects,
-    so without them it gets no spread. It always gets a `residual_norm`, for its violation: that of
-    the residuals at the origin.
+    The operator and the norm say how a distance in the entries is measured as a norm of X.
     """
 
-    def size(distances: Vector) -> float:
-        return operator.move_size(np.abs(distances), norm).lower
+    def __init__(self, fit: Fit, operator: Operator, norm: BlockNorm) -> None:
+        self._fit, self._operator, self._norm = fit, operator, norm
+        self._origin = offsets(fit)
 
-    spread, scale = size((fit.targets - origin) * (fit.w > 0)), Scale()
-    if absorbed or not exact:
-        scale = Scale(spread, NEGLIGIBLE * spread + SUM_ERROR * size(fit.targets * (fit.w > 0)))
-    if not exact:
-        return scale
-    ranges = intersected(fit.zeros, operator.groups)
-    return scale._replace(residual_norm=size(ranges.nearest(origin) - origin) or math.inf)
+    def deviation(self) -> float:
+        """The mean distance of the targets from their offsets, or else their size, or else 1."""
+        fit = self._fit
+        distances = (np.abs(fit.targets - point)[fit.w > 0].mean() for point in (self._origin, 0))
+        return float(next(filter(None, distances), 1.0))  # the first that is not 0
+
+    def of_loss(self) -> Scale:
+        """The scale of an objective that is a loss.
+
+        Its spread is f at the offsets, or f(0) if that is less. What counts as 0 is the loss of a
+        nearly perfect fit, but no more than the share NEGLIGIBLE of the spread. A loss that only
+        tends to 0 also counts as 0 once it is lost in the rounding of the spread.
+        """
+        fit, (nearly_perfect, unattained) = self._fit, self._nearly_perfect()
+        spread = min(fit.value(np.zeros(len(fit))), fit.value(self._origin))
+        lost_in_rounding = unattained.any() * EPS / 2 * spread
+        return Scale(spread, min(NEGLIGIBLE * spread, fit.value(nearly_perfect) + lost_in_rounding))
+
+    def of_loss_beside_offset(self, price: float) -> Scale:
+        """`of_loss`, where effects can take up a large offset in the targets.
+
+        The residuals still have the rounding of that offset, so its loss counts as 0 too. So does
+        the cost of correcting that rounding in X, at a `price` for each unit of norm.
+        """
+        fit, scale = self._fit, self.of_loss()
+        entries, unattained = self._nearly_perfect()
+        loss_of_rounding = fit.value_bound(entries, SUM_ERROR * np.abs(entries) * ~unattained)
+        correction = SUM_ERROR * self._size(fit.targets).upper if price else 0.0
+        cost_of_correction = min(price * correction, NEGLIGIBLE * scale.spread)
+        return Scale(scale.spread, scale.negligible + loss_of_rounding + cost_of_correction)
+
+    def of_norm(self) -> Scale:
+        """The scale of an objective that is a norm: that of the targets less their offsets.
+
+        The share NEGLIGIBLE of that counts as 0, and so does the rounding of the targets
+        themselves.
+        """
+        targets, counted = self._fit.targets, self._fit.w > 0
+        spread = self._size((targets - self._origin) * counted).lower
+        return Scale(spread, NEGLIGIBLE * spread + SUM_ERROR * self._size(targets * counted).lower)
+
+    def residual_norm(self) -> float:
+        """The norm of the least change that makes the offsets an exact fit, or inf if that is 0."""
+        ranges = intersected(self._fit.zeros, self._operator.groups)
+        return self._size(ranges.nearest(self._origin) - self._origin).lower or math.inf
+
+    def _size(self, changes: Vector) -> Interval:
+        return self._operator.move_size(np.abs(changes), self._norm)
+
+    def _nearly_perfect(self) -> tuple[Vector, Mask]:
+        """Entries whose residuals are the share NEGLIGIBLE of those of the offsets.
+
+        The mask marks the entries whose loss only tends to 0. Those are put FAR away instead.
+        """
+        fit = self._fit
+        perfect = np.clip(self._origin, *fit.loss.zeros(fit.y))  # the nearest with no loss
+        unattained = np.isinf(perfect)
+        near = perfect + NEGLIGIBLE * (self._origin - perfect)
+        return np.where(unattained, np.sign(perfect) * FAR, near), unattained
 
 
 def _jumps(loss: Loss, y: Vector, w: Vector) -> Vector:

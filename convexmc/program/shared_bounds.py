@@ -14,33 +14,62 @@ from __future__ import annotations
 import numpy as np
 
 from convexmc.linalg.accurate import Enclosure
-from convexmc.linalg.arrays import EPS, Vector
-from convexmc.program.functions import Box, Ranges
+from convexmc.linalg.arrays import EPS, Indices, Vector
+from convexmc.program.functions import Box, Ranges, Separable
 from convexmc.program.program import Program
 
 
-class SharedBounds:
-    """The entries of a program's `losses` that are in a group with one of its `bounds`.
+def shared_bounds(program: Program) -> Unshared:
+    """The losses of the program that share their entry with a bound, if there are any."""
+    function = program.function
+    if function.finite or not program.separable:
+        return Unshared()
+    (first, number), is_bound = program.groups, program.counted & (function.weights == 0)
+    bound_of_group = np.full(len(first), -1)
+    bound_of_group[number[is_bound]] = np.flatnonzero(is_bound)
+    losses = np.flatnonzero((function.weights > 0) & (bound_of_group[number] >= 0))
+    return (
+        SharedBounds(function, losses, bound_of_group[number[losses]])
+        if losses.size
+        else Unshared()
+    )
+
+
+class Unshared:
+    """`SharedBounds` for a program that has none, so that there is nothing to split."""
+
+    losses = bounds = np.zeros(0, int)
+
+    def together(self, z: Vector) -> Vector:
+        return z
+
+    def apart(self, z: Vector) -> Vector:
+        return z
+
+    def best_split(self, z: Vector, radius: Vector) -> Enclosure:
+        return Enclosure(z, radius)
+
+    def ranges(self, domain: Ranges) -> Ranges:
+        """The intervals of a `domain`, moved from each shared bound to the losses of its group."""
+        low, high = (end.copy() for end in domain)
+        low[self.losses] = np.maximum(low[self.losses], low[self.bounds])
+        high[self.losses] = np.minimum(high[self.losses], high[self.bounds])
+        low[self.bounds], high[self.bounds] = -np.inf, np.inf
+        return Ranges(low, high)
+
+
+class SharedBounds(Unshared):
+    """The entries of a function's `losses` that are in a group with one of its `bounds`.
 
     Both are indices of entries, and entry `losses[k]` is equal to entry `bounds[k]`. Several losses
     may share one bound. A bound is an entry that has a limit but no weight.
     """
 
-    def __init__(self, program: Program) -> None:
-        self._function = function = program.function
-        self.losses = self.bounds = np.zeros(0, int)
-        if function.finite or not program.separable:
-            return
-        (first, number), is_bound = program.groups, program.counted & (function.weights == 0)
-        bound_of_group = np.full(len(first), -1)
-        bound_of_group[number[is_bound]] = np.flatnonzero(is_bound)
-        self.losses = np.flatnonzero((function.weights > 0) & (bound_of_group[number] >= 0))
-        self.bounds = bound_of_group[number[self.losses]]
+    def __init__(self, function: Separable, losses: Indices, bounds: Indices) -> None:
+        self._function, self.losses, self.bounds = function, losses, bounds
 
     def together(self, z: Vector) -> Vector:
         """The z in which each bound's multiplier is spread over the losses of its group."""
-        if not self.losses.size:
-            return z
         z = z.copy()
         z[self.losses] += z[self.bounds] / np.bincount(self.bounds)[self.bounds]
         z[self.bounds] = 0
@@ -49,8 +78,6 @@ class SharedBounds:
     @np.errstate(all="ignore")  # the slope at an infinite bound is not used
     def apart(self, z: Vector) -> Vector:
         """The z with the same sums, in which no loss has more than its slope at the bound."""
-        if not self.losses.size:
-            return z
         function, z = self._function, z.astype(float)
         losses, (low, high) = function.subset(self.losses), function.domain
         ends = Ranges(low[self.bounds], high[self.bounds])
@@ -70,8 +97,6 @@ class SharedBounds:
         Its losses have the slopes of `apart`, and its bounds take the rest, with all the rounding.
         A group stays as it is unless that rest is certain to have a sign that its bound allows.
         """
-        if not self.losses.size:
-            return Enclosure(z, radius)
         split, count = self.apart(self.together(z)), len(z)
 
         def by_bound(values: Vector) -> Vector:
@@ -90,11 +115,3 @@ class SharedBounds:
         z[losses], radius[losses] = split[losses], 0.0
         z[bounds], radius[bounds] = rest[bounds], error[bounds]
         return Enclosure(z, radius)
-
-    def ranges(self, domain: Ranges) -> Ranges:
-        """The intervals of a `domain`, moved from each shared bound to the losses of its group."""
-        low, high = (end.copy() for end in domain)
-        low[self.losses] = np.maximum(low[self.losses], low[self.bounds])
-        high[self.losses] = np.minimum(high[self.losses], high[self.bounds])
-        low[self.bounds], high[self.bounds] = -np.inf, np.inf
-        return Ranges(low, high)

@@ -54,13 +54,9 @@ class Repair(NamedTuple):
 def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Measured:
     """The answer X = left @ right.T with the effects θ, with every rounding allowed for."""
     operator, design = program.operator, program.design
-    x, error = operator.apply(left, right), operator.rounding(left, right)
-    # With no θ, `design.added` only pads a vector with zeros, for the entries after those of A(X).
-    if theta.any():  # adding Cθ is rounded too
-        error = design.added(error + EPS * np.abs(x), None) + design.rounding(theta)
-    else:
-        error = design.added(error, None)
-    return Measured(design.added(x, theta), error, _norm_bound(program, left, right))
+    of_matrix = operator.apply(left, right)
+    error = design.padded(operator.error_bound(left, right)) + design.error_bound(of_matrix, theta)
+    return Measured(design.added(of_matrix, theta), error, _norm_bound(program, left, right))
 
 
 def _norm_bound(program: Program, left: Matrix, right: Matrix) -> float:
@@ -206,7 +202,7 @@ def _scaling(program: Program, answer: Measured) -> float:
     It does for the hinge loss, once every entry has the sign of its label. This works for any
     operator. It changes every cell, so bounds on the cells rule it out.
     """
-    if program.bounds or program.minimisers.imperfect.size:
+    if program.minimisers.imperfect.size:
         return math.inf
     low, high = program.minimisers.ranges
     error = answer.error + 4 * EPS * np.abs(answer.x) + program.function.rounding
@@ -215,7 +211,7 @@ def _scaling(program: Program, answer: Measured) -> float:
     needed = np.where(low > 0, low / known.low, np.where(high < 0, high / known.high, 1.0))
     factor = needed.max(initial=1.0) * (1 + 4 * EPS)
     reaches = ((low <= factor * known.low) & (factor * known.high <= high)).all()
-    return (factor - 1) * answer.norm if reaches else math.inf
+    return program.bounds.unless_at_risk((factor - 1) * answer.norm) if reaches else math.inf
 
 
 def _violation(program: Program, answer: Measured, repair: Repair) -> float:

@@ -22,7 +22,7 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Vector
 from convexmc.program.program import Candidate, Program
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import UpperBound, measure, upper_bound
 from convexmc.proof.dual import feasible_dual
 from convexmc.proof.spectral import SpectralBound, dual_norm_bound
@@ -96,7 +96,7 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
 
         The form may first scale z down, which only narrows the radius that it needs.
         """
-        return function.conjugate_bound(*SharedBounds(relaxation).best_split(z, radius))
+        return function.conjugate_bound(*shared_bounds(relaxation).best_split(z, radius))
 
     lower = form.lower_bound(conjugate, z, d.value + UNDERFLOW)
     lower = float(lower) * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0

@@ -20,6 +20,7 @@ import scipy.sparse as sp
 from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.linalg.forest import Forest, Incidence
+from convexmc.linalg.lazy import conjugate_gradients
 from convexmc.linalg.rounding import SUM_ERROR
 from convexmc.program.design import Design
 from convexmc.program.functions import Ranges
@@ -42,23 +43,18 @@ def feasible_dual(
     """
     function, design, count = program.function, program.design, len(claim)
 
-    def padded(values: Vector) -> Vector:
-        """A vector for the entries of A(X), with a 0 for each held effect's own entry."""
-        return design.added(values, None)
-
-    z = function.feasible_dual(padded(claim))[:count]
+    z = function.feasible_dual(design.padded(claim))[:count]
     radius = np.broadcast_to(function.dual_radius, count)
     if function.dual_radius:  # the form may yet scale z, which rounds it
         radius = radius + 2 * EPS * np.abs(z)
     if design.is_free.any():
         z, radius = _orthogonal_to_free_effects(program, z, weights)
-    if not design.held.size:
-        return Enclosure(z, radius)
     # The z of a held effect's own entry is minus the sum of the others in its column. It is off by
     # the sum of their radii, which is doubled to cover its own rounding, and by ε for each term of
     # the sum. Four spare terms cover the products and the rounding of `sizes`.
     terms = np.bincount(design.matrix.indices, minlength=design.size) + 4
-    sizes, radii = (padded(own) @ design.absolute for own in (np.abs(z), radius))
+    column_sums = design.absolute.T
+    sizes, radii = (column_sums @ design.padded(own) for own in (np.abs(z), radius))
     held_radius = (terms * EPS * sizes + 2 * radii)[design.held]
     return Enclosure(design.completed(z), np.append(radius, held_radius))
 
@@ -159,18 +155,15 @@ def _spread(incidence: Incidence, z: Matrix, room: Vector) -> Matrix:
 
     No proof rests on this. Conjugate gradients treat several columns of z as one long vector.
     """
-    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
-
     totals = room @ incidence.matrix
     groups = incidence.matrix @ sp.diags_array(1 / np.sqrt(np.where(totals > 0, totals, 1)))
     changes = sp.diags_array(room) @ groups
     unit = np.abs(z).max(axis=0) + UNDERFLOW
     normal, sums = groups.T @ changes, groups.T @ z / unit
-    matrix = LinearOperator(
-        (sums.size, sums.size), lambda y: (normal @ y.reshape(sums.shape)).ravel(), dtype=float
-    )
     noise = SUM_ERROR * float(np.linalg.norm(groups.T @ np.abs(z) / unit))
-    y = cg(matrix, sums.ravel(), rtol=_CG_TOL, atol=noise, maxiter=_CG_STEPS)[0]
+    y = conjugate_gradients(
+        lambda y: (normal @ y.reshape(sums.shape)).ravel(), sums.ravel(), _CG_TOL, noise, _CG_STEPS
+    )
     return z - changes @ (unit * y.reshape(sums.shape))
 
 

@@ -34,18 +34,33 @@ class Evaluation:
 
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
 def evaluate(
-    program: Program, left: Matrix, right: Matrix, theta: Vector, norm: Interval
+    program: Program,
+    left: Matrix,
+    right: Matrix,
+    theta: Vector,
+    norm: Interval,
+    size_of_fit: Interval | None = None,
 ) -> Evaluation:
-    """Bound what X = left @ right.T achieves with the effects θ, given proven bounds on ‖X‖."""
+    """Bound what X = left @ right.T achieves with the effects θ, given proven bounds on ‖X‖.
+
+    The residual of an exact fit is relative to `size_of_fit`, which by default is ‖X‖.
+    """
     answer, form = measure(program, left, right, theta), program.form
     norm = Interval(norm.lower, min(norm.upper, answer.norm))
     loss = loss_bounds(program.function.parts, answer)
     objective = Interval(*map(form.objective, loss, norm)).widened(2 * EPS)
     overshoot = program.bounds.overshoot(left, right, theta)
     of_bounds = (end / program.scale.deviation for end in overshoot)
-    violations = form.excess(loss, norm), _residual_share(program, answer, norm), of_bounds
+    of_residual = _residual_share(program, answer, size_of_fit or norm)
+    violations = form.excess(loss, norm), of_residual, of_bounds
     largest_violation = Interval(*map(max, *violations))  # of the lower ends, and of the upper ends
     return Evaluation(norm, loss, objective, largest_violation)
+
+
+def size_of_entries(program: Program, x: Vector) -> Interval:
+    """The size of the entries in the units of the norm, for a fit of which X is only a part."""
+    size = program.operator.move_size(np.abs(x[: len(program.operator)]), program.norm).lower
+    return Interval(size, size)
 
 
 def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
@@ -59,23 +74,19 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
 
 
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
-    """The violation of an exact fit: the norm c of the residual, over min(‖X‖ + 2c, s).
+    """The violation of the domain of f: the norm c of the residual, over min(‖X‖ + 2c, s).
 
     ‖X‖ + 2c is the objective that `answer.upper_bound` gives the repair of X. And s is the norm of
     the residual of a constant prediction, so a large offset cannot hide c.
     """
-    if not program.form.exact:
-        return Interval(0.0, 0.0)
 
     def size(distances: Vector) -> Interval:
         return program.operator.move_size(distances[: len(program.operator)], program.norm)
 
+    low, high = program.domain
     residual = np.abs(program.domain.nearest(answer.x) - answer.x)
-    least = size(np.maximum(residual - answer.error, 0)).lower
-    most = size(residual + answer.error).upper
-    if not program.plain:  # X is then only a part of the entries, or is in other units
-        size_of_entries = size(np.abs(answer.x)).lower
-        norm = Interval(size_of_entries, size_of_entries)
+    error = np.where(np.isfinite(low) | np.isfinite(high), answer.error, 0.0)  # if it can matter
+    least, most = size(np.maximum(residual - error, 0)).lower, size(residual + error).upper
     spread = program.scale.residual_norm
     lower = ratio(least, min(norm.upper + 2 * least, spread))
     upper = ratio(most, min(norm.lower + 2 * most, spread))

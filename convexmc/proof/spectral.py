@@ -64,16 +64,13 @@ def dual_norm_bound(
     # For a semidefinite X, d is the top eigenvalue of −(Z + Zᵀ) with those weights. Where that is
     # not found directly, it is at most twice the spectral norm.
     gain = 1.0 if norm.rectangular else 2.0
+    # Z is taken in the unit of the largest z_t. Any rounding in forming it widens the radius.
+    shares, unit = normalized(z)
     too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
-    if isinstance(operator, Entries):
-        d = bound_of_cells(operator, z, roots, factors, enough)
-    elif isinstance(operator, ThroughFeatures) and too_large:
-        shares, unit = normalized(z)
+    if too_large and isinstance(operator, ThroughFeatures):
         d = _product_bound(operator, shares, roots, candidate.right, enough / unit)
         d = d._replace(value=gain * d.value * unit)
     else:
-        # Z is formed, in the unit of the largest z_t. Its rounding counts as a wider radius.
-        shares, unit = normalized(z)
         formed = sp.coo_array(operator.adjoint(shares))
         cells = Entries(formed.row, formed.col, operator.shape)
         d = bound_of_cells(cells, formed.data, roots, factors, enough / unit)

@@ -20,7 +20,7 @@ from convexmc.linalg.arrays import Vector
 from convexmc.linalg.rounding import ratio
 from convexmc.program.forms import Multiplier
 from convexmc.program.program import Program
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import Measured
 from convexmc.solvers import tuning
 
@@ -59,7 +59,7 @@ def aim_inside(program: Program, answer: Measured, z: Vector, price: float, tol:
     cost = tuning.MARGIN_COST * tol * objective
     if tighten_box:
         # Narrowing the boxes by 1 costs the sum of the sizes of their multipliers.
-        z = SharedBounds(program).apart(z)
+        z = shared_bounds(program).apart(z)
         box_price = sum(float(np.abs(z[own]).sum()) for f, own in function.parts if not f.finite)
         widest = tuning.WIDEST_MARGIN * min(program.scale.deviation, 1)
         function = function.tightened(min(ratio(cost, box_price), widest))

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
+from convexmc.linalg.lazy import conjugate_gradients
 from convexmc.linalg.rounding import SUM_ERROR
 from convexmc.program.program import Candidate, Program
 from convexmc.solvers import tuning
@@ -27,11 +28,8 @@ def least_squares(program: Program, x: Vector) -> Vector:
     """
     matrix, w = program.design.matrix, program.function.weights
     theta = np.zeros(program.design.size)
-    if not theta.size:
-        return theta
-    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
-
-    transposed, residual = matrix.T, program.function.targets - program.design.added(x, None)
+    transposed = program.design.transposed
+    residual = program.function.targets - program.design.padded(x)
     # The normal matrix Cᵀ·diag(w)·C is scaled to a unit diagonal. An effect with no data stays 0.
     diagonal = w @ matrix.power(2)
     scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
@@ -39,17 +37,14 @@ def least_squares(program: Program, x: Vector) -> Vector:
     def normal(y: Vector) -> Vector:
         return scales * (transposed @ (w * (matrix @ (scales * y))))
 
-    operator = LinearOperator((len(theta),) * 2, normal, dtype=float)
     for _ in range(tuning.REFINEMENTS):
         squares = w @ np.square(residual)
         right_side = scales * (transposed @ (w * residual))
         noise = SUM_ERROR * math.sqrt(squares)  # below it, the right side is only rounding
-        scaled_step, _ = cg(
-            operator,
-            right_side,
-            rtol=tuning.EFFECTS_CG_TOL,
-            atol=noise,
-            maxiter=tuning.EFFECTS_CG_STEPS,
+        if not np.linalg.norm(right_side) > noise:
+            break
+        scaled_step = conjugate_gradients(
+            normal, right_side, tuning.EFFECTS_CG_TOL, noise, tuning.EFFECTS_CG_STEPS
         )
         step = scales * scaled_step
         new_residual = residual - matrix @ step
@@ -64,19 +59,21 @@ def least_squares(program: Program, x: Vector) -> Vector:
 
 def at_no_cost(program: Program, candidate: Candidate) -> Iterator[Candidate]:
     """Candidates near this one that may prove an optimum of 0, which solvers only approach."""
-    free_part = np.where(program.design.is_free, program.effects_of(candidate), 0.0)
-    if program.form.radius < math.inf and program.design.held.size:
+    theta = program.effects_of(candidate)
+    free_part = np.where(program.design.is_free, theta, 0.0)
+    if program.form.radius < math.inf and (free_part != theta).any():
         # Within a ball X costs nothing, but an effect under a ridge does, so those are set to 0.
         yield replace(candidate, effects=free_part)
-    if free_part.any() and program.separable:
+    count = len(program.operator)
+    scores = (program.design.matrix @ free_part)[:count][program.counted[:count]]
+    if scores.all() and program.separable:
         # The loss of a label falls to 0 on one side, which `signs` marks with 1 or −1. If the free
         # effects put every entry on its side, a large multiple of them has no loss, with X = 0.
-        start, end = (own[: len(program.operator)] for own in program.function.zeros)
+        start, end = (own[:count] for own in program.function.zeros)
         wants_positive = np.isposinf(end) & (start > 0)
         wants_negative = np.isneginf(start) & (end < 0)
         signs = 1.0 * wants_positive - wants_negative
-        margins = signs * (program.design.matrix @ free_part)[: len(signs)]
-        least_margin = margins[program.counted[: len(signs)]].min()
+        least_margin = (signs[program.counted[:count]] * scores).min()
         if least_margin > 0:
             for wanted in tuning.FREE_MARGINS:
                 yield replace(program.zero(), effects=free_part * (wanted / least_margin))

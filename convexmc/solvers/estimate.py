@@ -12,7 +12,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.program import Candidate, Program
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import Measured, upper_bound
 from convexmc.proof.certificate import Certificate, gap, with_bounds_at_risk
 from convexmc.proof.dual import feasible_dual
@@ -25,21 +25,21 @@ def unrounded(x: Vector, norm: float) -> Measured:
 
 def unrounded_answer(program: Program, candidate: Candidate) -> Measured:
     """What a candidate comes to, with no allowance for rounding."""
-    x = program.entries(candidate.left, candidate.right, candidate.effects)
+    x = program.entries(candidate.left, candidate.right, program.effects_of(candidate))
     return unrounded(x, program.norm.of_factors(candidate.left, candidate.right))
 
 
-def within_ball(program: Program, answer: Measured, theta: Vector | None) -> Measured:
+def within_ball(program: Program, answer: Measured, theta: Vector) -> Measured:
     """The answer after X is scaled into any ball, as the certificate scales the factors."""
     if not answer.norm > (radius := program.form.radius):
         return answer
-    of_effects = program.design.added(np.zeros(len(program.operator)), theta)
+    of_effects = program.design.matrix @ theta
     return unrounded(of_effects + (answer.x - of_effects) * (radius / answer.norm), radius)
 
 
 @np.errstate(all="ignore")
 def estimate_gap(
-    program: Program, answer: Measured, z: Vector, d: float, theta: Vector | None, tol: float = 0.0
+    program: Program, answer: Measured, z: Vector, d: float, theta: Vector, tol: float = 0.0
 ) -> float:
     """The gap of an answer with the effects θ, if A*(z) had the dual norm d. This is no proof.
 
@@ -71,11 +71,11 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
         return 0.0
     candidate, d = proof.candidate, proof.dual_norm
     listed = with_bounds_at_risk(program, candidate)
-    answer = within_ball(listed, unrounded_answer(listed, candidate), candidate.effects)
+    answer = within_ball(listed, unrounded_answer(listed, candidate), listed.effects_of(candidate))
     upper = min(upper_bound(listed, answer).value, proof.upper)
     relaxation, claim = program.relaxation(candidate)
     z, radius = feasible_dual(relaxation, claim, candidate.weights)
-    function, shared = relaxation.function, SharedBounds(relaxation)
+    function, shared = relaxation.function, shared_bounds(relaxation)
 
     def conjugate(z: Vector) -> float:
         """f*, at the split that the proof took. What a better split would gain is not rounding."""
@@ -86,15 +86,15 @@ def rounding_floor(program: Program, proof: Certificate) -> float:
     return max(0.0, proof.upper - upper + lower - proof.lower) / max(proof.upper, proof.scale)
 
 
-def _lower_bound(program: Program, z: Vector, d: float, theta: Vector | None) -> float:
+def _lower_bound(program: Program, z: Vector, d: float, theta: Vector) -> float:
     """The lower bound if the effects were held at θ, so that z need not have Cᵀz = 0."""
-    function, design, shared = program.function, program.design, SharedBounds(program)
-    of_effects = design.matrix @ theta if theta is not None and theta.size else None
+    function, design, shared = program.function, program.design, shared_bounds(program)
+    of_effects = design.matrix @ theta
 
     def conjugate(z: Vector) -> float:
         """f*(z) − ⟨z, Cθ⟩, the conjugate of x ↦ f(x + Cθ), after z is moved into its domain."""
         z = function.feasible_dual(shared.apart(shared.together(z)))
-        return function.conjugate(z) - (0.0 if of_effects is None else float(z @ of_effects))
+        return function.conjugate(z) - float(z @ of_effects)
 
     lower = program.form.lower_bound(conjugate, design.completed(z.astype(float, copy=False)), d)
     return lower if 0 < lower < math.inf else 0.0

@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 
 from convexmc.linalg.arrays import Vector
-from convexmc.linalg.lowrank import trim
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.certificate import Certificate, certify, combine, joined
 from convexmc.solvers import tuning
@@ -49,7 +48,7 @@ class Incumbent:
             self._try_no_cost(candidate)
         if not self.certified and find_floor and proof.gap <= self._narrowest:
             self.floor, self._narrowest = rounding_floor(self._program, proof), proof.gap
-        if self.certified and self._program.norm.rectangular and not self._program.norm.fixed:
+        if self.certified and self._program.norm.rectangular:
             self._trim()
 
     def _try_no_cost(self, candidate: Candidate) -> None:
@@ -58,14 +57,10 @@ class Incumbent:
             self.best = combine(self.best, self._upper_bound_only(simple))
 
     def _trim(self) -> None:
-        """Drop columns from the factors of a certified max-norm answer, if it stays certified.
-
-        Rows that are shorter than the longest are free to hold anything that leaves X as it is, so
-        the factors of a max-norm optimum often have more columns than X has rank.
-        """
+        """Drop any spare columns from the factors of a certified answer, if it stays certified."""
         candidate = self.best.candidate
         for cut in tuning.TRIM_CUTS:
-            left, right = trim(candidate.left, candidate.right, cut)
+            left, right = self._program.norm.trimmed(candidate.left, candidate.right, cut)
             if left.shape == candidate.left.shape:
                 return
             trimmed = self._upper_bound_only(replace(candidate, left=left, right=right))

@@ -44,7 +44,7 @@ def starting_candidate(program: Program, guess: Guess | None, max_rank: int | No
     keep = np.flatnonzero(sizes > tuning.NEGLIGIBLE_VALUE * sizes.max(initial=0))[:max_rank]
     left, right = left[:, keep], right[:, keep]
     x = program.operator.apply(left, right)
-    if theta is None and program.design.size:
+    if theta is None:
         theta = program.design.centred(least_squares(program, x), in_use=bool(program.bounds))
     if dual is None or not dual.any():
         dual, binding = slopes_at(program, program.design.added(x, theta)), None
@@ -69,7 +69,7 @@ def _is_hopeless(program: Program, left: Matrix, right: Matrix) -> bool:
         largest_target, rank = np.abs(program.function.targets).max() or 1.0, left.shape[1]
         if not largest <= tuning.HOPELESS * largest_target * rank:
             return True
-        loss = program.function.value(program.entries(left, right))
+        loss = program.function.value(program.design.padded(program.operator.apply(left, right)))
         if not loss <= tuning.HOPELESS**2 * program.loss_at_zero:  # it can grow exponentially
             return True
         return program.norm.of_factors(left, right) > tuning.HOPELESS * program.form.radius

@@ -18,7 +18,7 @@ from convexmc.linalg.arrays import Indices
 from convexmc.program.cell_bounds import flat_cells
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Candidate, Program
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.spectral import dual_norm_bound
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
@@ -82,7 +82,9 @@ class WorkingSet:
             return inner.estimate
         program, own = self.program, inner.candidate
         d = dual_norm_bound(program, own, Enclosure(own.dual, np.zeros(len(own.dual)))).value
-        return estimate_gap(program, unrounded_answer(program, own), own.dual, d, own.effects)
+        return estimate_gap(
+            program, unrounded_answer(program, own), own.dual, d, program.effects_of(own)
+        )
 
     def _missing_bounds(self, candidate: Candidate, margin: float) -> list[Indices]:
         """The bounds outside the working set that the candidate breaks, or is within `margin` of.
@@ -111,15 +113,13 @@ class WorkingSet:
         relaxation = replace(
             self._given.with_bounds_on(flat, ranges), correctable=self._correctable
         )
-        self._shared = SharedBounds(relaxation)
-        self._presolve = Presolve(relaxation, candidate.effects)
+        self._shared = shared_bounds(relaxation)
+        self._presolve = Presolve(relaxation, relaxation.effects_of(candidate))
         self.program = self._presolve.program
 
     def _to_relaxation(self, candidate: Candidate) -> Candidate:
         """The candidate for the relaxation, whose first dual numbers are for the working set."""
-        cells, multipliers = self._cells, np.zeros(len(self._cells))
-        if candidate.binding is not None and len(cells):
-            multipliers = candidate.binding.tocsr()[cells.rows, cells.cols]
+        multipliers = self._given.multipliers_of(candidate, self._cells.flat)
         weights: Any = candidate.weights
         if weights is not None:  # a row that a new bound brings into use has the weight 0 so far
             weights = tuple(np.where(own > 0, own, own.mean()) for own in weights)

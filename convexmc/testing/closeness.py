@@ -60,7 +60,9 @@ def assert_close_to_optimum(
 def _sizes(truth: GroundTruth) -> dict[str, Interval]:
     """The size of each part of the optimum, which is its distance from 0."""
     problem = truth.problem
-    zero = Answer(truth.left[:, :0], truth.right[:, :0], np.zeros_like(problem.design.ridge))
+    zero = Answer(
+        truth.left[:, :0], truth.right[:, :0], np.zeros_like(problem.effect_columns.ridge)
+    )
     values = float(np.linalg.norm(problem.fit.targets[problem.data.weights > 0]))
     least = 0.0 if truth.rank else values
     return {

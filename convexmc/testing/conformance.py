@@ -105,7 +105,7 @@ def _pose(name: str, norm_name: str, loss_name: str, form: str, model: str) -> P
     if form == "exact":
         first, cell = data.cells.groups
         data = data.with_values(data.values[first][cell])
-    fit = Fit(loss.bound(data), data.values, data.weights)
+    fit = Fit(loss.tied_to(data), data.values, data.weights)
     best = minimisers(fit, data.cells.groups)
     if (form == "exact" and best.unattained.size) or not has_minimiser(model, data, fit):
         return None

@@ -121,7 +121,7 @@ def test_rounding_bounds_the_error_of_apply_and_is_of_its_order(case, cancelling
         left, right = np.hstack([left, left]), np.hstack([right, -right * (1 + 1e-12)])
     exact = matrix @ (exactly(left) @ exactly(right).T).ravel()
     errors = np.abs(exactly(operator.apply(left, right)) - exact)
-    bound = operator.rounding(left, right)
+    bound = operator.error_bound(left, right)
     assert errors.any()
     assert (errors <= exactly(bound)).all()
     size = np.abs(matrix).sum(axis=1) * np.linalg.norm(left) * np.linalg.norm(right)
@@ -166,7 +166,7 @@ def test_the_rounding_bound_holds_in_exact_arithmetic():
     a, random = cells(40), np.random.default_rng(1)
     left, right = (random.normal(size=(n, 9)) * 10 ** random.uniform(-3, 3, 9) for n in a.shape)
     for i, j, x, error in zip(
-        a.rows, a.cols, a.apply(left, right), a.rounding(left, right), strict=True
+        a.rows, a.cols, a.apply(left, right), a.error_bound(left, right), strict=True
     ):
         exact = sum(Fraction(u) * Fraction(v) for u, v in zip(left[i], right[j], strict=True))
         assert abs(Fraction(x) - exact) <= error

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import convexmc as cm
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 
 # Both observations want x = 5, and the bound holds it at 2. The optimum is 9 + 2, with a slope of
 # −3 for each observation and a multiplier of 5 for the bound.
@@ -35,6 +35,6 @@ def test_the_best_split_encloses_the_exact_sum_and_never_a_multiplier_of_the_wro
     z = np.append(abs(random.normal()) * 10.0 ** random.integers(-18, 3), random.normal(-3, 1, 2))
     z[1:] = -3 if seed % 4 == 0 else z[1:]  # the bound is then left next to nothing
     listed = TWICE.program.with_bounds_on(np.array([0]))
-    split, radius = SharedBounds(listed).best_split(z, np.zeros(3))
+    split, radius = shared_bounds(listed).best_split(z, np.zeros(3))
     assert abs(sum(map(Fraction, z)) - sum(map(Fraction, split))) <= radius[0]
     assert split[0] >= radius[0]

@@ -57,8 +57,10 @@ def test_huge_effects_magnify_no_error_in_the_dual(seed, loss):
     collinear = np.column_stack([own, own.sum(axis=1), data.rows, np.zeros(len(data))])
     problem = cm.Penalized(data, TRACE, 0.5, loss, effects=cm.Effects(covariates=collinear))
     best = cm.solve(problem, tol=1e-9)
-    theta = 1e7 * random.integers(-9, 9, len(problem.design.ridge))
-    shifted = replace(problem, data=data.with_values(data.values + problem.design.matrix @ theta))
+    theta = 1e7 * random.integers(-9, 9, len(problem.effect_columns.ridge))
+    shifted = replace(
+        problem, data=data.with_values(data.values + problem.effect_columns.matrix @ theta)
+    )
     bounds = [cm.certify(shifted, one).lower for one in nearby(best.certificate.candidate, random)]
     assert max(bounds) <= best.objective
     assert bounds[0] == pytest.approx(best.objective, rel=1e-3)

@@ -14,8 +14,8 @@ from convexmc.problem.compact import Compact
 from convexmc.program import (
     BlockNorm,
     Box,
-    Budget,
     Entries,
+    ExactFit,
     Fit,
     FixedWeights,
     Penalty,
@@ -51,7 +51,7 @@ def test_a_dual_that_underflows_in_the_features_gives_no_false_lower_bound(a, b,
     rows, one = (sp.csr_array if sparse else np.array)([[a], [1.0]]), np.ones(1)
     operator = cm.Features(rows, [[b]]).through(Entries(np.array([0]), np.array([0]), (2, 1)))
     norm = BlockNorm(FixedWeights(weight * one), FixedWeights(weight * one))
-    program = Program([Term(Box.between(one, one), operator)], norm, Budget(0))
+    program = Program([Term(Box.between(one, one), operator)], norm, ExactFit())
     optimum = Fraction(weight) / Fraction(a) / Fraction(b)
     for size in TINY:
         assert_encloses(certify(program, candidate([[0]], [[0]], [-size])), optimum)
@@ -153,7 +153,7 @@ def test_columns_whose_sum_only_rounds_to_the_constant_do_not_stand_in_for_it():
     y, cells = np.array([0.0, 0.0, 1.0]), Entries(np.zeros(3, int), np.arange(3), (1, 3))
     norm = BlockNorm(FixedWeights(np.ones(1)), FixedWeights(np.ones(3)))
     program = Program(
-        [Term(Box.between(y, y), cells, design)], norm, Budget(0), effect_blocks=[1, 2, 0]
+        [Term(Box.between(y, y), cells, design)], norm, ExactFit(), effect_blocks=[1, 2, 0]
     )
     assert certify(program, candidate([[0]], np.zeros((3, 1)), [1, 0, -1])).lower == 0
 
@@ -171,7 +171,7 @@ def test_wrong_candidates_enclose_the_optimum_of_a_semidefinite_fit(seed):
     """X[0, 1] = 1 needs a trace of 2, which the matrix of ones has."""
     cells, random = Entries(np.array([0]), np.array([1]), (2, 2)), np.random.default_rng(seed)
     box = Box.between(np.ones(1), np.full(1, np.inf))
-    program = Program([Term(box, cells)], BlockNorm(FixedWeights(np.full(2, 2.0))), Budget(0))
+    program = Program([Term(box, cells)], BlockNorm(FixedWeights(np.full(2, 2.0))), ExactFit())
     factor = 1 + 10.0**-seed * random.normal(size=(2, 1))
     proof = certify(program, cm.Candidate(factor, factor, -random.random(1)))
     assert_encloses(proof, 2)

@@ -132,18 +132,15 @@ class Loss(ABC):
 
     # A loss may differ between observations. These three are trivial for one that does not.
 
-    def bound(self, data: Any) -> Loss:
-        """The loss tied to these `Observations`: its methods take one x and one y for each.
-
-        That is called a *bound* loss, from "to bind". It has nothing to do with an inequality.
-        """
+    def tied_to(self, data: Any) -> Loss:
+        """The loss tied to these `Observations`: its methods take one x and one y for each."""
         return self
 
     def subset(self, which: Subset) -> Loss:
-        """A bound loss for some of its observations, in the given order."""
+        """A tied loss for some of its observations, in the given order."""
         return self
 
     @property
     def parts(self) -> list[tuple[Loss, Subset]]:
-        """Each plain loss within a bound one, with the observations that have it."""
+        """Each plain loss within a tied one, with the observations that have it."""
         return [(self, slice(None))]

@@ -104,7 +104,7 @@ class Operator(ABC):
         """Matrices whose product is A*(z), for a Z that may be too large to form."""
         return [self.adjoint(z)]
 
-    def rounding(self, left: Matrix, right: Matrix) -> Vector:
+    def error_bound(self, left: Matrix, right: Matrix) -> Vector:
         """A bound on the error of `apply`."""
         sizes = self.absolute.apply(raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR))
         return (self._roundings_in_apply + left.shape[1]) * EPS * sizes
@@ -125,6 +125,22 @@ class Operator(ABC):
     def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
         """About Σ h_t·A(uvᵀ)_t², for each column u of `left` and each column v of `right`."""
         return np.square(left).T @ (self.squared.adjoint(h) @ np.square(right))
+
+    def with_cells(self, change: Callable[[Any], Any]) -> Operator:
+        """The operator with `change` applied to any `Entries` that it is made of."""
+        return self
+
+    def feature_matrices(self) -> list[tuple[Any, Indices]]:
+        """For each factor, any matrix that multiplies it, and the row of that for each entry."""
+        return []
+
+    def adjoint_sizes(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """About |Z| @ |right| and |Z|ᵀ @ |left|, for matrices that hold zeros and random signs.
+
+        The entries of Z are not at hand in general, but its product with signs is about as large.
+        """
+        by_rows, by_cols = self.products(z, left, right)
+        return np.abs(by_rows), np.abs(by_cols)
 
     def joined(self, other: Operator) -> Operator:
         """The operator whose entries are this one's and then the other's."""

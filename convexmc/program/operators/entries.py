@@ -80,11 +80,18 @@ class Entries(Operator):
             return Groups.singletons(len(self))
         return Groups(*np.unique(flat, return_index=True, return_inverse=True)[1:])
 
-    def rounding(self, left: Matrix, right: Matrix) -> Vector:
+    def error_bound(self, left: Matrix, right: Matrix) -> Vector:
         row_errors, col_errors = product_error(left, right)
         error = row_errors.take(self.rows)
         error *= col_errors.take(self.cols)
         return error
+
+    def with_cells(self, change: Callable[[Any], Any]) -> Operator:
+        return change(self)
+
+    def adjoint_sizes(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """Here the entries of Z are at hand, so the first column of each matrix is enough."""
+        return self.products(np.abs(z), np.abs(left[:, :1]), np.abs(right[:, :1]))
 
     def joined(self, other: Operator) -> Operator:
         if not isinstance(other, Entries):
@@ -123,7 +130,7 @@ class Entries(Operator):
         """The same kind of operator for other cells. `ThroughFeatures` has this method too."""
         return cells
 
-    def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+    def predicted_factors(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The factors of the matrix whose cells are picked. Without features, that is X itself."""
         return left, right
 

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import (
     EPS,
     UNDERFLOW,
+    Indices,
     Matrix,
     Vector,
     longest_row,
@@ -48,12 +49,12 @@ class ThroughFeatures(Operator):
     def __len__(self) -> int:
         return len(self.cells)
 
-    def lifted(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+    def predicted_factors(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """The factors of a @ X @ b.T."""
         return self.a @ left, self.b @ right
 
     def apply(self, left: Matrix, right: Matrix) -> Vector:
-        return self.cells.apply(*self.lifted(left, right))
+        return self.cells.apply(*self.predicted_factors(left, right))
 
     def adjoint(self, z: Vector) -> Any:
         inner, (n, m) = self.cells.adjoint(z).tocsr(), self.cells.shape
@@ -92,18 +93,28 @@ class ThroughFeatures(Operator):
         return self.cells.groups
 
     def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        return self._lifted_adjoint(*self.cells.products(z, *self.lifted(left, right)))
+        return self._through_transposes(
+            *self.cells.products(z, *self.predicted_factors(left, right))
+        )
 
     def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         squared: Any = self.squared
-        return squared._lifted_adjoint(*self.cells.hessian_diagonal(h, *self.lifted(left, right)))
+        return squared._through_transposes(
+            *self.cells.hessian_diagonal(h, *self.predicted_factors(left, right))
+        )
 
     def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
-        return self.cells.cross_curvatures(h, *self.lifted(left, right))
+        return self.cells.cross_curvatures(h, *self.predicted_factors(left, right))
 
     def outer_products(self) -> tuple[Any, Any]:
         """The features of each entry's row and of its column, with A(X)_t = a[t] @ X @ b[t]."""
         return self.a[self.cells.rows], self.b[self.cells.cols]
+
+    def with_cells(self, change: Callable[[Any], Any]) -> ThroughFeatures:
+        return self.at(change(self.cells))
+
+    def feature_matrices(self) -> list[tuple[Any, Indices]]:
+        return [(self.a, self.cells.rows), (self.b, self.cells.cols)]
 
     def joined(self, other: Operator) -> Operator:
         if isinstance(other, ThroughFeatures) and other.a is self.a and other.b is self.b:
@@ -160,6 +171,6 @@ class ThroughFeatures(Operator):
     def _transposes(self) -> tuple[Any, Any]:
         return self.a.T, self.b.T
 
-    def _lifted_adjoint(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """The adjoint of `lifted`."""
+    def _through_transposes(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        """The adjoint of `predicted_factors`."""
         return self._transposes[0] @ left, self._transposes[1] @ right

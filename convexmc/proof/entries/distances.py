@@ -80,7 +80,7 @@ def _rounding(
 ) -> Vector:
     """A bound on the error in each entry of A(X) + Cθ, where |θ| is at most `sizes`."""
     terms = longest_row(design) + left.shape[1] + 2
-    return operator.rounding(left, right) + terms * EPS * (abs(design) @ sizes) + UNDERFLOW
+    return operator.error_bound(left, right) + terms * EPS * (abs(design) @ sizes) + UNDERFLOW
 
 
 def _length(array: Matrix) -> float:

@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from convexmc.linalg.arrays import Mask, Matrix, Vector, longest_row
 from convexmc.linalg.lazy import Diagonal, Product
 from convexmc.linalg.pattern import Pattern
-from convexmc.program.operators import Entries, ThroughFeatures
+from convexmc.program.operators import Entries
 from convexmc.program.program import Program
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.correlation import Correlation
@@ -58,36 +58,26 @@ class Kernel:
         self.program, self.norm, self.count = program, program.norm, len(program.operator)
         self.effect_count = program.design.size
         #: The rows of W that have correlated features, with how they are correlated.
-        self.correlations: list[tuple[slice, Correlation]] = []
-        operator = program.operator
-        if isinstance(operator, Entries):
-            operator = _threaded(operator)
-        elif isinstance(operator, ThroughFeatures):
-            cells = operator.cells
-            sides = (operator.a, cells.rows), (operator.b, cells.cols)
-            for rows, (features, index) in zip(self.norm.slices, sides, strict=False):
-                # Features are correlated only if some row of the data has more than one.
-                if longest_row(features) > 1 and self.norm.rectangular:
-                    self.correlations.append((rows, Correlation(features, np.bincount(index))))
-            operator = operator.at(_threaded(cells))
-        # A, C and Cᵀ are converted once for each precision.
+        sides = zip(self.norm.slices, program.operator.feature_matrices(), strict=False)
+        self.correlations = [
+            (rows, Correlation(features, np.bincount(index)))
+            for rows, (features, index) in sides
+            # Features are correlated only if some row of the data has more than one.
+            if longest_row(features) > 1 and self.norm.rectangular
+        ]
+        # A and C are converted once for each precision.
+        operator = program.operator.with_cells(_threaded)
         self._operator = cache(lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype)))
-        self._design = cache(partial(_powered, program.design.matrix))
-        self._transposed = cache(lambda dtype, power: self._design(dtype, power).T)
+        self._effects = _Effects(program.design.matrix) if self.effect_count else _NoEffects()
 
     def entries(self, factors: Matrix, theta: Vector) -> Vector:
         """The entries x, for W and θ."""
-        operator = self._operator(factors.dtype)
-        x = operator.apply(*self.norm.split(factors)).astype(factors.dtype, copy=False)
-        if not self.effect_count:
-            return x
-        total = self._design(theta.dtype, 1) @ theta
-        total[: self.count] += x
-        return total
+        x = self._operator(factors.dtype).apply(*self.norm.split(factors))
+        return self._effects.added(x.astype(factors.dtype, copy=False), theta)
 
     def effect_sums(self, z: Vector, power: int = 1) -> Vector:
         """Cᵀz, with each entry of C to a power. The power 2 gives the diagonal of Cᵀ·diag(z)·C."""
-        return self._transposed(z.dtype, power) @ z if self.effect_count else z[:0]
+        return self._effects.sums(z, power)
 
     def add_products(self, z: Vector, factors: Matrix, total: Matrix) -> Matrix:
         """Add the gradient in W of ⟨z, x⟩, which is [[0, Z], [Zᵀ, 0]]·W, to `total`."""
@@ -120,13 +110,39 @@ class Kernel:
         Likewise for each column, in the `chosen` rows. The mask and the result list the rows of Z
         and then its columns, as the rows of W do.
         """
-        probes = chosen[:, None].astype(z.dtype)
-        if self.program.samples_cells:
-            z = np.abs(z)
-        else:  # the entries of Z are not at hand, but a product with a few signs is about as large
-            signs = np.random.default_rng(0).choice([-1, 1], (len(chosen), tuning.PROBES))
-            probes = probes * signs.astype(z.dtype)
-        return np.abs(self.add_products(z, probes, np.zeros_like(probes))).max(axis=1)
+        signs = np.random.default_rng(0).choice([-1, 1], (len(chosen), tuning.PROBES))
+        probes = (chosen[:, None] * signs).astype(z.dtype)
+        sizes = self._operator(z.dtype).adjoint_sizes(z[: self.count], *self.norm.split(probes))
+        largest = (own.max(axis=1) for own in sizes)
+        return self.norm.add_to(np.zeros(len(chosen), z.dtype), *largest)
+
+
+class _Effects:
+    """Products with the design matrix C, in the precision of their arguments."""
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        self._matrix = cache(partial(_powered, matrix))
+        self._transposed = cache(lambda dtype, power: self._matrix(dtype, power).T)
+
+    def added(self, x: Vector, theta: Vector) -> Vector:
+        """Cθ, with x added to its first entries."""
+        total = self._matrix(theta.dtype, 1) @ theta
+        total[: len(x)] += x
+        return total
+
+    def sums(self, z: Vector, power: int) -> Vector:
+        """Cᵀz, with each entry of C to a power."""
+        return self._transposed(z.dtype, power) @ z
+
+
+class _NoEffects:
+    """`_Effects` for a C with no columns, whose products would still take a pass at every step."""
+
+    def added(self, x: Vector, theta: Vector) -> Vector:
+        return x
+
+    def sums(self, z: Vector, power: int) -> Vector:
+        return z[:0]
 
 
 def _threaded(cells: Entries) -> ThreadedEntries:

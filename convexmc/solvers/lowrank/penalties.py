@@ -20,7 +20,7 @@ from convexmc.linalg.arrays import Vector
 from convexmc.program.forms import Multiplier
 from convexmc.program.functions import Function, Ranges, Separable
 from convexmc.program.program import Program
-from convexmc.program.shared_bounds import SharedBounds
+from convexmc.program.shared_bounds import shared_bounds
 from convexmc.solvers import tuning
 from convexmc.solvers.aim import aim_inside
 from convexmc.solvers.estimate import unrounded
@@ -59,7 +59,7 @@ class Penalties:
         self.kernel, self.repeats = Kernel(program), Repeats(program)
         self._program, self._rank_is_capped, self._tol = program, rank_is_capped, tol
         self._function_in = cache(program.function.astype)
-        self.shared_bounds = SharedBounds(program)
+        self.shared_bounds = shared_bounds(program)
         self._spread = spread_of_targets(program)
 
     def shares(self, p: Vector) -> Vector:

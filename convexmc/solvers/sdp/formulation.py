@@ -56,20 +56,19 @@ class Formulation:
         rescaled = function.rescaled(unit)
         scaled, self.loss_unit = rescaled or (function, 1.0)
         unit = unit if rescaled else 1.0
-        residual = cp.Variable(len(function))
+        #: The `unknowns` are a residual for each entry, and then the effects that are independent.
+        self.unknowns = cp.Variable(len(function) + len(program.design.independent))
+        residual = self.unknowns[: len(function)]
         #: The expression for the entries x that f takes.
         self.entries = function.targets + unit * residual
         loss, domain = scaled.expression(cp, function.targets / unit + residual)
 
         coefficients = program.operator.matrix()
         coefficients.resize(len(function), coefficients.shape[1])  # a ridge's entries see no X
+        #: θ is `to_effects` @ `unknowns`.
+        self.to_effects = _to_effects(program.design, unit)
         prediction = coefficients @ cp.vec(self.matrix, order="C")
-        #: The expression for θ, or None if there are no effects.
-        self.theta: Any = None
-        if program.design.size:
-            self.theta = _effects(cp, program.design, unit)
-            prediction = prediction + program.design.matrix @ self.theta
-
+        prediction += (program.design.matrix @ self.to_effects) @ self.unknowns
         #: The constraints G ⪰ 0 and x = A(X) + Cθ, whose multipliers make up the dual.
         self.semidefinite = self.block >> 0
         self.predicted: Any = self.entries == prediction
@@ -90,14 +89,16 @@ class Formulation:
         self.cvxpy = cp.Problem(cp.Minimize(objective / objective_unit), constraints)
 
 
-def _effects(cp: Any, design: Design, unit: float) -> Any:
-    """The expression for θ. Effects whose columns of C depend on the others' are held at 0.
+def _to_effects(design: Design, unit: float) -> sp.csr_array:
+    """The matrix that takes the `unknowns` to θ.
 
-    A change of 1 in one of its variables moves the entries by at most `unit`.
+    Effects whose columns of C depend on the others' are held at 0. A change of 1 in a variable
+    moves the entries by at most `unit`.
     """
-    if not (count := len(design.independent)):
-        return cp.Constant(np.zeros(design.size))
-    largest = abs(design.matrix[:, design.independent]).max(axis=0).toarray().ravel()
+    columns = design.matrix[:, design.independent].tocoo()
+    height, count = columns.shape
+    largest = np.zeros(count)
+    np.maximum.at(largest, columns.col, np.abs(columns.data))
     scales = unit / np.where(largest > 0, largest, 1)
-    places = design.independent, np.arange(count)
-    return sp.csr_array((scales, places), (design.size, count)) @ cp.Variable(count)
+    places = design.independent, height + np.arange(count)
+    return sp.csr_array((scales, places), (design.size, height + count))

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import UNDERFLOW, Matrix, Vector
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.answer import feasible_entries
 from convexmc.solvers.aim import Aim, aim_inside
@@ -66,7 +66,7 @@ class Recovery(Formulation):
         """ν, the multiplier of f."""
         if self.program.form.loss_multiplier.high < math.inf:
             return 1.0
-        scaled = max(float(np.sum(self.limits[0].dual_value)), 1e-300)  # callers divide by it
+        scaled = max(float(np.sum(self.limits[0].dual_value)), UNDERFLOW)  # callers divide by it
         return scaled * self.objective_unit / self.loss_unit
 
     def _slack_parts(self) -> tuple[Vector, Vector, Matrix]:
@@ -113,7 +113,7 @@ class Recovery(Formulation):
         left, right = norm.split(factors / self.roots[:, None])
         if factors.shape[1] > min(norm.shape):
             left, right = norm.attaining(left, right)
-        theta = None if self.theta is None else self.theta.value
+        theta = self.to_effects @ self.unknowns.value
         return Candidate(left, right, z, norm.split(weights), theta)
 
 

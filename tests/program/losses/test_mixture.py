@@ -114,8 +114,8 @@ def test_each_block_of_a_long_fit_has_its_own_losses():
 def test_equal_losses_are_joined():
     data = cm.Observations.from_dense(np.ones((2, 99)))
     three = cm.ByColumn([kind() for kind in (cm.Squared, cm.Hinge, cm.Huber) * 33])
-    assert len(three.bound(data).parts) == 3
-    assert cm.ByColumn([cm.Squared()] * 99).bound(data) == cm.Squared()
+    assert len(three.tied_to(data).parts) == 3
+    assert cm.ByColumn([cm.Squared()] * 99).tied_to(data) == cm.Squared()
 
 
 def test_a_mixture_can_gain_an_observation():

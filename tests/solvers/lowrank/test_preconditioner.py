@@ -21,7 +21,7 @@ def at_the_optimum(norm, share):
     assert result.certificate.gap <= 1e-10
     optimum, penalties = result.certificate.candidate, Penalties(program, rank_is_capped=True)
     factors = np.vstack([optimum.left, optimum.right])
-    primal = Primal(factors, np.zeros(0), program.entries(optimum.left, optimum.right))
+    primal = Primal(factors, np.zeros(0), program.operator.apply(optimum.left, optimum.right))
     multipliers = Multipliers(
         optimum.dual, program.norm.feasible(optimum.weights), program.form.lam
     )
@@ -51,7 +51,7 @@ def test_deflation_more_than_halves_the_condition_number():
     jacobian[t, cells.rows] = optimum.right[cells.cols]
     jacobian[t, n + cells.cols] = optimum.left[cells.rows]
     jacobian, s = jacobian.reshape(len(cells), -1), program.form.lam * np.eye(n + m)
-    residuals = program.entries(optimum.left, optimum.right) - program.function.targets
+    residuals = program.operator.apply(optimum.left, optimum.right) - program.function.targets
     s[cells.rows, n + cells.cols] = s[n + cells.cols, cells.rows] = residuals
     hessian = jacobian.T @ jacobian + np.kron(s, np.eye(k))
 
