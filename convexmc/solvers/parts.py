@@ -1,7 +1,8 @@
 """Parts of the data that share no row and no column.
 
 They are the connected components of the graph that has a node for each row and each column, and an
-edge for each observed cell.
+edge for each observed cell. The rows of X are the first nodes and its columns are the rest, so node
+k is row k of the factors of X = UVᵀ, with U stacked on V.
 """
 
 from __future__ import annotations
@@ -11,13 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.interface.checks import MAX_DENSE_CELLS
+from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.linalg.lowrank import trim
 from convexmc.program.program import Program
+from convexmc.solvers import tuning
 from convexmc.solvers.protocol import Iterate
-
-_NEGLIGIBLE = 1e-7  # a column this much shorter than the longest adds only rounding to X
-_MOST_NUMBERS = MAX_DENSE_CELLS // 10  # in the factors, of which a proof makes several copies
 
 
 def separated(program: Program, iterate: Iterate) -> Iterate:
@@ -32,20 +31,24 @@ def separated(program: Program, iterate: Iterate) -> Iterate:
     count, part = connected_components(cells.graph(), directed=False)
     if count == 1:
         return iterate
-    # Node k is row k of the stacked factors. A piece is a part's nodes, and its rows of the factors
-    # with no more columns than that part of X has rank.
-    old, pieces = iterate.candidate, []
+    old = iterate.candidate
     factors, n = np.vstack([old.left, old.right], dtype=float), len(old.left)
-    nodes_by_part = np.argsort(part, kind="stable")
-    for nodes in np.split(nodes_by_part, np.cumsum(np.bincount(part))[:-1]):
-        left, right = factors[nodes[nodes < n]], factors[nodes[nodes >= n]]
-        pieces.append((nodes, np.vstack(trim(left, right, _NEGLIGIBLE))))
-    # Each part's piece of the factors goes in the columns after those of the part before.
-    ends = np.cumsum([piece.shape[1] for _, piece in pieces])
-    if len(factors) * ends[-1] > _MOST_NUMBERS:
+    part_ends = np.cumsum(np.bincount(part))
+    nodes_of_parts = np.split(np.argsort(part, kind="stable"), part_ends[:-1])
+    pieces = [_piece(factors, nodes, n) for nodes in nodes_of_parts]
+
+    # Each part's piece goes in the columns after those of the part before.
+    column_ends = np.cumsum([piece.shape[1] for piece in pieces])
+    if len(factors) * column_ends[-1] > tuning.SEPARATED_NUMBERS:
         return iterate
-    factors = np.zeros((len(factors), ends[-1]))
-    for (nodes, piece), end in zip(pieces, ends, strict=True):
+    factors = np.zeros((len(factors), column_ends[-1]))
+    for nodes, piece, end in zip(nodes_of_parts, pieces, column_ends, strict=True):
         factors[nodes, end - piece.shape[1] : end] = piece
     left, right = np.split(factors, [n])
     return iterate._replace(candidate=replace(old, left=left, right=right))
+
+
+def _piece(factors: Matrix, nodes: Indices, n: int) -> Matrix:
+    """Stacked factors of one part of X, with as few columns as its rank. X has n rows."""
+    left, right = factors[nodes[nodes < n]], factors[nodes[nodes >= n]]
+    return np.vstack(trim(left, right, tuning.SEPARATED_CUT))

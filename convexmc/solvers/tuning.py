@@ -1,12 +1,21 @@
 """The tuned numbers of the solvers. None can make a proven bound wrong.
 
-Each heading names the modules that use the numbers under it, and that define their terms. The
-textbook methods keep their own numbers. Throughout, X = UVᵀ, x holds the entries that the loss
-sees, z is the dual for x, and Z = A*(z). A *share* is a fraction, and *work* is counted in
+Each heading names the modules that use the numbers under it, and says what their terms mean. The
+textbook methods keep their own numbers.
+
+Throughout, the matrix that is sought is X = UVᵀ, and W stacks the factor U on V. The vector x holds
+the entries that the loss sees: A(X) for a linear map A, plus any *effects*, such as an offset for
+each row. z is the dual for x, and Z = A*(z). `lam` is the multiple of the norm that is added to the
+loss, unless a *radius* limits the norm, or a *budget* limits the loss. The norm has a *weight* for
+each row of W, which is fixed in a trace norm and is part of the dual in a max norm.
+
+The *gap* is the relative distance between the bounds on the optimum, and `tol` is the gap that is
+sought. A *share* is a fraction, ε is the machine precision, and *work* is counted in
 multiplications.
 """
 
-# The driver: `driver` and `incumbent`.
+# The driver: `driver` and `incumbent`. A solver yields iterates, each with a cheap *estimate* of
+# its gap. To *prove* an iterate is to compute rigorous bounds from it, which costs far more.
 #: The most iterations, unless the user says otherwise.
 MAX_ITERATIONS = 100_000
 #: A solver has stalled if the later half of its run, and at least PATIENCE iterations, did not
@@ -14,9 +23,10 @@ MAX_ITERATIONS = 100_000
 PATIENCE, HEADWAY = 200, 0.9
 #: After this many iterations without headway, the most promising iterate is proven come what may.
 PROOF_INTERVAL = 20
-#: An iterate whose estimate is this low is proven whatever `tol` is, to learn the rounding floor.
+#: An iterate whose estimate is this low is proven whatever `tol` is. That shows how much of its gap
+#: only allows for rounding, and so cannot be closed.
 NEAR_ROUNDING = 1e-10
-#: Singular values below these shares are trimmed from an answer, trying the boldest first.
+#: Singular values below these shares of the largest are cut from an answer. They are tried in turn.
 TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
 
 # Handing over to the interior-point method: `choice`.
@@ -24,45 +34,57 @@ TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
 #: tiny problem, and that of NEWTON_STEPS interior-point steps. Most problems are solved before
 #: then, and the rest may need far more.
 LEAST_WORK, NEWTON_STEPS = 5e8, 2
-#: When more bounds join a working set, that method starts again from nothing: about this often.
+#: That method starts again whenever it is given more bounds on cells: about this many times.
 WORKING_SET_STARTS = 6
 
-# The start: `start` and `effects`.
+# The start: `start` and `effects`. A *start* is the first guess at X and the effects.
 #: A singular value below this share of the largest is rounding.
 NEGLIGIBLE_VALUE = 1e-12
 #: A start that is this many times too large is further from the optimum than zero is, by so much
 #: that the way back would be long, and might overflow.
 HOPELESS = 1e6
-#: The effects are first fitted by conjugate gradients, whose accuracy reaches rounding in this many
-#: rounds. Another round is taken only if the last one left less than WORTH_REFINING of the squares.
+#: The effects are first fitted by least squares, in up to REFINEMENTS rounds. Each runs conjugate
+#: gradients, to a relative residual of EFFECTS_CG_TOL or for EFFECTS_CG_STEPS steps. Another round
+#: is taken only if the last one left less than the share WORTH_REFINING of the sum of squares.
 REFINEMENTS, EFFECTS_CG_TOL, EFFECTS_CG_STEPS, WORTH_REFINING = 5, 1e-4, 500, 0.01
-#: The margins at which the hinge loss is 0, and at which the logistic loss is lost to rounding.
+#: The values of y·x, for a label y, at which the hinge loss is 0, and at which the logistic loss is
+#: lost to rounding.
 FREE_MARGINS = 1 + 1e-9, 50.0
 
-# Presolve: `presolve`.
+# Presolve, which reorders and rescales a problem for the solver: `presolve`.
 #: For more dense features than this, finding their principal axes costs more than it saves.
 MOST_AXES = 1000
 #: A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
-#: best margin is 750. In a larger one the norm would be lost to rounding beside the radius.
+#: best y·x is 750. In a larger one the norm would be lost to rounding beside the radius.
 AMPLE_RADIUS = 1000.0
 
-# The working set of bounds: `working_set`.
-#: A bound joins with those that are broken if it is within this share of the values' deviation.
+# Bounds on every cell: `working_set`. They are too many for a solver, which gets only a *working
+# set* of those that an iterate has broken or come near.
+#: A bound is near if it is within this share of the standard deviation of the observed values.
 NEAR_BOUND = 0.25
 #: An iterate shows which bounds the optimum would break from this gap down; or after this many
 #: iterations of a first-order solver, which loses little by starting again.
 ROUGH_GAP, ROUGH_ITERATIONS = 3e-2, 6
 
-# Aiming inside a constraint: `aim`.
-#: A margin may cost this share of `tol`, and is at most WIDEST_MARGIN of its limit.
+# Aiming inside a constraint: `aim`. The constraint is tightened by a *margin*, so that iterates
+# meet the true one before they have converged.
+#: A margin may raise the optimum by the share MARGIN_COST of `tol`, and is at most the share
+#: WIDEST_MARGIN of the constraint's limit.
 MARGIN_COST, WIDEST_MARGIN = 0.25, 1e-3
 
-# The low-rank solvers, in `lowrank`, use an augmented Lagrangian of the factors. A *descent* is a
-# run of L-BFGS on it, with steps of the multipliers in between. A *search* finds leading singular
-# vectors, and a *rank step* uses them to change the number of columns.
+# The low-rank solvers, in `lowrank`, use an augmented Lagrangian of the factors. Whatever is not
+# smooth gets a *multiplier* and a quadratic penalty: z for the *fit*, which is the loss with any
+# bounds; the weights for a max norm; and a number for a radius or a budget. A *multiplier step* is
+# the violation times a *penalty parameter*. Each iteration has three stages.
+# - A *descent* is a run of L-BFGS, with multiplier steps in between. Its *residual* is the squared
+#   gradient plus the squared multiplier step, from which the factors' *relative error* is
+#   estimated.
+# - A *search* finds leading singular vectors of Z, by a block Krylov method. Those whose values are
+#   above lam, the *threshold*, would lower the objective as new columns of W.
+# - A *rank step* uses them to add and drop columns.
 
-# Their continuation. A tiny lam from a cold start stalls the multipliers, so lam moves by bounded
-# factors.
+# Their continuation, which is the approach to the final lam by stages. A tiny lam from a cold start
+# stalls the multipliers, so lam moves by bounded factors.
 #: The factor by which lam falls in one iteration, towards a lam that was asked for.
 LAM_STRIDE = 10.0
 #: The most that it changes in one descent, while it seeks to just meet a radius or a budget.
@@ -74,71 +96,75 @@ STAND_IN_DUAL = 1e-3
 
 # Their penalty parameters. A larger one speeds its multiplier up, and makes the descent ill
 # conditioned.
-#: The fit's, in units of the typical z over the spread of the values.
+#: The fit's, in units of the typical z over the spread of the observed values about their centre.
 FIT_PENALTY = 3.0
-#: A start may have z = 0. So the typical z counts as at least the least that an optimum's can be,
-#: divided by this.
+#: A start may have z = 0, but an optimum's z is no smaller than lam allows. The typical z counts as
+#: at least that size divided by this.
 DUAL_SHORTFALL = 10
 #: Those of the norm's weights, in units of the fit's curvature in each row.
 ROW_PENALTY = 0.6
-#: A penalty parameter grows by this factor if its multiplier lags behind an easy descent.
-PENALTY_GROWTH = 3.0
-#: A descent was easy if it had more than this many multiplier steps for each step of L-BFGS,
-EASY_DESCENT = 0.24
-#: and more than this many in all. Fewer do not show a rate of convergence.
-TOO_FEW_UPDATES = 2
-#: The multipliers lag if each squared step was, on average, more than this share of the one before.
+#: A descent was *easy* if it had more than EASY_DESCENT multiplier steps for each step of L-BFGS,
+#: and more than TOO_FEW_UPDATES in all. Fewer do not show a rate of convergence.
+EASY_DESCENT, TOO_FEW_UPDATES = 0.24, 2
+#: The multipliers *lag* if each squared step was, on average, more than this share of the last.
 SLOW_CONTRACTION = 0.46
 #: Only a term with more than this share of the squared step is to blame for that.
 LAGGING_SHARE = 0.1
-#: Once the multipliers have converged, their penalty parameters shrink to ease the descent. That
+#: A term's penalty parameter grows by this factor if its multiplier lags in an easy descent.
+PENALTY_GROWTH = 3.0
+#: Once the multipliers are good enough, their penalty parameters shrink to ease the descent. That
 #: pays only while the gap is more than this many times `tol`.
 FAR_FROM_TOL = 10
 #: A row whose weight is 0 may need one a step later, so the penalty parameters and the
 #: preconditioner treat it as having these shares of a typical weight.
 INACTIVE_ROW, INACTIVE_ROW_DAMPING = 0.1, 0.5
-#: The fit's curvature counts as at least this share of its greatest: a step may meet a breakpoint.
+#: The fit's curvature counts as at least this share of its greatest, since a step may reach
+#: a point where the loss bends sharply.
 LEAST_CURVATURE = 0.02
 #: With a smaller penalty parameter than this, on data of size 1, multiplier steps are too short to
 #: share out z among the observations of one cell, so that is done exactly.
 SHARE_REPEATS_BELOW = 1
 
 # Their descent.
-#: A multiplier step is taken once the gradient's squared length is this share of its own.
+#: A multiplier step is taken once the gradient's squared length is this share of the step's.
 UPDATE_AT = 0.2
 #: A descent ends after this many multiplier steps, so that the penalty parameters can change.
 MAX_UPDATES = 12
 #: The steps of a descent while the rank grows. The next rank step would undo any finer work.
 GROWING_STEPS = 5
-#: The steps of other descents: at first, their growth while they fall short, and their limit.
+#: Other descents may take FIRST_STEPS steps. That limit grows by the factor STEP_GROWTH while it
+#: holds them back, up to MOST_STEPS.
 FIRST_STEPS, STEP_GROWTH, MOST_STEPS = 12, 1.3, 300
-#: An iteration should divide the gap by at least this. One that does not is slow.
+#: An iteration should divide the gap by at least this. One that does not is *slow*.
 EXPECTED_PROGRESS = 3
 #: Iterations aim at this share of `tol`, which leaves room for the error of the estimated gap.
 GAP_AIM = 0.5
 #: Python's overhead in one step, as a number of multiplications.
 OVERHEAD = 500_000
-#: L-BFGS keeps as many pairs as cost about a step, if each number in a pair counts as PAIR_COST
-#: multiplications; but no more than MOST_PAIRS.
+#: L-BFGS remembers pairs of a step and its change in the gradient. It keeps as many as cost about a
+#: step to use, at PAIR_COST multiplications for each variable, but no more than MOST_PAIRS.
 PAIR_COST, MOST_PAIRS = 20, 30
 #: From this many observations on, single precision is faster than double.
 SINGLE_FROM = 5000
-#: With smaller norm weights than this, Z̃ᵀZ̃ could overflow single precision.
+#: The search divides Z by the norm's weights. Below this, that could overflow single precision.
 SINGLE_WEIGHT = 1e-14
-#: The residual cannot fall below its noise: what errors of this many ε in x would cause.
+#: The residual cannot fall below its *noise*: what errors of this many ε in x would cause.
 ROUNDINGS = 4
 #: Rounding slows a descent well before it stops it. A slow iteration within this factor of the
 #: noise is put down to rounding.
 NEAR_NOISE = 100
-#: A stationary iteration has stalled unless it brings the best gap down to this share.
+#: An iteration that rounding or a limit on the rank holds still has *stalled*, unless it brings the
+#: best gap down to this share.
 STALLED_SHARE = 0.5
 #: The solver gives up after this many stalled iterations in a row.
 MOST_STALLED = 10
 
-# Their preconditioner.
+# Their preconditioner, which is the inverse of the Hessian's diagonal with a few corrections. To
+# *deflate* a direction of low curvature is to give it a longer step than the diagonal does. The
+# *Gram matrix* of the features holds their inner products, and so shows how they are correlated.
 #: U and V move at once, so the curvature that each meets is up to this many times its own.
 OVERLAP = 2
-#: The shortest columns, this many, are deflated once the relative error is below DEFLATION_ERROR.
+#: The DEFLATED shortest columns of W are deflated once the relative error is below DEFLATION_ERROR.
 DEFLATED, DEFLATION_ERROR = 32, 0.03
 #: Deflation pays once a step has this many multiplications.
 DEFLATION_FROM = 250_000
@@ -146,12 +172,12 @@ DEFLATION_FROM = 250_000
 DEFLATED_FLOOR = 5e-3
 #: The leading directions of the features' Gram matrix that are inverted exactly.
 CORRELATED = 32
-#: Krylov terms in their search. The directions need only be rough.
+#: The terms of the Krylov sequence that finds those directions, which need only be rough.
 CORRELATED_DEPTH = 3
 #: A direction whose singular value is below this share of the largest is only rounding.
 CORRELATED_CUT = 1e-6
-#: The least share of the Gram matrix's diagonal that stays there, which keeps single precision
-#: stable.
+#: Those directions explain part of the Gram matrix's diagonal. At least this share of it counts as
+#: unexplained, which keeps single precision stable.
 UNEXPLAINED = 0.01
 
 # Their search and rank step.
@@ -166,16 +192,25 @@ RANK_STEP_TRIALS, RANK_STEP_SHRINK = 8, 3.0
 #: The usual number of vectors sought beyond the rank. A sparse product with fewer columns is hardly
 #: faster.
 OVERSAMPLING = 16
-#: The rank grows in long strides only while the relative error is below this.
+#: A search is made wider only while the relative error is below this.
 TRUSTED_ERROR = 0.17
-#: Krylov terms in their search. The values nearest the threshold decide the gap, so depth pays.
+#: The terms of a search's Krylov sequence. Values near the threshold decide the gap, so depth pays.
 KRYLOV_DEPTH = 6
-#: The step size suits this many directions on each side of the threshold.
+#: A rank step's size suits this many singular vectors on each side of the threshold.
 NEAR_THRESHOLD = 4
-#: A new column joins an old one if their cross terms weigh at most this share of its own.
+#: A column [u; v] is added to another, [u'; v'], if the fit's curvature along uv'ᵀ and u'vᵀ is less
+#: than this share of that along uvᵀ, as it is if they belong to separate parts of the data.
 DISJOINT = 0.03
 
+# Giving each separate part of the data its own columns again: `parts`.
+#: A singular value below this share of a part's largest adds only rounding to X.
+SEPARATED_CUT = 1e-7
+#: The most numbers in the factors: a tenth of the largest dense matrix, since a proof makes copies.
+SEPARATED_NUMBERS = 20_000_000
+
 # Polishing by Newton's method: `polish`. It works in units in which the candidate has size 1.
+# A term is *active* if its entry is at a breakpoint, where the loss is not differentiable. The
+# *residual* is that of the optimality conditions.
 #: The penalty parameter that holds an active term at its breakpoint. Its inverse regularises the
 #: multipliers and POLISH_DAMPING the step, so that neither need be unique.
 POLISH_PENALTY, POLISH_DAMPING = 1e8, 1e-7
@@ -191,13 +226,16 @@ POLISH_DIRECT = 400
 POLISH_CG_TOL, POLISH_CG_STEPS = 1e-9, 2000
 #: The damping grows by this factor each time that a Cholesky factorisation fails.
 DAMPING_GROWTH = 10
-#: The margins that a dual is moved to have, in turn, as shares of the largest possible.
+#: A proof of entries needs a dual with a *margin*: one that is strictly inside its constraints
+#: where it can be. These margins are sought in turn, as shares of the largest possible.
 DUAL_MARGINS = 3e-2, 1e-3
 #: A margin is met once the shortfall is below this, and is given up after so many evaluations or at
 #: so small a gradient. Any positive margin serves the proof, so the search can be rough.
 DUAL_MARGIN_MET, DUAL_MARGIN_EVALUATIONS, DUAL_MARGIN_GRADIENT = 0.1, 60, 1e-3
 
-# The range of an entry: `ranges`. Lengths are in units of the spread of the values.
+# The range of an entry x over all optima: `ranges`. A *tilted* program has t·max(0, x − y) added to
+# its objective, for a *tilt* t and an *anchor* y, and the rise in its optimum bounds x. Lengths are
+# in units of the spread of the values.
 #: What a gap, or a step to the next tilt, may cost an end of the range.
 RANGE_ACCURACY = 1e-4
 #: The gaps that a tilted program is solved to lie between these. Rounding allows no smaller one.
@@ -207,13 +245,16 @@ RANGE_LEAST_TOL, RANGE_MOST_TOL = 1e-12, 0.5
 TILT_POWERS = -2.0, -3.5, -5.0, -6.5, -8.0
 #: If the first is the best of those, the power is sought up to STEEPEST_POWER, to POWER_ACCURACY.
 STEEPEST_POWER, POWER_ACCURACY = 6.0, 0.005
-#: An objective near 0 gives the tilts no unit, so it counts as at least this share of f(0).
+#: An objective near 0 gives the tilts no unit, so it counts as at least this share of the loss
+#: at x = 0.
 LEAST_OBJECTIVE = 1e-6
 #: How far below the entry the anchor is put, in turn. The end of the range must lie between the
 #: two, so a bound that is within ANCHOR_CLEARANCE of that depth from the anchor calls for the next.
 ANCHOR_DEPTHS, ANCHOR_CLEARANCE = (4.0, 100.0, 1e4), 0.25
 
-# The interior-point method: `interior`.
+# The interior-point method: `interior`. It solves the dual, in which f* is the loss's conjugate.
+# The semidefinite constraint has a *node* for each row of W, and is split into blocks, the
+# *cliques*. Each step solves a system in the dual's unknowns, whose matrix is the *Newton matrix*.
 #: The most steps. From 10 to 40 are usual.
 INTERIOR_STEPS = 100
 #: The share of the way to the boundary of the cones that a step may go.
@@ -237,7 +278,9 @@ WORK_PER_CUBED_UNKNOWN, WORK_PER_CUBED_NODE = 0.02, 5.0
 #: About how many of those multiplications are done in a second.
 WORK_PER_SECOND = 3e9
 
-# The SDP: `sdp`.
+# The semidefinite program: `sdp`. It is stated in the *block* WWᵀ, whose dual is the *slack*, and λ
+# is the multiplier of the norm. Two libraries solve it: SCS, in *batches* of iterations with a
+# candidate after each, and Clarabel.
 #: The most batches of SCS, and the first few, in which only candidates of low rank are offered.
 SCS_BATCHES, LOW_RANK_BATCHES = 400, 5
 #: The iterations in a batch. SCS looks for Ctrl-C in its first iteration and every 25th after it,
@@ -260,7 +303,9 @@ SDP_RANK_THRESHOLD = 1e-3
 #: This share of the mean weight is added to each of the norm's weights, since 0 proves nothing.
 LEAST_WEIGHT_SHARE = 1e-12
 
-# The max norm of a given matrix, and its dual norm: `norms`.
+# The max norm of a given matrix, and its dual norm: `norms`. The norm is found by Newton's method
+# on the weights, which a logarithmic *barrier* keeps inside their set. The dual norm is found by an
+# *ascent* of ⟨Z, UVᵀ⟩ over factors with rows of bounded length, in *rounds* that each try a proof.
 #: The share of tol that each lesser source of error may take, such as a floor under the weights.
 SIDE_ERROR_SHARE = 1 / 8
 #: The most Newton steps for the norm. From 10 to 25 are usual.
@@ -286,12 +331,14 @@ ASCENT_TARGET_SHARE = 0.25
 ASCENT_SADDLE_RATIO = 100
 #: In radians: the step that measures the curvature, and the longest step.
 ASCENT_PROBE, ASCENT_LONGEST_STEP = 1e-5, 0.5
-#: The probe shrinks with the shortest row, down to this length. Any shorter measures rounding.
+#: The first of those shrinks with the shortest row, down to this length. Any shorter measures
+#: rounding.
 ASCENT_SHORTEST_ROW = 1e-4
 #: Dense products are the faster up to this many cells for each entry, plus this many cells.
 ASCENT_DENSE_RATIO, ASCENT_DENSE_CELLS = 4, 40_000
 
-# Singular value thresholding: `prox`.
+# Singular value thresholding of a matrix A: `prox`. A restarted Krylov method refines a *block* of
+# vectors until it holds all the singular vectors whose values are above the threshold.
 #: A residual of this share of ‖A‖ is converged. That is clear of the rounding in long sums.
 SVT_TOL = 1e-12
 #: A dense SVD wins up to this many cells, and once a block spans this share of the shorter side.

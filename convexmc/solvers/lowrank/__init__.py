@@ -16,12 +16,14 @@ Read the modules in this order.
 
 | module | concept |
 |---|---|
-| `lagrangian`, `terms` | the function that is minimised, and how each of its terms is smoothed |
+| `lagrangian`, `primal` | the function that is minimised, and its variables |
+| `terms`, `norm_term` | how each of its terms is smoothed |
 | `loop` | the outer iteration |
 | `descent`, `subspace`, `rank` | its three stages |
 | `plan` | what one iteration decides for the next |
 | `penalties` | the choice of the penalty parameters |
-| `kernel`, `preconditioner`, `correlation`, `repeats` | what makes it fast |
+| `preconditioner`, `corrections`, `deflation`, `correlation` | what makes a descent short |
+| `kernel`, `repeats` | fast products, and a short cut for cells that were observed twice |
 
 The tuned numbers are in `convexmc.solvers.tuning`.
 

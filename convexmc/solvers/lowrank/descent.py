@@ -33,6 +33,11 @@ class Descent(NamedTuple):
     line_search_failed: bool
 
     @property
+    def squared_step(self) -> float:
+        """The squared length of the multiplier step from the last point, taken or not."""
+        return sum(self.point.squared_steps)
+
+    @property
     def error(self) -> float:
         """An estimate of the factors' relative error, or 0 if there are no factors.
 
@@ -52,6 +57,7 @@ class Descent(NamedTuple):
         squared_steps, count = np.array(self.point.squared_steps), len(self.updates)
         total = squared_steps.sum()
         easy = count > max(tuning.EASY_DESCENT * self.steps, tuning.TOO_FEW_UPDATES)
+        # Each of the `count` steps should have shrunk the next by the factor SLOW_CONTRACTION.
         slow = easy and total > self.updates[0] * tuning.SLOW_CONTRACTION**count
         return slow & (squared_steps > tuning.LAGGING_SHARE * total)
 

@@ -18,27 +18,15 @@ of the certificate.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.solvers.lowrank.kernel import Kernel
-from convexmc.solvers.lowrank.terms import Constraint, Envelope, Support
-
-
-class Primal(NamedTuple):
-    """The factor W and the effects θ, with the entries x that they give."""
-
-    factors: Matrix
-    theta: Vector
-    x: Vector
-
-    @classmethod
-    def of(cls, kernel: Kernel, factors: Matrix, theta: Vector) -> Primal:
-        """W and θ, with their entries computed."""
-        return cls(factors, theta, kernel.entries(factors, theta))
+from convexmc.solvers.lowrank.norm_term import NormTerm
+from convexmc.solvers.lowrank.primal import Primal
+from convexmc.solvers.lowrank.terms import Constraint, Envelope
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +35,7 @@ class Lagrangian:
 
     kernel: Kernel
     fit: Envelope
-    norm: Support
+    norm: NormTerm
     on_loss: Constraint
     on_norm: Constraint
 
@@ -62,8 +50,9 @@ class Lagrangian:
 
     def unpacked(self, variables: Vector) -> tuple[Matrix, Vector]:
         """W and θ, as views of such a vector."""
-        size, height = len(variables) - self.kernel.effect_count, self.kernel.norm.size  # of W
-        return variables[:size].reshape(height, size // height), variables[size:]
+        theta_start, rows = len(variables) - self.kernel.effect_count, self.kernel.norm.size
+        factors = variables[:theta_start].reshape(rows, theta_start // rows)
+        return factors, variables[theta_start:]
 
 
 class LagrangianValue:
@@ -77,8 +66,8 @@ class LagrangianValue:
         self.lagrangian, self.variables = lagrangian, variables
         self.factors, self.theta = lagrangian.unpacked(variables)
         self.x = lagrangian.kernel.entries(self.factors, self.theta) if x is None else x
-        self.a = np.vecdot(self.factors, self.factors) / 2
-        self.fit, self.norm = lagrangian.fit(self.x), lagrangian.norm(self.a)
+        a = np.vecdot(self.factors, self.factors) / 2
+        self.fit, self.norm = lagrangian.fit(self.x), lagrangian.norm(a)
         on_loss, on_norm = lagrangian.on_loss(self.fit.value), lagrangian.on_norm(self.norm.value)
         self.value = on_loss.value + on_norm.value
         self.z, self.p = self.fit.gradient, self.norm.gradient
@@ -125,7 +114,7 @@ class LagrangianValue:
         new = Lagrangian(
             old.kernel,
             Envelope(old.fit.parts, self.z, old.fit.penalties),
-            Support(old.norm.norm, self.p, old.norm.penalty),
+            replace(old.norm, multiplier=self.p),
             old.on_loss._replace(multiplier=self.nu),
             old.on_norm._replace(multiplier=self.lam),
         )

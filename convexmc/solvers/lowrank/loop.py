@@ -24,11 +24,12 @@ from convexmc.solvers.lowrank.descent import (
     step_work,
 )
 from convexmc.solvers.lowrank.kernel import Kernel
-from convexmc.solvers.lowrank.lagrangian import LagrangianValue, Primal
+from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties
 from convexmc.solvers.lowrank.plan import Plan, first_lam
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
-from convexmc.solvers.lowrank.subspace import Subspace, dual_weights, search
+from convexmc.solvers.lowrank.primal import Primal
+from convexmc.solvers.lowrank.subspace import Subspace, search
 from convexmc.solvers.parts import separated
 from convexmc.solvers.protocol import Iterate, Settings, first_order_solver
 
@@ -100,7 +101,8 @@ def _iterate(
         work += descent.steps * step_work(point)
 
         # Search for new directions, which also estimates the gap, and take the rank step.
-        weights = dual_weights(point, penalties.repeats.totals(point.z), descent.error)
+        norm_term, totals = point.lagrangian.norm, penalties.repeats.totals(point.z)
+        weights = norm_term.dual_weights(point.p, point.factors, point.z, totals, descent.error)
         block = subspace.next_block(min(plan.search_width, columns), random)
         subspace = search(kernel, point.factors, point.z, weights, block)
         result = _estimated(program, _levelled(point), point.z, subspace, tol)
@@ -147,29 +149,18 @@ def _planned_descent(
 ) -> Descent:
     """The descent that the plan asks for, which does not aim below the residual's `noise`."""
     preconditioner = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
-    # While the rank grows in long strides, the next rank step would undo any finer work.
-    brief = plan.rank_is_growing and plan.trusts_search and point.lagrangian.kernel.norm.fixed
-    steps = tuning.GROWING_STEPS if brief else plan.steps
+    steps = plan.steps
+    if plan.rank_is_growing and plan.trusts_search:  # the rank then grows in long strides
+        steps = point.lagrangian.norm.steps_while_growing(steps)
     target = max(plan.target_residual, noise)
     return descend(point, preconditioner, steps, target, plan.holds_multipliers, deadline)
 
 
 def _levelled(point: LagrangianValue) -> Primal:
-    """The point with its rows of positive weight scaled to one length, as they are at an optimum.
-
-    Where the weights can move, as in a max norm, the longest row sets the norm, so its excess would
-    be an error of first order in the objective. The multipliers balance the fit's gradient, so
-    levelling leaves one of second order. A row whose weight is at its cap may stay longer.
-    """
-    kernel, on_norm, a = point.lagrangian.kernel, point.lagrangian.on_norm, point.a
-    norm = kernel.norm
-    if point.lagrangian.norm.penalty is None:
-        return point.primal
-    # Where a ball binds, the level is known: each side has an equal share of the radius.
-    side_radius = on_norm.limit / len(norm.sides) if on_norm.has_room(point.lam) else None
-    levelled_a = norm.by_side(lambda side, p, a: side.levelled(p, a, side_radius), point.p, a)
-    row_scales = np.sqrt(np.where(a > 0, levelled_a / a, 1)).astype(a.dtype)
-    return Primal.of(kernel, point.factors * row_scales[:, None], point.theta)
+    """The point as `NormTerm.levelled` leaves it. Where a ball binds, its norm is the radius."""
+    on_norm = point.lagrangian.on_norm
+    radius = on_norm.limit if on_norm.has_room(point.lam) else None
+    return point.lagrangian.norm.levelled(point.p, point.primal, radius)
 
 
 def _estimated(

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 import sys
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,14 @@ from convexmc.program.functions import Function, Ranges, Separable
 from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.solvers import tuning
-from convexmc.solvers.aim import aim_inside
+from convexmc.solvers.aim import Aim, aim_inside
 from convexmc.solvers.estimate import unrounded
 from convexmc.solvers.lowrank.kernel import Kernel
-from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue, Primal
+from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue
+from convexmc.solvers.lowrank.norm_term import norm_term_class
+from convexmc.solvers.lowrank.primal import Primal
 from convexmc.solvers.lowrank.repeats import Repeats
-from convexmc.solvers.lowrank.terms import Constraint, Envelope, Restricted, Support
+from convexmc.solvers.lowrank.terms import Constraint, Envelope, Restricted
 from convexmc.solvers.protocol import spread_of_targets
 
 
@@ -47,6 +49,17 @@ class PenaltyScale(NamedTuple):
     constraint: float
 
 
+class _FitPenalty(NamedTuple):
+    """The fit's penalty parameters, and the sizes of z that they were chosen for."""
+
+    #: The parameter ρ_t of each entry of A(X), and their root mean square.
+    of_entries: Vector
+    typical: float
+    #: The root mean square of z: as it is now, and as it is expected to be at the optimum.
+    present_z: float
+    expected_z: float
+
+
 class Penalties:
     """The rules for the penalty parameters of a presolved program.
 
@@ -61,6 +74,7 @@ class Penalties:
         self._function_in = cache(program.function.astype)
         self.shared_bounds = shared_bounds(program)
         self._spread = spread_of_targets(program)
+        self._norm_term = norm_term_class(program.norm)
 
     def shares(self, p: Vector) -> Vector:
         """For each entry of A(X), a number that its z is about in proportion to, given weights p.
@@ -68,7 +82,7 @@ class Penalties:
         A row whose weight is 0 is given a small one, since it may gain one.
         """
         norm = self._program.norm
-        room_to_grow = tuning.INACTIVE_ROW * p.mean() * (not norm.fixed)
+        room_to_grow = self._norm_term.room_to_grow * p.mean()
         return self._program.operator.shares(*norm.split(p + room_to_grow))
 
     def point(
@@ -79,118 +93,141 @@ class Penalties:
         The penalty parameters are chosen afresh, and are then multiplied by `scale`. The curvature
         is that of the smoothed fit, averaged over a neighbourhood of x and kept away from 0.
         """
-        program, count = self._program, self.kernel.count
         factors, _, x = primal
         z, p, lam = multipliers
         norm_value = float(p @ np.vecdot(factors, factors)) / 2
         # The constraints may be tightened a little, so that the answer meets the true ones.
-        aim = aim_inside(program, unrounded(x, norm_value), z, lam, self._tol)
-        tightened = aim.function is not program.function
-        function = aim.function.astype(x.dtype) if tightened else self._function_in(x.dtype)
+        aim = aim_inside(self._program, unrounded(x, norm_value), z, lam, self._tol)
 
-        # The fit's parameter is the size of z over that of x, and each entry has its share of it.
-        shares = self.shares(p)
-        typical_share = _root_mean_square(shares)
-        present_z = _root_mean_square(self.repeats.totals(z)[:count])
-        expected_z = self._expected_z(present_z, lam * typical_share)
-        rho = tuning.FIT_PENALTY * float(scale.fit) * expected_z / self._spread
-        entry_penalties = shares * (rho / typical_share)
-        fit, most_curvature = self._envelope(function, z, entry_penalties, rho, x)
-        # The envelope rounds off a breakpoint of the loss over a distance of about z/ρ.
-        curvature = fit.curvature(x, reach=expected_z / rho)
-        curvature = np.maximum(curvature, tuning.LEAST_CURVATURE * most_curvature)
-        curvature = curvature.astype(x.dtype, copy=False)
+        # The fit comes first, since its curvature sets the other terms' parameters.
+        fit_penalty = self._fit_penalty(multipliers, float(scale.fit))
+        function = self._function_of(aim, x)
+        fit = self._envelope(function, z, fit_penalty, x)
+        curvature = _fit_curvature(function, fit, fit_penalty, x)
+        in_matrix = curvature[: self.kernel.count]  # of the entries that depend on X
 
-        # The weights' parameters make the norm about as curved in each row of W as the fit is.
-        weights_penalty = None
-        if not program.norm.fixed:
-            row_curvature = self._row_curvature(curvature[:count])
-            weights_penalty = tuning.ROW_PENALTY * scale.weights / lam * row_curvature
+        # The Lagrangian has lam times the norm. So with this strength, the norm is about as curved
+        # in each row of W as the fit is.
+        strength = tuning.ROW_PENALTY * scale.weights / lam
+        norm_term = self._norm_term.tuned(self.kernel, p, in_matrix, strength)
 
-        # The parameter of a constraint makes its multiplier step about a Newton step on the dual.
-        # For a budget that takes the slope of the loss against ν, and for a radius that of lam
-        # against the norm. The first is about |z|² over the curvature. The second is the change in
-        # lam as X doubles, over the norm.
-        squared_length_of_z = max(present_z, expected_z) ** 2 * count
-        loss_slope = squared_length_of_z / float(curvature[:count].mean())
-        budget_penalty = scale.constraint / loss_slope
-        lam_change = lam + self._gradient_change(primal, curvature[:count], norm_value)
-        typical_norm = max(norm_value, aim.norm_multiplier.limit) or 1
-        radius_penalty = scale.constraint * lam_change / typical_norm
+        # A constraint's multiplier step is its parameter times the violation. That is Newton's step
+        # if the parameter is the change in the multiplier that removes one unit of violation.
+        budget_penalty = scale.constraint / _loss_slope(fit_penalty, in_matrix)
+        on_loss = _constraint(aim.loss_multiplier, 1.0, budget_penalty)
+        # For a radius, that is the change in lam as X doubles, over the change in the norm. The
+        # estimate of the first has lam itself added, which keeps it positive.
+        lam_change = lam + self._gradient_change(primal, in_matrix, norm_value)
+        norm_change = max(norm_value, aim.norm_multiplier.limit) or 1
+        radius_penalty = scale.constraint * lam_change / norm_change
+        on_norm = _constraint(aim.norm_multiplier, lam, radius_penalty)
 
-        lagrangian = Lagrangian(
-            self.kernel,
-            fit,
-            Support(program.norm, p, weights_penalty),
-            _constraint(aim.loss_multiplier, 1.0, budget_penalty),
-            _constraint(aim.norm_multiplier, lam, radius_penalty),
-        )
+        lagrangian = Lagrangian(self.kernel, fit, norm_term, on_loss, on_norm)
         return lagrangian(*primal), curvature
 
-    def _expected_z(self, present: float, dual_norm: float) -> float:
-        """The typical size of an entry of z: the `present` one, within what an optimum allows.
+    def _function_of(self, aim: Aim, x: Vector) -> Any:
+        """The aim's function in the precision of x. The program's own is converted only once."""
+        if aim.function is self._program.function:
+            return self._function_in(x.dtype)
+        return aim.function.astype(x.dtype)
 
-        There Z has a known dual norm, given here in the units of z. Its entries are smallest if it
-        has rank 1, and largest if all its singular values are equal. The size that is returned may
-        be below the least, by the factor DUAL_SHORTFALL.
+    def _fit_penalty(self, multipliers: Multipliers, scale: float) -> _FitPenalty:
+        """The typical parameter is the size of z over that of x. Each entry has its share of it."""
+        z, p, lam = multipliers
+        shares = self.shares(p)
+        typical_share = _root_mean_square(shares)
+        present_z = _root_mean_square(self.repeats.totals(z)[: self.kernel.count])
+        expected_z = self._expected_z(present_z, lam * typical_share)
+        typical = tuning.FIT_PENALTY * scale * expected_z / self._spread
+        return _FitPenalty(shares * (typical / typical_share), typical, present_z, expected_z)
+
+    def _expected_z(self, present: float, spectral_norm: float) -> float:
+        """The root mean square of z: the `present` one, moved to within what an optimum allows.
+
+        There the dual norm of Z is lam, which gives it about this `spectral_norm`. If the entries
+        are cells, |z| is the Frobenius norm of Z. With m columns, that lies between the spectral
+        norm and √m times it. For other entries only the lower end is used. It is rough, so the
+        result may be below it, by the factor DUAL_SHORTFALL.
         """
         program = self._program
-        least = dual_norm / math.sqrt(self.kernel.count)
+        least = spectral_norm / math.sqrt(self.kernel.count)
         largest = least * math.sqrt(program.shape[1]) if program.samples_cells else math.inf
         return min(max(present, least / tuning.DUAL_SHORTFALL), largest)
 
-    def _envelope(
-        self, function: Function, z: Vector, penalty: Vector, rho: float, x: Vector
-    ) -> tuple[Envelope, Vector]:
-        """The function, smoothed where that helps, and the greatest curvature of each entry.
+    def _envelope(self, function: Function, z: Vector, penalty: _FitPenalty, x: Vector) -> Envelope:
+        """The function, smoothed around z where that helps, in the precision of x.
 
-        `penalty` has the penalty parameter of each entry of A(X), and `rho` is a typical one. A
-        part that is no more curved than that is as well conditioned as its envelope, so it stays as
-        it is. The envelope has the precision of x.
+        The function is a sum of parts, such as a loss, bounds and a ridge. An envelope's curvature
+        is at most its penalty parameter. So a part with no more curvature than that gains nothing
+        by smoothing, and stays as it is. A part with a breakpoint has infinite curvature.
         """
-        parts, penalties = function.parts, list[Vector | None]()
-        most_curvature = function.weights * 0.0
-        # A part with more curvature than this is smoothed. A breakpoint has infinite curvature.
-        tolerable = sys.float_info.max if self._rank_is_capped else rho
-        # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
-        ranges = None
+        # Under a cap on the rank, only infinite curvature is smoothed: see the class's docstring.
+        tolerable = sys.float_info.max if self._rank_is_capped else penalty.typical
+        to_smooth = [part for part, _ in function.parts]
         if self.shared_bounds.losses.size:
-            ranges, tolerable = self.shared_bounds.ranges(function.domain), 0.0
-        for k, (part, own) in enumerate(function.parts):
-            with np.errstate(invalid="ignore"):  # a box gives 0·inf, which fmin passes over
-                most_curvature[own] = part.weights * part.curvature
-            sees_matrix = own.start < len(penalty)  # a ridge on the effects does not
-            is_smoothed = part.curvature > tolerable and isinstance(part, Separable) and sees_matrix
-            if not is_smoothed:
-                penalties.append(None)
-                continue
-            penalties.append(penalty[own].astype(x.dtype))
-            most_curvature[own] = np.fmin(most_curvature[own], penalty[own])
-            if ranges is not None:
-                own_ranges = Ranges(*(end[own].astype(x.dtype) for end in ranges))
-                parts[k] = Restricted(part, own_ranges), own
-        # With a small ρ, multiplier steps are too short to share z among the repeats of a cell.
-        if rho < tuning.SHARE_REPEATS_BELOW and function.finite and penalties[0] is not None:
-            z = self.repeats.shared(z)
-        return Envelope(parts, z.astype(x.dtype, copy=False), penalties), most_curvature
+            # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
+            to_smooth, tolerable = self._with_bounds_on_losses(function, x), 0.0
 
-    def _row_curvature(self, curvature: Vector) -> Vector:
-        """For each row of W, the total curvature of the entries that see it, kept away from 0."""
-        norm = self._program.norm
-        totals = norm.add_to(np.zeros(norm.size), *self._program.operator.loads(curvature))
-        return totals + tuning.INACTIVE_ROW * totals.mean()
+        parts, penalties = function.parts, list[Vector | None]()
+        for k, (part, own) in enumerate(function.parts):
+            sees_matrix = own.start < self.kernel.count  # a ridge on the effects does not
+            has_prox = isinstance(part, Separable)
+            if part.curvature > tolerable and has_prox and sees_matrix:
+                parts[k] = to_smooth[k], own
+                penalties.append(penalty.of_entries[own].astype(x.dtype))
+            else:
+                penalties.append(None)
+
+        # With a small ρ, multiplier steps are too short to share z among the repeats of a cell.
+        has_multiplier = penalties[0] is not None
+        if has_multiplier and penalty.typical < tuning.SHARE_REPEATS_BELOW:
+            z = self.repeats.shared(z)
+        return Envelope(parts, z.astype(x.dtype, copy=False), penalties)
+
+    def _with_bounds_on_losses(self, function: Function, x: Vector) -> list[Restricted]:
+        """The function's parts, with each bound moved to the losses of its entry, if it has any."""
+        low, high = (end.astype(x.dtype) for end in self.shared_bounds.ranges(function.domain))
+        # A margin of −∞ takes a box's own ends away, since the intervals now stand for them.
+        return [
+            Restricted(part.tightened(-math.inf), Ranges(low[own], high[own]))
+            for part, own in function.parts
+        ]
 
     def _gradient_change(self, primal: Primal, curvature: Vector, norm_value: float) -> float:
         """By about how much the dual norm of the fit's gradient changes if X doubles.
 
-        With h the curvature, z changes by h·A(X). The inner product of that with A(X), over ‖X‖,
-        is the estimate.
+        With h the curvature, z changes by h·A(X). The dual norm of that change is at least its
+        inner product with A(X), over ‖X‖, which is the estimate.
         """
-        count, of_matrix = self.kernel.count, primal.x
-        if primal.theta.size:
-            of_effects = self._program.design.added(np.zeros(count), primal.theta)
-            of_matrix = (primal.x - of_effects)[:count]
-        return float(curvature @ np.square(of_matrix)) / norm_value if norm_value else 0.0
+        if not norm_value:
+            return 0.0
+        count = self.kernel.count
+        of_effects = self._program.design.added(np.zeros(count, primal.x.dtype), primal.theta)
+        of_matrix = (primal.x - of_effects)[:count]
+        return float(curvature @ np.square(of_matrix)) / norm_value
+
+
+def _fit_curvature(function: Function, fit: Envelope, penalty: _FitPenalty, x: Vector) -> Vector:
+    """The curvature of the function's envelope near each x_t, and at least a share of its most."""
+    # The envelope rounds off a breakpoint of the loss over a distance of about z/ρ.
+    averaged = fit.curvature(x, reach=penalty.expected_z / penalty.typical)
+    most = function.weights * 0.0
+    for (part, own), rho in zip(function.parts, fit.penalties, strict=True):
+        with np.errstate(invalid="ignore"):  # a box gives 0·inf, which fmin passes over
+            most[own] = part.weights * part.curvature
+        if rho is not None:  # an envelope is no more curved than its penalty parameter
+            most[own] = np.fmin(most[own], rho)
+    return np.maximum(averaged, tuning.LEAST_CURVATURE * most).astype(x.dtype, copy=False)
+
+
+def _loss_slope(penalty: _FitPenalty, curvature: Vector) -> float:
+    """About how fast the loss falls as its multiplier ν grows from 1.
+
+    ν·z must still balance the norm's gradient, so z shrinks at the rate z. With h the curvature,
+    x then moves at the rate z/h, and the loss falls at the rate |z|²/h.
+    """
+    squared_length_of_z = max(penalty.present_z, penalty.expected_z) ** 2 * len(curvature)
+    return squared_length_of_z / float(curvature.mean())
 
 
 def _root_mean_square(values: Vector) -> float:

@@ -100,26 +100,46 @@ class Plan(NamedTuple):
         self, program: Program, descent: Descent, noise: float, gap: float, settings: Settings
     ) -> Plan:
         """The plan after a descent to this estimated gap. `noise` is the floor of its residual."""
-        point, tol = descent.point, settings.tol
-        squared_step = sum(point.squared_steps)
-        slow = gap > self.gap / tuning.EXPECTED_PROGRESS
+        plan = self._with_stall_counted(program, descent, noise, gap, settings)
+        plan = plan._with_multipliers_planned(program, descent, gap, settings.tol)
+        plan = plan._with_effort_planned(descent, gap, settings.tol)
+        # Those steps compare the new gap with the old ones, so it is recorded last.
+        return plan._replace(error=descent.error, gap=gap, best_gap=min(self.best_gap, gap))
 
-        # An iteration has stalled if the iterate cannot move, and the gap has hardly fallen.
-        near_noise = descent.residual <= noise * (tuning.NEAR_NOISE if slow else 1)
-        at_machine_precision = descent.line_search_failed or near_noise
+    def _is_slow(self, gap: float) -> bool:
+        """Whether this gap is less of a gain on the last one than an iteration should bring."""
+        return gap > self.gap / tuning.EXPECTED_PROGRESS
+
+    def _with_stall_counted(
+        self, program: Program, descent: Descent, noise: float, gap: float, settings: Settings
+    ) -> Plan:
+        """The plan that records whether the iteration stalled.
+
+        It did if the iterate cannot move, and the gap has hardly fallen. What can hold an iterate
+        is rounding or a limit on the rank, but neither does so while lam has yet to change.
+        """
+        # Rounding slows a descent well before it stops it, so a slow one counts from further off.
+        floor = noise * tuning.NEAR_NOISE if self._is_slow(gap) else noise
+        at_machine_precision = descent.line_search_failed or descent.residual <= floor
+        point, tol = descent.point, settings.tol
         at_rank_limit = point.rank == settings.max_rank and descent.error < tol
         stationary = (at_machine_precision or at_rank_limit) and _lam_is_final(program, point, tol)
-        stalled = stationary and gap > tuning.STALLED_SHARE * self.best_gap
+        count = 0
+        if stationary and gap > tuning.STALLED_SHARE * self.best_gap:
+            count = self.stalled_iterations + 1
+        return self._replace(at_machine_precision=at_machine_precision, stalled_iterations=count)
 
+    def _with_multipliers_planned(
+        self, program: Program, descent: Descent, gap: float, tol: float
+    ) -> Plan:
+        """The plan that says whether the multipliers step next, and with what penalty parameters.
+
+        The stall must have been counted already.
+        """
+        point = descent.point
         answer = unrounded(point.x, program.norm.of_factors(*program.norm.split(point.factors)))
-        # The multipliers have converged if z is good enough to close the gap with no further step.
-        # If holding the multipliers made the gap worse, the norm's weights may yet have to move.
-        held_in_vain = self.multipliers_converged and gap > self.gap
-        converged = (
-            squared_step > 0 and not held_in_vain and _closes_gap(program, point, answer, tol)
-        )
-
-        if stalled:
+        converged = self._have_converged(program, descent, answer, gap, tol)
+        if self.stalled_iterations:
             # The rounding in z is in proportion to the penalty parameters. The square root undoes
             # half of the steps by which they grew.
             scale = np.sqrt(self.penalty_scale)
@@ -127,21 +147,37 @@ class Plan(NamedTuple):
             scale = self._eased_scale(gap, tol)
         else:
             scale = self._raised_scale(program, descent, answer)
-
         # The residual is the squared multiplier step plus the squared gradient.
-        step_outweighs_gradient = squared_step >= descent.residual / 2
+        step_outweighs_gradient = descent.squared_step >= descent.residual / 2
         return self._replace(
-            steps=self._more_steps(descent) if slow or squared_step > 0 else self.steps,
-            target_residual=_target_residual(descent.residual, gap, tol),
             penalty_scale=PenaltyScale(*scale),
             update_multipliers=step_outweighs_gradient,
             multipliers_converged=converged,
-            error=descent.error,
-            gap=gap,
-            best_gap=min(self.best_gap, gap),
-            at_machine_precision=at_machine_precision,
-            stalled_iterations=self.stalled_iterations + 1 if stalled else 0,
         )
+
+    def _have_converged(
+        self, program: Program, descent: Descent, answer: Measured, gap: float, tol: float
+    ) -> bool:
+        """Whether the multipliers would still move, but are good enough to be held where they are.
+
+        Only z is tested. So if they were held already and the gap got worse, then the norm's
+        weights may yet have to move, and the answer is no.
+        """
+        held_in_vain = self.multipliers_converged and gap > self.gap
+        if held_in_vain or not descent.squared_step > 0:
+            return False
+        return _closes_gap(program, descent.point, answer, tol)
+
+    def _with_effort_planned(self, descent: Descent, gap: float, tol: float) -> Plan:
+        """The plan that says when the next descent is to end.
+
+        It may be longer if this one was slow, or if it has multipliers to bring in as well.
+        """
+        steps = self.steps
+        if self._is_slow(gap) or descent.squared_step > 0:
+            steps = self._more_steps(descent)
+        target = _target_residual(descent.residual, gap, tol)
+        return self._replace(steps=steps, target_residual=target)
 
     def _more_steps(self, descent: Descent) -> int:
         """A longer limit on the steps of a descent, if this one used them all."""
@@ -177,7 +213,8 @@ def first_lam(program: Program, penalties: Penalties, start: Subspace) -> float:
     stay there, unless the start is X = 0, which only a lower lam can move.
     """
     shares = penalties.shares(start.weights)
-    # This is about the dual norm of a Z of rank 1 whose entries have size 1.
+    # For a Z of rank 1, the dual norm is about |z| over the typical share. With N entries of size
+    # 1, that is √N over |shares|/√N.
     unit = len(shares) / float(np.linalg.norm(shares))
     lam = start.dual_norm
     if not lam > tuning.NEGLIGIBLE_DUAL * unit:  # such a Z is only rounding, and suggests no lam
@@ -200,8 +237,7 @@ def _next_lam(program: Program, point: LagrangianValue, tol: float) -> float:
 def _lam_is_final(program: Program, point: LagrangianValue, tol: float) -> bool:
     """Whether lam has no stage left, and no constraint's multiplier was stopped by its range."""
     lagrangian = point.lagrangian
-    terms = (lagrangian.on_loss, point.nu), (lagrangian.on_norm, point.lam)
-    clipped = any(term.low < term.high and not term.has_room(value) for term, value in terms)
+    clipped = lagrangian.on_loss.clips(point.nu) or lagrangian.on_norm.clips(point.lam)
     return not clipped and math.isclose(point.effective_lam, _next_lam(program, point, tol))
 
 
@@ -218,7 +254,8 @@ def _closes_gap(program: Program, point: LagrangianValue, answer: Measured, tol:
 def _target_residual(residual: float, gap: float, tol: float) -> float:
     """The residual at which the gap should be within `tol`, and well below what it is.
 
-    The gap goes as the square root of the residual.
+    The gap is about in proportion to the length of the gradient, and so to the square root of the
+    residual.
     """
     if not gap:
         return 0.0

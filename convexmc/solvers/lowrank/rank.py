@@ -67,10 +67,10 @@ def project(
     it, with S taken for ν = 1. The projection [·]₊ keeps the positive eigenvalues, and at most
     `max_rank` of them. The step stays within the span of W and the search's columns.
     """
-    kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
+    kernel, norm_term = point.lagrangian.kernel, point.lagrangian.norm
     rank, dtype = point.rank, point.factors.dtype
     # Project in the metric that makes the curvature about the same in every direction.
-    roots = subspace.roots if penalty is None else np.sqrt(penalty).astype(dtype)[:, None]
+    roots = np.sqrt(norm_term.metric).astype(dtype)[:, None]
     columns = np.hstack([point.factors, subspace.extra, subspace.steepest()])
     basis, triangle = qr(roots * columns)
     basis /= roots
@@ -89,11 +89,9 @@ def project(
         return basis @ (vectors[:, keep] * np.sqrt(values[keep])).astype(dtype)
 
     directions = basis[:, _near_threshold(rank, basis.shape[1])]
-    along = _curvature_along(point, curvature, directions)
-    if penalty is not None:  # along wwᵀ, a_i grows by w_i²/2, which an active row's penalty resists
-        active_penalty = penalty * (point.p > 0)
-        along = along + point.effective_lam / 4 * active_penalty @ directions.astype(float) ** 4
-    return _backtrack(point, attempt, along)
+    of_fit = _curvature_along(point, curvature, directions)
+    of_norm = norm_term.curvature_along(point.p, point.effective_lam, directions)
+    return _backtrack(point, attempt, of_fit + of_norm)
 
 
 def _near_threshold(rank: int, size: int) -> slice:

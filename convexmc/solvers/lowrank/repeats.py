@@ -44,10 +44,16 @@ class Repeats:
 
         Its entries in a cell are subgradients of their losses at one common value of x. Bisection
         brackets that value, and z is interpolated between the gradients at the bracket's two ends.
+
+        That takes losses of one entry each, with no limits on x, and entries that are equal within
+        each cell. For any other program z stays as it is.
         """
-        if not (self._entries.size and self._program.separable and self._program.shares_groups):
+        program = self._program
+        if not self._entries.size:
             return z
-        function, cell = self._program.function.subset(self._entries), self._cell
+        if not (program.separable and program.function.finite and program.shares_groups):
+            return z
+        function, cell = program.function.subset(self._entries), self._cell
         totals = np.bincount(cell, z[self._entries])
         # The common value is within `reach` of 0. Beyond that, the slope of each loss is either
         # constant or larger than any total.

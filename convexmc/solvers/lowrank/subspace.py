@@ -18,12 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.linalg.lowrank import orthonormalize, row_lengths
+from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.lowrank import orthonormalize
 from convexmc.linalg.partial_svd import leading_vectors
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.kernel import Kernel
-from convexmc.solvers.lowrank.lagrangian import LagrangianValue
 
 
 class Subspace(NamedTuple):
@@ -110,33 +109,3 @@ class _ShiftedSymmetric(NamedTuple):
     @property
     def T(self) -> _ShiftedSymmetric:
         return self
-
-
-def dual_weights(point: LagrangianValue, totals: Vector, error: float) -> Vector:
-    """The norm's weights that suit Z best, at an iterate of about this relative error.
-
-    Any weights of the norm's sets give a bound on the dual norm of Z, and the best give the least.
-    At an optimum they are in proportion to the row norms of the fit's gradient in W, up to their
-    caps. Before it, those row norms give a better bound than the multiplier p does.
-
-    Z̃ divides by the weights, so an inactive row, whose weight is 0, would magnify the least error
-    in Z. So an entry between two inactive rows adds to the weight of both, as in Gershgorin's
-    theorem, and every weight is raised by about the error.
-
-    `totals` is z with the repeats of each cell added up. Fixed weights are returned as they are.
-    Weights that can move sum to 1 for the rows and to 1 for the columns, and so to 2 in all.
-    """
-    kernel, penalty = point.lagrangian.kernel, point.lagrangian.norm.penalty
-    if penalty is None:
-        return point.p
-    gradient = kernel.add_products(point.z, point.factors, np.zeros_like(point.factors))
-    row_norms, inactive = row_lengths(gradient), point.p == 0
-    if inactive.any():
-        between_inactive = inactive * kernel.sizes_among(totals, inactive)
-        longest_row = math.sqrt(2 * point.a.max())  # of W, which puts Z in the gradient's units
-        row_norms = row_norms + between_inactive * longest_row
-    weights = row_norms * (2 / row_norms.sum()) if row_norms.any() else point.p
-    # The margin is that share of the total weight, divided in proportion to the penalty parameters.
-    margin_share = min(max(error, EPS), 1.0)
-    margin = margin_share * penalty * (2 / penalty.sum())
-    return kernel.norm.feasible(kernel.norm.split(weights + margin))

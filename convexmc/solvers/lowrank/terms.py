@@ -1,4 +1,4 @@
-"""The terms of the augmented Lagrangian: the fit, the norm, and a constraint.
+"""The terms of the augmented Lagrangian: the fit and a constraint. The norm is in `norm_term`.
 
 Each is a convex function g, which need not be differentiable, smoothed around a multiplier m₀ with
 a penalty parameter ρ. With g* the conjugate of g, the smoothed function of h is
@@ -20,7 +20,6 @@ import numpy as np
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.functions import Function, Ranges, Separable
-from convexmc.program.norm import BlockNorm
 
 _Gradient = TypeVar("_Gradient", float, Vector)
 
@@ -75,17 +74,11 @@ class Envelope:
 
         A smoothed part keeps its z₀. A smooth part has no multiplier, so it takes the `gradient`.
         """
-        pairs = zip(self._parts, self.penalties, strict=True)
-        return np.concatenate(
-            [(gradient if rho is None else self.multiplier)[own] for (_, own), rho in pairs]
-        )
+        return np.concatenate([part.held(gradient[own]) for part, own in self._parts])
 
 
 class Restricted(NamedTuple):
-    """A separable function, with each entry confined to its interval in `ranges`.
-
-    If the function is itself the indicator of a box, these intervals replace that box.
-    """
+    """A separable function that is finite everywhere, with each entry confined to its interval."""
 
     function: Separable
     ranges: Ranges
@@ -95,8 +88,7 @@ class Restricted(NamedTuple):
 
     def prox(self, x: Vector, step: Vector) -> Vector:
         """The function's own prox, clipped to the intervals. That is exact in one dimension."""
-        unconfined = self.function.prox(x, step) if self.function.finite else x
-        return self.ranges.nearest(unconfined)
+        return self.ranges.nearest(self.function.prox(x, step))
 
 
 class _Smooth:
@@ -111,11 +103,15 @@ class _Smooth:
     def gradient(self, x: Vector) -> Vector:
         return self._function.gradient(x).astype(x.dtype, copy=False)
 
+    def held(self, gradient: Vector) -> Vector:
+        return gradient
+
 
 class _Moreau:
     """The Moreau envelope around the multiplier z₀.
 
-    It is the least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u.
+    It is the least f(u) + ⟨z₀, x − u⟩ + Σ ρ_t·(x_t − u_t)²/2 over u. Completing the square shows
+    that the best u is the prox of f at x + z₀/ρ, with the step 1/ρ. The gradient is z₀ + ρ·(x − u).
     """
 
     def __init__(
@@ -135,38 +131,14 @@ class _Moreau:
     def gradient(self, x: Vector) -> Vector:
         return self._minimise(x)[1]
 
+    def held(self, gradient: Vector) -> Vector:
+        return self._multiplier
+
     def _minimise(self, x: Vector) -> tuple[Vector, Vector]:
         """The best u, and the gradient."""
         shifted = x + self._shift
         u = self._function.prox(shifted, self._step)
         return u, self._penalty * (shifted - u)
-
-
-class Support:
-    """The support function of the norm's row and column weights, smoothed.
-
-    It is σ(a), the largest ⟨p, a⟩ over the weights p, and its multiplier is p. With a_i = |W_i|²/2
-    it is the norm. Fixed weights make it linear, and need no `penalty`.
-    """
-
-    def __init__(self, norm: BlockNorm, multiplier: Vector, penalty: Vector | None) -> None:
-        self.norm, self.multiplier, self.penalty = norm, multiplier, penalty
-
-    def __call__(self, a: Vector) -> Smoothed[Vector]:
-        if self.penalty is None:
-            return Smoothed(float(self.multiplier @ a), self.multiplier, 0.0)
-        p, value = np.empty(len(a)), 0.0
-        for side, own in zip(self.norm.sides, self.norm.slices, strict=True):
-            before, rho = self.multiplier[own], self.penalty[own]
-            # The weights have a fixed sum, so a common level in a would add only rounding.
-            level = side.level(before, a[own])
-            excess = a[own] - level
-            # The best weights are a step along a from the old ones, projected back onto their set.
-            p[own] = side.project(before + rho * excess, rho, before)
-            value += float(level * side.total + p[own] @ excess)
-        change = p - self.multiplier
-        squared_step = float(change @ (change / self.penalty))
-        return Smoothed(value - squared_step / 2, p, squared_step)
 
 
 class Constraint(NamedTuple):
@@ -193,3 +165,7 @@ class Constraint(NamedTuple):
     def has_room(self, m: float) -> bool:
         """Whether the multiplier m is strictly inside its range, and so was not clipped."""
         return self.low < m < self.high
+
+    def clips(self, m: float) -> bool:
+        """Whether the multiplier is free to move, but was stopped at m by an end of its range."""
+        return self.low < self.high and not self.has_room(m)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import convexmc as cm
-from convexmc.solvers.lowrank.lagrangian import Primal
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties, PenaltyScale
+from convexmc.solvers.lowrank.primal import Primal
 from convexmc.solvers.presolve import Presolve
 from tests.general import SOME_GENERAL_KINDS, general_problem
 from tests.problems import EVERY_KIND, NORMS, norm_named, skewed_data, skewed_problem

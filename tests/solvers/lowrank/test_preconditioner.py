@@ -6,10 +6,10 @@ import pytest
 import convexmc as cm
 from benchmarks.inputs import generated
 from convexmc.solvers.driver import drive
-from convexmc.solvers.lowrank.lagrangian import Primal
 from convexmc.solvers.lowrank.penalties import Multipliers, Penalties, PenaltyScale
 from convexmc.solvers.lowrank.preconditioner import Preconditioner
-from convexmc.solvers.lowrank.subspace import dual_weights, search
+from convexmc.solvers.lowrank.primal import Primal
+from convexmc.solvers.lowrank.subspace import search
 from convexmc.solvers.presolve import Presolve
 
 
@@ -27,7 +27,8 @@ def at_the_optimum(norm, share):
     )
     point, h = penalties.point(primal, multipliers, PenaltyScale(1, 1, 1))
     block = np.random.default_rng(0).normal(size=(len(optimum.right), 16))
-    found = search(penalties.kernel, factors, point.z, dual_weights(point, point.z, 1e-6), block)
+    weights = point.lagrangian.norm.dual_weights(point.p, factors, point.z, point.z, 1e-6)
+    found = search(penalties.kernel, factors, point.z, weights, block)
     matrices = []
     for subspace in (None, found):
         apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
