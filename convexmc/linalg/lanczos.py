@@ -22,8 +22,18 @@ FAILURE_PROBABILITY = 1e-9
 
 _MAX_STEPS = 768  # resolves a relative eigenvalue gap of about 3e-4 with no help from convergence
 _STRIDE = 16  # steps between enclosures
-_STEP_ERROR = 16 * EPS  # the relative error that one step adds to the Ritz values
-_BASIS_ERROR = 1024 * EPS  # per column: loss of orthogonality, and LAPACK's backward error
+
+# The next two allowances for rounding are assumed, and not derived. The textbook bounds have their
+# form, a multiple of ε for each step or column, but with a constant that in the worst case grows
+# with the length of the vectors. In practice it is a few ε, and these are generous margins on that.
+#
+# With full reorthogonalisation, the Ritz values are those of a matrix near C. This is the relative
+# error that each step adds to it, in its product with C and its projections.
+_STEP_ERROR = 16 * EPS
+# This is the relative error for each column of the small matrix in `gram_enclosures`. It covers the
+# basis not being quite orthonormal, the forming of H and R, and LAPACK's error in the eigenvalue.
+_BASIS_ERROR = 1024 * EPS
+
 _ROOT_STEPS, _ROOT_TOL = 32, 1e-9  # of Newton's method, whose next step would be lost to rounding
 _MOST_PROJECTIONS = 3  # a vector that so many projections still cancel is in the span already
 
@@ -68,7 +78,8 @@ def enclosures(
             vectors = np.vstack([vectors, np.empty((k, n))])
         image = apply(vectors[offset + k - 1])
         tridiagonal[k - 1, k - 1] = vectors[offset + k - 1] @ image
-        tridiagonal[k, k - 1] = beta = _append(vectors, offset + k, image)
+        beta = _append(vectors, offset + k, image)
+        tridiagonal[k, k - 1] = beta  # `eigvalsh` reads only the lower triangle
         exhausted = beta == 0 or k == n - offset  # the Ritz values are then eigenvalues
         log_product += 0.0 if exhausted else math.log(beta)
         if exhausted or k % _STRIDE == 0:
@@ -106,7 +117,8 @@ def gram_enclosures(tall: Any, guide: Matrix) -> Iterator[EigenvalueBounds]:
     image = wide @ (tall @ basis)
     h = basis.T @ image
     r: Any = np.linalg.qr(image - basis @ h, mode="r")  # square, with the same RᵀR
-    rounding = _BASIS_ERROR * (2 * len(h) + 1)  # the matrix in `upper_bound` has 2·len(h) columns
+    # The matrix in `upper_bound` has 2·len(h) columns. The 1 keeps an allowance with no guide.
+    rounding = _BASIS_ERROR * (2 * len(h) + 1)
 
     def upper_bound(beta: float) -> float:
         """The largest eigenvalue with βI for C, rounded up."""

@@ -6,6 +6,12 @@ For the dual norm it is the other way round. `convexmc.solvers.norms` finds the 
 
 Every allowance for rounding in those bounds is here. ε is the spacing of floats at 1, and γ is a
 small multiple of it that grows with the length of the sums.
+
+A sum of k products is off by at most about k·ε/2 of their sizes, and each γ takes a whole ε for
+each term. The 8 or 16 that it adds is a generous margin, and not a sharp count, for the operations
+outside the sums, such as square roots and scalings. LAPACK's QR and SVD are assumed to have a
+backward error of that same form. That is far above their errors in practice, though the textbook
+bound for the worst case grows with the product of the two sides.
 """
 
 from __future__ import annotations
@@ -66,11 +72,16 @@ def spectral_norm(tall: Any, guide: Matrix, tol: float) -> Interval:
     # A sum of k products errs by k·ε/2 of their sizes, and ‖|A|ᵀ|A|‖ is at most the trace of AᵀA.
     error = longest_row(tall.T) * EPS / 2 * float(gram.trace())
     roots = Interval(math.sqrt(max(largest - error, 0.0)), math.sqrt(largest + error))
-    return roots.widened(sum(tall.shape) * EPS)
+    return roots.widened(sum(tall.shape) * EPS)  # for LAPACK's eigenvalue, and for the roots
 
 
 def least_tol(n: int, m: int, rank: int) -> float:
-    """The least relative gap that the allowances for rounding are sure to leave room for."""
+    """The least relative gap that the allowances for rounding are sure to leave room for.
+
+    For balanced factors, each end of `trace_norm_bounds` is moved by at most 4γ·√min(n, m) of the
+    norm, and its γ has a factor of 2. So the two ends account for 16 of the 64 here. The rest is a
+    margin, for the other allowances and for the solver's own error.
+    """
     return 64 * (max(n, m) + rank + 8) * EPS * math.sqrt(min(n, m))
 
 
@@ -80,6 +91,7 @@ def factorisation_bound(left: Matrix, right: Matrix, sides: Sides, residual: flo
         side.root_mean_square(row_lengths(factor))
         for side, factor in zip(sides, (left, right), strict=True)
     )
+    # The sums run along each row, and then over the rows of each factor.
     gamma = (len(left) + len(right) + left.shape[1] + 16) * EPS
     return (size + residual) * (1 + gamma)
 
@@ -104,6 +116,7 @@ def dual_max_norm_bounds(
     # Its terms may cancel, so its error is a share of their sizes, Σ |Z_ij|·|U_i|·|V_j|.
     sizes = float(row_lengths(u) @ (abs(matrix) @ row_lengths(v)))
     lower = (inner_product - gamma * sizes) / factorisation_bound(u, v, sides, 0.0)
+
     root_p, root_q = (np.sqrt(side.feasible(w)) for side, w in zip(sides, weights, strict=True))
     scaled, unit = normalized(cells.data / (root_p[cells.row] * root_q[cells.col]))
     tall = sp.csr_array((scaled, (cells.col, cells.row)), shape=matrix.shape[::-1])

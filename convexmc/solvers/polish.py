@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads its linalg and optimize only when they are first used
@@ -97,27 +98,26 @@ def _orthogonalised(w: Matrix) -> Matrix:
 def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
     """The best iterate of a semismooth Newton method, which chooses the active set at each step.
 
-    An active term is held at its breakpoint as in the method of multipliers.
+    It solves the optimality conditions of the lifted program, with G = WWᵀ in place of G ⪰ 0:
+
+    - an active term has its x at its breakpoint, and any other has its z equal to its slope;
+    - z @ J = (2·SW, Cᵀz) is 0. That is the gradient of the Lagrangian, where J is the Jacobian of x
+      in W and θ.
+
+    The residual need not fall while the active set changes, so a few stalls are allowed.
     """
     best, least_residual, stalls = point, np.inf, 0
     for _ in range(tuning.POLISH_STEPS):
         point = point._replace(w=_orthogonalised(point.w))
-        w, theta, z = point
         x = lifted.entries(point).midpoint
-        if program.form.loss_multiplier.limit:  # a positive budget: move its ball's radius
+        if program.form.loss_multiplier.limit:
+            # A positive budget is lifted as a ball, whose radius is the last breakpoint. That
+            # radius is known only roughly, so it is corrected, in place, before each step.
             lifted.breakpoint[-1] = x[-1] + _norm_step_to_budget(program, lifted, point)
-        active, jacobian = lifted.active(x, z, 0.0), lifted.jacobian(2 * w)
-        offset = x - lifted.breakpoint
-        # A term that is off its breakpoint takes the slope of the side that z + offset lies beyond.
-        side_slopes = np.where(
-            z + offset <= lifted.left_slope, lifted.left_slope, lifted.right_slope
-        )
-        slopes = np.where(np.isinf(lifted.breakpoint), lifted.derivatives(x), side_slopes)
+        jacobian = lifted.jacobian(2 * point.w)
+        model = _term_model(lifted, x, point.z)
 
-        # At an optimum an active term is at its breakpoint, any other has z equal to its slope, and
-        # z @ jacobian, the gradient of the Lagrangian in W and θ, is 0.
-        term_residuals = np.where(active, offset, slopes - z)
-        residual = np.hypot(np.linalg.norm(term_residuals), np.linalg.norm(z @ jacobian))
+        residual = np.hypot(np.linalg.norm(model.residuals), np.linalg.norm(point.z @ jacobian))
         stalls = 0 if residual < least_residual / 2 else stalls + 1
         if residual < least_residual:
             best, least_residual = point, residual
@@ -125,17 +125,52 @@ def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
         diverged = not residual < 1  # the point has size 1. This is also true of a NaN.
         if diverged or stalls > allowed_stalls:
             break
-
-        # An active term is modelled by a steep quadratic, and any other by its Taylor series.
-        curvature = np.where(active, tuning.POLISH_PENALTY, lifted.curvatures(x, 0.0).low)
-        z = np.where(active, z + tuning.POLISH_PENALTY * offset, slopes)
-        descent = -(z @ jacobian)
-        step = _newton_step(lifted, point, jacobian, curvature, descent, int(active.sum()))
-        w_step, theta_step = np.split(step, [w.size])
-        theta = theta.copy()
-        theta[lifted.basic] += theta_step
-        point = LiftedPoint(w + w_step.reshape(w.shape), theta, z + curvature * (jacobian @ step))
+        point = _next_point(lifted, point, jacobian, model)
     return _as_candidate(program, lifted, best)
+
+
+class _TermModel(NamedTuple):
+    """A quadratic for each term near its x, by which z = slope + curvature·Δx after a step."""
+
+    slope: Vector
+    curvature: Vector
+    #: How far each term is from meeting its optimality condition.
+    residuals: Vector
+    active_count: int
+
+
+def _term_model(lifted: Lifted, x: Vector, z: Vector) -> _TermModel:
+    """Choose the active terms, and model every term by a quadratic.
+
+    An active term is the constraint offset = 0, where the offset is x less the breakpoint. As in
+    the method of multipliers, its model is z·offset + penalty·offset²/2. The model of any other
+    term is its Taylor series.
+    """
+    active, offset = lifted.active(x, z, 0.0), x - lifted.breakpoint
+    # A term with a breakpoint is inactive if z + offset is beyond one of its two slopes. It then
+    # belongs on that side, even if x is not there yet.
+    side_slope = np.where(z + offset <= lifted.left_slope, lifted.left_slope, lifted.right_slope)
+    is_smooth = np.isinf(lifted.breakpoint)
+    inactive_slope = np.where(is_smooth, lifted.derivatives(x), side_slope)
+    return _TermModel(
+        slope=np.where(active, z + tuning.POLISH_PENALTY * offset, inactive_slope),
+        curvature=np.where(active, tuning.POLISH_PENALTY, lifted.curvatures(x, 0.0).low),
+        residuals=np.where(active, offset, inactive_slope - z),
+        active_count=int(active.sum()),
+    )
+
+
+def _next_point(
+    lifted: Lifted, point: LiftedPoint, jacobian: sp.csr_array, model: _TermModel
+) -> LiftedPoint:
+    """The point after one Newton step in W and θ, with the z that the model gives there."""
+    step = _newton_step(lifted, point, jacobian, model)
+    w_step, theta_step = np.split(step, [point.w.size])
+    w = point.w + w_step.reshape(point.w.shape)
+    theta = point.theta.copy()
+    theta[lifted.basic] += theta_step
+    x_step = jacobian @ step
+    return LiftedPoint(w, theta, model.slope + model.curvature * x_step)
 
 
 def _norm_step_to_budget(program: Program, lifted: Lifted, point: LiftedPoint) -> float:
@@ -153,21 +188,19 @@ def _norm_step_to_budget(program: Program, lifted: Lifted, point: LiftedPoint) -
 
 
 def _newton_step(
-    lifted: Lifted,
-    point: LiftedPoint,
-    jacobian: sp.csr_array,
-    curvature: Vector,
-    descent: Vector,
-    active_count: int,
+    lifted: Lifted, point: LiftedPoint, jacobian: sp.csr_array, model: _TermModel
 ) -> Vector:
-    """The step in W and θ that solves H·step = `descent`, for H = Jᵀ·diag(curvature)·J + 2·S⊗I.
+    """The step in W and θ that solves H·step = −Jᵀ·slope, for H = Jᵀ·diag(curvature)·J + 2·S⊗I.
 
-    J is the `jacobian` of x, and `descent` is minus the gradient.
+    J is the `jacobian` of x. H is the Hessian of the sum of the models: its first part comes from
+    their own curvature, and its second from that of x, which is quadratic in W.
 
     S is first shifted to be positive semidefinite. Each active term gives H a huge eigenvalue,
     which slows conjugate gradients, so with several of them H is factorised if it fits in memory.
     """
-    w, unknowns = point.w, len(descent)
+    w, curvature = point.w, model.curvature
+    descent = -(model.slope @ jacobian)
+    unknowns = len(descent)
     if not unknowns:
         return descent
     size, rank = w.shape
@@ -175,7 +208,7 @@ def _newton_step(
     twice_s = 2 * lifted.slack(point.z).midpoint
     least_eigenvalue = scipy.linalg.eigvalsh(twice_s, subset_by_index=(0, 0))[0]
     twice_s -= min(least_eigenvalue, 0) * np.eye(size)
-    if unknowns <= tuning.POLISH_DIRECT or (active_count > 1 and unknowns**2 <= MAX_NUMBERS):
+    if unknowns <= tuning.POLISH_DIRECT or (model.active_count > 1 and unknowns**2 <= MAX_NUMBERS):
         slack_part = sp.kron(sp.csr_array(twice_s), sp.eye_array(rank), "csr")
         slack_part.resize(unknowns, unknowns)
         return _damped_inverse(root.T @ root + slack_part, tuning.POLISH_DAMPING)(descent)
@@ -186,7 +219,9 @@ def _newton_step(
 
     def product(step: Vector) -> Vector:
         """H·step, plus the step's projection on the rotations of W, along which H is singular."""
-        image, w_step = root_transposed @ (root @ step), step[: w.size].reshape(w.shape)
+        image = root_transposed @ (root @ step)
+        w_step = step[: w.size].reshape(w.shape)
+        # The rotations are WK with Kᵀ = −K. As WᵀW = diag(squares), this K is the nearest.
         rotation = (w.T @ w_step - w_step.T @ w) / np.add.outer(squares, squares)
         image[: w.size] += (twice_s @ w_step + w @ rotation).ravel()
         return np.asarray(image)
@@ -231,4 +266,4 @@ def _as_candidate(program: Program, lifted: Lifted, point: LiftedPoint) -> Candi
     weights = norm.split(norm.by_side(lambda side, p: side.total * (p / p.sum()), diagonal))
     left, right = norm.split(point.w * units.w[:, None])
     theta = (point.theta * units.theta)[: lifted.effect_count]
-    return Candidate(left, right, dual, weights, theta if theta.size else None, binding)
+    return Candidate(left, right, dual, weights, theta, binding)

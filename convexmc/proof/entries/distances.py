@@ -27,6 +27,7 @@ _PREDICTION_ROUNDINGS = 4
 def matrix_distance(optima: Optima, own: Candidate, left: Matrix, right: Matrix) -> Interval:
     """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
     sizes = np.abs(left) @ np.abs(right.T) + np.abs(own.left) @ np.abs(own.right.T)
+    # Each column of the factors adds one rounding to an entry, and 2 more cover the subtraction.
     error = (left.shape[1] + own.left.shape[1] + 2) * EPS * _length(sizes)
     apart = _length(left @ right.T - own.left @ own.right.T)
     return _around(apart, optima.distance + error, sizes.size)
@@ -79,6 +80,8 @@ def _rounding(
     operator: Operator, design: sp.csr_array, left: Matrix, right: Matrix, sizes: Vector
 ) -> Vector:
     """A bound on the error in each entry of A(X) + Cθ, where |θ| is at most `sizes`."""
+    # The effects are summed by themselves, or beside the columns of the factors. The 2 is for a
+    # difference of two θ, and for the addition to A(X).
     terms = longest_row(design) + left.shape[1] + 2
     return operator.error_bound(left, right) + terms * EPS * (abs(design) @ sizes) + UNDERFLOW
 
@@ -90,6 +93,7 @@ def _length(array: Matrix) -> float:
 
 def _around(length: float, radius: float, terms: int) -> Interval:
     """The distances within `radius` of a `length`, which was summed over so many `terms`."""
+    # Each term costs the length one rounding. The 4 is a margin for the few operations around them.
     radius += (terms + 4) * EPS * length
     lower, upper = max(0.0, float(length - radius)), min(math.inf, float(length + radius))
     return Interval(lower, upper).widened(2 * EPS)

@@ -7,6 +7,10 @@ optimum. The assumptions are the usual three of a semidefinite program, each wit
 - strict complementarity, that ΠSΠ ⪰ σΠ for a margin σ > 0;
 - injectivity, that the terms determine a point of the face;
 - and, for a tight bound, that the active terms have independent gradients.
+
+The allowances for rounding rest on the textbook bound that a sum of k products is off by at most
+about k·ε/2 of the sum of their sizes. Each takes a whole ε for an operation, and rounds its counts
+up, so none is sharp. Norms of matrices are Frobenius norms, unless marked ₂.
 """
 
 from __future__ import annotations
@@ -18,7 +22,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.linalg import norm
 
-from convexmc.linalg.accurate import accurate_product
+from convexmc.linalg.accurate import Enclosure, accurate_product
 from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector
 from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint
@@ -45,45 +49,82 @@ class Face(NamedTuple):
     s_norm: float
     sq_norm: float
     e_norm: float
-    #: On the rounding of any matrix that is made of products of rows of B with Q or W.
-    rounding: float
+    #: On the error in `Lifted.jacobian` of Q or W as computed, also after a further product with Q.
+    jacobian_error: float
 
 
 def face_of(lifted: Lifted, point: LiftedPoint) -> Face:
     """The face of a point whose W has nearly orthogonal columns, if it has a positive margin."""
-    s, s_error = lifted.slack(point.z)
+    slack = lifted.slack(point.z)
     lengths = norm(point.w, axis=0)
-    q = point.w / lengths
-    # Adding qqᵀ lifts the eigenvalues on W's span to about 1, so only other null vectors stay at 0.
-    shifted = s + q @ q.T
-    if not np.isfinite(shifted).all():
-        raise UnprovenError("the candidate is not finite")
-    values, vectors = np.linalg.eigh(shifted)
-    null_vectors = vectors[:, np.abs(values) < _NULL]
+    null_vectors = _other_null_vectors(slack.midpoint, point.w / lengths)
     # Q must span W exactly, so it is these columns over their scales, and `q` is Q rounded.
     columns = np.hstack([point.w, null_vectors])
     scales = np.append(lengths, np.ones(null_vectors.shape[1]))
-    q, (size, rank) = columns / scales, columns.shape
-    skew = float(norm(q.T @ q - np.eye(rank))) + (size + 4) * rank * EPS
-    if not skew < _MOST_SKEW:
-        raise UnprovenError("the columns of the candidate's factors are far from orthogonal")
+    q = columns / scales
+    skew = _skew(q)
+
+    # An entry of any matrix that is formed below is off by this share of the sizes of its terms. It
+    # counts a product with B, a sum over the rows or columns of Q, and the error in A_t itself.
+    size, rank = q.shape
+    relative_error = (lifted.operation_count + size) * EPS + lifted.map_error.max()
 
     # S and S + QQᵀ agree on the vectors that are orthogonal to Q, so the least eigenvalue of the
-    # second is a margin. Forming it is off by `relative_error` of the sizes of its terms.
-    s_sizes = (abs(point.z) @ abs(lifted.maps)).reshape(size, size)
-    relative_error = (lifted.roundings + size) * EPS + lifted.map_error.max()
-    margin = least_eigenvalue(s + q @ q.T) - relative_error * float(norm(s_sizes) + 2 * rank)
+    # second is a margin. By Weyl's inequality, the error in forming it comes off that eigenvalue.
+    # The sizes of the terms of QQᵀ have a norm of at most ‖Q‖² ≤ rank·(1 + skew) < 2·rank.
+    s_sizes = (abs(point.z) @ abs(lifted.maps)).reshape(size, size)  # Σ |z_t|·|A_t|
+    forming_error = relative_error * float(norm(s_sizes) + 2 * rank)
+    margin = least_eigenvalue(slack.midpoint + q @ q.T) - forming_error
     if not margin > 0:
         raise UnprovenError("no margin in the dual, as when there are several optima")
 
-    # SQ is nearly 0 by cancellation, so it takes a product that is more accurate than usual.
+    # With P = I − Π, E = SP + PSΠ. The two parts are orthogonal, and each is at most ‖SP‖, which is
+    # at most ‖SQ‖ over the least singular value of Q. That value is at least √(1 − skew).
+    sq_norm = _residual_norm(slack, columns, scales)
+    e_norm = math.sqrt(2 / (1 - skew)) * sq_norm
+    w_norm = math.sqrt(1 + skew) * lengths.max(initial=0.0)  # W is columns of Q times their lengths
+
+    # Row t of a jacobian holds A_t·W, A_t·Q or QᵀA_tQ, and then a row of C. The sizes of its terms
+    # have a norm of at most (1 + rank)·max(‖W‖₂, 1) times that of row t of B. The 2 allows for the
+    # second of the two products in QᵀA_tQ.
+    b_norm = norm(lifted.matrix.data)
+    jacobian_error = relative_error * b_norm * 2 * (1 + rank) * max(w_norm, 1)
+    return Face(q, skew, margin, w_norm, norm_bound(s_sizes), sq_norm, e_norm, jacobian_error)
+
+
+def _other_null_vectors(s: Matrix, directions: Matrix) -> Matrix:
+    """Vectors on which S nearly vanishes, besides the `directions` of the columns of W."""
+    # This raises the eigenvalues on W's span to about 1, so only other null vectors stay at 0.
+    shifted = s + directions @ directions.T
+    if not np.isfinite(shifted).all():
+        raise UnprovenError("the candidate is not finite")
+    values, vectors = np.linalg.eigh(shifted)
+    return vectors[:, np.abs(values) < _NULL]
+
+
+def _skew(q: Matrix) -> float:
+    """An upper bound on ‖QᵀQ − I‖, given Q rounded, whose columns have length 1."""
+    size, rank = q.shape
+    # An entry of qᵀq is a sum of `size` products, whose sizes add up to about 1 at most. The 4 is
+    # for the rounding in each of its two columns and in subtracting I, with one to spare.
+    entry_error = (size + 4) * EPS
+    # A square matrix with such entries has a norm of at most `rank` times one of them.
+    skew = float(norm(q.T @ q - np.eye(rank))) + rank * entry_error
+    if not skew < _MOST_SKEW:
+        raise UnprovenError("the columns of the candidate's factors are far from orthogonal")
+    return skew
+
+
+def _residual_norm(slack: Enclosure, columns: Matrix, scales: Vector) -> float:
+    """An upper bound on ‖SQ‖, where Q is exactly the `columns` over their `scales`.
+
+    SQ is nearly 0 by cancellation. So it takes a product that is more accurate than usual, and the
+    division comes after it, where its rounding is a share of the small result.
+    """
+    s, s_error = slack
     image, image_error = accurate_product(s, columns)
-    sq_error = image_error / scales + s_error @ abs(q)
-    sq_norm = float(norm(image / scales) + norm(sq_error)) + RESIDUAL_FLOOR
-    e_norm = math.sqrt(2 / (1 - skew)) * sq_norm  # since ‖E‖ ≤ √2·‖S(I − Π)‖
-    w_norm = math.sqrt(1 + skew) * lengths.max(initial=0.0)
-    rounding = relative_error * norm(lifted.matrix.data) * 2 * (1 + rank) * max(w_norm, 1)
-    return Face(q, skew, margin, w_norm, norm_bound(s_sizes), sq_norm, e_norm, rounding)
+    error = image_error / scales + s_error @ abs(columns / scales)
+    return float(norm(image / scales) + norm(error)) + RESIDUAL_FLOOR
 
 
 def injectivity(lifted: Lifted, face: Face, weights: Vector) -> tuple[float, float]:
@@ -92,9 +133,11 @@ def injectivity(lifted: Lifted, face: Face, weights: Vector) -> tuple[float, flo
         α·‖(ΔG, Δθ)‖ ≤ ‖D·Δx‖ + (α + β)·‖the part of ΔG that is not QMQᵀ‖.
 
     The diagonal matrix D holds the `weights`. α is at most the least singular value of DB on the
-    face, and β is at least its largest on any G.
+    face, and β is at least its largest on any G. To derive it, split the step into its parts on and
+    off the face. Then α·‖on‖ ≤ ‖DB·on‖ ≤ ‖D·Δx‖ + β·‖off‖, and the step is at most ‖on‖ + ‖off‖.
     """
-    terms, (size, rank) = np.flatnonzero(weights), face.q.shape
+    terms = np.flatnonzero(weights)
+    size, rank = face.q.shape
     require_size(len(terms) * (rank * (rank + 1) // 2 + len(lifted.basic)))
     rows = sp.diags_array(weights[terms]) @ lifted.jacobian(face.q, terms)
     columns = [rows[:, size * rank :].toarray()]  # those of θ
@@ -102,7 +145,8 @@ def injectivity(lifted: Lifted, face: Face, weights: Vector) -> tuple[float, flo
         # Row t of this block is q_lᵀ·A_t·q_k, for each l from k on, times the weight of term t.
         columns.append(rows[:, k : size * rank : rank] @ face.q[:, k:])
         columns[-1][:, 1:] *= math.sqrt(2)
-    alpha = least_singular_value(np.hstack(columns), face.rounding) / (1 + face.skew)
+    # The columns act on M, and ‖QMQᵀ‖ ≤ (1 + skew)·‖M‖.
+    alpha = least_singular_value(np.hstack(columns), face.jacobian_error) / (1 + face.skew)
     if not alpha > 0:
         raise UnprovenError(
             "the loss does not hold every direction, as when there are several optima"
@@ -120,5 +164,5 @@ def independence(lifted: Lifted, w: Matrix, face: Face, active: Indices) -> tupl
     group = np.where(lifted.group < 0, -1 - np.arange(len(lifted.group)), lifted.group)
     keys = [group[active], lifted.breakpoint[active]]
     distinct = active[np.unique(keys, axis=1, return_index=True)[1]]
-    least = least_singular_value(lifted.jacobian(w, distinct).T, face.rounding)
+    least = least_singular_value(lifted.jacobian(w, distinct).T, face.jacobian_error)
     return least, norm_bound(lifted.matrix[distinct])

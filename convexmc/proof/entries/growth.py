@@ -20,7 +20,9 @@ _AT_BREAKPOINT = 1e-12  # a term whose x is this near to its breakpoint is activ
 _LEAST_MARGIN = 1e-8  # a smaller margin counts as none
 _LEAST_CURVATURE = 1e-6  # and so does a smaller curvature
 
-_DERIVATIVE_ERROR = 8 * EPS  # the relative error in a loss's derivative, times its weight
+# The relative error in a loss's derivative times its weight. That takes a few operations, each good
+# to about ε, so this is a margin above their number and not a sharp constant.
+_DERIVATIVE_ERROR = 8 * EPS
 
 
 class Growth(NamedTuple):
@@ -40,7 +42,8 @@ class Growth(NamedTuple):
 
 def growth_near(lifted: Lifted, point: LiftedPoint, radius: float) -> Growth:
     """The bounds that hold for optima whose G and θ are within `radius` of the point's."""
-    (x, error), z = lifted.entries(point), point.z
+    x, error = lifted.entries(point)
+    z = point.z
     active = lifted.active(x, z, error + _AT_BREAKPOINT)
     xi = np.where(active, abs(x - lifted.breakpoint) + error, 0)
     row_lengths = np.sqrt((lifted.matrix**2).sum(axis=1))
@@ -61,7 +64,7 @@ def growth_near(lifted: Lifted, point: LiftedPoint, radius: float) -> Growth:
     # An active term: each slope is a product that was rounded, so it is first moved inwards.
     left = lifted.left_slope * (1 + 2 * EPS * np.sign(lifted.left_slope))
     right = lifted.right_slope * (1 - 2 * EPS * np.sign(lifted.right_slope))
-    inside = np.minimum(z - left, right - z)
+    inside = np.minimum(z - left, right - z)  # negative if z is beyond a slope
     margin = np.where(active & (inside > _LEAST_MARGIN), inside, 0)
 
     zeta = np.where(active, np.maximum(-inside, 0), off_derivative)

@@ -25,7 +25,9 @@ from convexmc.program.functions import Ranges, Separable
 #: Added to residuals, this is above whatever they, or their squares, lose to underflow.
 RESIDUAL_FLOOR = 1e-30
 
-_OTHER_ROUNDINGS = 8  # that a product with B meets outside its sum, as in a scaling
+# A product with B also meets a few roundings outside its sum: in each multiplication, in a scaling
+# by a weight or by √2, and in making Q's columns unit vectors. This is a margin above their number.
+_OTHER_ROUNDINGS = 8
 
 
 class LiftedPoint(NamedTuple):
@@ -85,14 +87,15 @@ class Lifted:
         self._adjoint = self.maps.T.tocsr()
         #: The number of rows of W.
         self.size = len(self.units.w)
-        #: At least the number of roundings in an entry of Bv or Bᵀz.
-        self.roundings = longest_row(whole) + longest_row(whole.T) + _OTHER_ROUNDINGS
+        #: At least the number of rounded operations behind an entry of Bv or Bᵀz.
+        self.operation_count = longest_row(whole) + longest_row(whole.T) + _OTHER_ROUNDINGS
 
     def entries(self, point: LiftedPoint) -> Enclosure:
         """An enclosure of x."""
         g, g_error = map(np.ravel, accurate_product(point.w, point.w.T))
         x, error = accurate_product(self._whole, np.append(g, point.theta))
         sizes = abs(self.maps)
+        # To the error of that product add those that come from G, from A_t, and from the term.
         error += sizes @ g_error + self.map_error * (sizes @ abs(g)) + self.term_error
         return Enclosure(x, error + RESIDUAL_FLOOR)
 
@@ -122,14 +125,14 @@ class Lifted:
         They are those whose x is within `reach` of it, or is nearer to it than z is to the slope on
         that side. The second is the test of a primal-dual active-set method.
         """
-        offset = x - self.breakpoint
+        offset = x - self.breakpoint  # −inf for a smooth term, which is never active
         trial = z + offset
         return (abs(offset) <= reach) | ((self.left_slope < trial) & (trial < self.right_slope))
 
     def derivatives(self, x: Vector) -> Vector:
         """Each f_t′(x_t), for an x_t that is off the breakpoint."""
         slopes = np.where(x > self.breakpoint, self.right_slope, self.left_slope)
-        own = slice(len(self.function))
+        own = slice(len(self.function))  # the original program's terms
         gradient = self.function.gradient((x * self.units.x)[own]) / self.units.z[own]
         slopes[own] = np.where(np.isinf(self.breakpoint[own]), gradient, slopes[own])
         return slopes
@@ -138,7 +141,8 @@ class Lifted:
         """The least and the largest f_t″ within `reach` of x_t. At a breakpoint it is infinite."""
         least = np.zeros(len(x))
         most = np.where(abs(x - self.breakpoint) <= reach, np.inf, 0.0)
-        own, radius = slice(len(self.function)), reach + 2 * EPS * abs(x)
+        own = slice(len(self.function))
+        radius = reach + 2 * EPS * abs(x)  # so that rounding x ± radius loses none of the reach
         ends = ((end * self.units.x)[own] for end in (x - radius, x + radius))
         smooth = self.function.curvatures(*ends)
         unit = (self.units.x / self.units.z)[own]

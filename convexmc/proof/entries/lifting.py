@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.certificate import certify
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
@@ -54,8 +54,8 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     w, theta = norm.stack(candidate.left, candidate.right), program.effects_of(candidate)
     w = w[:, w.any(axis=0)]
     require_size(w.shape[1] ** 2)
-    guess = norm.centre if candidate.weights is None else norm.stack(*candidate.weights)
-    # The candidate's weights, scaled so that each side has its proper total.
+    guess = norm.feasible(candidate.weights)
+    # `feasible` leaves each side's total a little short, which is made up here.
     p = norm.by_side(lambda side, own: side.total * (own / own.sum()), guess)
     half_diagonal = np.square(w).sum(axis=1) / 2
 
@@ -115,8 +115,10 @@ def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam
     """The function that takes the value of the norm: lam times it, or else a limit on it.
 
     The optima under a budget are optima in the ball whose radius is the optimal norm, which the
-    certificate encloses. Since X = 0 is in that ball, and no loss is below 0, the multiplier is at
-    most f(0)/radius. Bounds may rule out X = 0, or leave the ball no interior, and then it may have
+    certificate encloses. The ball becomes an exact penalty, at twice a bound on its multiplier.
+    Since X = 0 is inside the ball, and no loss is below 0, the multiplier is at most f(0)/radius.
+
+    If bounds rule out X = 0, then f(0) is infinite, and so is the penalty. The ball may then have
     other optima than the budget. Its multipliers are then unbounded, which the theorem refuses.
 
     `listed` is the program with its bounds among its terms.
@@ -130,7 +132,8 @@ def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam
         least, most = proof.lower, proof.upper
     if not least > 0:
         raise UnprovenError("no margin in the dual, which does not prove a norm above 0")
-    penalty = 2 * listed.loss_at_zero / least if listed.function.finite else math.inf
+    zeros = np.zeros(len(listed.function))
+    penalty = 2 * listed.function.value_bound(zeros, zeros) / least
     return _Block(breakpoint=most, right_slope=penalty, term_error=most - least)
 
 
@@ -192,63 +195,93 @@ def _norm_terms(
 def _in_units(
     program: Program, blocks: list[_Block], w: Matrix, theta: Vector, lam: float
 ) -> tuple[Lifted, LiftedPoint]:
-    """The blocks as one program, in which W, S, each A_t and each column of C have size about 1."""
+    """The blocks as one program, and (W, θ, z) as a point of it, both in the units of `_units`."""
     terms = _stacked(blocks, len(w) ** 2, len(theta))
-    p, largest_value = program.norm.centre, np.abs(program.function.targets).max()
-
-    # Row i of W is measured in 1/√p_i, and then all of W in the length of its longest column.
-    w_unit = 1 / _unit(np.sqrt(p))
-    length = np.hypot.reduce(w / w_unit[:, None]).max(initial=0.0)
-    length = length or np.sqrt(largest_value * p.max())
-    w_unit *= _unit(length)
-    g_unit = _power_of_two(np.outer(w_unit, w_unit)).ravel()
-    maps = terms.maps @ sp.diags_array(g_unit)
-    map_lengths = _row_lengths(maps)
-
-    # An effect is measured by how far it moves the entries that depend on G.
-    relative_design = sp.diags_array((map_lengths > 0) / _unit(map_lengths)) @ terms.design
-    column_lengths = _row_lengths(relative_design.T)
-    theta_unit = _unit(np.where(column_lengths > 0, _EFFECT_LENGTH / column_lengths, largest_value))
-    design = terms.design @ sp.diags_array(theta_unit)
-
-    x_unit = _unit(np.where(map_lengths > 0, map_lengths, _row_lengths(design)))
-    # Every product x_t·z_t gets the same unit, about that of lam·‖X‖ for the longest column of W.
-    z_unit = _power_of_two(_unit(lam * length**2 / 2) / x_unit)
-    if not UNDERFLOW * max(g_unit.max(), 1) < RESIDUAL_FLOOR * x_unit.min():
-        raise UnprovenError("the problem is out of the range of double precision")
+    units = _units(program, terms, w, lam)
+    # A coefficient is multiplied by the unit of its variable, and divided by that of its term.
+    per_x_unit = sp.diags_array(1 / units.x)
+    maps = per_x_unit @ (terms.maps @ sp.diags_array(_g_unit(units.w)))
+    design = per_x_unit @ (terms.design @ sp.diags_array(units.theta))
 
     # Infinity means that a term has no breakpoint, so one that overflows is brought back in range.
     # It is then still too far away to change the term near the candidate.
     has_breakpoint = np.isfinite(terms.breakpoint) & (terms.left_slope < terms.right_slope)
-    position = np.where(has_breakpoint, np.nan_to_num(terms.breakpoint / x_unit), math.inf)
+    position = np.where(has_breakpoint, np.nan_to_num(terms.breakpoint / units.x), math.inf)
 
-    # A covariate may be a combination of the others with coefficients that are not whole numbers.
-    # `spanning_columns` could not prove that, but the design has.
-    redundant = program.design.covariates.redundant
-    redundant = redundant[redundant >= sum(program.design.blocks[:-1])]
-    counted = np.ones(len(x_unit), bool)
-    counted[: len(program.function)] = program.counted
-    basic, null_space = spanning_columns(terms.design[counted], redundant)
-
-    per_x_unit = sp.diags_array(1 / x_unit)
+    basic, null_space = _basic_columns(program, terms.design)
     lifted = Lifted(
-        maps=sp.csr_array(per_x_unit @ maps),
+        maps=sp.csr_array(maps),
         map_error=terms.map_error,
-        design=sp.csr_array(per_x_unit @ design),
+        design=sp.csr_array(design),
         effect_count=program.design.size,
         basic=basic,
         null_space=null_space,
         row_count=program.shape[0],
         function=program.function,
         breakpoint=position,
-        left_slope=terms.left_slope / z_unit,
-        right_slope=terms.right_slope / z_unit,
-        inactive_bound=terms.inactive_bound / x_unit,
-        term_error=terms.term_error / x_unit,
+        left_slope=terms.left_slope / units.z,
+        right_slope=terms.right_slope / units.z,
+        inactive_bound=terms.inactive_bound / units.x,
+        term_error=terms.term_error / units.x,
         group=terms.group,
-        units=Units(x_unit, z_unit, w_unit, theta_unit),
+        units=units,
     )
-    return lifted, LiftedPoint(w / w_unit[:, None], theta / theta_unit, terms.z / z_unit)
+    return lifted, LiftedPoint(w / units.w[:, None], theta / units.theta, terms.z / units.z)
+
+
+def _units(program: Program, terms: _Block, w: Matrix, lam: float) -> Units:
+    """Units in which W, S, each A_t and each column of C have a size of about 1.
+
+    Any units give a sound proof. But the theorem adds up steps and residuals of different kinds,
+    so it is tight only if they are on one scale. Each unit below is chosen given those before it.
+    """
+    p, largest_value = program.norm.centre, np.abs(program.function.targets).max()
+
+    # W. Row i is measured in length/√p_i, where `length` is that of the longest column of √p·W. So
+    # that column gets a length of 1, and the norm becomes length²·tr(G)/2 whatever the weights.
+    row_unit = 1 / _unit(np.sqrt(p))
+    length = np.hypot.reduce(w / row_unit[:, None]).max(initial=0.0)
+    length = length or np.sqrt(largest_value * p.max())  # if W = 0, the data give the scale
+    w_unit = row_unit * _unit(length)
+    g_unit = _g_unit(w_unit)
+    map_lengths = _row_lengths(terms.maps @ sp.diags_array(g_unit))
+    depends_on_g = map_lengths > 0
+
+    # θ. Take the rows of C whose terms depend on G, each relative to the length of its A_t. There
+    # each column gets the length `_EFFECT_LENGTH`. One that is 0 there takes the scale of the data.
+    relative_design = sp.diags_array(depends_on_g / _unit(map_lengths)) @ terms.design
+    column_lengths = _row_lengths(relative_design.T)
+    theta_unit = _unit(np.where(column_lengths > 0, _EFFECT_LENGTH / column_lengths, largest_value))
+
+    # x. Each A_t gets a length of 1. In a term of θ alone, the row of C does.
+    design_lengths = _row_lengths(terms.design @ sp.diags_array(theta_unit))
+    x_unit = _unit(np.where(depends_on_g, map_lengths, design_lengths))
+
+    # z. Every product x_t·z_t is in the unit of the objective, which is lam·length²/2. Then
+    # lam·‖X‖ becomes tr(G), which gives S a diagonal of about 1.
+    objective_unit = _unit(lam * length**2 / 2)
+    z_unit = _power_of_two(objective_unit / x_unit)
+
+    # Scaling by a power of two is exact but for underflow, which `RESIDUAL_FLOOR` must cover.
+    if not UNDERFLOW * max(g_unit.max(), 1) < RESIDUAL_FLOOR * x_unit.min():
+        raise UnprovenError("the problem is out of the range of double precision")
+    return Units(x_unit, z_unit, w_unit, theta_unit)
+
+
+def _g_unit(w_unit: Vector) -> Vector:
+    """The unit of each entry of G = WWᵀ, flattened, which is checked to be in range."""
+    return np.ravel(_power_of_two(np.outer(w_unit, w_unit)))
+
+
+def _basic_columns(program: Program, design: sp.csr_array) -> tuple[Indices, Matrix]:
+    """Columns of the lifted C that span the rest, on the terms that count; and its null vectors."""
+    counted = np.ones(design.shape[0], bool)  # the norm's terms all count
+    counted[: len(program.function)] = program.counted
+    # A covariate may be a combination of the others with coefficients that are not whole numbers.
+    # `spanning_columns` could not prove that, but the program's own design has.
+    redundant = program.design.covariates.redundant
+    first_covariate = sum(program.design.blocks[:-1])
+    return spanning_columns(design[counted], redundant[redundant >= first_covariate])
 
 
 def _stacked(blocks: list[_Block], *widths: int) -> _Block:

@@ -49,4 +49,5 @@ def tilted(
 def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
     """The bound y + (l − c)/t for l = `lower`, rounded down, or −inf if l is not above c."""
     rise = (lower - ceiling) / t
+    # There are four roundings, of at most ε/2 of |y| + rise each, and the allowance is twice that.
     return y + rise - 4 * EPS * (abs(y) + rise) if rise > 0 else -math.inf

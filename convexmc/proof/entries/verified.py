@@ -48,8 +48,10 @@ def least_singular_value(tall: Any, error: float) -> float:
         return 0.0
     require_size(tall.shape[1] ** 2)
     gram = (tall.T @ tall).toarray() if sp.issparse(tall) else tall.T @ tall
-    rounding = tall.shape[0] * EPS * float(gram.trace())  # that trace is at least ‖|A|ᵀ|A|‖
-    return max(math.sqrt(max(least_eigenvalue(gram) - rounding, 0.0)) - error, 0.0)
+    # An entry of AᵀA rounds once for each row of A, and the trace of AᵀA is at least ‖|A|ᵀ|A|‖.
+    gram_error = tall.shape[0] * EPS * float(gram.trace())
+    least_square = max(least_eigenvalue(gram) - gram_error, 0.0)
+    return max(math.sqrt(least_square) - error, 0.0)
 
 
 def spanning_columns(columns: sp.csr_array, redundant: Indices) -> tuple[Indices, Matrix]:

@@ -166,6 +166,8 @@ def neighbours():
     yield "ridge", free, replace(free, effects=replace(free.effects, ridge=1e-8))
     boxed = replace(free, effects=None, bounds=(-1, 1))
     yield "bounds", boxed, replace(boxed, bounds=(-more, more))
+    ball = replace(skewed_problem(form="ball", shape=(6, 5), count=60), bounds=(-0.5, 0.5))
+    yield "radius within bounds", ball, replace(ball, radius=ball.radius * more)
     # Two observations, of X[0, 0] and of 2·X[0, 0] + X[0, 1]/1000, hold X[0, 1] only between them.
     pair, features = (
         cm.Observations([0, 0], [0, 1], [1, 2], (1, 2), [1e8, 9]),
