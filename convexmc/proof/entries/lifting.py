@@ -62,10 +62,7 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     cells = program.bounds.limited_cells()
     require_size(len(cells))
     listed = program.with_bounds_on(cells)
-    multipliers = np.zeros(len(cells))
-    if candidate.binding is not None:
-        multipliers = candidate.binding.toarray().ravel()[cells]
-    z = np.append(multipliers, candidate.dual)
+    z = np.append(program.multipliers_of(candidate, cells), candidate.dual)
     x = listed.operator.apply(candidate.left, candidate.right)
     # A form that sets no lam has a multiplier in its place. At an optimum, ⟨z, x⟩ + lam·‖X‖ = 0.
     lam = program.form.lam or float(-z @ x / (p @ half_diagonal))

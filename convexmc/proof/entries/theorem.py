@@ -92,21 +92,6 @@ class _StepBounds(NamedTuple):
     unique: bool
 
 
-class _Inequality(NamedTuple):
-    """The inequality R² ≤ linear·R + constant."""
-
-    linear: float
-    constant: float
-
-    def plus(self, linear: float, constant: float) -> _Inequality:
-        """The inequality with these added to its right side."""
-        return _Inequality(self.linear + linear, self.constant + constant)
-
-    def largest_r(self) -> float:
-        """An upper bound on R. The larger root of the quadratic is at most linear + √constant."""
-        return SAFETY * (self.linear + math.sqrt(self.constant))
-
-
 class _DualBounds(NamedTuple):
     """Bounds on R, on ‖ΔS‖, and on ‖z* − ẑ‖ over the active terms."""
 
@@ -198,14 +183,16 @@ def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float)
     flat_residual = float(norm(np.where(curved, 0, zeta) @ abs(lifted.matrix)))
     curved_residual = float(norm(zeta[curved] / np.sqrt(curvature[curved])))
     residual = face.e_norm + theta_residual + flat_residual
-    without_xi = _Inequality(residual * step_per_r + curved_residual, residual * step_offset)
+    # So R² ≤ linear·R + constant + |ξ·(z* − ẑ)|.
+    linear = residual * step_per_r + curved_residual
+    constant = residual * step_offset
 
     # 3. Bound that last part, in which only active terms have a ξ. At worst, each z* is anywhere
     # between its two slopes. `_dual_steps` does better if the active terms determine z*.
     slope_ranges = (lifted.right_slope - lifted.left_slope)[active]
-    at_worst = without_xi.plus(0.0, float(xi[active] @ slope_ranges))
-    dual = _dual_steps(lifted, point, face, growth, theta_residual, without_xi)
-    r = min(at_worst.largest_r(), dual.r)
+    at_worst = float(xi[active] @ slope_ranges)
+    dual = _dual_steps(lifted, point, face, growth, theta_residual, linear, constant)
+    r = min(_quadratic_bound(linear, constant + at_worst), dual.r)
     step = SAFETY * (step_per_r * r + step_offset)
     if not step < math.inf:
         raise UnprovenError("the dual is not proven unique, and its multipliers have no bound")
@@ -218,6 +205,11 @@ def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float)
         x_and_theta = min(x_and_theta, _sharp_steps(lifted, face, growth, r**2))
     most_rank, unique = _rank_and_uniqueness(face, growth, dual, off_face_gain)
     return _StepBounds(step, *x_and_theta, most_rank, unique)
+
+
+def _quadratic_bound(linear: float, constant: float) -> float:
+    """An upper bound on every R with R² ≤ linear·R + constant. It is above the larger root."""
+    return SAFETY * (linear + math.sqrt(constant))
 
 
 def _rank_and_uniqueness(
@@ -244,9 +236,9 @@ def _rank_and_uniqueness(
     size, rank = face.q.shape
     sine = SAFETY * (face.e_norm + dual.slack_step) / face.margin
     margins = growth.margin[growth.margin > 0]
-    between_slopes = bool((margins > dual.active_step).all())
-    contracts = bool(math.sqrt(2) * sine * off_face_gain < 1)
-    return rank if sine < 1 else size, contracts and between_slopes
+    between_slopes = (margins > dual.active_step).all()
+    contracts = math.sqrt(2) * sine * off_face_gain < 1
+    return rank if sine < 1 else size, bool(contracts and between_slopes)
 
 
 def _dual_steps(
@@ -255,11 +247,12 @@ def _dual_steps(
     face: Face,
     growth: Growth,
     theta_residual: float,
-    without_xi: _Inequality,
+    linear: float,
+    constant: float,
 ) -> _DualBounds:
     """The bounds that hold if the active terms' gradients are independent, or else infinite ones.
 
-    `without_xi` is the inequality for R² but for ξ·(z* − ẑ), and ‖Cᵀz‖ ≤ `theta_residual`.
+    It is given that R² ≤ linear·R + constant + |ξ·(z* − ẑ)|, and that ‖Cᵀz‖ ≤ `theta_residual`.
 
     Let δ be z* − ẑ on the active terms, and let the *rest* be Δz − δ. The linear map
     J: z ↦ (SW, Cᵀz) takes z* to (S*W, 0), so
@@ -283,7 +276,7 @@ def _dual_steps(
     delta_offset = gain * (face.sq_norm + theta_residual + rest_offset) / least
 
     xi_norm = float(norm(growth.xi))
-    r = without_xi.plus(xi_norm * delta_per_r, xi_norm * delta_offset).largest_r()
+    r = _quadratic_bound(linear + xi_norm * delta_per_r, constant + xi_norm * delta_offset)
     active_step = SAFETY * (delta_per_r * r + delta_offset)
     slack_step = SAFETY * (largest * active_step + rest_per_r * r + rest_offset)
     # A result below 1 justifies the supposition. If ‖ΔS‖ were some t > 1, then `delta_per_r` and r
