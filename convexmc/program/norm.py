@@ -130,7 +130,8 @@ class BlockNorm:
         a, b = self.split(np.sqrt(self.centre if weights is None else weights)[:, None])
         u, values, v = svd(a * left, b * right)
         roots = np.sqrt(values)
-        return u * roots / np.where(a > 0, a, np.inf), v * roots / np.where(b > 0, b, np.inf)
+        left, right = u * roots / np.where(a > 0, a, np.inf), v * roots / np.where(b > 0, b, np.inf)
+        return self.split(self.stack(left, right))  # with one side, the two must be the same
 
 
 class FixedBlockNorm(BlockNorm):

@@ -11,11 +11,15 @@ gives the rest to the bound.
 
 from __future__ import annotations
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import DTypeLike
 
 from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import EPS, Indices, Vector
-from convexmc.program.functions import Box, Ranges, Separable
+from convexmc.program.functions import Box, Function, Ranges, Separable
 from convexmc.program.program import Program
 
 
@@ -38,7 +42,8 @@ def shared_bounds(program: Program) -> Unshared:
 class Unshared:
     """`SharedBounds` for a program that has none, so that there is nothing to split."""
 
-    losses = bounds = np.zeros(0, int)
+    #: The curvature that the bounds add to the `joined_parts`.
+    curvature = 0.0
 
     def together(self, z: Vector) -> Vector:
         return z
@@ -49,13 +54,22 @@ class Unshared:
     def best_split(self, z: Vector, radius: Vector) -> Enclosure:
         return Enclosure(z, radius)
 
-    def ranges(self, domain: Ranges) -> Ranges:
-        """The intervals of a `domain`, moved from each shared bound to the losses of its group."""
-        low, high = (end.copy() for end in domain)
-        low[self.losses] = np.maximum(low[self.losses], low[self.bounds])
-        high[self.losses] = np.minimum(high[self.losses], high[self.bounds])
-        low[self.bounds], high[self.bounds] = -np.inf, np.inf
-        return Ranges(low, high)
+    def joined_parts(self, function: Function, dtype: DTypeLike) -> list[Any]:
+        return [part for part, _ in function.parts]
+
+
+class Restricted(NamedTuple):
+    """A separable function that is finite everywhere, with each entry confined to its interval."""
+
+    function: Separable
+    ranges: Ranges
+
+    def value(self, x: Vector) -> float:
+        return self.function.value(x)
+
+    def prox(self, x: Vector, step: Vector) -> Vector:
+        """The function's own prox, clipped to the intervals. That is exact in one dimension."""
+        return self.ranges.nearest(self.function.prox(x, step))
 
 
 class SharedBounds(Unshared):
@@ -64,6 +78,8 @@ class SharedBounds(Unshared):
     Both are indices of entries, and entry `losses[k]` is equal to entry `bounds[k]`. Several losses
     may share one bound. A bound is an entry that has a limit but no weight.
     """
+
+    curvature = math.inf
 
     def __init__(self, function: Separable, losses: Indices, bounds: Indices) -> None:
         self._function, self.losses, self.bounds = function, losses, bounds
@@ -115,3 +131,15 @@ class SharedBounds(Unshared):
         z[losses], radius[losses] = split[losses], 0.0
         z[bounds], radius[bounds] = rest[bounds], error[bounds]
         return Enclosure(z, radius)
+
+    def joined_parts(self, function: Function, dtype: DTypeLike) -> list[Any]:
+        """The parts of the function, or a tightened copy, with each bound moved to its losses."""
+        low, high = (end.astype(dtype) for end in function.domain)
+        low[self.losses] = np.maximum(low[self.losses], low[self.bounds])
+        high[self.losses] = np.minimum(high[self.losses], high[self.bounds])
+        low[self.bounds], high[self.bounds] = -np.inf, np.inf
+        # A margin of −∞ takes a box's own ends away, since the intervals now stand for them.
+        return [
+            Restricted(part.tightened(-math.inf), Ranges(low[own], high[own]))
+            for part, own in function.parts
+        ]

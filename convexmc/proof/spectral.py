@@ -20,7 +20,7 @@ from convexmc.linalg.cholesky import proven_floor
 from convexmc.linalg.lanczos import EigenvalueBounds, gram_enclosures, orthonormal
 from convexmc.linalg.lazy import Product
 from convexmc.linalg.rounding import magnitudes, normalized, raised
-from convexmc.program.operators import Entries, Operator, ThroughFeatures
+from convexmc.program.operators import Entries, Operator
 from convexmc.program.program import Candidate, Program
 
 #: Up to this length of the shorter side, the bound is deterministic.
@@ -28,7 +28,7 @@ MAX_GRAM_SIDE = 3000
 
 _DENSE_CELLS = 2**20  # a dense block of this many cells is no burden
 _ALWAYS_DENSE_CELLS = 2**16  # up to here, a dense matrix is quicker however few its entries
-_FORMED_CELLS = 2**22  # up to here, an adjoint through features is formed
+_FORMED_CELLS = 2**22  # up to here, an adjoint that is a product is formed
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
 _EXTRA_VECTORS = 16  # eigenvectors that are sought for a second attempt at a Lanczos bound
 _RESTARTS = 6  # the most rounds that ARPACK gets to find them
@@ -66,8 +66,7 @@ def dual_norm_bound(
     gain = 1.0 if norm.rectangular else 2.0
     # Z is taken in the unit of the largest z_t. Any rounding in forming it widens the radius.
     shares, unit = normalized(z)
-    too_large = min(operator.shape) > MAX_GRAM_SIDE or math.prod(operator.shape) > _FORMED_CELLS
-    if too_large and isinstance(operator, ThroughFeatures):
+    if operator.adjoint_fill > _FORMED_CELLS:
         d = _product_bound(operator, shares, roots, candidate.right, enough / unit)
         d = d._replace(value=gain * d.value * unit)
     else:
@@ -174,21 +173,18 @@ def _eigenvalue_bound(
 
 
 def _product_bound(
-    operator: ThroughFeatures,
+    operator: Operator,
     z: Vector,
     divisors: tuple[Vector, Vector],
     guide: Matrix,
     enough: float,
 ) -> SpectralBound:
-    """`spectral_bound` for an adjoint that is a product of three matrices, and is never formed."""
+    """`spectral_bound` for an adjoint that is a product of matrices, and is never formed."""
     if not 0 < (size := schur_bound(operator, np.abs(z), *divisors)) < math.inf:
         return SpectralBound(0.0 if size == 0 else math.inf)
-    left, right = (
-        sp.csr_array(features * np.where(by > 0, 1 / by, 0))
-        for features, by in zip((operator.a, operator.b), divisors, strict=True)
-    )
+    left, right = (sp.diags_array(np.where(by > 0, 1 / by, 0)) for by in divisors)
     unit = power_of_two(size)
-    tall = Product(left.T, operator.cells.adjoint(z).tocsr() / unit, right)
+    tall = Product(*map(sp.csr_array, [left, *operator.adjoint_factors(z / unit), right]))
     enough = min(enough / unit, 4.0)  # still above the norm, and safe to square
     square, proven = _lanczos_bound(tall, divisors[1][:, None] * guide, enough**2)
     # Lanczos sees products with A that are off by δ, and so with AᵀA off by 2δ‖A‖ + δ².

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,6 +47,10 @@ class Operator(ABC):
 
     #: The shape of X.
     shape: Shape
+    #: The relative error of a coefficient in `matrix`, which may be a rounded product.
+    coefficient_error: ClassVar[float] = EPS
+    #: A number g with ‖A*(z)‖_F ≥ g·|z|, once the z of each group are added up.
+    adjoint_gain: ClassVar[float] = 0.0
 
     @abstractmethod
     def __len__(self) -> int:
@@ -103,6 +107,11 @@ class Operator(ABC):
     def adjoint_factors(self, z: Vector) -> list[Any]:
         """Matrices whose product is A*(z), for a Z that may be too large to form."""
         return [self.adjoint(z)]
+
+    @property
+    def adjoint_fill(self) -> int:
+        """How many numbers `adjoint` would form that `adjoint_factors` spares."""
+        return 0
 
     def error_bound(self, left: Matrix, right: Matrix) -> Vector:
         """A bound on the error of `apply`."""

@@ -38,6 +38,8 @@ class Entries(Operator):
     cols: Indices
     shape: Shape
 
+    coefficient_error, adjoint_gain = 0.0, 1.0
+
     def __len__(self) -> int:
         return len(self.rows)
 

@@ -65,6 +65,10 @@ class ThroughFeatures(Operator):
     def adjoint_factors(self, z: Vector) -> list[Any]:
         return [self._transposes[0], self.cells.adjoint(z), self.b]
 
+    @property
+    def adjoint_fill(self) -> int:
+        return math.prod(self.shape)
+
     def matrix(self) -> sp.csr_array:
         """Row t is the Kronecker product of the features of its row and of its column."""
         a, b = map(sp.csr_array, self.outer_products())

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
+from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Vector
 from convexmc.program.program import Candidate, Program
 from convexmc.proof.certificate import certify
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
@@ -103,7 +103,7 @@ def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
         right_slope=right,
         inactive_bound=inactive_bound,
         term_error=function.rounding,
-        map_error=EPS * bool(operator.roundings),  # a coefficient may be a rounded product
+        map_error=operator.coefficient_error,
         group=np.where(depends_on_matrix, program.groups.number, -1),
     )
 

@@ -17,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
+from convexmc.linalg.rounding import ratio
 from convexmc.program.forms import Multiplier
-from convexmc.program.functions import Function, Ranges, Separable
+from convexmc.program.functions import Function, Separable
 from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.solvers import tuning
@@ -29,7 +30,7 @@ from convexmc.solvers.lowrank.lagrangian import Lagrangian, LagrangianValue
 from convexmc.solvers.lowrank.norm_term import norm_term_class
 from convexmc.solvers.lowrank.primal import Primal
 from convexmc.solvers.lowrank.repeats import Repeats
-from convexmc.solvers.lowrank.terms import Constraint, Envelope, Restricted
+from convexmc.solvers.lowrank.terms import Constraint, Envelope
 from convexmc.solvers.protocol import spread_of_targets
 
 
@@ -151,7 +152,7 @@ class Penalties:
         """
         program = self._program
         least = spectral_norm / math.sqrt(self.kernel.count)
-        largest = least * math.sqrt(program.shape[1]) if program.samples_cells else math.inf
+        largest = ratio(least * math.sqrt(program.shape[1]), program.operator.adjoint_gain)
         return min(max(present, least / tuning.DUAL_SHORTFALL), largest)
 
     def _envelope(self, function: Function, z: Vector, penalty: _FitPenalty, x: Vector) -> Envelope:
@@ -163,16 +164,15 @@ class Penalties:
         """
         # Under a cap on the rank, only infinite curvature is smoothed: see the class's docstring.
         tolerable = sys.float_info.max if self._rank_is_capped else penalty.typical
-        to_smooth = [part for part, _ in function.parts]
-        if self.shared_bounds.losses.size:
-            # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
-            to_smooth, tolerable = self._with_bounds_on_losses(function, x), 0.0
+        # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
+        to_smooth = self.shared_bounds.joined_parts(function, x.dtype)
 
         parts, penalties = function.parts, list[Vector | None]()
         for k, (part, own) in enumerate(function.parts):
             sees_matrix = own.start < self.kernel.count  # a ridge on the effects does not
             has_prox = isinstance(part, Separable)
-            if part.curvature > tolerable and has_prox and sees_matrix:
+            curvature = part.curvature + self.shared_bounds.curvature
+            if curvature > tolerable and has_prox and sees_matrix:
                 parts[k] = to_smooth[k], own
                 penalties.append(penalty.of_entries[own].astype(x.dtype))
             else:
@@ -183,15 +183,6 @@ class Penalties:
         if has_multiplier and penalty.typical < tuning.SHARE_REPEATS_BELOW:
             z = self.repeats.shared(z)
         return Envelope(parts, z.astype(x.dtype, copy=False), penalties)
-
-    def _with_bounds_on_losses(self, function: Function, x: Vector) -> list[Restricted]:
-        """The function's parts, with each bound moved to the losses of its entry, if it has any."""
-        low, high = (end.astype(x.dtype) for end in self.shared_bounds.ranges(function.domain))
-        # A margin of −∞ takes a box's own ends away, since the intervals now stand for them.
-        return [
-            Restricted(part.tightened(-math.inf), Ranges(low[own], high[own]))
-            for part, own in function.parts
-        ]
 
     def _gradient_change(self, primal: Primal, curvature: Vector, norm_value: float) -> float:
         """By about how much the dual norm of the fit's gradient changes if X doubles.

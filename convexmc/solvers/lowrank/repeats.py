@@ -45,16 +45,19 @@ class Repeats:
         Its entries in a cell are subgradients of their losses at one common value of x. Bisection
         brackets that value, and z is interpolated between the gradients at the bracket's two ends.
 
-        That takes losses of one entry each, with no limits on x, and entries that are equal within
-        each cell. For any other program z stays as it is.
+        That takes losses of one entry each, so for any other f, z stays as it is. It also stays in
+        a cell whose entries have limits, or are not equal.
         """
         program = self._program
-        if not self._entries.size:
+        if not (self._entries.size and program.separable):
             return z
-        if not (program.separable and program.function.finite and program.shares_groups):
+        (low, high), group = program.domain, program.groups.number
+        is_shared = (np.bincount(group)[group] > 1) & np.isinf(low) & np.isinf(high)
+        if not (entries := np.flatnonzero(is_shared)).size:
             return z
-        function, cell = program.function.subset(self._entries), self._cell
-        totals = np.bincount(cell, z[self._entries])
+        function = program.function.subset(entries)
+        _, cell = np.unique(group[entries], return_inverse=True)
+        totals = np.bincount(cell, z[entries])
         # The common value is within `reach` of 0. Beyond that, the slope of each loss is either
         # constant or larger than any total.
         largest_residual = np.abs(totals).max() / function.weights.min()
@@ -66,5 +69,5 @@ class Repeats:
         missing, span = totals - np.bincount(cell, low), np.bincount(cell, high - low)
         fraction = (missing / np.where(span > 0, span, 1)).clip(0, 1)
         shared = z.copy()
-        shared[self._entries] = low + fraction[cell] * (high - low)
+        shared[entries] = low + fraction[cell] * (high - low)
         return shared

@@ -19,7 +19,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
-from convexmc.program.functions import Function, Ranges, Separable
+from convexmc.program.functions import Function, Separable
+from convexmc.program.shared_bounds import Restricted
 
 _Gradient = TypeVar("_Gradient", float, Vector)
 
@@ -75,20 +76,6 @@ class Envelope:
         A smoothed part keeps its z₀. A smooth part has no multiplier, so it takes the `gradient`.
         """
         return np.concatenate([part.held(gradient[own]) for part, own in self._parts])
-
-
-class Restricted(NamedTuple):
-    """A separable function that is finite everywhere, with each entry confined to its interval."""
-
-    function: Separable
-    ranges: Ranges
-
-    def value(self, x: Vector) -> float:
-        return self.function.value(x)
-
-    def prox(self, x: Vector, step: Vector) -> Vector:
-        """The function's own prox, clipped to the intervals. That is exact in one dimension."""
-        return self.ranges.nearest(self.function.prox(x, step))
 
 
 class _Smooth:

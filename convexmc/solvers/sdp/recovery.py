@@ -28,7 +28,10 @@ class Recovery(Formulation):
     """A `Formulation`, with methods that read the last point that a solver left in it."""
 
     def candidates(self, any_rank: bool = False) -> Iterator[Candidate]:
-        """Yield the point at its apparent rank. With `any_rank`, then yield it at its full rank."""
+        """Yield the point at its apparent rank.
+
+        With `any_rank`, then yield it at its full rank, and then with a correction.
+        """
         factors, slack = _positive_factor(self.block.value), self.semidefinite.dual_value
         # At an optimum G·S = 0. So an eigenvalue of G is a zero that has not quite converged if it
         # is small beside the value of S along the same vector, each relative to its own matrix.
@@ -39,8 +42,8 @@ class Recovery(Formulation):
         z, weights = self._dual()
         yield self._candidate(factors[:, kept], z, weights)
         if any_rank:
-            full = self._corrected(factors) if self.program.plain else factors
-            yield self._candidate(full, z, weights)
+            yield self._candidate(factors, z, weights)
+            yield self._candidate(self._corrected(factors), z, weights)
 
     def lam(self) -> float:
         """λ, the norm's multiplier. A ball's is read from the point, or is 1 if there is none."""
@@ -95,14 +98,18 @@ class Recovery(Formulation):
         The point meets x = A(X) only roughly. Closing that gap costs norm and saves loss, which
         pays where lam or the budget is small.
         """
-        program, x = self.program, self.entries.value
-        if program.form.budget < math.inf:
+        program, x, count = self.program, self.entries.value, len(self.program.operator)
+        if program.form.budget < math.inf and program.separable:
             within_budget, _, _ = feasible_entries(program, unrounded(x, 0.0))
             x = within_budget.x
         left, right = program.norm.split(factors / self.roots[:, None])
-        group = program.groups.number
+        group = program.operator.groups.number
         repeats = np.bincount(group)[group]  # the adjoint sums over the observations of one cell
-        errors = (x - program.operator.apply(left, right)) / repeats
+        errors = (x - program.entries(left, right, self._theta()))[:count] / repeats
+        # The correction is the multiple of E = A*(errors) that fits best. For cells it is E itself.
+        adjoint = sp.coo_array(program.operator.adjoint(errors)).toarray()
+        image = program.operator.apply(adjoint, np.eye(program.shape[1])) / repeats
+        errors *= errors @ image / (image @ image or 1.0)
         # The positive part of [[0, 2E], [2Eᵀ, 0]] is the least semidefinite block with corner E.
         correction = 2 * embedded(program, errors) * np.outer(self.roots, self.roots)
         return np.hstack([factors, _positive_factor(correction)])
@@ -113,8 +120,10 @@ class Recovery(Formulation):
         left, right = norm.split(factors / self.roots[:, None])
         if factors.shape[1] > min(norm.shape):
             left, right = norm.attaining(left, right)
-        theta = self.to_effects @ self.unknowns.value
-        return Candidate(left, right, z, norm.split(weights), theta)
+        return Candidate(left, right, z, norm.split(weights), self._theta())
+
+    def _theta(self) -> Vector:
+        return self.to_effects @ self.unknowns.value
 
 
 def embedded(program: Program, z: Vector) -> Matrix:
