@@ -150,7 +150,7 @@ class Sparse(NamedTuple):
 # 2. The problem.
 
 
-class Loss(NamedTuple):
+class ExactLoss(NamedTuple):
     """A convex function ℓ(x) ≥ 0, and its conjugate ℓ*(s) = sup over x of s·x − ℓ(x)."""
 
     value: Callable[[Fraction], Number]  # an upper bound on ℓ(x)
@@ -166,7 +166,9 @@ class Loss(NamedTuple):
         return self.zeros[0] < inf and self.zeros[1] > -inf
 
 
-def piecewise(start: Number, end: Number, low: Number, high: Number, curved: bool = False) -> Loss:
+def piecewise(
+    start: Number, end: Number, low: Number, high: Number, curved: bool = False
+) -> ExactLoss:
     """The loss ℓ(x) = sup over low ≤ s ≤ high of s·r, less s²/2 if it is `curved`.
 
     Here r is how far x is beyond [start, end], with its sign, and low ≤ 0 ≤ high. So ℓ is 0 on that
@@ -189,18 +191,18 @@ def piecewise(start: Number, end: Number, low: Number, high: Number, curved: boo
 
     domain = low if start > -inf else ZERO, high if end < inf else ZERO
     zeros = start if low else -inf, end if high else inf
-    return Loss(value, conjugate, domain, zeros, slope, target=start)
+    return ExactLoss(value, conjugate, domain, zeros, slope, target=start)
 
 
 @lru_cache
-def logistic(y: int) -> Loss:
+def logistic(y: int) -> ExactLoss:
     """log(1 + exp(−yx)), whose conjugate is the negative entropy of the probability |s|."""
 
     def value(x: Fraction) -> Fraction:
         at_right_sign = log_up(exp_up(-abs(x)) + ONE)
         return at_right_sign if (x > 0) == (y > 0) else at_right_sign + abs(x)
 
-    return Loss(
+    return ExactLoss(
         value=value,
         conjugate=lambda s: x_log_x_up(abs(s)) + x_log_x_up(ONE - abs(s)),
         domain=(-ONE, ZERO) if y > 0 else (ZERO, ONE),
@@ -210,10 +212,10 @@ def logistic(y: int) -> Loss:
     )
 
 
-def poisson(y: Fraction) -> Loss:
+def poisson(y: Fraction) -> ExactLoss:
     """exp(x) − yx − (y − y·log y). The true log y is between `below` and `above`, unless y = 0."""
     below, above = (-log_up(1 / y), log_up(y)) if y else (-ONE, -ONE)
-    return Loss(
+    return ExactLoss(
         value=lambda x: exp_up(x) - y * (x + 1 - above),
         conjugate=lambda s: x_log_x_up(y + s) - y * below - s,
         domain=(-y, inf),
@@ -224,7 +226,7 @@ def poisson(y: Fraction) -> Loss:
     )
 
 
-def stated_loss(name: str, parameters: dict[str, Any], y: Fraction) -> Loss:
+def stated_loss(name: str, parameters: dict[str, Any], y: Fraction) -> ExactLoss:
     """The manual's table of losses, for the observed value y."""
     match name:
         case "squared":
@@ -244,13 +246,13 @@ def stated_loss(name: str, parameters: dict[str, Any], y: Fraction) -> Loss:
     raise ValueError(f"there is no {name!r} loss with {parameters} for the value {float(y):g}")
 
 
-class Term(NamedTuple):
+class ExactTerm(NamedTuple):
     """An observation, the bounds on a cell, or a ridge, which is a squared loss on one effect."""
 
     name: str  # "bounds", "ridge", the name of an observation's loss, or "unused" for a weight of 0
     cell: Any  # (i_t, j_t), or None for a ridge, which does not involve X
     weight: Fraction
-    loss: Loss
+    loss: ExactLoss
 
     def conjugate(self, z: Fraction) -> Number:
         """An upper bound on ℓ*(z/w). Shifting ℓ by its error adds at most |z/w|·error to that."""
@@ -292,7 +294,7 @@ class Side(NamedTuple):
 class Problem:
     """The problem at the top of this file."""
 
-    terms: list[Term]
+    terms: list[ExactTerm]
     effects: Sparse  # C, as integers over `effects_denominator`
     effects_denominator: int
     sides: tuple[Side, Side]
@@ -302,7 +304,7 @@ class Problem:
     is_exact: bool  # whether it has a budget of 0
 
     @cached_property
-    def observed(self) -> dict[int, Term]:
+    def observed(self) -> dict[int, ExactTerm]:
         """The terms that are observations and count, by their number."""
         others = "bounds", "ridge", "unused"
         return {t: term for t, term in enumerate(self.terms) if term.name not in others}
@@ -334,7 +336,7 @@ class Problem:
 # 3. The upper bound: the objective of any feasible point is at least the optimum.
 
 
-class Point(NamedTuple):
+class ExactPoint(NamedTuple):
     """A point (X, θ), known by its predictions, and by upper bounds on each ℓ_t(x_t) and on ‖X‖."""
 
     x: Array
@@ -343,7 +345,7 @@ class Point(NamedTuple):
     distance: Number = ZERO  # an upper bound on the norm of its difference from the stored X
 
 
-def objective(problem: Problem, point: Point) -> Number:
+def objective(problem: Problem, point: ExactPoint) -> Number:
     """An upper bound on the objective, or inf if the point is not proven to be feasible."""
     loss = problem.weighted_total(point.losses)
     if inf in (loss, point.norm):
@@ -355,7 +357,7 @@ def objective(problem: Problem, point: Point) -> Number:
     return point.norm if loss <= problem.parameter else inf
 
 
-def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> Point:
+def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> ExactPoint:
     """The point X = left @ right.T, with the effects θ."""
     a, b = (side.features for side in problem.sides)
     (u, u_denominator), (v, v_denominator) = product(a, left), product(b, right)
@@ -365,7 +367,7 @@ def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> P
     numerators = np.array(entries, dtype=object) * of_theta + problem.effects.times(theta) * of_x
     x = np.array([Fraction(numerator, of_x * of_theta) for numerator in numerators], dtype=object)
     losses = [term.loss.value(x_t) for term, x_t in zip(problem.terms, x, strict=True)]
-    return Point(x, losses, norm_of_factors(problem, left, right))
+    return ExactPoint(x, losses, norm_of_factors(problem, left, right))
 
 
 def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
@@ -383,7 +385,9 @@ def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
     return sum(roots, ZERO) / (u_denominator * v_denominator)
 
 
-def corrected(problem: Problem, point: Point, factor: Fraction, changes: Changes) -> Point:
+def corrected(
+    problem: Problem, point: ExactPoint, factor: Fraction, changes: Changes
+) -> ExactPoint:
     """The point (factor·X + E, factor·θ), for a matrix E that makes these changes to the cells.
 
     ‖factor·X + E‖ ≤ |factor|·‖X‖ + ‖E‖. An exact fit of a count y needs x = log y, for which a
@@ -407,7 +411,9 @@ def corrected(problem: Problem, point: Point, factor: Fraction, changes: Changes
             losses[t] = max(term.loss.value(x[t] - radius), term.loss.value(x[t] + radius))
         elif x[t] != point.x[t]:
             losses[t] = term.loss.value(x[t])
-    return Point(x, losses, abs(factor) * point.norm + norm, abs(factor - 1) * point.norm + norm)
+    return ExactPoint(
+        x, losses, abs(factor) * point.norm + norm, abs(factor - 1) * point.norm + norm
+    )
 
 
 def size_of_correction(problem: Problem, sizes: Changes) -> tuple[Number, Number]:
@@ -625,7 +631,7 @@ def cost(problem: Problem, residuals: dict[int, Fraction]) -> Number:
     return weighted_sum((term.weight for term, _ in pairs), losses)
 
 
-def scale_of_zero(problem: Problem, stored: Point, upper: Number) -> Fraction:
+def scale_of_zero(problem: Problem, stored: ExactPoint, upper: Number) -> Fraction:
     """A thousandth of the spread if the optimum is proven to be 0 to double precision, or else 0.
 
     No gap can be relative to 0, which a ball, a budget or effects can make the optimum. The spread
@@ -656,7 +662,7 @@ def scale_of_zero(problem: Problem, stored: Point, upper: Number) -> Fraction:
     return spread / 1000 if upper <= negligible else ZERO
 
 
-def violation(problem: Problem, stored: Point, distance: Fraction, upper: Fraction) -> Number:
+def violation(problem: Problem, stored: ExactPoint, distance: Fraction, upper: Fraction) -> Number:
     """How far the stored point is from the feasible one that gave the upper bound, relatively.
 
     Under a budget this is their `distance` over that bound, and loss/budget − 1. An exact fit also
@@ -782,7 +788,7 @@ def stated_side(archive: Archive, header: Any, axis: int) -> tuple[Side, Any, Fl
     return Side(features, exactly(caps[kept]), total), place, factor[kept], best[kept]
 
 
-def stated_observations(archive: Archive, header: Any) -> Iterator[Term]:
+def stated_observations(archive: Archive, header: Any) -> Iterator[ExactTerm]:
     """A term for each observation. One of weight 0 gets a loss that is 0 everywhere."""
     (n, m), count = header["shape"], len(archive["rows"])
     rows, cols = archive.indices("rows", n).tolist(), archive.indices("cols", m).tolist()
@@ -790,18 +796,18 @@ def stated_observations(archive: Archive, header: Any) -> Iterator[Term]:
     for i, j, y, weight in zip(rows, cols, exactly(values), exactly(weights), strict=True):
         own = header["loss_parameters"]["losses"][j] if header["loss"] == "bycolumn" else header
         loss = stated_loss(own["loss"], own["loss_parameters"], y)
-        term = Term(own["loss"], (i, j), weight, loss)
-        yield term if weight else Term("unused", (i, j), ONE, between(-inf, inf))
+        term = ExactTerm(own["loss"], (i, j), weight, loss)
+        yield term if weight else ExactTerm("unused", (i, j), ONE, between(-inf, inf))
 
 
 @lru_cache(maxsize=16)
-def between(low: float, high: float) -> Loss:
+def between(low: float, high: float) -> ExactLoss:
     """The constraint low ≤ x ≤ high, which many cells may share."""
     start, end = (x if math.isinf(x) else Fraction(x) for x in (low, high))
     return piecewise(start, end, -inf, inf)
 
 
-def stated_bounds(archive: Archive, n: int, m: int) -> tuple[list[Term], Floats]:
+def stated_bounds(archive: Archive, n: int, m: int) -> tuple[list[ExactTerm], Floats]:
     """A term for each cell, if there are bounds, and the claimed multipliers of those bounds."""
     if "lower_bounds" not in archive and "upper_bounds" not in archive:
         return [], np.zeros(0)
@@ -812,10 +818,12 @@ def stated_bounds(archive: Archive, n: int, m: int) -> tuple[list[Term], Floats]
     binding, multipliers = archive.matrix("binding", n), np.zeros((n, m))
     np.add.at(multipliers, (binding.rows, binding.cols), binding.values)
     losses = zip(np.ndindex(n, m), map(between, low.flat, high.flat), strict=True)
-    return [Term("bounds", cell, ONE, loss) for cell, loss in losses], multipliers.ravel()
+    return [ExactTerm("bounds", cell, ONE, loss) for cell, loss in losses], multipliers.ravel()
 
 
-def stated_effects(archive: Archive, header: Any, terms: list[Term]) -> tuple[Sparse, Floats, Any]:
+def stated_effects(
+    archive: Archive, header: Any, terms: list[ExactTerm]
+) -> tuple[Sparse, Floats, Any]:
     """C, the claimed θ = (μ, a, b, β), and the ridges' terms, whose rows of C come last.
 
     Only an observation has covariates, so the bounds are on the prediction without their part. An
@@ -844,10 +852,14 @@ def stated_effects(archive: Archive, header: Any, terms: list[Term]) -> tuple[Sp
     t, k, c = map(np.concatenate, zip(*entries, strict=True))
     effects = Sparse(t, np.searchsorted(used, k), c, (len(terms) + len(ridged), len(used)))
     square = stated_loss("squared", {}, ZERO)
-    return effects, theta[used], [Term("ridge", None, w, square) for w in exactly(ridges[ridged])]
+    return (
+        effects,
+        theta[used],
+        [ExactTerm("ridge", None, w, square) for w in exactly(ridges[ridged])],
+    )
 
 
-def exact_fit(terms: list[Term]) -> Iterator[Term]:
+def exact_fit(terms: list[ExactTerm]) -> Iterator[ExactTerm]:
     """The terms under a budget of 0, which confines each prediction to the zeros of its loss."""
     counts: dict[Cell, Fraction] = {}  # a correction can reach only one logarithm in a cell
     for name, cell, _, loss in terms:
@@ -855,7 +867,7 @@ def exact_fit(terms: list[Term]) -> Iterator[Term]:
         is_alone = name != "poisson" or counts.setdefault(cell, loss.domain[0]) == loss.domain[0]
         require(is_alone, "no matrix is proven to fit it")
         constraint = piecewise(*loss.zeros, -inf, inf)
-        yield Term(name, cell, ONE, constraint._replace(target=loss.target, error=loss.error))
+        yield ExactTerm(name, cell, ONE, constraint._replace(target=loss.target, error=loss.error))
 
 
 def stated(archive: Archive) -> tuple[Problem, Claim]:
@@ -875,7 +887,9 @@ def stated(archive: Archive) -> tuple[Problem, Claim]:
     bounds, multipliers = stated_bounds(archive, *header["shape"])
     terms = [*stated_observations(archive, header), *bounds]
     effects, theta, ridges = stated_effects(archive, header, terms)
-    terms = [Term(name, (row_place[i], col_place[j]), w, loss) for name, (i, j), w, loss in terms]
+    terms = [
+        ExactTerm(name, (row_place[i], col_place[j]), w, loss) for name, (i, j), w, loss in terms
+    ]
     dual = np.r_[archive.floats("dual", len(archive["rows"])), multipliers, np.zeros(len(ridges))]
     numerators, denominator = integers(effects.values)
     is_exact = form == "budget" and parameter == 0
@@ -952,7 +966,9 @@ def hint_weights(side: Side, p: Floats) -> Floats:
     return caps if side.caps.sum() <= side.total else np.fmin(t * p, caps)
 
 
-def confined(problem: Problem, point: Point, changes: Changes, all_terms: bool = False) -> Changes:
+def confined(
+    problem: Problem, point: ExactPoint, changes: Changes, all_terms: bool = False
+) -> Changes:
     """The changes nearest to these that meet the bounds, or that make all losses 0."""
     changes = dict(changes)
     for term, x, loss in zip(problem.terms, point.x, point.losses, strict=True):
@@ -962,7 +978,7 @@ def confined(problem: Problem, point: Point, changes: Changes, all_terms: bool =
     return changes
 
 
-def hint_fits(problem: Problem, point: Point) -> list[tuple[Fraction, Changes]]:
+def hint_fits(problem: Problem, point: ExactPoint) -> list[tuple[Fraction, Changes]]:
     """Corrections that make the loss 0: scale until all margins are 1, or change each cell."""
     fits = [(ONE, confined(problem, point, {}, all_terms=True))]
     if {term.name for term in problem.observed.values()} == {"hinge"}:
@@ -971,7 +987,7 @@ def hint_fits(problem: Problem, point: Point) -> list[tuple[Fraction, Changes]]:
     return fits
 
 
-def hint_corrections(problem: Problem, point: Point) -> Iterator[tuple[Fraction, Changes]]:
+def hint_corrections(problem: Problem, point: ExactPoint) -> Iterator[tuple[Fraction, Changes]]:
     """Factors and changes that may make the point feasible, the most promising first."""
     if problem.is_exact:
         fits = hint_fits(problem, point)
@@ -1003,7 +1019,7 @@ def hint_corrections(problem: Problem, point: Point) -> Iterator[tuple[Fraction,
         step *= 2
 
 
-def downhill(problem: Problem, point: Point, changes: Changes) -> Changes:
+def downhill(problem: Problem, point: ExactPoint, changes: Changes) -> Changes:
     """The changes, but for those that raise a cell's loss, as when its observations disagree."""
     counts = Counter(term.cell for term in problem.observed.values())
     rises = defaultdict[Cell, Number](Fraction)
@@ -1013,7 +1029,7 @@ def downhill(problem: Problem, point: Point, changes: Changes) -> Changes:
     return {cell: change for cell, change in changes.items() if rises[cell] <= 0}
 
 
-def hint_excess(term: Term, bounds: Term, z: Fraction) -> Fraction:
+def hint_excess(term: ExactTerm, bounds: ExactTerm, z: Fraction) -> Fraction:
     """How far an observation's z is beyond its slopes at the bounds, which then take over."""
     low, high = (x if isinstance(x, float) else term.loss.slope(x) for x in bounds.loss.zeros)
     slope = clip(own := z / term.weight, low, high)

@@ -111,7 +111,7 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, Ma
     Each test trusts the methods that were tested before it, so the first to fail names the method
     that is at fault.
     """
-    trial = _Trial(loss, x, y)
+    trial = _LossProbe(loss, x, y)
     yield "value", "is negative or NaN", trial.f >= 0
     yield "derivative", "is not the slope of a convex value", trial.rises_by_its_slopes()
     yield (
@@ -130,7 +130,7 @@ def _identities(loss: Loss, x: Vector, y: Vector) -> Iterator[tuple[str, str, Ma
     yield "zeros", "is not where the value is 0", trial.vanishes_just_on_its_zeros()
 
 
-class _Trial:
+class _LossProbe:
     """A loss ℓ at some trial points (x, y), where its value is f and its derivative in x is z.
 
     Each test returns the points at which it passes.

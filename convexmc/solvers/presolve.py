@@ -25,7 +25,7 @@ from convexmc.solvers.layout import layout_of
 from convexmc.solvers.protocol import Iterate, Settings, Solver
 
 
-class _Entries(NamedTuple):
+class _RescaledTerm(NamedTuple):
     """The presolved f and C. The given θ is `shift` plus `unit` times the presolved θ."""
 
     function: Any
@@ -51,25 +51,25 @@ class Presolve:
 
     def __init__(self, given: Program, theta: Any = 0.0) -> None:
         self._given, self._layout = given, layout_of(given)
-        self._entries = entries = _presolved_entries(given, self._layout.order, theta)
+        self._term = term = _rescaled_term(given, self._layout.order, theta)
         norm, weight_units = self._layout.norm.in_units()
 
-        matrix_unit = entries.unit / self._layout.operator_unit
+        matrix_unit = term.unit / self._layout.operator_unit
         row_unit, col_unit = math.sqrt(weight_units[0]), math.sqrt(weight_units[-1])
         norm_unit = matrix_unit * row_unit * col_unit
-        objective_unit = entries.loss_unit if given.form.budget == math.inf else norm_unit
+        objective_unit = term.loss_unit if given.form.budget == math.inf else norm_unit
         # The unit of X is split between its factors so that both keep equal shares of the norm.
         balance = col_unit / row_unit
         self._factor_units = math.sqrt(matrix_unit * balance), math.sqrt(matrix_unit / balance)
-        self._dual_unit = entries.loss_unit / entries.unit
+        self._dual_unit = term.loss_unit / term.unit
 
         rescaled = replace(
             given,
-            terms=[Term(entries.function, self._layout.operator, entries.design)],
+            terms=[Term(term.function, self._layout.operator, term.design)],
             norm=norm,
-            form=given.form.rescaled(entries.loss_unit, norm_unit),
+            form=given.form.rescaled(term.loss_unit, norm_unit),
             bounds=NoBounds(),
-            scale=given.scale.rescaled(objective_unit, entries.unit, norm_unit),
+            scale=given.scale.rescaled(objective_unit, term.unit, norm_unit),
         )
         self.program = _capped(rescaled)
 
@@ -86,7 +86,7 @@ class Presolve:
             right / right_unit,
             candidate.dual[layout.order] / self._dual_unit,
             candidate.weights and layout.presolved_weights(candidate.weights),
-            (self._given.effects_of(candidate) - self._entries.shift) / self._entries.unit,
+            (self._given.effects_of(candidate) - self._term.shift) / self._term.unit,
         )
 
     def postsolved(self, candidate: Candidate) -> Candidate:
@@ -98,7 +98,7 @@ class Presolve:
         left = np.multiply(candidate.left, left_unit, dtype=float)
         right = np.multiply(candidate.right, right_unit, dtype=float)
         weights = given.norm.chosen_weights(candidate.weights)
-        theta = self._entries.shift + self._entries.unit * given.effects_of(candidate).astype(float)
+        theta = self._term.shift + self._term.unit * given.effects_of(candidate).astype(float)
         theta = given.design.centred(theta, in_use=bool(given.bounds))
         return Candidate(
             *layout.postsolved((left, right)),
@@ -108,14 +108,14 @@ class Presolve:
         )
 
 
-def _presolved_entries(given: Program, order: Indices, theta: Vector | float) -> _Entries:
+def _rescaled_term(given: Program, order: Indices, theta: Vector | float) -> _RescaledTerm:
     """f and C with the entries of A(X) in this order, shifted by the free part of θ, and rescaled.
 
     Only a separable f can be changed in those ways. Any other stays as it is.
     """
     function, design, no_shift = given.function, given.design, np.zeros(given.design.size)
     if not given.separable:
-        return _Entries(function, design.matrix, no_shift)
+        return _RescaledTerm(function, design.matrix, no_shift)
     # The entries after those of A(X), which state a ridge, stay last and in their order.
     whole_order = np.append(order, np.arange(design.observed, len(function)))
     function, matrix = function.subset(whole_order), design.matrix[whole_order]
@@ -124,7 +124,7 @@ def _presolved_entries(given: Program, order: Indices, theta: Vector | float) ->
     if shifted is None:
         shifted, shift = function, no_shift
     function, unit, loss_unit = _normalised(shifted, len(order))
-    return _Entries(function, matrix, shift, unit, loss_unit)
+    return _RescaledTerm(function, matrix, shift, unit, loss_unit)
 
 
 def _normalised(function: Separable, observed: int) -> tuple[Separable, float, float]:

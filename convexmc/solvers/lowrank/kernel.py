@@ -68,7 +68,9 @@ class Kernel:
         # A and C are converted once for each precision.
         operator = program.operator.with_cells(_threaded)
         self._operator = cache(lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype)))
-        self._effects = _Effects(program.design.matrix) if self.effect_count else _NoEffects()
+        self._effects = (
+            _DesignProducts(program.design.matrix) if self.effect_count else _NoColumns()
+        )
 
     def entries(self, factors: Matrix, theta: Vector) -> Vector:
         """The entries x, for W and θ."""
@@ -117,7 +119,7 @@ class Kernel:
         return self.norm.add_to(np.zeros(len(chosen), z.dtype), *largest)
 
 
-class _Effects:
+class _DesignProducts:
     """Products with the design matrix C, in the precision of their arguments."""
 
     def __init__(self, matrix: sp.csr_array) -> None:
@@ -135,8 +137,8 @@ class _Effects:
         return self._transposed(z.dtype, power) @ z
 
 
-class _NoEffects:
-    """`_Effects` for a C with no columns, whose products would still take a pass at every step."""
+class _NoColumns:
+    """`_DesignProducts` for a C with no columns, whose products would still take a pass at every step."""
 
     def added(self, x: Vector, theta: Vector) -> Vector:
         return x
