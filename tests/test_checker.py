@@ -208,7 +208,7 @@ def test_a_counts_conjugates_are_above_the_truth_with_a_coarse_logarithm(
 ):
     monkeypatch.setattr(checker, "UPWARDS", decimal.Context(digits, decimal.ROUND_CEILING))
     loss = checker.stated_loss("poisson", {}, count)
-    (exact,) = checker.exact_fit([checker.Term("poisson", (0, 0), Fraction(1), loss)])
+    (exact,) = checker.exact_fit([checker.ExactTerm("poisson", (0, 0), Fraction(1), loss)])
     y = real(count)
     assert real(loss.conjugate(-count)) >= y - y * mp.log(y)
     for z in -1, 1:

@@ -138,7 +138,7 @@ class _DesignProducts:
 
 
 class _NoColumns:
-    """`_DesignProducts` for a C with no columns, whose products would still take a pass at every step."""
+    """`_DesignProducts` for a C with no columns, where a product would only waste a pass."""
 
     def added(self, x: Vector, theta: Vector) -> Vector:
         return x
