@@ -47,7 +47,10 @@ def nan_for_na(array: Any) -> Any:
 
 
 def finite_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[np.float64]:
-    """Return `array`, read-only and in double precision, refusing NaN and inf."""
+    """Return `array`, read-only and in double precision, refusing NaN and inf.
+
+    Without a `copy`, it may be the caller's own array that becomes read-only.
+    """
     result = real_array(name, array, ndim, copy)
     require(name, result, np.isfinite(result), "must be finite")
     result.flags.writeable = False

@@ -85,10 +85,10 @@ class Lbfgs(Generic[_Point]):
         """g·M·g, which is about twice the distance of the value from its minimum."""
         return abs(float(self._products[0]))
 
-    def resume(self, point: _Point, change: Vector | None = None) -> None:
+    def resume(self, point: _Point, difference: Vector | None = None) -> None:
         """Go on from `point`, of a function with much the same curvature as the last one.
 
-        If `change` is given, the change in M·g is written to it.
+        If `difference` is given, the change in M·g is written to it.
         """
         self.point, gradient = point, point.gradient
         stored = self._vectors[: 2 * self._count + 1]
@@ -97,8 +97,8 @@ class Lbfgs(Generic[_Point]):
         def absorb(batch: slice) -> Vector:
             """Store this batch of M·g, and return its part of the inner products."""
             new = scaled(batch)
-            if change is not None:
-                np.subtract(new, stored[0, batch], out=change[batch])
+            if difference is not None:
+                np.subtract(new, stored[0, batch], out=difference[batch])
             stored[0, batch] = new
             return stored[:, batch] @ gradient[batch]
 
@@ -133,7 +133,8 @@ class Lbfgs(Generic[_Point]):
                     change = length * (slope + end_slope) / 2
             if not change <= _ARMIJO * length * slope:  # a change of nan comes here too
                 too_long = length
-                # Go to the minimum of the parabola that has this change and the first slope.
+                # The parabola with this change and the first slope is least at this share of the
+                # length. The next trial is at that share of the bracket, which usually starts at 0.
                 share = -slope * length / (2 * (change - slope * length))
                 share = min(share, _MOST_SHARE) if share > _LEAST_SHARE else _LEAST_SHARE
                 length = too_short + (too_long - too_short) * share

@@ -84,6 +84,8 @@ def _require_correction(problem: Statement) -> None:
     """
     fit, program = problem.fit, problem.program
     if program.bounds:
+        # The proof will list these bounds. With covariates, a cell's bound and its observation are
+        # different entries, which one correction cannot set separately.
         program = program.with_bounds_on(program.operator.correctable_cells)
     if program.correction_norm(np.ones(len(program.function))) == math.inf:
         raise OptionError(

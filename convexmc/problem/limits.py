@@ -31,7 +31,8 @@ class Limits(NamedTuple):
     def checked(cls, bounds: Any, data: Observations) -> Limits:
         """A user's pair (low, high), checked. Each is a number, an array, or None for no bound."""
         shape = data.shape
-        if isinstance(bounds, str) or not np.iterable(bounds) or len(tuple(bounds)) != 2:
+        pair = tuple(bounds) if np.iterable(bounds) and not isinstance(bounds, str) else ()
+        if len(pair) != 2:
             raise OptionError("{bounds} must be a pair (low, high), got {!r:.60}", bounds)
         if shape[0] * shape[1] > MAX_CELLS:
             raise TooLargeError(
@@ -41,7 +42,7 @@ class Limits(NamedTuple):
             )
         low, high = (
             real_array("bounds", np.atleast_2d(default if end is None else _aligned(end, data)), 2)
-            for end, default in zip(bounds, (-np.inf, np.inf), strict=True)
+            for end, default in zip(pair, (-np.inf, np.inf), strict=True)
         )
         for end in low, high:
             end.flags.writeable = False

@@ -124,7 +124,7 @@ class CellBounds(NoBounds):
         return np.union1d(flat_cells((below + above).tocoo()), seen.correctable_cells)
 
     def overshoot(self, left: Matrix, right: Matrix, theta: Vector) -> Interval:
-        both = (self.overshoots(left, right, theta, rounding=sign) for sign in (-1, 1))
+        both = (self.overshoots(left, right, theta, error_sign=sign) for sign in (-1, 1))
         least, most = (float((below + above).max()) for below, above in both)
         return Interval(least, most).widened(SUM_ERROR)
 
@@ -133,8 +133,8 @@ class CellBounds(NoBounds):
         return self.prediction.cells(flat[active]).adjoint(multipliers[active])
 
     def unpacked(self, binding: sp.coo_array | None) -> tuple[Indices, Vector]:
-        held = sp.coo_array(self.prediction.shape) if binding is None else binding
-        return flat_cells(held), held.data
+        given = sp.coo_array(self.prediction.shape) if binding is None else binding
+        return flat_cells(given), given.data
 
     def terms(self, flat: Indices, ranges: Ranges | None) -> list[tuple[Box, Operator, Any]]:
         cells = self.prediction.cells(flat)
@@ -150,12 +150,13 @@ class CellBounds(NoBounds):
         return Ranges(*(end[cells.rows, cells.cols] for end in ends))
 
     def overshoots(
-        self, left: Matrix, right: Matrix, theta: Vector, margin: float = 0.0, rounding: int = 1
+        self, left: Matrix, right: Matrix, theta: Vector, margin: float = 0.0, error_sign: int = 1
     ) -> tuple[sp.coo_array, sp.coo_array]:
         """How far P is below `low`, and how far above `high`, wherever that is positive.
 
-        Each is raised by `margin`, and by `rounding` times a bound on its error. So a `rounding` of
-        1 gives upper bounds on the true distances, and one of −1 gives lower bounds.
+        Each is raised by `margin`, and by `error_sign` times a bound on its error. So an
+        `error_sign` of 1 gives upper bounds on the true distances, and one of −1 gives lower
+        bounds.
         """
         u, v = self.prediction.error_bound(left, right, theta)
         left, right = self.prediction.factors(left, right, theta)
@@ -165,7 +166,7 @@ class CellBounds(NoBounds):
         for top in range(0, len(left), height):
             rows = slice(top, top + height)
             block = left[rows] @ right.T
-            allowance = rounding * u[rows, None] * v + margin
+            allowance = error_sign * u[rows, None] * v + margin
             below.append(sp.coo_array(np.maximum(low[rows] - block + allowance, 0)))
             above.append(sp.coo_array(np.maximum(block - high[rows] + allowance, 0)))
         return sp.vstack(below, "coo"), sp.vstack(above, "coo")

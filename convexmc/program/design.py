@@ -8,7 +8,8 @@ of column:
   a spanning forest of the groups.
 - The rest are real-valued covariates. They are dense, and there can be only so many.
 
-The last two kinds are the *free* effects.
+The last two kinds are the *free* effects. A group here is the entries that share one effect, which
+need not be equal as those of an operator's `Groups` are.
 """
 
 from __future__ import annotations
@@ -161,24 +162,25 @@ class Design:
         beyond_marks = forest.residual(dense / _column_lengths(dense))
         beyond_marks *= counted[:, None]
         kept, basis, suspects = _independent_columns(beyond_marks)
-        for suspect, parts, distance in suspects:
-            if not is_combination(forest, dense[:, [*parts, suspect]], np.flatnonzero(counted)):
-                number = columns[suspect] - sum(self.blocks[:-1])  # its place in the last block
+        for column, parts, distance in suspects:
+            if not is_combination(forest, dense[:, [*parts, column]], np.flatnonzero(counted)):
+                number = columns[column] - sum(self.blocks[:-1])  # its place in the last block
                 return Covariates(columns, basis, basis, columns[:0], _collinear(number, distance))
-        redundant = columns[[suspect.column for suspect in suspects]]
+        redundant = columns[[column for column, _, _ in suspects]]
         return Covariates(columns[kept], dense.T[kept], basis, redundant)
 
-    def centred(self, theta: Vector, in_use: Any) -> Vector:
+    def centred(self, theta: Vector, has_bounds: bool) -> Vector:
         """Effects that give the same entries, in which free row and column effects average 0.
 
         Their average goes into the mean, θ[0]. An effect that no counted entry has is left as it
-        is, unless it is `in_use`.
+        is, which is usually 0. But if the program `has_bounds`, they see that effect in cells that
+        are not among the entries, so it is shifted with the rest.
         """
         theta = theta.copy()
         for block in self._summing_to_first:
             level = theta[block][self._is_seen[block]].mean()
             theta[0] += level
-            theta[block] -= level * (self._is_seen[block] | in_use)
+            theta[block] -= level * (self._is_seen[block] | has_bounds)
         return theta
 
     @cached_property

@@ -11,11 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Mask, Vector
-from convexmc.program.functions import BISECTIONS, Ranges, Separable
+from convexmc.program.functions import BISECTIONS, FAR, Ranges, Separable
 from convexmc.program.operators import Groups
-
-#: This stands for an infinite entry. A loss that falls as exp(−|x|) has underflowed to 0 here.
-FAR = 750.0
 
 
 class Minimisers(NamedTuple):

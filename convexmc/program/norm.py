@@ -94,7 +94,10 @@ class BlockNorm:
         return min(by_rows, by_cols)
 
     def attaining(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """Factors of the same X, for which σ(diag G)/2 is at most `of_factors`."""
+        """Factors for which σ(diag G)/2 is at most `of_factors`.
+
+        They give the same X, except in rows and columns of weight 0, which may become zeros.
+        """
         left_size, right_size = (
             side.root_mean_square(row_lengths(factor)) or 1.0
             for side, factor in ((self.sides[0], left), (self.sides[-1], right))

@@ -193,10 +193,10 @@ class Program:
 
     def multipliers_of(self, candidate: Candidate, flat: Indices) -> Vector:
         """The candidate's multipliers of the bounds at these flat positions of the prediction."""
-        held_cells, multipliers = self.bounds.unpacked(candidate.binding)
+        active, multipliers = self.bounds.unpacked(candidate.binding)
         order = np.argsort(flat)
-        is_wanted = np.isin(held_cells, flat)
-        places = order[np.searchsorted(flat, held_cells[is_wanted], sorter=order)]
+        is_wanted = np.isin(active, flat)
+        places = order[np.searchsorted(flat, active[is_wanted], sorter=order)]
         return np.bincount(places, multipliers[is_wanted], len(flat)).astype(float)
 
     def with_bounds_on(self, flat: Indices, ranges: Ranges | None = None) -> Program:

@@ -15,9 +15,9 @@ import numpy as np
 
 from convexmc.linalg.arrays import EPS, Mask, Vector
 from convexmc.linalg.rounding import SUM_ERROR, Interval
-from convexmc.program.functions import Fit
+from convexmc.program.functions import FAR, Fit
 from convexmc.program.losses import Loss
-from convexmc.program.minimisers import FAR, intersected
+from convexmc.program.minimisers import intersected
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Operator
 
@@ -121,6 +121,7 @@ class Spread:
     def _size(self, changes: Vector) -> Interval:
         return self._operator.move_size(np.abs(changes), self._norm)
 
+    @np.errstate(invalid="ignore")  # an infinite zero gives NaN, which is not used
     def _nearly_perfect(self) -> tuple[Vector, Mask]:
         """Entries whose residuals are the share NEGLIGIBLE of those of the offsets.
 

@@ -93,15 +93,18 @@ class SharedBounds(Unshared):
 
     @np.errstate(all="ignore")  # the slope at an infinite bound is not used
     def apart(self, z: Vector) -> Vector:
-        """The z with the same sums, in which no loss has more than its slope at the bound."""
+        """The z with the same sums, in which no loss has more than its slope at the bound.
+
+        A sum that is not feasible loses the part that would point to an infinite bound.
+        """
         function, z = self._function, z.astype(float)
-        losses, (low, high) = function.subset(self.losses), function.domain
+        of_losses, (low, high) = function.subset(self.losses), function.domain
         ends = Ranges(low[self.bounds], high[self.bounds])
         slopes = z[self.losses]
-        if losses.finite:
-            slopes_at_ends = (np.where(np.isinf(end), end, losses.gradient(end)) for end in ends)
+        if of_losses.finite:  # an exact fit is a box, which has no slope to clip to
+            slopes_at_ends = (np.where(np.isinf(end), end, of_losses.gradient(end)) for end in ends)
             slopes = slopes.clip(*slopes_at_ends)
-        slopes = losses.feasible_dual(slopes)
+        slopes = of_losses.feasible_dual(slopes)
         rest = Box.between(*ends).feasible_dual(z[self.losses] - slopes)
         np.add.at(z, self.bounds, rest)
         z[self.losses] = slopes

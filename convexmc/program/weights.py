@@ -177,13 +177,13 @@ class CappedSimplex(Weights):
         gives too high a τ, so after the first step the set that is held only grows.
         """
         caps, moved = self.high, near
-        held = near >= caps
+        at_cap = near >= caps
         for _ in range(len(point) + 1):
-            if not (positive := (moved > 0) & ~held).any():
-                positive = ~held
-            moved = _lowered(point, scale, 1 - float(caps @ held), positive, ~held)
-            previous, held = held, moved >= caps
-            if held.tobytes() == previous.tobytes():
+            if not (positive := (moved > 0) & ~at_cap).any():
+                positive = ~at_cap
+            moved = _lowered(point, scale, 1 - float(caps @ at_cap), positive, ~at_cap)
+            previous, at_cap = at_cap, moved >= caps
+            if at_cap.tobytes() == previous.tobytes():
                 break
         return np.clip(moved, 0, caps) if (moved > 0).any() else near  # an overflow leaves nothing
 

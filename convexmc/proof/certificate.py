@@ -85,18 +85,18 @@ def certify(program: Program, candidate: Candidate, tol: float = 0.0) -> Certifi
         return Certificate(candidate, 0.0, upper, SpectralBound(math.inf), scale)
 
     function, form = relaxation.function, program.form
-    z, radius = dual = feasible_dual(relaxation, claim, candidate.weights)
+    z, z_radius = dual = feasible_dual(relaxation, claim, candidate.weights)
     enough = 0.0  # a d that is this small would reach the target
     if target < upper and min(program.shape) > _TIGHT_SIDE:
         enough = max(0.0, form.sufficient_dual_norm(function.conjugate, z, target))
     d = dual_norm_bound(relaxation, candidate, dual, enough)
 
     def conjugate(z: Vector) -> float:
-        """At least f* of a feasible dual that has the same A*(z) as one within z ± radius.
+        """At least f* of a feasible dual that has the same A*(z) as one within z ± z_radius.
 
         The form may first scale z down, which only narrows the radius that it needs.
         """
-        return function.conjugate_bound(*shared_bounds(relaxation).best_split(z, radius))
+        return function.conjugate_bound(*shared_bounds(relaxation).best_split(z, z_radius))
 
     lower = form.lower_bound(conjugate, z, d.value + UNDERFLOW)
     lower = float(lower) * (1 - 4 * EPS) if 0 < lower < math.inf else 0.0  # no optimum is below 0
@@ -108,16 +108,16 @@ def combine(old: Certificate, new: Certificate) -> Certificate:
 
     That need not be the lesser upper bound, since the two may have different scales.
     """
-    dual = new if new.lower >= old.lower else old
-    primal = min(new, old, key=lambda own: (gap(dual.lower, own.upper, own.scale), own.upper))
-    return joined(primal, dual)
+    below = new if new.lower >= old.lower else old
+    above = min(new, old, key=lambda own: (gap(below.lower, own.upper, own.scale), own.upper))
+    return joined(above, below)
 
 
-def joined(primal: Certificate, dual: Certificate) -> Certificate:
+def joined(above: Certificate, below: Certificate) -> Certificate:
     """The factors and upper bound of one certificate, with the lower bound of another."""
-    own = primal.candidate
-    candidate = replace(dual.candidate, left=own.left, right=own.right, effects=own.effects)
-    return Certificate(candidate, dual.lower, primal.upper, dual.dual_norm, primal.scale)
+    own = above.candidate
+    candidate = replace(below.candidate, left=own.left, right=own.right, effects=own.effects)
+    return Certificate(candidate, below.lower, above.upper, below.dual_norm, above.scale)
 
 
 def _upper_bound(program: Program, candidate: Candidate) -> tuple[Candidate, UpperBound]:

@@ -45,7 +45,10 @@ def feasible_dual(
 
     z = function.feasible_dual(design.padded(claim))[:count]
     radius = np.broadcast_to(function.dual_radius, count)
-    if function.dual_radius:  # the form may yet scale z, which rounds it
+    # Only an f that is not separable has a `dual_radius`, and with free effects it gets no dual.
+    # Its `conjugate_bound` covers the rounding of a scaled z within the radius, so that needs room
+    # too.
+    if function.dual_radius:
         radius = radius + 2 * EPS * np.abs(z)
     if design.is_free.any():
         z, radius = _orthogonal_to_free_effects(program, z, weights)

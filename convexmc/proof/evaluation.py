@@ -76,8 +76,8 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
     """The violation of the domain of f: the norm c of the residual, over min(‖X‖ + 2c, s).
 
-    ‖X‖ + 2c is the objective that `answer.upper_bound` gives the repair of X. And s is the norm of
-    the residual of a constant prediction, so a large offset cannot hide c.
+    ‖X‖ + 2c is the objective that `convexmc.proof.answer.upper_bound` gives the repair of X. And s
+    is the norm of the residual of a constant prediction, so a large offset cannot hide c.
     """
 
     def size(distances: Vector) -> Interval:

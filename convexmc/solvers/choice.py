@@ -60,7 +60,11 @@ def stages(
         return work_of_step(presolve.program)
 
     def is_cheaper_so_far(work: float) -> bool:
-        """Whether it is too soon to hand over, or an interior-point step would cost too much."""
+        """Whether it is too soon to hand over, or an interior-point step would cost too much.
+
+        A working set restarts the solver, and with it the count of `work`. So only a solver that is
+        slow on one relaxation hands over.
+        """
         steps = tuning.NEWTON_STEPS * presolve.expected_starts
         return work < tuning.LEAST_WORK or newton_work() > min(work / steps, MAX_WORK)
 

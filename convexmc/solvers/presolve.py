@@ -99,7 +99,7 @@ class Presolve:
         right = np.multiply(candidate.right, right_unit, dtype=float)
         weights = given.norm.chosen_weights(candidate.weights)
         theta = self._term.shift + self._term.unit * given.effects_of(candidate).astype(float)
-        theta = given.design.centred(theta, in_use=bool(given.bounds))
+        theta = given.design.centred(theta, has_bounds=bool(given.bounds))
         return Candidate(
             *layout.postsolved((left, right)),
             dual,

@@ -33,7 +33,7 @@ class Iterate(NamedTuple):
 
     candidate: Candidate
     estimate: float = math.nan
-    #: About how many multiplications the solver has spent, if it counts them.
+    #: About how many multiplications the solver has spent since it was started, if it counts them.
     work: float = 0.0
 
 

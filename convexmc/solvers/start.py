@@ -41,11 +41,12 @@ def starting_candidate(program: Program, guess: Guess | None, max_rank: int | No
         left, right = program.norm.balanced(left, right)
     # The size of each rank-one term of X. The negligible ones are dropped.
     sizes = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
-    keep = np.flatnonzero(sizes > tuning.NEGLIGIBLE_VALUE * sizes.max(initial=0))[:max_rank]
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:max_rank])
+    keep = largest[sizes[largest] > tuning.NEGLIGIBLE_VALUE * sizes.max(initial=0)]
     left, right = left[:, keep], right[:, keep]
     x = program.operator.apply(left, right)
     if theta is None:
-        theta = program.design.centred(least_squares(program, x), in_use=bool(program.bounds))
+        theta = program.design.centred(least_squares(program, x), has_bounds=bool(program.bounds))
     if dual is None or not dual.any():
         dual, binding = slopes_at(program, program.design.added(x, theta)), None
     return Candidate(left, right, dual, weights, theta, binding)

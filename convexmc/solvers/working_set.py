@@ -92,7 +92,9 @@ class WorkingSet:
         They come as two arrays of cells, for the lower and the upper bounds, like `_kept`.
         """
         theta = self._given.effects_of(candidate)
-        found = self._bounds.overshoots(candidate.left, candidate.right, theta, margin, rounding=0)
+        found = self._bounds.overshoots(
+            candidate.left, candidate.right, theta, margin, error_sign=0
+        )
         pairs = zip(found, self._kept, strict=True)
         return [np.setdiff1d(flat_cells(own), kept, assume_unique=True) for own, kept in pairs]
 

@@ -2,6 +2,6 @@
 
 from convexmc.program.functions.base import Breakpoints, Function, Ranges, Separable
 from convexmc.program.functions.box import Box
-from convexmc.program.functions.fit import BISECTIONS, Fit
+from convexmc.program.functions.fit import BISECTIONS, FAR, Fit
 
-__all__ = ["BISECTIONS", "Box", "Breakpoints", "Fit", "Function", "Ranges", "Separable"]
+__all__ = ["BISECTIONS", "FAR", "Box", "Breakpoints", "Fit", "Function", "Ranges", "Separable"]

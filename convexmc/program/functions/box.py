@@ -62,7 +62,11 @@ class Box(Separable):
         return 0.0 if ((self.low <= x - error) & (x + error <= self.high)).all() else math.inf
 
     def conjugate_bound(self, z: Vector, radius: Vector) -> float:
-        """The allowances are for the sum, for the error in the ends, and for underflow."""
+        """The allowances are for the sum, for the error in the ends, and for underflow.
+
+        A z that underflowed when it was scaled has moved towards 0. That raises a term only if the
+        term is negative, and then the end that z points to is the one that is nearest to 0.
+        """
         terms = self.conjugates(worst_end(self, z, radius))
         rounding = SUM_ERROR * np.abs(terms).sum() + 2 * (np.abs(z) + radius) @ self.end_error
         underflow = UNDERFLOW * (1 + np.abs(self.domain.nearest(np.zeros(1))).sum())

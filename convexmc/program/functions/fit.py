@@ -19,7 +19,9 @@ from convexmc.program.losses import Loss
 
 _BLOCK = 2**14  # entries at a time, so that a chain of NumPy operations stays in cache
 
-#: The halvings of an interval between targets with which a minimiser is found.
+#: This stands for an infinite entry. A loss that falls as exp(−|x|) has underflowed to 0 here.
+FAR = 750.0
+#: The halvings with which a minimiser is found, of an interval whose ends are targets or ±FAR.
 BISECTIONS = 80
 
 
@@ -175,7 +177,9 @@ class Fit(Separable):
 
         The true minimisers are within the last bracket of `best`, but for a few roundings.
         """
-        last_bracket = 2 * np.abs(self.targets).max() / 2**BISECTIONS
+        start, end = self.zeros
+        unattained = np.isposinf(start) | np.isneginf(end)
+        last_bracket = 2 * np.abs(np.where(unattained, FAR, self.targets)).max() / 2**BISECTIONS
         return self.least_value_bound(best, 4 * EPS * np.abs(best) + last_bracket) > budget
 
     def by_loss(self, level: Callable[[Loss, Vector, Vector], Vector | float]) -> Vector:

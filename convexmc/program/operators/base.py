@@ -144,9 +144,14 @@ class Operator(ABC):
         return []
 
     def adjoint_sizes(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """About |Z| @ |right| and |Z|ᵀ @ |left|, for matrices that hold zeros and random signs.
+        """Rough sizes of the rows of Z within some chosen columns, and likewise of its columns.
 
-        The entries of Z are not at hand in general, but its product with signs is about as large.
+        Each column of `right` holds random signs for the chosen columns of Z, and 0 for the others.
+        `left` does the same for the chosen rows. A result has one or more columns, each an
+        estimate.
+
+        The entries of Z are not at hand in general. But a row's product with random signs is about
+        its Euclidean length, which serves a caller who only asks which rows are far from 0.
         """
         by_rows, by_cols = self.products(z, left, right)
         return np.abs(by_rows), np.abs(by_cols)

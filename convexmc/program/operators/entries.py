@@ -20,9 +20,11 @@ from convexmc.linalg.arrays import (
     blocks,
 )
 from convexmc.linalg.rounding import (
+    SMALLEST_FACTOR,
     SUM_ERROR,
     Interval,
     product_error,
+    raised,
 )
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators.base import Groups, Operator
@@ -83,7 +85,9 @@ class Entries(Operator):
         return Groups(*np.unique(flat, return_index=True, return_inverse=True)[1:])
 
     def error_bound(self, left: Matrix, right: Matrix) -> Vector:
-        row_errors, col_errors = product_error(left, right)
+        row_errors, col_errors = product_error(
+            raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR)
+        )
         error = row_errors.take(self.rows)
         error *= col_errors.take(self.cols)
         return error
@@ -92,7 +96,10 @@ class Entries(Operator):
         return change(self)
 
     def adjoint_sizes(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
-        """Here the entries of Z are at hand, so the first column of each matrix is enough."""
+        """Here the entries of Z are at hand, so their sizes are summed, in one column.
+
+        Every column of signs has its zeros in the same places, so the first shows what is chosen.
+        """
         return self.products(np.abs(z), np.abs(left[:, :1]), np.abs(right[:, :1]))
 
     def joined(self, other: Operator) -> Operator:

@@ -132,9 +132,10 @@ def injectivity(lifted: Lifted, face: Face, weights: Vector) -> tuple[float, flo
 
         α·‖(ΔG, Δθ)‖ ≤ ‖D·Δx‖ + (α + β)·‖the part of ΔG that is not QMQᵀ‖.
 
-    The diagonal matrix D holds the `weights`. α is at most the least singular value of DB on the
-    face, and β is at least its largest on any G. To derive it, split the step into its parts on and
-    off the face. Then α·‖on‖ ≤ ‖DB·on‖ ≤ ‖D·Δx‖ + β·‖off‖, and the step is at most ‖on‖ + ‖off‖.
+    The diagonal matrix D holds the `weights`, none above 1, so it enlarges no error. α is at most
+    the least singular value of DB on the face, and β is at least its largest on any G. To derive
+    it, split the step into its parts on and off the face. Then α·‖on‖ ≤ ‖DB·on‖ ≤ ‖D·Δx‖ + β·‖off‖,
+    and the step is at most ‖on‖ + ‖off‖.
     """
     terms = np.flatnonzero(weights)
     size, rank = face.q.shape

@@ -111,12 +111,16 @@ def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
 def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam: float) -> _Block:
     """The function that takes the value of the norm: lam times it, or else a limit on it.
 
-    The optima under a budget are optima in the ball whose radius is the optimal norm, which the
-    certificate encloses. The ball becomes an exact penalty, at twice a bound on its multiplier.
-    Since X = 0 is inside the ball, and no loss is below 0, the multiplier is at most f(0)/radius.
+    A budget becomes the ball whose radius is the optimal norm, which the certificate encloses. The
+    ball becomes an exact penalty, at twice a bound on its multiplier. There are two cases.
 
-    If bounds rule out X = 0, then f(0) is infinite, and so is the penalty. The ball may then have
-    other optima than the budget. Its multipliers are then unbounded, which the theorem refuses.
+    - X = 0 meets any bounds. Then the budget is tight at every optimum, which could otherwise
+      shrink towards 0, so each optimum minimises f in the ball. Since no loss is below 0, the
+      ball's multiplier is at most f(0)/radius.
+    - Bounds rule out X = 0, so f(0) and the penalty are infinite. The budget may now be slack, and
+      the ball would then miss some optima. But in that case no feasible point is strictly inside
+      the ball, so its multipliers are unbounded, and the active terms' gradients are dependent.
+      With an infinite penalty and dependent gradients, the theorem proves no distance.
 
     `listed` is the program with its bounds among its terms.
     """

@@ -5,7 +5,8 @@ for the step from the point to the optimum. Norms of matrices are Frobenius norm
 
 - From `face`: the columns of Q span W and the null vectors of the slack matrix S, and Π projects
   off them. S = ΠSΠ + E with a small E, and ΠSΠ ⪰ σΠ with a margin σ > 0.
-- From `growth`: (x̂, ẑ) = (x + ξ, z + ζ) is a nearby pair in which ẑ is exactly a subgradient at x̂.
+- From `growth`: (x̂, ẑ) = (x + ξ, z + ζ) is a nearby pair in which ẑ is exactly a subgradient at
+  x̂.
 
 Since S*G* = 0, ΠG = 0 and Cᵀz* = 0,
 
@@ -178,7 +179,8 @@ def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float)
 
     # 2. Bound the right side of the inequality for R², but for its last part, ξ·(z* − ẑ). The
     # residuals E and Cᵀz multiply the step, and so does Bᵀζ over the terms with no curvature. Over
-    # those with curvature, ζ·(x* − x̂) is at most ‖ζ/√curvature‖·R₃, which is tighter.
+    # those with curvature, ζ·(x* − x̂) is at most ‖ζ/√curvature‖·R₃, which is tighter. On
+    # such a term ζ or ξ is 0, so ζ·Δx is ζ·(x* − x̂).
     curved = curvature > 0
     flat_residual = float(norm(np.where(curved, 0, zeta) @ abs(lifted.matrix)))
     curved_residual = float(norm(zeta[curved] / np.sqrt(curvature[curved])))
@@ -259,8 +261,10 @@ def _dual_steps(
 
         least·‖δ‖ ≤ ‖Jδ‖ ≤ ‖S*W‖ + ‖Jz‖ + ‖J·rest‖,
 
-    where `least` is the least singular value of J on the active terms. Each part on the right is a
-    residual or a multiple of R. So ξ·δ is too, which completes the inequality for R².
+    where `least` is the least singular value of J on the active terms. Terms with the same x and
+    the same breakpoint count as one in δ, as in `independence`, since only their sum is determined.
+    Each part on the right is a residual or a multiple of R. So ξ·δ is too, which completes the
+    inequality for R².
     """
     least, largest = independence(lifted, point.w, face, growth.active)
     rest_per_r, rest_offset = _effect_of_the_rest(lifted, growth)
@@ -309,8 +313,8 @@ def _sharp_steps(
 
     - The part off T is the corner of a positive semidefinite block of ΠG*Π. So its norm is at most
       half of tr(ΠG*) ≤ R²/σ.
-    - An active term with a margin has margin·|x* − x̂| ≤ (z* − ẑ)(x* − x̂), and those sum to at most
-      R². So the entries of such terms move by a multiple of R², and not of R.
+    - An active term with a margin has margin·|x* − x̂| ≤ (z* − ẑ)(x* − x̂), and those sum to at
+      most R². So the entries of such terms move by a multiple of R², and not of R.
     - If those entries determine T and θ, with a least singular value α > 0, then the step in T and
       θ is at most the move that it causes in them, over α.
     """

@@ -30,9 +30,12 @@ def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, flo
     An optimum under a budget lies in the ball of the optimal norm, and meets the budget. For an
     exact fit, F is the norm plus the indicator f.
     """
-    budget, scale = program.form.budget, program.scale._replace(spread=0.0)
+    budget = program.form.budget
     if budget == math.inf:
         return program, upper
+    # The spread of a norm does not measure the new objective, to which a loss will be added.
+    # Without it, gaps are relative to F alone. No bound depends on this.
+    scale = program.scale._replace(spread=0.0)
     if budget == 0:
         return replace(program, form=Penalty(1.0), scale=scale), upper
     return replace(program, form=Ball(upper), scale=scale), budget

@@ -228,7 +228,8 @@ class Dual:
         pick_nu_and_lam = np.eye(2, len(free) + 2, len(free))
         held = pick_nu_and_lam[[nu_is_fixed, lam_is_fixed]]
 
-        # Each side that owns a free weight gets a row, Σm − λ·total, over its own part of m.
+        # Each side that owns a free weight gets a row, Σm − λ·total, over its own part of m. Such a
+        # side has low = 0 throughout, so its Σm is its Σμ. Two such sides have the same total.
         side_ends = [span.stop for span in norm.slices]
         side_of_weight = np.searchsorted(side_ends, free, "right")
         owners = np.unique(side_of_weight)

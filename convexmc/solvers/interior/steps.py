@@ -151,8 +151,9 @@ def _step(dual: Dual, point: _PrimalDual) -> _PrimalDual:
     # The corrector also cancels the predictor's second-order terms, dG_k·dS_k and dξ·ds.
     # With D = diag(d), a block's target T solves D·T + T·D = 2τI − (dG_k·dS_k + dS_k·dG_k).
     block_targets = [
-        np.diag(barrier / each.d) - (dg @ ds + ds @ dg) / np.add.outer(each.d, each.d)
-        for each, dg, ds in zip(scalings, predictor.blocks, d_slacks, strict=True)
+        np.diag(barrier / each.d)
+        - (d_block @ d_slack + d_slack @ d_block) / np.add.outer(each.d, each.d)
+        for each, d_block, d_slack in zip(scalings, predictor.blocks, d_slacks, strict=True)
     ]
     product_targets = barrier - predictor.xi * (inequalities @ predictor.y)
     change, _, length = direction(block_targets, product_targets)

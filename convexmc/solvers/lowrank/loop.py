@@ -80,7 +80,7 @@ def _iterate(
     # Separate parts of the data may share columns of W, as `rank.packed` explains. That changes the
     # cells between the parts, so every entry must be a cell, and none a bound, which has no weight.
     may_pack = program.samples_cells and program.function.weights[: kernel.count].all()
-    was_packed, work = False, 0.0
+    was_packed, is_first, work = False, True, 0.0
     while plan.stalled_iterations < tuning.MOST_STALLED:
         # Set up the Lagrangian at the factors that the rank step gave.
         if may_pack and stepped.rank > max(point.rank, tuning.OVERSAMPLING):
@@ -89,7 +89,7 @@ def _iterate(
             stepped = packed
         rank_limit = min(columns, max_rank or columns)
         plan = plan.after_rank_step(point.rank, stepped.rank, rank_limit)
-        if work:  # no work is done before the first descent, which takes the start's multipliers
+        if not is_first:  # the first descent takes the start's multipliers
             multipliers = plan.multipliers(program, point, tol)
         primal = _in_double_precision(stepped) if plan.at_machine_precision else stepped.primal
         point, curvature = penalties.point(primal, multipliers, plan.penalty_scale)
@@ -97,7 +97,7 @@ def _iterate(
         # Descend.
         noise = residual_noise(point.x, curvature)
         descent = _planned_descent(plan, point, curvature, subspace, noise, settings.deadline)
-        point = descent.point
+        point, is_first = descent.point, False
         work += descent.steps * step_work(point)
 
         # Search for new directions, which also estimates the gap, and take the rank step.

@@ -167,7 +167,7 @@ class Penalties:
         # A loss and a bound on one entry converge far sooner as one term, which is not smooth.
         to_smooth = self.shared_bounds.joined_parts(function, x.dtype)
 
-        parts, penalties = function.parts, list[Vector | None]()
+        parts, penalties = list(function.parts), list[Vector | None]()
         for k, (part, own) in enumerate(function.parts):
             sees_matrix = own.start < self.kernel.count  # a ridge on the effects does not
             has_prox = isinstance(part, Separable)
@@ -179,7 +179,8 @@ class Penalties:
                 penalties.append(None)
 
         # With a small ρ, multiplier steps are too short to share z among the repeats of a cell.
-        has_multiplier = penalties[0] is not None
+        # That matters only if a part is smoothed. The z of any other part is not used.
+        has_multiplier = any(rho is not None for rho in penalties)
         if has_multiplier and penalty.typical < tuning.SHARE_REPEATS_BELOW:
             z = self.repeats.shared(z)
         return Envelope(parts, z.astype(x.dtype, copy=False), penalties)

@@ -147,7 +147,8 @@ class Plan(NamedTuple):
             scale = self._eased_scale(gap, tol)
         else:
             scale = self._raised_scale(program, descent, answer)
-        # The residual is the squared multiplier step plus the squared gradient.
+        # The residual is the squared multiplier step plus the squared gradient. While multipliers
+        # are held it is the gradient's alone, which makes this test easier to pass.
         step_outweighs_gradient = descent.squared_step >= descent.residual / 2
         return self._replace(
             penalty_scale=PenaltyScale(*scale),

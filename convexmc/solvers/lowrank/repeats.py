@@ -64,10 +64,10 @@ class Repeats:
         reach = _FLAT + np.abs(function.targets).max() + largest_residual
         bracket = Ranges(np.full(len(totals), -reach), np.full(len(totals), reach))
         ends = bisected(function, cell, lambda slope: slope < totals, bracket, _BISECTIONS)
-        low, high = (function.gradient(end[cell]) for end in ends)
+        below, above = (function.gradient(end[cell]) for end in ends)
         # Each cell goes as far from the lower gradients to the higher ones as meets its total.
-        missing, span = totals - np.bincount(cell, low), np.bincount(cell, high - low)
+        missing, span = totals - np.bincount(cell, below), np.bincount(cell, above - below)
         fraction = (missing / np.where(span > 0, span, 1)).clip(0, 1)
         shared = z.copy()
-        shared[entries] = low + fraction[cell] * (high - low)
+        shared[entries] = below + fraction[cell] * (above - below)
         return shared

@@ -96,7 +96,9 @@ def _maximise(sparse: sp.csr_array, sides: Sides, tol: float) -> Interval:
             break
 
         # A gap far above the gradient marks a saddle point. Either U has too few columns, or under
-        # caps it has let a part of Z fade that should grow. New random columns mend both.
+        # caps it has let a part of Z fade that should grow. New random columns mend both. If U has
+        # columns to spare, only fading is possible, so a stricter test is used: the gradient is
+        # below 1, and its square root is larger.
         at_saddle = gap > ASCENT_SADDLE_RATIO * gradient_norm
         uses_all_columns = rank == u.shape[1]
         has_faded = gap > ASCENT_SADDLE_RATIO * math.sqrt(gradient_norm)

@@ -95,7 +95,8 @@ def _maximise(given: Factors, sides: Sides, tol: float, deadline: float) -> MaxN
     negligible = SIDE_ERROR_SHARE * tol
     vectors, s = _weighted_svd(x, w)
     # The steps cost far less if X has low rank but for a remainder that `tol` can absorb.
-    # A singular value under these first weights adds at most `gain` times itself to the norm.
+    # These first weights are the caps over their sum, so no weight can exceed Σcaps times its first
+    # value. A singular value under them therefore adds at most `gain` times itself to the norm.
     gain = math.sqrt(row_set.high.sum() * col_set.high.sum())
     kept = s * gain > negligible / 2 * s.sum()
     if 2 * kept.sum() < min(*given[0].shape, len(given[1])):

@@ -96,7 +96,8 @@ class Recovery(Formulation):
         """The block's factors, with more columns that give X the entries x that f was given.
 
         The point meets x = A(X) only roughly. Closing that gap costs norm and saves loss, which
-        pays where lam or the budget is small.
+        pays where lam or the budget is small. The correction is exact for cells of a rectangular X.
+        Otherwise it is only a guess, which the certificate may reject.
         """
         program, x, count = self.program, self.entries.value, len(self.program.operator)
         if program.form.budget < math.inf and program.separable:

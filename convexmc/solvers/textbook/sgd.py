@@ -46,9 +46,9 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
 def _curvatures(program: Program, w: Matrix) -> Vector:
     """How sharply a batch's loss can curve along each row of W.
 
-    An observation of cell (i, j) adds its weight times |V_j|² for U_i, and likewise for V_j. It
-    adds |z_t| for both, since they move together. A batch holds its share of these terms, and by
-    bad luck the largest one too.
+    An observation of cell (i, j) adds its weight times |V_j|² for U_i, and likewise for V_j, as it
+    would under the squared loss, which stands in for any other. It adds |z_t| for both, since they
+    move together. A batch holds its share of these terms, and by bad luck the largest one too.
     """
     cells: Any = program.operator
     rows_of_w = cells.edges  # for each observation, the rows of W that are its U_i and its V_j
