@@ -13,11 +13,11 @@ from convexmc.problem.observations import Observations
 from convexmc.problem.ordinal import ordinal
 from convexmc.problem.solution import NotCertifiedError, Solution
 from convexmc.problem.solving import certify, solve
+from convexmc.program.candidate import Candidate
 from convexmc.program.losses.base import Loss
 from convexmc.program.losses.margin import Hinge, Logistic
 from convexmc.program.losses.poisson import Poisson
 from convexmc.program.losses.residual import Absolute, Huber, Quantile, Squared
-from convexmc.program.program import Candidate
 from convexmc.proof.certificate import Certificate
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.norms.max_norm import MaxNormProof

@@ -18,7 +18,7 @@ from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import certify
 from convexmc.problem.truth import GroundTruth, proven
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import combine
 from convexmc.solvers.protocol import Status
 

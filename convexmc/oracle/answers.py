@@ -18,7 +18,7 @@ from convexmc.problem.forms import Problem
 from convexmc.problem.frames import axis_labels, is_frame
 from convexmc.problem.labels import Labels, in_order
 from convexmc.problem.solution import Solution
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 
 #: A candidate's effects by name: any of "mean", "rows", "cols" and "coefficients".
 Named: TypeAlias = Mapping[str, Any] | FittedEffects

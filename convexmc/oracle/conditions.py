@@ -11,7 +11,8 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.oracle.answers import Answer
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.start import Guess, slopes_at, starting_candidate
 
 _NOISE = 1e-6  # singular values below this share of the largest would only slow a warm start

@@ -19,7 +19,7 @@ from convexmc.oracle.verdict import Effort, Finding, claim_of
 from convexmc.problem.forms import Problem
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import MIN_TOL, certify, check_request
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import Certificate, combine
 
 

@@ -13,7 +13,7 @@ from convexmc.oracle.answers import Answer
 from convexmc.oracle.conditions import leading_part, may_be_stationary, smooth
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import Certificate
 
 _EXPLAINED = 1e-2  # a cause may leave at most this share of the error unexplained,

@@ -22,7 +22,7 @@ from convexmc.problem.forms import Problem
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import check_request
 from convexmc.problem.truth import GroundTruth, proven
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 
 _HEADLINES = {
     Verdict.OPTIMAL: "proven to be within tol={tol:g} of the optimum",

@@ -19,7 +19,7 @@ from convexmc.oracle.conditions import leading_part
 from convexmc.problem.forms import Problem
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import MIN_TOL, certify, solve
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import Certificate, combine
 from convexmc.proof.evaluation import Evaluation, evaluate, excess, size_of_entries
 

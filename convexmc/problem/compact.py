@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, embedded_rows
+from convexmc.program.candidate import Candidate
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, renumbered
-from convexmc.program.program import Candidate, Program, Term
+from convexmc.program.program import Program, Term
 from convexmc.proof.certificate import Certificate
 from convexmc.solvers.protocol import used_shape
 

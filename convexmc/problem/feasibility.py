@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from convexmc.interface.errors import InfeasibleError, OptionError
 from convexmc.linalg.arrays import Indices
 from convexmc.problem.statement import Statement
+from convexmc.program.corrections import MAX_EXACT_ENTRIES
 from convexmc.program.functions import Box, Ranges
 from convexmc.program.minimisers import intersected, minimisers
-from convexmc.program.operators import MAX_EXACT_ENTRIES, Groups
+from convexmc.program.operators import Groups
 from convexmc.program.scale import offsets
 
 # The budget that is suggested in place of an exact fit, as a share of the loss at `offsets`.
@@ -87,7 +86,8 @@ def _require_correction(problem: Statement) -> None:
         # The proof will list these bounds. With covariates, a cell's bound and its observation are
         # different entries, which one correction cannot set separately.
         program = program.with_bounds_on(program.operator.correctable_cells)
-    if program.correction_norm(np.ones(len(program.function))) == math.inf:
+    low, high = (end[: len(program.operator)] for end in program.domain)
+    if not program.corrector.moves[low == high].all():
         raise OptionError(
             "an exact fit through features or covariates can be proven only if X alone can "
             "give the observations any values, without bounds, and for at most {:,} of them; give "

@@ -17,11 +17,11 @@ from convexmc.interface.matrices import as_factors
 from convexmc.problem.forms import Problem
 from convexmc.problem.solution import NotCertifiedError, Solution
 from convexmc.problem.statement import Statement
+from convexmc.program.candidate import Candidate, check_shapes
 from convexmc.program.cell_bounds import flat_cells
-from convexmc.program.program import Candidate
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof import certificate
-from convexmc.proof.certificate import Certificate, check_shapes
+from convexmc.proof.certificate import Certificate
 from convexmc.solvers.driver import drive
 from convexmc.solvers.protocol import Step
 from convexmc.solvers.start import Guess

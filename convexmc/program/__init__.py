@@ -15,18 +15,20 @@ The *entries* are the numbers x = A(X) + Cθ that f takes, and the *cells* are t
 | `functions`, `losses` | the convex functions f |
 | `weights`, `norm` | the sets of weights, and the norm that they define |
 | `forms` | the three ways to trade f against the norm |
-| `program` | the terms, the norm and the form together; and a candidate for their optimum |
+| `program`, `candidate` | the terms, the norm and the form together; a claim about their optimum |
 
-`design` analyses C, `cell_bounds` holds bounds that are too many to list, `minimisers` finds where
+`design` analyses C, `corrections` says how X can be changed to meet a constraint,
+`cell_bounds` holds bounds that are too many to list, `minimisers` finds where
 f is least, and `scale` says when an optimum counts as 0. `sums` adds functions, and `shared_bounds`
 divides a dual number between a loss and a bound on the same entry.
 """
 
+from convexmc.program.candidate import Candidate
 from convexmc.program.forms import Ball, Budget, ExactFit, Penalty
 from convexmc.program.functions import Box, Fit, Function
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, Operator
-from convexmc.program.program import Candidate, Program, Term
+from convexmc.program.program import Program, Term
 from convexmc.program.weights import FixedWeights, Simplex
 
 __all__ = [

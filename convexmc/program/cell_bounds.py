@@ -7,7 +7,6 @@ term of any few.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, longest_row
 from convexmc.linalg.rounding import SMALLEST_FACTOR, SUM_ERROR, Interval, product_error, raised
+from convexmc.program.corrections import Reach
 from convexmc.program.functions import Box, Ranges
 from convexmc.program.operators import Entries, Operator, ThroughFeatures
 
@@ -69,6 +69,14 @@ class Prediction:
 class NoBounds:
     """The lazy constraints of a program that has none. Cells are positions in P.ravel()."""
 
+    #: What a correction to X may change without breaking a bound that is not listed.
+    reach = Reach.ANYTHING
+
+    @property
+    def shape(self) -> Shape | None:
+        """The shape of the matrix that the bounds are on."""
+        return None
+
     def __bool__(self) -> bool:
         return False
 
@@ -99,10 +107,6 @@ class NoBounds:
         """The f, A and C of a term for these cells' bounds, or for `ranges`; none for no cells."""
         return []
 
-    def unless_at_risk(self, size: float) -> float:
-        """The size of a change to X that may reach any cell, or inf if that could break a bound."""
-        return size
-
 
 @dataclass(frozen=True, eq=False)
 class CellBounds(NoBounds):
@@ -111,6 +115,12 @@ class CellBounds(NoBounds):
     prediction: Prediction
     low: Matrix
     high: Matrix
+
+    reach = Reach.CELLS
+
+    @property
+    def shape(self) -> Shape:
+        return self.prediction.shape
 
     def __bool__(self) -> bool:
         return True
@@ -140,9 +150,6 @@ class CellBounds(NoBounds):
         cells = self.prediction.cells(flat)
         box = Box.between(*(ranges or self.ranges(cells)))
         return [(box, *self.prediction.at(cells))] if len(box) else []
-
-    def unless_at_risk(self, size: float) -> float:
-        return math.inf
 
     def ranges(self, cells: Entries) -> Ranges:
         """The bounds of these cells."""

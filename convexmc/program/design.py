@@ -100,7 +100,7 @@ class Design:
         """Cᵀ."""
         return self.matrix.T
 
-    def padded(self, values: Vector) -> Vector:
+    def padded(self, values: Any) -> Vector:
         """A vector for the entries of A(X), followed by a 0 for each held effect's own entry."""
         return np.append(values, np.zeros(len(self.held)))
 

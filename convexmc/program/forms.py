@@ -82,6 +82,13 @@ class Form(ABC):
     def at_most(self, lam: float, radius: float, budget: float) -> Self:
         """The same form, with its lam, radius or budget lowered to at most the one given."""
 
+    def with_loss_in_objective(self, upper: float) -> tuple[Form, float]:
+        """A form whose objective F has f in it, and a number c, given that the optimum ≤ `upper`.
+
+        Every optimum of this form is feasible in that one, and has F ≤ c there.
+        """
+        return self, upper
+
     def excess(self, loss: Interval, norm: Interval) -> Interval:
         """Bounds on the share by which f is over a positive budget, or the norm over the radius."""
         return Interval(0.0, 0.0)
@@ -168,6 +175,10 @@ class Budget(Form):
 
     budget: float
 
+    def __post_init__(self) -> None:
+        if (self.budget == 0) != self.exact:
+            raise ValueError("an ExactFit has a budget of 0, and any other Budget a positive one")
+
     @property
     def loss_multiplier(self) -> Multiplier:  # type: ignore[override]
         return Multiplier(self.budget, 0.0, math.inf)
@@ -186,10 +197,14 @@ class Budget(Form):
         return upper
 
     def rescaled(self, loss_unit: float, norm_unit: float) -> Budget:
-        return replace(self, budget=self.budget / loss_unit)
+        return Budget(max(self.budget / loss_unit, sys.float_info.min))  # never 0
 
     def at_most(self, lam: float, radius: float, budget: float) -> Budget:
         return replace(self, budget=min(self.budget, budget))
+
+    def with_loss_in_objective(self, upper: float) -> tuple[Form, float]:
+        """An optimum lies in the ball of the optimal norm, and meets the budget."""
+        return Ball(upper), self.budget
 
     def excess(self, loss: Interval, norm: Interval) -> Interval:
         return loss.excess_over(self.budget)
@@ -205,3 +220,10 @@ class ExactFit(Budget):
 
     budget: float = 0.0
     loss_multiplier, exact = _ONE, True
+
+    def rescaled(self, loss_unit: float, norm_unit: float) -> ExactFit:
+        return self
+
+    def with_loss_in_objective(self, upper: float) -> tuple[Form, float]:
+        """F is the norm plus the indicator f."""
+        return Penalty(1.0), upper

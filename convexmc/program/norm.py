@@ -93,6 +93,16 @@ class BlockNorm:
         by_cols = q.root_mean_square(_lengths(cols, entries, m)) * math.sqrt(p.total)
         return min(by_rows, by_cols)
 
+    @property
+    def over_frobenius(self) -> float:
+        """A number c with ‖D‖ ≤ c·‖D‖_F for every rectangular D.
+
+        Write D = I·D. The first factor has size √Σp, and the second at most √(max q)·‖D‖_F. The
+        same goes for D = D·I.
+        """
+        p, q = self.sides[0], self.sides[-1]
+        return math.sqrt(min(p.total * q.high.max(), q.total * p.high.max()))
+
     def attaining(self, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         """Factors for which σ(diag G)/2 is at most `of_factors`.
 

@@ -1,19 +1,19 @@
-"""A program, which is terms, a norm and a form; and a candidate for its optimum."""
+"""A program, which is terms, a norm and a form."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.interface.display import brief
-from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Shape, Vector
+from convexmc.linalg.arrays import Indices, Mask, Matrix, Shape, Vector
+from convexmc.program.candidate import Candidate
 from convexmc.program.cell_bounds import NoBounds
+from convexmc.program.corrections import Corrector, Reach
 from convexmc.program.design import Design
 from convexmc.program.forms import Form
 from convexmc.program.functions import Function, Ranges, Separable
@@ -38,28 +38,6 @@ class Term(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A claim to be judged: X = left @ right.T, and one dual number z_t for each entry of A(X).
-
-    At an optimum z is a subgradient of the loss. `weights` are for a norm whose weights are not
-    fixed: any row and column weights (p, q) of its sets bound its dual norm, and the right ones do
-    so tightly. `effects` are θ: the mean, the row effects, the column effects and the coefficients
-    of the covariates, in one vector. `binding` is a sparse matrix with the multipliers of the
-    bounds on the prediction.
-    """
-
-    left: Matrix
-    right: Matrix
-    dual: Vector
-    weights: tuple[Vector, Vector] | None = None
-    effects: Vector | None = None
-    binding: sp.coo_array | None = None
-
-    def __repr__(self) -> str:
-        return brief(self, "left", "right", "dual")
-
-
-@dataclass(frozen=True, eq=False)
 class Program:
     """The terms, the norm of X, and the form that trades the one against the other.
 
@@ -76,9 +54,12 @@ class Program:
     scale: Scale = field(default_factory=Scale)
     #: The lengths of the blocks that θ comes in: see `Design.blocks`. By default θ is one block.
     effect_blocks: Sequence[int] = ()
-    #: Whether infeasible entries may be repaired by a correction to X. A solver's simplified copy
-    #: sets it to False if its original allows none.
-    correctable: bool = True
+    #: A limit on `reach`. A solver's simplified copy of a program takes that of its original.
+    most_reach: Reach = Reach.ANYTHING
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the fields are pickled. What is cached is large, or holds functions."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @cached_property
     def function(self) -> Any:
@@ -110,10 +91,15 @@ class Program:
         return isinstance(self.function, Separable)
 
     @cached_property
-    def counted(self) -> Any:
-        """Which entries f depends on: those with a weight, and those with a limit."""
+    def limited(self) -> Mask:
+        """Which entries have a limit, beyond which their term of f is infinite."""
         low, high = self.function.domain
-        return (self.function.weights > 0) | np.isfinite(low) | np.isfinite(high)
+        return np.isfinite(low) | np.isfinite(high)
+
+    @cached_property
+    def counted(self) -> Mask:
+        """Which entries f depends on: those with a weight, and those with a limit."""
+        return (self.function.weights > 0) | self.limited
 
     @cached_property
     def groups(self) -> Groups:
@@ -156,9 +142,37 @@ class Program:
         return isinstance(self.operator, Entries) and self.norm.rectangular
 
     @property
-    def corrects_cells(self) -> bool:
-        """Whether a change in one cell of X moves one group of entries, and nothing else."""
-        return self.samples_cells and self.correctable and self.shares_groups
+    def reach(self) -> Reach:
+        """What a correction to X may change.
+
+        A semidefinite X might not stay so. And if entries with equal A(X) differ in Cθ, then no
+        correction can set them separately.
+        """
+        can_be_corrected = self.norm.rectangular and self.shares_groups
+        return min(self.most_reach, self.bounds.reach) if can_be_corrected else Reach.NOTHING
+
+    @cached_property
+    def corrector(self) -> Corrector:
+        """What a correction can do to the entries of A(X).
+
+        If X cannot give all the entries any values, it may still do so for a few. So the operator
+        is offered the entries that have limits, and then those that must equal a value. With no
+        limits, only a budget or a ball can call for a correction, and that needs every entry.
+        """
+        low, high = (end[: len(self.operator)] for end in self.domain)
+        limited = np.isfinite(low) | np.isfinite(high)
+        choices = [limited, low == high] if limited.any() else [~limited]
+        return self.operator.corrector(choices, self.norm, self.reach)
+
+    @cached_property
+    def sharply_corrected(self) -> Mask:
+        """The entries that a correction can move one by one, at no more cost than it must.
+
+        A correction that spreads over all of X has only a rough bound, so solvers do not rely on
+        it.
+        """
+        moves = self.operator.corrector([], self.norm, self.reach).moves
+        return np.pad(moves, (0, len(self.function) - len(moves)))
 
     @property
     def plain(self) -> bool:
@@ -169,18 +183,6 @@ class Program:
     def entries(self, left: Matrix, right: Matrix, theta: Vector) -> Vector:
         """x = A(X) + Cθ, for X = left @ right.T."""
         return self.design.added(self.operator.apply(left, right), theta)
-
-    def correction_norm(self, distances: Vector) -> float:
-        """At least the norm of a correction that changes each entry by its distance, or inf.
-
-        A correction is a matrix that is added to X. In general it may change any cell, and so could
-        break bounds that are not listed. One that `corrects_cells` changes only those of the
-        entries.
-        """
-        if not (self.norm.rectangular and self.correctable and self.shares_groups):
-            return math.inf
-        size = self.operator.correction_norm(distances[: len(self.operator)], self.norm) + UNDERFLOW
-        return size if self.corrects_cells else self.bounds.unless_at_risk(size)
 
     def zero(self) -> Candidate:
         """The candidate with X = 0, θ = 0 and z = 0."""

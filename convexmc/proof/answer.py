@@ -19,6 +19,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Mask, Matrix, Vector
 from convexmc.linalg.rounding import SUM_ERROR, Interval, magnitudes, ratio
+from convexmc.program.corrections import Reach
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
 
@@ -108,15 +109,18 @@ def loss_within_reach(program: Program, answer: Measured, upper: float) -> float
     if not (has_room and is_small and program.separable):
         return math.inf
     best, group = program.minimisers, program.groups.number
+    if (answer.norm + _scaling(program, answer)) * (1 + 2 * EPS) <= radius:
+        return 0.0
     moves = _movable(program) & ~np.isin(group, group[best.imperfect])
-    correction = _correction(program, answer, best.ranges.nearest(answer.x), moves)
-    correction = min(correction, _scaling(program, answer))
+    correction, spill = _correction(program, answer, best.ranges.nearest(answer.x), moves)
     if not (answer.norm + correction) * (1 + 2 * EPS) <= radius:
         return math.inf
     stays = np.flatnonzero(~moves)
     if not stays.size:
         return 0.0
-    return program.function.subset(stays).value_bound(answer.x[stays], answer.error[stays])
+    return program.function.subset(stays).value_bound(
+        answer.x[stays], (answer.error + spill)[stays]
+    )
 
 
 def _within_budget(program: Program, answer: Measured, loss: float) -> bool:
@@ -154,9 +158,12 @@ def _repaired(program: Program, answer: Measured) -> Repair:
     if not program.separable:
         return Repair(math.inf, math.inf)
     target, loss, moves = feasible_entries(program, answer)
-    correction = math.inf
-    if _within_budget(program, target, loss):
-        correction = _correction(program, answer, target.x, moves)
+    correction, spill = _correction(program, answer, target.x, moves)
+    if spill.any():
+        target = target._replace(error=target.error + spill)
+        loss = program.function.value_bound(target.x, target.error)
+    if not _within_budget(program, target, loss):
+        correction = math.inf
     scaling = _scaling(program, answer)
     return Repair(0.0, scaling) if scaling < correction else Repair(loss, correction)
 
@@ -183,17 +190,21 @@ def _towards_budget(program: Program, start: Measured, moves: Mask) -> tuple[Mea
 
 
 def _movable(program: Program) -> Mask:
-    """Which entries a change in X can move: all but those that are effects by themselves."""
-    return np.arange(len(program.function)) < len(program.operator)
+    """Which entries a correction can move. It cannot move those that are effects by themselves."""
+    return program.design.padded(program.corrector.moves) > 0
 
 
-def _correction(program: Program, answer: Measured, target: Vector, moves: Mask) -> float:
-    """At least the norm of a correction that takes the entries that `moves` marks to `target`."""
+def _correction(
+    program: Program, answer: Measured, target: Vector, moves: Mask
+) -> tuple[float, Vector]:
+    """The norm and the spill of a correction that takes the entries in `moves` to `target`."""
     first, group = program.groups
     distances = np.zeros(len(first))
     np.maximum.at(distances, group, program.function.rounding)  # a target may itself be rounded
     distances += np.abs(target - answer.x)[first] + answer.error[first]
-    return program.correction_norm(np.where(moves, distances[group], 0.0))
+    count = len(program.operator)
+    norm, spill = program.corrector.bound(np.where(moves, distances[group], 0.0)[:count])
+    return norm, program.design.padded(np.broadcast_to(spill, count))
 
 
 def _scaling(program: Program, answer: Measured) -> float:
@@ -202,7 +213,7 @@ def _scaling(program: Program, answer: Measured) -> float:
     It does for the hinge loss, once every entry has the sign of its label. This works for any
     operator. It changes every cell, so bounds on the cells rule it out.
     """
-    if program.minimisers.imperfect.size:
+    if program.bounds.reach < Reach.ANYTHING or program.minimisers.imperfect.size:
         return math.inf
     low, high = program.minimisers.ranges
     error = answer.error + 4 * EPS * np.abs(answer.x) + program.function.rounding
@@ -211,7 +222,7 @@ def _scaling(program: Program, answer: Measured) -> float:
     needed = np.where(low > 0, low / known.low, np.where(high < 0, high / known.high, 1.0))
     factor = needed.max(initial=1.0) * (1 + 4 * EPS)
     reaches = ((low <= factor * known.low) & (factor * known.high <= high)).all()
-    return program.bounds.unless_at_risk((factor - 1) * answer.norm) if reaches else math.inf
+    return (factor - 1) * answer.norm if reaches else math.inf
 
 
 def _violation(program: Program, answer: Measured, repair: Repair) -> float:

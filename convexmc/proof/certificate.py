@@ -15,13 +15,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate, check_shapes
+from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import UpperBound, measure, upper_bound
 from convexmc.proof.dual import feasible_dual
@@ -147,36 +146,3 @@ def _shrunk(candidate: Candidate, factor: float) -> Candidate:
     for side in left, right:
         side[np.abs(side) < UNDERFLOW] = 0
     return replace(candidate, left=left, right=right)
-
-
-def check_shapes(program: Program, candidate: Candidate) -> None:
-    """Refuse a candidate whose arrays do not suit the program."""
-    (n, m), rank = program.shape, np.atleast_1d(candidate.left).shape[-1]
-    optional: dict[str, tuple[Any, tuple[int, ...]]]
-    optional = {"effects": (candidate.effects, (program.design.size,))}
-    for k, weights in enumerate(candidate.weights or ()):
-        optional[f"weights[{k}]"] = weights, (program.shape[k],)
-    if (binding := candidate.binding) is not None:
-        cells = program.bounds and program.bounds.prediction.shape
-        if not isinstance(binding, sp.coo_array) or binding.shape != cells:
-            raise ValueError(
-                "the candidate's binding must be a coo_array like the data, for bounds"
-            )
-        optional["binding"] = binding.data, (binding.nnz,)
-    parts = {
-        "left": (candidate.left, (n, rank)),
-        "right": (candidate.right, (m, rank)),
-        "dual": (candidate.dual, (len(program.operator),)),
-    } | {name: part for name, part in optional.items() if part[0] is not None}
-    for name, (array, shape) in parts.items():
-        # A subclass, such as a masked array, has an arithmetic of its own.
-        kind = str(array.dtype) if type(array) in (np.ndarray, np.memmap) else type(array).__name__
-        if kind != "float64" or array.shape != shape:
-            raise ValueError(
-                f"the candidate's {name} must be a float64 array of shape {shape}, "
-                f"got {kind} of shape {np.shape(array)}"
-            )
-    if not program.norm.rectangular and not np.array_equal(
-        candidate.left, candidate.right, equal_nan=True
-    ):
-        raise ValueError("the two factors of a semidefinite candidate must be the same")

@@ -20,8 +20,9 @@ from convexmc.linalg.cholesky import proven_floor
 from convexmc.linalg.lanczos import EigenvalueBounds, gram_enclosures, orthonormal
 from convexmc.linalg.lazy import Product
 from convexmc.linalg.rounding import magnitudes, normalized, raised
+from convexmc.program.candidate import Candidate
 from convexmc.program.operators import Entries, Operator
-from convexmc.program.program import Candidate, Program
+from convexmc.program.program import Program
 
 #: Up to this length of the shorter side, the bound is deterministic.
 MAX_GRAM_SIDE = 3000

@@ -69,13 +69,10 @@ def aim_inside(program: Program, answer: Measured, z: Vector, price: float, tol:
 
 def _unrepairable(program: Program) -> tuple[bool, bool, bool]:
     """Whether the budget, the radius and any box are each there, and have no repair."""
-    form, has_box = program.form, not program.function.finite
-    budget = 0 < form.budget < math.inf and (
-        program.design.held.size > 0 or not program.corrects_cells
-    )
-    radius = has_box and form.radius < math.inf
-    box = has_box and not program.corrects_cells
-    return budget, radius, box
+    form, limited, rough = program.form, program.limited, ~program.sharply_corrected
+    budget = 0 < form.budget < math.inf and rough.any()
+    radius = form.radius < math.inf and limited.any()
+    return bool(budget), bool(radius), bool((limited & rough).any())
 
 
 def _lowered(multiplier: Multiplier, margin: float) -> Multiplier:

@@ -20,7 +20,8 @@ from typing import NamedTuple
 import numpy as np
 
 from convexmc.linalg.blas import one_blas_thread
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
 from convexmc.solvers import tuning
 from convexmc.solvers.choice import SOLVERS, choose, stages

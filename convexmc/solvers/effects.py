@@ -14,7 +14,8 @@ import numpy as np
 from convexmc.linalg.arrays import Vector
 from convexmc.linalg.lazy import conjugate_gradients
 from convexmc.linalg.rounding import SUM_ERROR
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers import tuning
 
 

@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import Measured, upper_bound
 from convexmc.proof.certificate import Certificate, gap, with_bounds_at_risk

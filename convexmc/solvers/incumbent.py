@@ -6,7 +6,8 @@ import math
 from dataclasses import replace
 
 from convexmc.linalg.arrays import Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate, certify, combine, joined
 from convexmc.solvers import tuning
 from convexmc.solvers.effects import at_no_cost

@@ -17,7 +17,8 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.linalg.rounding import SUM_ERROR
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.answer import measure
 from convexmc.proof.entries.lifted import Lifted, LiftedPoint
 from convexmc.proof.entries.lifting import lift

@@ -17,9 +17,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Indices, Vector, power_of_two
+from convexmc.program.candidate import Candidate
 from convexmc.program.cell_bounds import NoBounds
 from convexmc.program.functions import Separable
-from convexmc.program.program import Candidate, Program, Term
+from convexmc.program.program import Program, Term
 from convexmc.solvers import tuning
 from convexmc.solvers.layout import layout_of
 from convexmc.solvers.protocol import Iterate, Settings, Solver

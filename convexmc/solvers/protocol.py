@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from convexmc.interface.errors import OptionError
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers import tuning
 from convexmc.solvers.effects import least_squares
 

@@ -15,9 +15,10 @@ import numpy as np
 
 from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import Indices
+from convexmc.program.candidate import Candidate
 from convexmc.program.cell_bounds import flat_cells
 from convexmc.program.functions import Ranges
-from convexmc.program.program import Candidate, Program
+from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.spectral import dual_norm_bound
 from convexmc.solvers import tuning
@@ -43,7 +44,7 @@ class WorkingSet:
             given.scale.deviation, np.abs(given.function.targets).max() or 1.0
         )
         # Whether cells can be corrected depends on bounds that a relaxation may leave out.
-        self._correctable = given.with_bounds_on(given.operator.correctable_cells).corrects_cells
+        self._reach = given.with_bounds_on(given.operator.correctable_cells).reach
         #: The working set: the flat positions of the cells with a lower bound in it, and of those
         #: with an upper bound in it.
         self._kept: list[Indices] = [np.zeros(0, int)] * 2
@@ -112,9 +113,7 @@ class WorkingSet:
         # A cell may have only one of its bounds in the working set. The other is then infinite.
         ends = zip(self._kept, self._bounds.ranges(self._cells), (-np.inf, np.inf), strict=True)
         ranges = Ranges(*(np.where(np.isin(flat, kept), end, none) for kept, end, none in ends))
-        relaxation = replace(
-            self._given.with_bounds_on(flat, ranges), correctable=self._correctable
-        )
+        relaxation = replace(self._given.with_bounds_on(flat, ranges), most_reach=self._reach)
         self._shared = shared_bounds(relaxation)
         self._presolve = Presolve(relaxation, relaxation.effects_of(candidate))
         self.program = self._presolve.program

@@ -6,7 +6,7 @@ from convexmc.oracle.answers import Given, Named
 from convexmc.oracle.report import Report, check
 from convexmc.problem.forms import Problem
 from convexmc.problem.solution import Solution
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 
 
 def assert_optimal(

@@ -20,7 +20,7 @@ from convexmc.linalg.lanczos import digest, enclosures
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.norms import TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 
 FORMS = ("penalized", "ball", "budget", "exact")
 

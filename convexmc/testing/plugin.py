@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from convexmc.oracle.answers import Given
 from convexmc.oracle.report import Report, check, fits
 from convexmc.problem.forms import Problem
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.testing.baseline import Level, Standing, sharpened
 
 

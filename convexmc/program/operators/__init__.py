@@ -2,10 +2,9 @@
 
 from convexmc.program.operators.base import Groups, Operator, Stacked
 from convexmc.program.operators.entries import Entries, renumbered
-from convexmc.program.operators.features import MAX_EXACT_ENTRIES, ThroughFeatures
+from convexmc.program.operators.features import ThroughFeatures
 
 __all__ = [
-    "MAX_EXACT_ENTRIES",
     "Entries",
     "Groups",
     "Operator",

@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import (
     EPS,
     Indices,
+    Mask,
     Matrix,
     Shape,
     Vector,
@@ -24,7 +25,13 @@ from convexmc.linalg.rounding import (
     Interval,
     raised,
 )
+from convexmc.program.corrections import Corrector, Reach, least_norm_corrector
 from convexmc.program.norm import BlockNorm
+
+#: The most numbers in a `matrix` that is formed for a proof (600 MB).
+MAX_COEFFICIENTS = 50_000_000
+_TINY_SQUARE = 1e-200  # above what the squares of coefficients can lose to underflow
+_DENSE_SHARE = 0.05  # from this share of nonzeros, a dense product is faster than a sparse one
 
 
 class Groups(NamedTuple):
@@ -163,19 +170,39 @@ class Operator(ABC):
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
         """Bounds on the size, in the units of the norm, of changing each entry by its distance.
 
-        Violations and scales are measured by it. Unlike `correction_norm`, it proves nothing of X.
+        Violations and scales are measured by it. Unlike a `corrector`, it proves nothing of X.
         By default it is the Euclidean length of the distances, over the operator's gain.
         """
         size = float(np.hypot.reduce(distances, initial=0.0)) / self._gain(norm)
         return Interval(size, size).widened((len(self) + 64) * EPS)
 
-    def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
-        """At least the norm of a correction to X that changes each entry by up to its distance.
+    def corrector(self, choices: Sequence[Mask], norm: BlockNorm, reach: Reach) -> Corrector:
+        """The corrector of the first set of entries among the `choices` that has one.
 
-        It holds for every such change in which the entries of a group stay equal. It is infinite
-        if a correction is not proven to exist.
+        In general a correction changes every cell of X, so it needs the whole reach.
         """
-        return math.inf
+        for wanted in choices if reach == Reach.ANYTHING else ():
+            if found := least_norm_corrector(self, wanted, norm):
+                return found
+        return Corrector.none(len(self))
+
+    @cached_property
+    def row_lengths(self) -> Vector:
+        """At least the Euclidean length of each entry's coefficients, and 0 if they all are."""
+        ones = [np.ones((size, 1)) for size in self.shape]
+        lengths = np.sqrt(self.squared.apply(*ones) + _TINY_SQUARE) * (1 + self.roundings * EPS)
+        return lengths * (self.absolute.apply(*ones) > 0)
+
+    def gram(self, rows: Indices) -> Any:
+        """MMᵀ, dense or sparse, for these rows M of `matrix`; or None if that is too much work."""
+        if self.coefficient_count > MAX_COEFFICIENTS:
+            return None
+        return gram_of_rows(self.matrix()[rows])
+
+    @property
+    def gram_roundings(self) -> int:
+        """The most roundings in an entry of `gram`."""
+        return 2 * self.roundings + 2
 
     @property
     def correctable_cells(self) -> Indices:
@@ -201,6 +228,12 @@ class Operator(ABC):
     def _squared_gains(self, p: Vector, q: Vector) -> Vector:
         """Σ_ij coefficient²/(p_i·q_j) for each entry, over the weights that are positive."""
         return self.squared.apply(*(1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q)))
+
+
+def gram_of_rows(rows: sp.csr_array) -> Any:
+    """MMᵀ for a sparse M, as a dense matrix if M is nearly dense."""
+    matrix = rows.toarray() if rows.nnz > _DENSE_SHARE * math.prod(rows.shape) else rows
+    return matrix @ matrix.T
 
 
 class Stacked(Operator):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,19 +13,20 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import (
     EPS,
+    UNDERFLOW,
     Indices,
+    Mask,
     Matrix,
     Shape,
     Vector,
     blocks,
 )
 from convexmc.linalg.rounding import (
-    SMALLEST_FACTOR,
     SUM_ERROR,
     Interval,
     product_error,
-    raised,
 )
+from convexmc.program.corrections import Correction, Corrector, Reach
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators.base import Groups, Operator
 
@@ -85,9 +86,12 @@ class Entries(Operator):
         return Groups(*np.unique(flat, return_index=True, return_inverse=True)[1:])
 
     def error_bound(self, left: Matrix, right: Matrix) -> Vector:
-        row_errors, col_errors = product_error(
-            raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR)
-        )
+        """`product_error` balances the factors, so only an entry that itself underflows is missed.
+
+        That is covered by the UNDERFLOW in a correction's norm, and is far below any value's
+        rounding.
+        """
+        row_errors, col_errors = product_error(left, right)
         error = row_errors.take(self.rows)
         error *= col_errors.take(self.cols)
         return error
@@ -119,9 +123,14 @@ class Entries(Operator):
         longest_sum = min(max(self.shape), len(distinct))
         return Interval(size, size).widened(SUM_ERROR + longest_sum * EPS)
 
-    def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
-        """The correction is the sparse matrix of the changes themselves."""
-        return self.move_size(distances, norm).upper
+    def corrector(self, choices: Sequence[Mask], norm: BlockNorm, reach: Reach) -> Corrector:
+        """Every entry can move. The correction is the sparse matrix of the changes."""
+        if reach < Reach.CELLS:
+            return Corrector.none(len(self))
+        return Corrector(
+            np.ones(len(self), bool),
+            lambda distances: Correction(self.move_size(distances, norm).upper + UNDERFLOW),
+        )
 
     @property
     def correctable_cells(self) -> Indices:

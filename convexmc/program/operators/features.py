@@ -12,25 +12,19 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import (
-    EPS,
-    UNDERFLOW,
     Indices,
     Matrix,
     Vector,
     longest_row,
 )
-from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.linalg.rounding import (
     Interval,
 )
+from convexmc.program.corrections import MAX_EXACT_ENTRIES
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators.base import Groups, Operator
 from convexmc.program.operators.entries import Entries
 from convexmc.program.weights import FixedWeights
-
-#: An exact fit needs a proof that X can give the entries any values. That forms a Gram matrix with
-#: a row for each distinct entry, and is tried for at most this many.
-MAX_EXACT_ENTRIES = 4000
 
 _SPARE_ROUNDINGS = 16  # for the few operations that join the sums of a product, with room to spare
 
@@ -137,39 +131,20 @@ class ThroughFeatures(Operator):
         gain = self._gain(norm)
         return Interval(lower / gain, upper / gain)
 
-    def correction_norm(self, distances: Vector, norm: BlockNorm) -> float:
-        """The correction D of least Frobenius norm has ‖D‖_F ≤ |distances|/σ_min.
+    def gram(self, rows: Indices) -> Any:
+        """It is the entrywise product of the two sides' Gram matrices."""
+        if len(rows) > MAX_EXACT_ENTRIES:
+            return None
+        a, b = self.a[self.cells.rows[rows]], self.b[self.cells.cols[rows]]
+        return (a @ a.T) * (b @ b.T)
 
-        Then ‖D‖ ≤ √(rank·p·q)·‖D‖_F, where p and q are the largest row and column weights.
-        """
-        if not self._least_singular_value:
-            return math.inf
-        length = float(np.hypot.reduce(distances[self.groups.first]))
-        weights = math.prod(math.sqrt(side.high.max()) for side in norm.sides)
-        frobenius = length / self._least_singular_value * (1 + (len(self) + 64) * EPS)
-        return math.sqrt(min(self.shape)) * weights * frobenius
+    @property
+    def gram_roundings(self) -> int:
+        return self._roundings_in_apply
 
     @property
     def _roundings_in_apply(self) -> int:
         return longest_row(self.a) + longest_row(self.b) + _SPARE_ROUNDINGS // 2
-
-    @cached_property
-    def _least_singular_value(self) -> float:
-        """A lower bound on σ_min of the map from X to the distinct entries, or 0.
-
-        Its square is the least eigenvalue of the Gram matrix K, which is the entrywise product of
-        the two sides' Gram matrices. So each entry is off by a few ε·√(K_ss·K_tt), and by any
-        underflow in one side times the other side.
-        """
-        distinct = self.groups.first
-        if len(distinct) > min(MAX_EXACT_ENTRIES, math.prod(self.shape)):
-            return 0.0
-        a, b = (side[distinct] for side in self.outer_products())
-        gram = (a @ a.T) * (b @ b.T)
-        gram = gram.toarray() if sp.issparse(gram) else gram
-        rounding = self._roundings_in_apply * EPS * gram.trace()
-        underflow = UNDERFLOW * (1 + (a * a).sum() + (b * b).sum())
-        return math.sqrt(max(least_eigenvalue(gram) - rounding - underflow, 0.0))
 
     @cached_property
     def _transposes(self) -> tuple[Any, Any]:

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector, longest_row
 from convexmc.linalg.rounding import Interval
+from convexmc.program.candidate import Candidate
 from convexmc.program.operators import Operator
-from convexmc.program.program import Candidate
 from convexmc.proof.entries.theorem import Optima
 from convexmc.proof.entries.verified import SAFETY
 
@@ -64,7 +64,7 @@ def entries_distance(
 @np.errstate(invalid="ignore")  # an infinite distance through a zero feature proves nothing
 def entry_radii(optima: Optima, own: Candidate, operator: Operator, design: sp.csr_array) -> Vector:
     """How far each of the candidate's entries A(X) + Cθ, as computed, can be from any optimum's."""
-    through_matrix = optima.distance * np.sqrt(_row_sums(operator.squared) + _TINY_SQUARE)
+    through_matrix = optima.distance * operator.row_lengths
     through_effects = abs(design) @ optima.theta_radii
     errors = _rounding(operator, design, own.left, own.right, np.abs(optima.theta))
     radii = through_matrix + through_effects + _PREDICTION_ROUNDINGS * errors

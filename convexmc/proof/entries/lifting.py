@@ -18,7 +18,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.certificate import certify
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
 from convexmc.proof.entries.verified import UnprovenError, require_size, spanning_columns
@@ -87,7 +88,7 @@ def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
     maps = sp.csr_array((np.tile(rows.data / 2, 2), places), (len(function), norm.size**2))
 
     position, (left, right), inactive_bound = function.breakpoints(x)
-    if program.form.exact and program.corrects_cells:
+    if program.form.exact and program.samples_cells and program.reach:
         # Moving cell (i, j) by 1 takes a norm of at most √(p_i·q_j), which bounds its multiplier.
         # The exact penalty is twice that bound.
         penalty = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))

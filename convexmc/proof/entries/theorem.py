@@ -40,7 +40,8 @@ from numpy.linalg import norm
 
 from convexmc.linalg.accurate import accurate_product
 from convexmc.linalg.arrays import EPS, Indices, Mask, Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.certificate import certify
 from convexmc.proof.entries.face import Face, face_of, independence, injectivity
 from convexmc.proof.entries.growth import Growth, growth_near

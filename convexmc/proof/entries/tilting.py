@@ -17,7 +17,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import EPS
-from convexmc.program.forms import Ball, Penalty
 from convexmc.program.functions import Fit
 from convexmc.program.losses.residual import Ramp
 from convexmc.program.operators import Operator
@@ -25,20 +24,12 @@ from convexmc.program.program import Program, Term
 
 
 def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, float]:
-    """A program min F that a term can be added to, and its ceiling c, given optimum ≤ `upper`.
-
-    An optimum under a budget lies in the ball of the optimal norm, and meets the budget. For an
-    exact fit, F is the norm plus the indicator f.
-    """
-    budget = program.form.budget
-    if budget == math.inf:
-        return program, upper
-    # The spread of a norm does not measure the new objective, to which a loss will be added.
-    # Without it, gaps are relative to F alone. No bound depends on this.
-    scale = program.scale._replace(spread=0.0)
-    if budget == 0:
-        return replace(program, form=Penalty(1.0), scale=scale), upper
-    return replace(program, form=Ball(upper), scale=scale), budget
+    """A program min F that a term can be added to, and its ceiling c, given optimum ≤ `upper`."""
+    form, ceiling = program.form.with_loss_in_objective(upper)
+    # The spread of a norm does not measure a new objective that has a loss in it. Without a spread,
+    # gaps are relative to F alone. No bound depends on this.
+    scale = program.scale if form is program.form else program.scale._replace(spread=0.0)
+    return replace(program, form=form, scale=scale), ceiling
 
 
 def tilted(

@@ -20,7 +20,8 @@ import math
 from collections.abc import Iterator
 
 from convexmc.interface.errors import OptionError, TooLargeError
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.interior.cliques import MAX_WORK, chain
 from convexmc.solvers.presolve import Presolve
 from convexmc.solvers.protocol import Iterate, Settings

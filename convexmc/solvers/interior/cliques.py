@@ -20,7 +20,7 @@ from convexmc.linalg.arrays import Indices
 from convexmc.program.norm import BlockNorm
 from convexmc.program.program import Program
 from convexmc.solvers.interior.pieces import DualPieces
-from convexmc.solvers.interior.products import PRODUCTS_FOR
+from convexmc.solvers.interior.products import PRODUCTS_FOR, Cells
 from convexmc.solvers.tuning import (
     WORK_PER_CLIQUE,
     WORK_PER_CUBED_NODE,
@@ -47,6 +47,8 @@ class Chain(NamedTuple):
     work: float
     #: The side of the largest dense matrix in a step.
     side: int
+    #: The class in `products` that holds the entries.
+    products: Any = Cells
 
     @property
     def clique_count(self) -> int:
@@ -132,6 +134,7 @@ def _one_clique(program: Program) -> Chain:
         owner=np.zeros(len(operator), int),
         work=_work(unknowns, nodes) + products.work_of_times(unknowns, nodes),
         side=max(unknowns, nodes),
+        products=products,
     )
 
 

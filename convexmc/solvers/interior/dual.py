@@ -31,7 +31,7 @@ from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.program.program import Program
 from convexmc.solvers.interior.cliques import Chain, free_weights
 from convexmc.solvers.interior.pieces import DualPieces
-from convexmc.solvers.interior.products import PRODUCTS_FOR, Cells, Products
+from convexmc.solvers.interior.products import Cells, Products
 from convexmc.solvers.tuning import DIFFERENCE_STEP, NEWTON_ROWS_AT_ONCE, SAFE_LENGTH
 
 
@@ -129,7 +129,7 @@ class Dual:
         self._signs = 1.0 * (pieces.entry < len(operator))
         self._entry = np.where(self._signs, pieces.entry, 0)  # any entry will do for such a piece
         #: The a_s and b_s of each piece, over all the nodes.
-        self._products = PRODUCTS_FOR[type(operator)].of(operator, norm, self._entry)
+        self._products = chain.products.of(operator, norm, self._entry)
 
         self._free = free = free_weights(norm)
         #: The matrix that gives μ from m.

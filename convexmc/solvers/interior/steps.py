@@ -19,7 +19,8 @@ import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
 from convexmc.solvers.interior.cliques import chain
 from convexmc.solvers.interior.dual import Clique, Dual

@@ -12,7 +12,8 @@ import numpy as np
 
 from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers import tuning
 from convexmc.solvers.estimate import estimate_gap, unrounded
 from convexmc.solvers.lowrank import rank

@@ -21,7 +21,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from convexmc.interface.errors import TooLargeError
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.aim import needs_margins
 from convexmc.solvers.protocol import (
     Iterate,

@@ -16,7 +16,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.arrays import UNDERFLOW, Matrix, Vector
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.proof.answer import feasible_entries
 from convexmc.solvers.aim import Aim, aim_inside
 from convexmc.solvers.estimate import unrounded, unrounded_answer

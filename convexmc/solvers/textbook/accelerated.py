@@ -19,7 +19,8 @@ import numpy as np
 from convexmc.linalg.lazy import PlusLowRank
 from convexmc.linalg.lowrank import qr
 from convexmc.linalg.partial_svd import partial_svt
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.textbook.pacing import proven_every
 from convexmc.solvers.textbook.scaled import STEPS, Scaled

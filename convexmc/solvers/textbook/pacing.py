@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import ParamSpec
 
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from convexmc.solvers.protocol import Iterate
 
 P = ParamSpec("P")

@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.partial_svd import Svd
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 
 #: Steps between two proofs, each of which costs about as much as a step or two.
 STEPS = 10

@@ -17,7 +17,8 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.textbook import stacked
 from convexmc.solvers.textbook.pacing import proven_every

@@ -12,7 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every

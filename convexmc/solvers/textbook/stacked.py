@@ -9,8 +9,9 @@ import numpy as np
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
+from convexmc.program.candidate import Candidate
 from convexmc.program.operators import Entries, Operator
-from convexmc.program.program import Candidate, Program
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Settings
 
 #: The rank when no `max_rank` is given: the largest in the papers.

@@ -18,7 +18,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convexmc.program.program import Candidate, Program
+from convexmc.program.candidate import Candidate
+from convexmc.program.program import Program
 from convexmc.solvers.protocol import Settings
 from convexmc.solvers.prox import svt
 from convexmc.solvers.textbook.pacing import proven_every

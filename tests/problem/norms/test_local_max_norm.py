@@ -11,7 +11,7 @@ import convexmc as cm
 from convexmc.cli import main
 from convexmc.files.suite import read_problem, write_problem
 from convexmc.problem.solving import certify
-from convexmc.program.program import Candidate
+from convexmc.program.candidate import Candidate
 from tests.problem.norms.test_max_norm import KINDS, hard_matrices
 
 NAN = np.nan
