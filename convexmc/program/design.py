@@ -113,8 +113,10 @@ class Design:
     def error_bound(self, x: Vector, theta: Vector) -> Vector:
         """A bound on the rounding in `added`. An entry to which nothing is added has none."""
         sizes = self.absolute @ np.abs(theta)
-        of_sum = np.abs(self.padded(x)) * np.sign(sizes)
-        return EPS * (of_sum + (longest_row(self.matrix) + 2) * sizes)
+        changed = np.flatnonzero(sizes[: len(x)])
+        sizes *= (longest_row(self.matrix) + 2) * EPS
+        sizes[changed] += EPS * np.abs(x[changed])
+        return sizes
 
     def completed(self, z: Vector) -> Vector:
         """A z for all the entries, from one for those of A(X). It has Cᵀz = 0 on held effects."""

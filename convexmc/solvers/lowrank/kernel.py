@@ -77,6 +77,10 @@ class Kernel:
         x = self._operator(factors.dtype).apply(*self.norm.split(factors))
         return self._effects.added(x.astype(factors.dtype, copy=False), theta)
 
+    def of_matrix(self, x: Vector, theta: Vector) -> Vector:
+        """A(X), from the entries x that X and θ give."""
+        return self._effects.added(x[: self.count], -theta)[: self.count]
+
     def effect_sums(self, z: Vector, power: int = 1) -> Vector:
         """Cᵀz, with each entry of C to a power. The power 2 gives the diagonal of Cᵀ·diag(z)·C."""
         return self._effects.sums(z, power)

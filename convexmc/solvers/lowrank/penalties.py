@@ -193,9 +193,7 @@ class Penalties:
         """
         if not norm_value:
             return 0.0
-        count = self.kernel.count
-        of_effects = self._program.design.added(np.zeros(count, primal.x.dtype), primal.theta)
-        of_matrix = (primal.x - of_effects)[:count]
+        of_matrix = self.kernel.of_matrix(primal.x, primal.theta)
         return float(curvature @ np.square(of_matrix)) / norm_value
 
 
