@@ -27,6 +27,7 @@ from benchmarks import (
     verdicts,
 )
 from benchmarks.general_problems import general_problem
+from benchmarks.structured_problems import structured_problem
 from benchmarks.tables import Options, Row, markdown
 
 #: Tables that yield their rows one by one.
@@ -56,6 +57,7 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
 STUDIES: dict[str, Callable[[Options], str]] = {
     "sweep": sweep.run,
     "general-sweep": partial(sweep.run, problems=general_problem),
+    "structured-sweep": partial(sweep.run, problems=structured_problem),
     "sdp-sweep": partial(sweep.run, solver="sdp"),
     "verdicts": lambda options: verdicts.run(options.problems),
     "imputation": lambda options: imputation.run(options.data),

@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from convexmc.interface.errors import InfeasibleError, TooLargeError
+from convexmc.problem.constraints import Constraints
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.losses import LOSSES, ByColumn
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.norms import LocalMaxNorm, MaxNorm, Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.problem.ordinal import ordinal
@@ -18,6 +20,7 @@ from convexmc.program.losses.base import Loss
 from convexmc.program.losses.margin import Hinge, Logistic
 from convexmc.program.losses.poisson import Poisson
 from convexmc.program.losses.residual import Absolute, Huber, Quantile, Squared
+from convexmc.program.losses.softmax import Softmax
 from convexmc.proof.certificate import Certificate
 from convexmc.solvers.choice import SOLVERS
 from convexmc.solvers.norms.max_norm import MaxNormProof
@@ -51,6 +54,7 @@ __all__ = [
     "Centering",
     "Certificate",
     "Completion",
+    "Constraints",
     "Convergence",
     "Effects",
     "Features",
@@ -64,6 +68,7 @@ __all__ = [
     "MatrixCompleter",
     "MaxNorm",
     "MaxNormProof",
+    "Measurements",
     "MinNorm",
     "Norm",
     "NormBall",
@@ -74,6 +79,7 @@ __all__ = [
     "Problem",
     "Quantile",
     "Report",
+    "Softmax",
     "Solution",
     "Squared",
     "Status",

@@ -6,33 +6,67 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.problem.constraints import Constraints
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import PARAMETERS, Problem
 from convexmc.problem.losses import loss_fields, loss_from_fields
+from convexmc.problem.measurements import Measurements, RankOneMeasurements
 from convexmc.problem.norms import NORMS
 from convexmc.problem.observations import Observations
+from convexmc.problem.statement import Data
 
 # The arrays that a norm is built from.
 _NORM_ARRAYS = {"weighted": ("p", "q"), "local": ("row_caps", "col_caps")}
 _EFFECTS = "mean", "rows", "cols"
 _RIDGES, _FEATURES = ("row_ridge", "col_ridge"), ("row_features", "col_features")
+_RANK_ONE, _SCALARS = ("measurement_left", "measurement_right"), ("structure", "slack")
 _BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
 
 
 def describe(problem: Problem) -> dict[str, Any]:
-    """The fields of a header that name the norm, the loss and any effects."""
+    """The fields of a header that name the norm, the loss, and any effects, structure and slack."""
     kind = type(problem.norm)
     if kind not in NORMS.values():
         raise ValueError(f"cannot store a {kind.__name__}, only {', '.join(NORMS)}")
     fields = {"norm": problem.norm.name, **loss_fields(problem.loss)}
     if problem.effects:
         fields["effects"] = [name for name in _EFFECTS if getattr(problem.effects, name)]
-    return fields
+    return fields | {name: given for name in _SCALARS if (given := problem.options[name])}
+
+
+def needs_version_3(problem: Problem) -> bool:
+    """Whether the problem has anything that a reader of version 2 does not know."""
+    is_general = isinstance(problem.data, Measurements) or problem.is_complex or problem.constraints
+    return bool(is_general or problem.structure or problem.slack or problem.normalisers.count)
+
+
+def data_arrays(data: Data) -> dict[str, Any]:
+    """The arrays of the observations or the measurements."""
+    found = {"values": data.values, "weights": data.weights}
+    if isinstance(data, Observations):
+        return {"rows": data.rows, "cols": data.cols} | found
+    if isinstance(data, RankOneMeasurements):
+        return (
+            matrix_arrays(_RANK_ONE[0], data.left) | matrix_arrays(_RANK_ONE[1], data.right) | found
+        )
+    return matrix_arrays("operator", data.operator) | found
+
+
+def stored_data(stored: Mapping[str, Any]) -> Data:
+    """The data with the arrays of `data_arrays`, and the fields for their shape and labels."""
+    values, shape, weights = stored["values"], tuple(stored["shape"]), stored["weights"]
+    if (operator := stored_matrix("operator", stored)) is not None:
+        return Measurements(operator, values, shape, weights)
+    left, right = (stored_matrix(name, stored) for name in _RANK_ONE)
+    if left is not None:
+        return Measurements.rank_one(left, right, values, weights)
+    labels = {name: stored[name] for name in ("row_labels", "col_labels")}
+    return Observations(stored["rows"], stored["cols"], values, shape, weights, **labels)
 
 
 def problem_arrays(problem: Problem) -> dict[str, Any]:
-    """The arrays of the norm, the effects, the features and the bounds."""
+    """The arrays of the norm, the effects, the features, the constraints and the bounds."""
     norm = problem.norm
     found = {name: getattr(norm, name) for name in _NORM_ARRAYS.get(norm.name, ())}
     if isinstance(effects := problem.effects, Effects):
@@ -41,6 +75,9 @@ def problem_arrays(problem: Problem) -> dict[str, Any]:
     if problem.features:
         for name, side in zip(_FEATURES, problem.features.sides, strict=True):
             found |= matrix_arrays(name, side)
+    if constraints := problem.constraints:
+        found |= matrix_arrays("constraint_operator", constraints.operator)
+        found |= {"constraint_low": constraints.low, "constraint_high": constraints.high}
     return found | dict(zip(_BOUNDS, problem.bounds or (), strict=False))
 
 
@@ -61,7 +98,7 @@ def stored_matrix(name: str, stored: Mapping[str, Any]) -> Any:
     return sp.coo_array((values, (rows, cols)), tuple(shape))
 
 
-def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
+def rebuild(data: Data, stored: Mapping[str, Any]) -> Problem:
     """The problem with the fields of `describe` and `problem_arrays`, and the form's parameter."""
     norm = NORMS[stored["norm"]](*(stored[name] for name in _NORM_ARRAYS.get(stored["norm"], ())))
     loss, options = loss_from_fields(stored), dict[str, Any]()
@@ -75,8 +112,12 @@ def rebuild(data: Observations, stored: Mapping[str, Any]) -> Problem:
     if any(side is not None for side in sides):
         options["features"] = Features(*sides)
     if _BOUNDS.keys() & stored.keys():  # JSON has null for no bound
-        ends = ((np.array(stored[name], dtype=float), none) for name, none in _BOUNDS.items())
-        options["bounds"] = [np.where(np.isnan(end), none, end) for end, none in ends]
+        given = ((np.array(stored[name], dtype=float), none) for name, none in _BOUNDS.items())
+        options["bounds"] = [np.where(np.isnan(end), none, end) for end, none in given]
+    if (operator := stored_matrix("constraint_operator", stored)) is not None:
+        ends = stored["constraint_low"], stored["constraint_high"]
+        options["constraints"] = Constraints(operator, *ends)
+    options |= {name: stored[name] for name in _SCALARS if name in stored}
     if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
         raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")
     return PARAMETERS[stated[0]](data, norm, stored[stated[0]], loss, **options)

@@ -11,10 +11,18 @@ import numpy as np
 from convexmc import checker
 from convexmc.completion.readout import Readout
 from convexmc.files.atomic import FilePath, atomic_write
-from convexmc.files.fields import describe, matrix_arrays, problem_arrays, rebuild, stored_matrix
+from convexmc.files.fields import (
+    data_arrays,
+    describe,
+    matrix_arrays,
+    needs_version_3,
+    problem_arrays,
+    rebuild,
+    stored_data,
+    stored_matrix,
+)
 from convexmc.files.readouts import readout_arrays, stored_readout
 from convexmc.interface.checks import finite_array, nonnegative
-from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import certify
 from convexmc.problem.truth import GroundTruth, proven
@@ -22,7 +30,7 @@ from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import combine
 from convexmc.solvers.protocol import Status
 
-FORMAT, VERSION = "convexmc solution", 2
+FORMAT, VERSION = "convexmc solution", 3
 
 
 def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> None:
@@ -59,7 +67,7 @@ def archive_arrays(solution: Solution) -> dict[str, Any]:
     data = problem.data
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if needs_version_3(problem) else 2,
         "form": dict([problem.parameter]),
         **describe(problem),
         "shape": data.shape,
@@ -73,10 +81,10 @@ def archive_arrays(solution: Solution) -> dict[str, Any]:
         "ground_truth": isinstance(solution, GroundTruth),
     }
     arrays: dict[str, Any] = {"header": np.bytes_(json.dumps(header).encode())}
-    arrays |= {name: getattr(data, name) for name in ("rows", "cols", "values", "weights")}
+    arrays |= data_arrays(data)
     arrays |= {name: getattr(candidate, name) for name in ("left", "right", "dual")}
     arrays |= problem_arrays(problem) | matrix_arrays("binding", candidate.binding)
-    if problem.effects and candidate.effects is not None:
+    if any(problem.effect_columns.blocks) and candidate.effects is not None:
         arrays["theta"] = candidate.effects
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
@@ -130,14 +138,12 @@ def read_archive(path: FilePath) -> dict[str, Any]:
 
 
 @contextmanager
-def _opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Observations]]:
-    """An archive's fields and arrays by name, and its observations."""
+def _opened(path: FilePath) -> Iterator[tuple[dict[str, Any], Any]]:
+    """An archive's fields and arrays by name, and its observations or measurements."""
     arrays = read_archive(path)
     with decoded(path, bytes(arrays.get("header", b"{}")), FORMAT, VERSION) as header:
         stored = header | header["form"] | arrays
-        cells = stored["rows"], stored["cols"], stored["values"], tuple(stored["shape"])
-        labels = {name: stored[name] for name in ("row_labels", "col_labels")}
-        yield stored, Observations(*cells, stored["weights"], **labels)
+        yield stored, stored_data(stored)
 
 
 @contextmanager

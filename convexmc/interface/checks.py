@@ -33,8 +33,7 @@ def real_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDA
             result = np.where(given.mask, np.nan, result)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
-    if result.ndim != ndim:
-        raise ValueError(f"{name} must be {ndim}-dimensional, but has shape {result.shape}")
+    _require_dimensions(name, result, ndim)
     return result
 
 
@@ -55,6 +54,30 @@ def finite_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> N
     require(name, result, np.isfinite(result), "must be finite")
     result.flags.writeable = False
     return result
+
+
+def is_complex(array: Any) -> bool:
+    """Whether a dense or sparse array, or nested lists, are of a complex type."""
+    try:
+        return bool(np.iscomplexobj(array))
+    except ValueError:  # the lists are ragged, which the check that follows will say
+        return False
+
+
+def finite_numbers(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[Any]:
+    """As `finite_array`, but an array of a complex type stays complex."""
+    if sp.issparse(array) or not is_complex(array):
+        return finite_array(name, array, ndim, copy)
+    result = np.array(np.ma.filled(array, np.nan), dtype=np.complex128, copy=copy or None)
+    _require_dimensions(name, result, ndim)
+    require(name, result, np.isfinite(result), "must be finite")
+    result.flags.writeable = False
+    return result
+
+
+def _require_dimensions(name: str, array: NDArray[Any], ndim: int) -> None:
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must be {ndim}-dimensional, but has shape {array.shape}")
 
 
 def weight_array(name: str, array: ArrayLike, ndim: int = 1) -> NDArray[np.float64]:

@@ -54,7 +54,7 @@ class _Option:
 
 
 class InfeasibleError(OptionError):
-    """No matrix meets the loss budget of a `MinNorm` problem."""
+    """No matrix meets the constraints of a problem, or the loss budget of a `MinNorm`."""
 
 
 class TooLargeError(OptionError):

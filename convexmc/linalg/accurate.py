@@ -10,6 +10,7 @@ one platform as on another.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, longest_row
 
 _DIGITS = 53  # the binary digits of a double
+_BLOCK = 2**20  # numbers of a dense matrix that are split at a time, since each gets a few copies
 
 
 class Enclosure(NamedTuple):
@@ -26,9 +28,17 @@ class Enclosure(NamedTuple):
     midpoint: Matrix
     radius: Matrix
 
+    @classmethod
+    def joined(cls, pieces: Iterable[Enclosure]) -> Enclosure:
+        """The enclosure of the pieces, one after another."""
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
 
 def accurate_product(left: Any, right: Matrix) -> Enclosure:
     """An enclosure of left @ right, where `left` is dense, or sparse in CSR or CSC form."""
+    if not sp.issparse(left) and len(left) > 1 and left.size > _BLOCK:
+        halves = (accurate_product(half, right) for half in np.array_split(left, 2))
+        return Enclosure.joined(halves)
     terms = max(longest_row(left), 1)
     # Heads of this many digits have products whose sum still fits in a double.
     digits = (_DIGITS - terms.bit_length()) // 2

@@ -41,6 +41,11 @@ def longest_row(matrix: Any) -> int:
     return int(np.diff(matrix.tocsr().indptr).max(initial=0))
 
 
+def as_dense(matrix: Any) -> Matrix:
+    """A dense or sparse matrix, as an array."""
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
 def embedded_rows(rows: Matrix, positions: Indices, height: int) -> Matrix:
     """An array of this height, with the rows at these positions and zeros elsewhere."""
     whole = np.zeros((height, *rows.shape[1:]))

@@ -11,8 +11,10 @@ import math
 import numpy as np
 import scipy  # which loads its linalg only when that is first used
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 
+_LEAST_SHARE = 1e-10  # added to a share, which may be too small to divide by
+_MARGIN_GROWTH = 16  # of the margin above the estimated eigenvalue, after each failed factorisation
 _INVERSE_ITERATIONS = 12  # enough for an estimate that is within a factor of 2 of λ_min
 
 
@@ -47,3 +49,31 @@ def least_eigenvalue(matrix: Matrix) -> float:
     del factor  # it is as large as the matrix, which is copied next
     half_estimate = 0.5 / float(np.linalg.norm(x))  # ‖x‖ ≈ 1/λ_min
     return max(0.0, proven_floor(matrix, half_estimate))
+
+
+def proven_ceiling(matrix: Matrix, enough: float, size: float = 0.0) -> tuple[float, float]:
+    """A number t for which tI − G can be factored, and the bound on λ_max(G) that this proves.
+
+    G is the symmetric `matrix`. If it may have negative eigenvalues, `size` is about its norm.
+    A positive `enough` is tried first, since the caller has no use for a smaller bound.
+    """
+    n, negated = len(matrix), -matrix
+    # The allowance is below (n + 2)²·ε·t, so this t would prove `enough`.
+    t = enough * (1 - (n + 2) ** 2 * EPS)
+    if t and (bound := -proven_floor(negated, -t)) < math.inf:
+        return t, bound
+    top = float(np.linalg.eigvalsh(matrix)[-1])
+    margin = 4 * n * EPS * max(top, size, EPS**2)
+    while (bound := -proven_floor(negated, -(top + margin))) == math.inf:
+        margin *= _MARGIN_GROWTH
+    return max(top, 0.0), bound
+
+
+def least_multiple(matrix: Matrix, shares: Vector) -> float:
+    """About the least t ≥ 0 with matrix + t·diag(shares) ⪰ 0.
+
+    The Rayleigh quotient is accurate even where small shares make the eigenvalue itself noisy.
+    """
+    scales = 1 / np.sqrt(shares + _LEAST_SHARE)
+    vector = scales * np.linalg.eigh(scales[:, None] * matrix * scales)[1][:, 0]
+    return max(-float(vector @ matrix @ vector), 0.0)

@@ -36,6 +36,22 @@ class Product:
         return Product(*(factor.T for factor in reversed(self.factors)))
 
 
+class LazySum:
+    """The sum of several matrices, which are applied one at a time."""
+
+    def __init__(self, *terms: Any) -> None:
+        self.terms, self.shape = terms, terms[0].shape
+
+    def __matmul__(self, block: Matrix) -> Matrix:
+        first, *others = (term @ block for term in self.terms)
+        return sum(others, first)
+
+    @property
+    def T(self) -> LazySum:
+        """The transpose."""
+        return LazySum(*(term.T for term in self.terms))
+
+
 @dataclass(frozen=True)
 class Diagonal:
     """The matrix diag(entries)."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
@@ -71,3 +73,13 @@ def qr(block: Matrix) -> tuple[Matrix, Matrix]:
         if condition < _WELL_CONDITIONED:
             return basis, triangle.astype(block.dtype)
     return np.linalg.qr(block)
+
+
+def principal_columns(factor: Any, cut: float) -> Any:
+    """The factor W, real or complex, rotated to have orthogonal columns, longest first.
+
+    That leaves W·Wᴴ as it is. Columns that add less than the share `cut` of the most to it are then
+    dropped, which makes no row longer.
+    """
+    _, lengths, rotation = np.linalg.svd(factor, full_matrices=False)
+    return factor @ rotation[np.square(lengths) > cut * lengths.max(initial=0) ** 2].conj().T

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,26 +44,47 @@ class FittedEffects(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EffectColumns:
-    """The effects of one problem, as one vector θ = (μ, a, b, β), whose parts have these `sizes`.
+    """The effects of one problem, as one vector θ = (μ, c, a, b, β).
 
-    `matrix` takes θ to its part of the observations' predictions. `ridge` has the weight of each
-    θ_j²/2 in the loss, which is 0 for an effect that is not penalised.
+    μ, a, b and β have these `sizes`. c holds the `normalisers` of a softmax, which users do not
+    see. `matrix` takes θ to its part of the observations' predictions. `ridge` has the weight of
+    each θ_j²/2 in the loss, which is 0 for an effect that is not penalised.
     """
 
     matrix: sp.csr_array
     ridge: Vector
     sizes: tuple[int, int, int, int]
+    normalisers: int = 0
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The lengths of the five parts of θ."""
+        return self.sizes[0], self.normalisers, *self.sizes[1:]
+
+    @property
+    def slices(self) -> list[slice]:
+        """The places of the five parts in θ."""
+        return [slice(*ends) for ends in pairwise([0, *accumulate(self.blocks)])]
+
+    def with_normalisers(self, columns: sp.csr_array) -> EffectColumns:
+        """These effects, with normalisers that have these columns."""
+        if not (count := columns.shape[1]):
+            return self
+        place = self.sizes[0]
+        matrix = sp.hstack([self.matrix[:, :place], columns, self.matrix[:, place:]], "csr")
+        ridge = np.insert(self.ridge, place, np.zeros(count))
+        return EffectColumns(matrix, ridge, self.sizes, count)
 
     def split(self, theta: Vector | None, shape: Shape) -> FittedEffects:
         """θ, by name. None is 0."""
         whole = np.zeros(len(self.ridge)) if theta is None else theta
-        mean, *sides, coefficients = np.split(whole, np.cumsum(self.sizes)[:-1])
+        mean, _, *sides, coefficients = (whole[own] for own in self.slices)
         # A part that the problem does not have is empty here. An empty mean sums to 0.
         a, b = (side if side.size else np.zeros(k) for side, k in zip(sides, shape, strict=True))
         return FittedEffects(float(mean.sum()), a, b, coefficients)
 
     def joined(self, named: Mapping[str, Any] | FittedEffects) -> Vector:
-        """θ, from a user's effects by name. Those that are left out are 0."""
+        """θ, from a user's effects by name. Those that are left out are 0, as c is."""
         given = named._asdict() if isinstance(named, FittedEffects) else named
         names, parts = FittedEffects._fields, []
         if not isinstance(given, Mapping) or not set(given) <= set(names):
@@ -76,14 +98,15 @@ class EffectColumns:
                     "state the problem with the same effects as the answer"
                 )
             parts.append(part[:size])
-        return np.concatenate(parts)
+        return np.concatenate([parts[0], np.zeros(self.normalisers), *parts[1:]])
 
     def by_row_and_column(self, shape: Shape) -> tuple[sp.csr_array, sp.csr_array]:
         """The matrices that take θ to μ + a_i for each row, and to b_j for each column."""
         (n, m), width = shape, len(self.ridge)
-        mean_size, a_size, b_size, _ = self.sizes
-        by_row = sp.hstack([np.ones((n, mean_size)), sp.eye_array(n, a_size)], "csr")
-        by_col = sp.hstack([sp.csr_array((m, mean_size + a_size)), sp.eye_array(m, b_size)], "csr")
+        mean_size, c_size, a_size, b_size, _ = self.blocks
+        mean_and_c = np.ones((n, mean_size)), sp.csr_array((n, c_size))
+        by_row = sp.hstack([*mean_and_c, sp.eye_array(n, a_size)], "csr")
+        by_col = sp.hstack([sp.csr_array((m, by_row.shape[1])), sp.eye_array(m, b_size)], "csr")
         # The rest of θ gets columns of zeros.
         by_row.resize(n, width)
         by_col.resize(m, width)

@@ -7,15 +7,11 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from convexmc.interface.matrices import checked_matrix
+from convexmc.interface.matrices import checked_matrix, require_ordinary_size
 from convexmc.problem.frames import axis_labels
 from convexmc.problem.labels import Labels, picked
 from convexmc.problem.observations import Observations
 from convexmc.program.operators import Entries, ThroughFeatures
-
-# The range allowed for the largest feature of each side. Solvers square the product of a row's
-# feature and a column's, and for the largest that stays between 1e-120 and 1e120.
-_SMALLEST, _LARGEST = 1e-30, 1e30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,11 +31,7 @@ class Features:
             if (given := getattr(self, name)) is not None:
                 self._labels[name] = axis_labels(given, 0, None)
                 matrix = checked_matrix(given, f"features.{name}")
-                if not _SMALLEST <= (largest := abs(matrix).max()) <= _LARGEST:
-                    raise ValueError(
-                        f"the largest of features.{name} has size {largest:g}, outside "
-                        f"{_SMALLEST:g} to {_LARGEST:g}; change the features' unit"
-                    )
+                require_ordinary_size(f"features.{name}", matrix)
                 object.__setattr__(self, name, matrix)
 
     def aligned(self, data: Observations) -> Features:

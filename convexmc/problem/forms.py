@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from convexmc.interface.checks import nonnegative
 from convexmc.interface.errors import OptionError
-from convexmc.problem.feasibility import box_of_zeros, require_feasible
+from convexmc.problem.feasibility import box_of_zeros, require_feasible, require_provable
 from convexmc.problem.norms.base import Norm
-from convexmc.problem.observations import Observations
 from convexmc.problem.statement import Statement
 from convexmc.program.forms import Ball, Budget, ExactFit, Form, Penalty
 from convexmc.program.functions import Function
@@ -23,7 +22,7 @@ from convexmc.program.losses.residual import Squared
 class Penalized(Statement):
     """Minimise loss(X) + lam·‖X‖."""
 
-    data: Observations
+    data: Any
     norm: Norm
     lam: float
     loss: Loss = field(default_factory=Squared)
@@ -36,6 +35,7 @@ class Penalized(Statement):
                 "norm that fits the data exactly, use MinNorm with {budget:0}"
             )
         super().__post_init__()
+        require_provable(self)
 
     @property
     def form(self) -> Form:
@@ -46,11 +46,15 @@ class Penalized(Statement):
 class NormBall(Statement):
     """Minimise loss(X) subject to ‖X‖ ≤ radius."""
 
-    data: Observations
+    data: Any
     norm: Norm
     radius: float
     loss: Loss = field(default_factory=Squared)
     name, parameter_name, constrained = "ball", "radius", "norm"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_provable(self)
 
     @property
     def form(self) -> Form:
@@ -64,7 +68,7 @@ class MinNorm(Statement):
     Raises `InfeasibleError` if no entries meet the budget.
     """
 
-    data: Observations
+    data: Any
     norm: Norm
     budget: float = 0.0
     loss: Loss = field(default_factory=Squared)
@@ -74,6 +78,7 @@ class MinNorm(Statement):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_feasible(self)
+        require_provable(self)
 
     @property
     def name(self) -> str:

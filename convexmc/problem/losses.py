@@ -15,10 +15,13 @@ from convexmc.program.losses.margin import Hinge, Logistic
 from convexmc.program.losses.mixture import Mixture
 from convexmc.program.losses.poisson import Poisson
 from convexmc.program.losses.residual import Absolute, Huber, Quantile, Squared
+from convexmc.program.losses.softmax import Softmax
 
 
 class ByColumn(Mixture):
     """A loss for each column, for a table that mixes real values, labels and counts."""
+
+    needs_cells = True
 
     def __init__(self, losses: Iterable[Loss]) -> None:
         self.losses = tuple(losses) if isinstance(losses, Iterable) else ()
@@ -65,7 +68,7 @@ class ByColumn(Mixture):
         return self.subset(data.cols)
 
 
-#: Every loss by name. The command line offers these, and files can store them.
+#: Every loss of single values by name. The command line offers these.
 LOSSES: dict[str, type[Loss]] = {
     "squared": Squared,
     "absolute": Absolute,
@@ -75,16 +78,17 @@ LOSSES: dict[str, type[Loss]] = {
     "logistic": Logistic,
     "poisson": Poisson,
 }
+_STORED = LOSSES | {"softmax": Softmax}
 
 
 def loss_fields(loss: Loss) -> dict[str, Any]:
     """A loss as JSON can hold it. The parameter of "bycolumn" is a list of such fields."""
     if type(loss) is ByColumn:
         parameters = {"losses": [loss_fields(each) for each in loss.losses]}
-    elif type(loss) in LOSSES.values():
+    elif type(loss) in _STORED.values():
         parameters = asdict(loss)  # type: ignore[call-overload]
     else:
-        raise ValueError(f"cannot store a {type(loss).__name__}, only {', '.join(LOSSES)}")
+        raise ValueError(f"cannot store a {type(loss).__name__}, only {', '.join(_STORED)}")
     return {"loss": loss.name, "loss_parameters": parameters}
 
 
@@ -93,4 +97,4 @@ def loss_from_fields(fields: Mapping[str, Any]) -> Loss:
     name, parameters = fields["loss"], fields["loss_parameters"]
     if name == "bycolumn":
         return ByColumn(map(loss_from_fields, parameters["losses"]))
-    return LOSSES[name](**parameters)
+    return _STORED[name](**parameters)

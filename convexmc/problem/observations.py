@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from convexmc.interface.checks import (
     finite_array,
+    finite_numbers,
     index_vector,
+    is_complex,
     real_array,
     require,
     require_same_length,
@@ -39,10 +41,11 @@ class Observations:
     """Observation t says that cell (rows[t], cols[t]) is about values[t], with weight weights[t].
 
     A repeated cell counts each time, as sampling with replacement needs, and a zero is an
-    observation like any other. An observation of weight 0 counts for nothing. `shape` defaults to
-    the smallest that holds every index. `row_labels` and `col_labels` optionally name the rows and
-    columns. The arrays are copied and cannot be changed afterwards. `copy=False` saves that memory
-    by handing them over: whoever passes it must never write to them again.
+    observation like any other. Values of a complex type make X complex. An observation of weight 0
+    counts for nothing. `shape` defaults to the smallest that holds every index. `row_labels` and
+    `col_labels` optionally name the rows and columns. The arrays are copied and cannot be changed
+    afterwards. `copy=False` saves that memory by handing them over: whoever passes it must never
+    write to them again.
     """
 
     #: The number that messages give to the first row or column, where there are no labels.
@@ -60,20 +63,12 @@ class Observations:
         col_labels: Sequence[Hashable] | None = None,
         copy: bool = True,
     ) -> None:
-        n, m = (None, None) if shape is None else _checked_shape(shape)
+        n, m = (None, None) if shape is None else checked_shape(shape)
         self.rows: Indices = index_vector("rows", rows, n, copy)
         self.cols: Indices = index_vector("cols", cols, m, copy)
-        self.values: Vector = finite_array("values", values, 1, copy)
-        self.weights: Vector = (
-            np.broadcast_to(1.0, self.values.shape)
-            if weights is None
-            else finite_array("weights", weights, 1, copy)
+        self.values, self.weights = weighted_values(
+            values, weights, copy, rows=self.rows, cols=self.cols
         )
-        given_weights = {} if weights is None else {"weights": self.weights}
-        require_same_length(rows=self.rows, cols=self.cols, values=self.values, **given_weights)
-        require("weights", self.weights, self.weights >= 0, "must not be negative")
-        if not self.weights.any():
-            raise ValueError("there are no observations: give at least one, of positive weight")
         self.shape: Shape = n or int(self.rows.max()) + 1, m or int(self.cols.max()) + 1
         _check_size(self.shape, len(self))
         self.row_labels = _checked_labels("row_labels", row_labels, self.shape[0])
@@ -84,7 +79,13 @@ class Observations:
         """The cells of a 2-dimensional table that are neither NaN nor masked."""
         if sp.issparse(table):
             raise ValueError("table is a sparse matrix; use Observations.from_sparse")
-        dense = real_array("table", table, 2)
+        dense: Any
+        if is_complex(table):
+            given: Any = np.ma.asarray(table)
+            dense = real_array("table", given.real, 2).astype(complex)
+            dense.imag = real_array("table", given.imag, 2)
+        else:
+            dense = real_array("table", table, 2)
         require("table", dense, ~np.isinf(dense), "must be finite, or NaN for a missing cell")
         rows, cols = np.nonzero(~np.isnan(dense))
         return cls(rows, cols, dense[rows, cols], (dense.shape[0], dense.shape[1]))
@@ -116,6 +117,11 @@ class Observations:
     def cells(self) -> Entries:
         """The operator that takes a matrix to its entries at the observations."""
         return Entries(self.rows, self.cols, self.shape)
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the values are of a complex type."""
+        return is_complex(self.values)
 
     @cached_property
     def row_totals(self) -> Vector:
@@ -160,13 +166,33 @@ class Observations:
         return like
 
 
-def require_observations(data: object) -> None:
+def require_observations(data: object, *, allow_complex: bool = False) -> None:
     """Refuse anything but `Observations`, and say how to make them."""
     if not isinstance(data, Observations):
         raise ValueError(f"data must be Observations, got {type(data).__name__}; {ROUTES}")
+    if data.is_complex and not allow_complex:
+        raise ValueError(
+            "the values are complex, and must be real here; Penalized, NormBall and MinNorm take "
+            "complex values"
+        )
 
 
-def _checked_shape(shape: Shape) -> Shape:
+def weighted_values(
+    values: ArrayLike, weights: ArrayLike | None, copy: bool, **beside: Sized
+) -> tuple[Vector, Vector]:
+    """The values and their weights, checked. The arrays `beside` them must be as long."""
+    y = finite_numbers("values", values, 1, copy)
+    given = {} if weights is None else {"weights": finite_array("weights", weights, 1, copy)}
+    require_same_length(**beside, values=y, **given)
+    w = given.get("weights", np.broadcast_to(1.0, y.shape))
+    require("weights", w, w >= 0, "must not be negative")
+    if not w.any():
+        raise ValueError("there are no observations: give at least one, of positive weight")
+    return y, w
+
+
+def checked_shape(shape: Shape) -> Shape:
+    """A user's shape, as two positive integers."""
     if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
         raise ValueError(f"shape must be two positive integers, got {shape}")
     return int(shape[0]), int(shape[1])

@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike
 from convexmc.interface.checks import finite_array, require
 from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import Vector
-from convexmc.problem.effects import Effects
-from convexmc.problem.features import Features
 from convexmc.problem.forms import Penalized, Problem
 from convexmc.problem.norms import Norm
 from convexmc.problem.norms.base import TOL
@@ -42,9 +40,7 @@ def lam_max(
     loss: Loss = Squared(),  # noqa: B008
     *,
     tol: float = TOL,
-    effects: Effects | None = None,
-    features: Features | None = None,
-    bounds: Any = None,
+    **options: Any,
 ) -> float:
     """The dual norm of the loss's gradient at X = 0. From this lam up, X = 0 is optimal.
 
@@ -53,7 +49,7 @@ def lam_max(
     `norm.dual`. Effects are fitted first, and that solve limits the accuracy. If the bounds rule
     X = 0 out, the result is inf.
     """
-    problem = Penalized(data, norm, 1.0, loss, effects=effects, features=features, bounds=bounds)
+    problem = Penalized(data, norm, 1.0, loss, **options)
     program, zero = problem.program, np.zeros(len(data))
     if not problem.effects:
         if problem.bounds and not ((problem.bounds.low <= 0) & (problem.bounds.high >= 0)).all():
@@ -95,16 +91,13 @@ def path(
     lowest: float = 0.1,
     solver: str = "auto",
     tol: float = 1e-6,
-    effects: Effects | None = None,
-    features: Features | None = None,
-    bounds: Any = None,
+    **options: Any,
 ) -> list[Solution]:
     """A certified solution of `Penalized(data, norm, lam, loss)` for each lam, largest first.
 
     `lams` is the values, or how many to space geometrically from `lam_max` down to
     `lowest`·`lam_max`. Each solve starts from the one before.
     """
-    options = {"effects": effects, "features": features, "bounds": bounds}
     if isinstance(lams, Integral):
         if int(lams) < 1 or not 0 < lowest < 1:
             raise ValueError(

@@ -44,12 +44,12 @@ class Solution:
     @property
     def left(self) -> Matrix:
         """The left factor, with `rank` columns. With `right`, it attains the norm of X."""
-        return self.certificate.candidate.left
+        return self._factors[0]
 
     @property
     def right(self) -> Matrix:
-        """The right factor."""
-        return self.certificate.candidate.right
+        """The right factor. For a semidefinite X it is the conjugate of `left`."""
+        return self._factors[1]
 
     @property
     def effects(self) -> FittedEffects:
@@ -59,7 +59,7 @@ class Solution:
     @property
     def dual(self) -> Vector:
         """The number z_t for each observation that proves the lower bound."""
-        return self.certificate.candidate.dual
+        return self.problem.space.numbers(self.certificate.candidate.dual[: len(self.problem.fit)])
 
     @property
     def rank(self) -> int:
@@ -108,9 +108,10 @@ class Solution:
     def to_dense(self) -> Matrix:
         """The prediction for every cell, without covariates, and clipped to any bounds.
 
-        With no effects, features or bounds, that is X.
+        With no effects, features or bounds, that is X. It has any linear structure exactly.
         """
-        require_room(*self.problem.data.shape, "use predict(rows, cols), or the factors")
+        n, m = self.problem.data.shape
+        require_room(n, m, "use predict(rows, cols), or the factors")
         left, right = self._predicted
         matrix, bounds = left @ right.T, self.problem.bounds
         return matrix.clip(*bounds, out=matrix) if bounds else matrix
@@ -140,9 +141,15 @@ class Solution:
         return x.reshape(i.shape)[()]  # a scalar, if the indices are scalars
 
     @cached_property
+    def _factors(self) -> tuple[Matrix, Matrix]:
+        candidate = self.certificate.candidate
+        return self.problem.space.outward(candidate.left, candidate.right)
+
+    @cached_property
     def _predicted(self) -> tuple[Matrix, Matrix]:
         """The factors of the predicted matrix, before it is clipped to any bounds."""
-        return self.problem.predicted(self.left, self.right, self.certificate.candidate.effects)
+        candidate = self.certificate.candidate
+        return self.problem.predicted(candidate.left, candidate.right, candidate.effects)
 
     def __repr__(self) -> str:
         return (
@@ -196,8 +203,12 @@ class NotCertifiedError(RuntimeError):
         # unless the problem is plain and the solver only ran into a limit.
         gave_up = found.status in (Status.STALLED, Status.BREAKDOWN)
         if found.objective == math.inf and (gave_up or not found.problem.plain):
-            limit = found.problem.parameter_name if found.problem.constrained else "bounds"
-            return OptionError(cause + _INFEASIBLE, *facts, limit)
+            problem = found.problem
+            limits = [problem.parameter_name] * bool(problem.constrained)
+            limits += [name for name in ("bounds", "constraints", "slack") if problem.options[name]]
+            return OptionError(
+                cause + _INFEASIBLE, *facts, " and the ".join(limits or ["structure"])
+            )
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
 
     def __str__(self) -> str:

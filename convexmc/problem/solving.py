@@ -15,6 +15,7 @@ from convexmc.interface.checks import nonnegative, require_count
 from convexmc.interface.errors import OptionError
 from convexmc.interface.matrices import as_factors
 from convexmc.problem.forms import Problem
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.solution import NotCertifiedError, Solution
 from convexmc.problem.statement import Statement
 from convexmc.program.candidate import Candidate, check_shapes
@@ -107,23 +108,23 @@ def check_request(problem: Problem, tol: float) -> None:
 
 def _guess(problem: Problem, start: Any) -> Guess:
     """A user's start. Of an earlier solution, each part is kept if it means the same here."""
-    if not isinstance(start, Solution):
-        return Guess(*as_factors("start", start, problem.shape))
+    if not isinstance(start, Solution) or start.problem.space != problem.space:
+        given = (start.left, start.right) if isinstance(start, Solution) else start
+        factors = as_factors("start", given, problem.shape, allow_complex=problem.is_complex)
+        return Guess(*problem.space.inward(*factors))
     earlier, answer = start.problem, start.certificate.candidate
-    if earlier.shape != problem.shape:
-        # This call is made only for its error, which names both shapes.
-        as_factors("start", (answer.left, answer.right), problem.shape)
-    same_fit = earlier.loss == problem.loss and all(
-        np.array_equal(getattr(problem.data, name), getattr(earlier.data, name))
+    same_data = earlier.data is problem.data or all(
+        np.array_equal(getattr(problem.data, name, np.nan), getattr(earlier.data, name, np.nan))
         for name in ("rows", "cols", "values", "weights")
     )
+    same_terms = earlier.loss == problem.loss and earlier.constraints is problem.constraints
     return Guess(
         answer.left,
         answer.right,
-        dual=answer.dual if same_fit else None,
+        dual=answer.dual if same_data and same_terms else None,
         weights=None if problem.norm.fixed else answer.weights,
         effects=answer.effects
-        if earlier.effect_columns.sizes == problem.effect_columns.sizes
+        if earlier.effect_columns.blocks == problem.effect_columns.blocks
         else None,
         binding=answer.binding if problem.bounds else None,
     )
@@ -136,7 +137,7 @@ def _with_multipliers_apart(problem: Problem, candidate: Candidate) -> Candidate
     only their sum, in `dual`. The proof needs the two separately.
     """
     program = problem.program
-    if not program.bounds:
+    if not program.bounds or isinstance(problem.data, Measurements):
         return candidate
     observed = np.unique(problem.data.cells.flat)
     binding = sp.coo_array(problem.data.shape) if candidate.binding is None else candidate.binding

@@ -20,12 +20,16 @@ from convexmc.program.scale import Scale, Spread
 def scale_of(fit: Fit, program: Program) -> Scale:
     """The scale for a program whose first term is the loss `fit`, or an exact fit of its values."""
     form, has_effects = program.form, any(program.effect_blocks)
-    if form.lam and not (has_effects or program.bounds):
+    # The later terms that see X are constraints on it.
+    is_constrained = any(len(term.operator) for term in program.terms[1:])
+    if form.lam and not (has_effects or program.bounds or is_constrained):
         return Scale()
     if form.exact:  # an exact fit takes no notice of the weights
         fit = Fit(fit.loss, fit.y, 1.0 * (fit.w > 0))
     spread = Spread(fit, program.terms[0].operator, program.norm)
     scale = _of_norm(spread, program) if form.budget < math.inf else _of_loss(spread, program)
+    if is_constrained:
+        scale = scale._replace(residual_norm=min(scale.residual_norm, spread.norm_of_targets()))
     return scale._replace(deviation=spread.deviation()) if program.bounds else scale
 
 

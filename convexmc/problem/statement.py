@@ -7,26 +7,31 @@ it into a `Program`, the one standard form that solvers and proofs take.
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.interface.checks import nonnegative
-from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Matrix, Shape, Vector
+from convexmc.problem.combinations import check_combination, check_pinned_bounds, check_types
 from convexmc.problem.compact import Compact
+from convexmc.problem.constraints import Constraints
 from convexmc.problem.effects import NO_EFFECTS, EffectColumns, Effects, FittedEffects
 from convexmc.problem.features import Features
 from convexmc.problem.limits import Limits
+from convexmc.problem.measurements import Measurements
+from convexmc.problem.normalisers import Normalisers
 from convexmc.problem.norms.base import Norm
-from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.observations import Observations
+from convexmc.problem.space import MAX_STRUCTURED_CELLS, Space
 from convexmc.problem.spread import scale_of
 from convexmc.problem.validation import check_loss, check_sizes
-from convexmc.program.cell_bounds import CellBounds, NoBounds, Prediction
+from convexmc.program.cell_bounds import CellBounds, ListedCellBounds, NoBounds, Prediction
 from convexmc.program.forms import Form
 from convexmc.program.functions import Fit, Function
 from convexmc.program.losses.base import Loss
@@ -34,6 +39,9 @@ from convexmc.program.losses.residual import Squared
 from convexmc.program.operators import Entries, ThroughFeatures
 from convexmc.program.program import Program, Term
 from convexmc.solvers.sdp.formulation import Formulation
+
+#: What a problem is given to fit.
+Data: TypeAlias = Observations | Measurements
 
 
 class Parameter(NamedTuple):
@@ -53,6 +61,9 @@ class _KeywordFields:
     effects: Effects | None = None
     features: Features | None = None
     bounds: Any = None
+    structure: str | None = None
+    constraints: Constraints | None = None
+    slack: float = 0.0
 
 
 class Statement(_KeywordFields, ABC):
@@ -61,10 +72,15 @@ class Statement(_KeywordFields, ABC):
     A and B are the `features`, or else the identity. The `effects` are θ = (μ, a, b, β), where c_t
     holds the observation's covariates. `bounds` is a pair (low, high) that limits the prediction of
     every cell, without its covariates. The loss is Σ_t w_t·ℓ(x_t, y_t), for the observed values y
-    and their weights w, plus any ridge on the effects.
+    and their weights w, plus any ridge on the effects. For `Measurements`, the first term of x_t
+    is measurement t of X.
+
+    X must have the `structure`, and meet the `constraints`. `slack` widens each constraint, and an
+    exact fit, by that share of its scale.
     """
 
-    data: Observations
+    #: The `Observations`, or the `Measurements`.
+    data: Any
     norm: Norm
     loss: Loss
     #: The field that holds the form's one parameter: "lam", "radius" or "budget".
@@ -74,41 +90,31 @@ class Statement(_KeywordFields, ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, self.parameter_name, nonnegative(*self.parameter))
-        require_observations(self.data)
-        for name, kind, example in (
-            ("norm", Norm, "TraceNorm()"),
-            ("loss", Loss, "Squared()"),
-            ("effects", Effects | None, "Effects()"),
-            ("features", Features | None, "Features(rows=A)"),
-        ):
-            if not isinstance(given := getattr(self, name), kind):
-                raise ValueError(f"{name} must be an object such as {example}, got {given!r:.60}")
+        object.__setattr__(self, "slack", nonnegative("slack", self.slack))
+        check_types(self)
         # Effects and features that add nothing become None, like those that were not given.
         if self.effects and not any(self.effects.sizes(self.data.shape)):
             object.__setattr__(self, "effects", None)
+        if self.features and all(side is None for side in self.features.sides):
+            object.__setattr__(self, "features", None)
+        check_combination(self)
         if self.features:
-            has_any = any(side is not None for side in self.features.sides)
-            object.__setattr__(
-                self, "features", self.features.aligned(self.data) if has_any else None
-            )
+            object.__setattr__(self, "features", self.features.aligned(self.data))
         if self.bounds is not None:
             object.__setattr__(self, "bounds", Limits.checked(self.bounds, self.data))
-            # A rounded prediction meets an equality only after its cell is corrected. With features
-            # or covariates, the proof cannot make such a correction to one cell alone.
-            has_covariates = self.effects and self.effects.covariates is not None
-            if (self.features or has_covariates) and (self.bounds.low == self.bounds.high).any():
-                raise OptionError(
-                    "{bounds} with low = high leave no room for rounding, which a proof needs "
-                    "beside features or covariates; move the two a little apart"
-                )
+            check_pinned_bounds(self)
         self.norm.validate(self.shape)
         for loss, observations in self.loss.tied_to(self.data).parts:
-            check_loss(loss, self.data.values[observations])
-        # A row or column of X is in use if an observation depends on it. With bounds, all are.
-        loads = self.operator.loads(self.data.weights)
-        in_use = ((load > 0) | bool(self.bounds) for load in loads)
+            check_loss(loss, self.space.parts(self.data.values)[observations])
+        # A row or column of X is in use if an observation depends on it. Solvers drop the others,
+        # but only from a real X that is seen through cells and has nothing else to meet.
+        is_measured = isinstance(self.data, Measurements)
+        is_general = bool(self.constraints or self.structure or self.is_complex or is_measured)
+        loads = zip(self.operator.loads(self.fit.w), self.shape, strict=True)
+        in_use = ((load[:size] > 0) | bool(self.bounds) | is_general for load, size in loads)
+        use = "has a part in the problem" if is_general else "has observations or bounds"
         sides = self.norm.weights(self.shape)
-        check_sizes(self.fit, self.loss_at_zero, sides, in_use, self.data.first_number)
+        check_sizes(self.fit, self.loss_at_zero, sides, in_use, use, self.data.first_number)
         if self.effects and not self.effects.stored:
             # Covariates that no proof can handle are refused now, and not only by `solve`.
             self.compact.program.design.require_distinguishable()
@@ -130,13 +136,14 @@ class Statement(_KeywordFields, ABC):
 
     @property
     def options(self) -> dict[str, Any]:
-        """`effects`, `features` and `bounds`, as keywords for another problem."""
-        return {"effects": self.effects, "features": self.features, "bounds": self.bounds}
+        """The optional fields, as keywords for another problem."""
+        return {own.name: getattr(self, own.name) for own in fields(_KeywordFields)}
 
     @property
     def plain(self) -> bool:
-        """Whether there are no effects, features or bounds."""
-        return not any(self.options.values())
+        """Whether this is completion of a real matrix, with no option and no softmax."""
+        sees_cells = isinstance(self.operator, Entries)
+        return sees_cells and not (any(self.options.values()) or self.normalisers.count)
 
     @property
     def exact(self) -> bool:
@@ -146,46 +153,86 @@ class Statement(_KeywordFields, ABC):
     @property
     def shape(self) -> Shape:
         """The shape of X: that of the data, or the numbers of features."""
-        return self.operator.shape
+        return self.space.shape
 
     @cached_property
-    def operator(self) -> Entries | ThroughFeatures:
-        """The map from X to its part of the observations' predictions."""
-        return self.features.through(self.data.cells) if self.features else self.data.cells
+    def space(self) -> Space:
+        """The matrices that X ranges over."""
+        shape = self._through_features.shape if self.features else self.data.shape
+        return Space(shape, self.structure, self.is_complex)
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether X is complex, as it is if the data or the constraints are."""
+        return self.data.is_complex or bool(self.constraints and self.constraints.is_complex)
+
+    @cached_property
+    def operator(self) -> Any:
+        """The `Operator` that gives X's part of the observations' predictions, in the program."""
+        space = self.space
+        if isinstance(self.data, Measurements):
+            return space.structured(self.data.on(space))
+        if self.features:
+            return space.structured(space.through(self._through_features))
+        return space.structured(space.cells(self.data.cells))
 
     @cached_property
     def effect_columns(self) -> EffectColumns:
         """The map from the effects θ to their part of the observations' predictions."""
-        return (self.effects or NO_EFFECTS).columns(self.data.cells)
+        if isinstance(self.data, Measurements) or self.is_complex:  # no effect depends on a cell
+            nowhere = np.zeros(len(self.fit), int)
+            cells = Entries(nowhere, nowhere, self.data.shape)
+        else:
+            cells = self.data.cells
+        return (self.effects or NO_EFFECTS).columns(cells).with_normalisers(self.normalisers.matrix)
 
     @cached_property
     def fit(self) -> Fit:
         """The loss of the observations, as a function of their predictions."""
-        return Fit(self.loss.tied_to(self.data), self.data.values, self.data.weights)
+        y, w = self.space.parts(self.data.values), self.space.for_each_part(self.data.weights)
+        return Fit(self.loss.tied_to(self.data), y, w)
+
+    @cached_property
+    def normalisers(self) -> Normalisers:
+        """The hidden effects of any softmax."""
+        return Normalisers(self.fit, self.data)
 
     @cached_property
     def prediction(self) -> Prediction:
-        """The prediction for every cell, which leaves out the covariates."""
+        """The prediction for every cell of a real matrix, which leaves out the covariates.
+
+        With `Measurements` it is X, since their mean belongs to them and not to the cells.
+        """
         designs = self.effect_columns.by_row_and_column(self.data.shape)
+        if isinstance(self.data, Measurements):
+            cells = self.space.structured(_no_cells(self.shape))
+            return Prediction(cells, *(sp.csr_array(design.shape) for design in designs))
         return Prediction(self.operator, *map(self._without_zeroed_effects, designs))
 
     @cached_property
     def program(self) -> Program:
-        """The problem in the standard form that solvers and proofs take."""
-        design, norm = self.effect_columns, self.norm.block_norm(self.shape)
+        """The problem in the standard form that solvers and proofs take.
+
+        Its terms are the loss, any constraints, any structure and any ridge, in that order.
+        """
+        design, norm = self.effect_columns, self.space.block_norm(self.norm)
+        terms = [Term(self._function(), self.operator, self._without_zeroed_effects(design.matrix))]
+        if self.constraints:
+            terms.append(self.constraints.term(self.space, self.slack, self.largest_target or 1.0))
+        terms += self.space.structure_terms()
         # The ridge is a squared loss that compares each penalised effect with 0. Its term selects
         # those effects from θ, and sees no cell of X.
-        penalised = np.flatnonzero(design.ridge)
-        ridge = Fit(Squared(), np.zeros(len(penalised)), design.ridge[penalised])
-        no_cells = Entries(penalised[:0], penalised[:0], self.shape)
-        effect_columns = self._without_zeroed_effects(design.matrix)
-        terms = [Term(self._function(), self.operator, effect_columns)]
-        if penalised.size:
+        if (penalised := np.flatnonzero(design.ridge)).size:
+            ridge = Fit(Squared(), np.zeros(len(penalised)), design.ridge[penalised])
             selection = sp.eye_array(len(design.ridge), format="csr")[penalised]
-            terms.append(Term(ridge, no_cells, selection))
-        bounds = CellBounds(self.prediction, *self.bounds) if self.bounds else NoBounds()
-        program = Program(terms, norm, self.form, bounds, effect_blocks=design.sizes)
+            terms.append(Term(ridge, _no_cells(self.shape), selection))
+        program = Program(terms, norm, self.form, self._cell_bounds(), effect_blocks=design.blocks)
         return replace(program, scale=scale_of(self.fit, program))
+
+    @property
+    def largest_target(self) -> float:
+        """The size of the data, which a slack is a share of."""
+        return float(np.abs(self.fit.targets[self.fit.w > 0]).max())
 
     @cached_property
     def compact(self) -> Compact:
@@ -193,17 +240,17 @@ class Statement(_KeywordFields, ABC):
         return Compact(self.program)
 
     def total_loss(self, x: Vector) -> float:
-        """Σ_t w_t·ℓ(x_t, y_t), given the predictions x."""
-        return self.fit.value(x)
+        """Σ_t w_t·ℓ(x_t, y_t), for the predictions x. Complex ones are given by `Space.parts`."""
+        return self.fit.value(self.normalisers.added(x))
 
     @cached_property
     def loss_at_zero(self) -> float:
         """The loss of predicting 0 for every observation."""
         with np.errstate(all="ignore"):
-            return self.total_loss(np.zeros(len(self.data)))
+            return self.total_loss(np.zeros(len(self.fit)))
 
     def entries(self, left: Matrix, right: Matrix, theta: Vector | None = None) -> Vector:
-        """The observations' predictions x, for X = left @ right.T and the effects θ."""
+        """The observations' predictions x, for the program's factors and the effects θ."""
         x = self.operator.apply(left, right)
         return x if theta is None or not theta.size else x + self.effect_columns.matrix @ theta
 
@@ -212,9 +259,15 @@ class Statement(_KeywordFields, ABC):
         return self.effect_columns.split(theta, self.data.shape)
 
     def predicted(self, left: Matrix, right: Matrix, theta: Vector | None) -> tuple[Matrix, Matrix]:
-        """The factors of the predicted matrix, which leaves out covariates."""
-        factors = self.operator.predicted_factors(left, right)
-        return self.named(theta).beside(*factors) if self.effects else factors
+        """The factors of the predicted matrix, without covariates, from those of the program.
+
+        X is first projected onto any structure, which a solution has only to within its gap.
+        """
+        left, right = self.space.outward(*self.space.projected(left, right))
+        if self.features:
+            left, right = self._through_features.predicted_factors(left, right)
+        has_effects_on_cells = self.effects and not isinstance(self.data, Measurements)
+        return self.named(theta).beside(left, right) if has_effects_on_cells else (left, right)
 
     def to_cvxpy(self) -> tuple[Any, Any]:
         """The problem's SDP as a `cvxpy.Problem`, and the expression for the predicted matrix.
@@ -223,14 +276,28 @@ class Statement(_KeywordFields, ABC):
         returns is proven.
         """
         sdp = Formulation(self.program.with_bounds_on(self.program.bounds.limited_cells()))
-        matrix, (n, m) = sdp.matrix, self.data.shape
-        if isinstance(self.operator, ThroughFeatures):
-            matrix = self.operator.a @ matrix @ self.operator.b.T
+        matrix, (n, m) = self.space.matrix_in(sdp.matrix), self.data.shape
+        if self.features:
+            matrix = self._through_features.a @ matrix @ self._through_features.b.T
         if self.effects:
             theta = (sdp.to_effects @ sdp.unknowns)[:, None]
             matrix = matrix + self.prediction.row_design @ theta @ np.ones((1, m))
             matrix = matrix + np.ones((n, 1)) @ (self.prediction.col_design @ theta).T
         return sdp.cvxpy, matrix
+
+    @cached_property
+    def _through_features(self) -> ThroughFeatures:
+        features: Any = self.features
+        return features.through(self.data.cells)
+
+    def _cell_bounds(self) -> NoBounds:
+        """The bounds. A proof lists them all if its corrections may change every cell."""
+        if not self.bounds:
+            return NoBounds()
+        is_general = isinstance(self.data, Measurements) or self.constraints
+        is_small = math.prod(self.data.shape) <= MAX_STRUCTURED_CELLS
+        listed = (is_general or self.space.has_classes) and is_small
+        return (ListedCellBounds if listed else CellBounds)(self.prediction, *self.bounds)
 
     def _function(self) -> Function:
         """The function of the predictions in the program's first term. An exact fit replaces it."""
@@ -240,7 +307,14 @@ class Statement(_KeywordFields, ABC):
         """A design matrix, with zeros in the columns of the effects that can only be 0.
 
         The ridge is part of the loss, so a budget of 0 forces every effect that has one to be 0.
+        And row effects may as well be 0 if they could only trade with a softmax's normalisers.
         """
-        if not (self.exact and self.effect_columns.ridge.any()):
-            return matrix
-        return sp.csr_array(matrix.multiply(self.effect_columns.ridge == 0))
+        columns = self.effect_columns
+        is_zero = (columns.ridge > 0) & self.exact
+        if not self.bounds and self.normalisers.absorb_row_effects(self.data):
+            is_zero[columns.slices[2]] = True
+        return sp.csr_array(matrix.multiply(~is_zero)) if is_zero.any() else matrix
+
+
+def _no_cells(shape: Shape) -> Entries:
+    return Entries(np.zeros(0, int), np.zeros(0, int), shape)

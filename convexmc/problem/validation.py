@@ -40,13 +40,18 @@ _UNDERFLOW = 1e-300  # a difference this small may come from underflow alone
 
 
 def check_sizes(
-    fit: Fit, at_zero: float, sides: Iterable[Vector], in_use: Iterable[Mask], first_number: int
+    fit: Fit,
+    at_zero: float,
+    sides: Iterable[Vector],
+    in_use: Iterable[Mask],
+    use: str,
+    first_number: int,
 ) -> None:
     """Refuse values, a loss or norm weights that double precision cannot work with.
 
     `at_zero` is the loss of X = 0. `sides` are the norm's row weights and its column weights.
-    `in_use` marks the rows, and then the columns, that have an observation or a bound. A message
-    counts them from `first_number`.
+    `in_use` marks the rows, and then the columns, that are in use. A message says how they
+    are in the words `use`, and counts them from `first_number`.
     """
     largest = float(np.abs(fit.y).max())
     if largest and not _SMALLEST <= largest <= _LARGEST:
@@ -63,7 +68,7 @@ def check_sizes(
     for side, weights, is_used in zip(("row", "column"), sides, in_use, strict=True):
         if (free := np.flatnonzero((weights == 0) & is_used)).size:
             raise ValueError(
-                f"{side} {free[0] + first_number} has observations or bounds but norm weight 0, "
+                f"{side} {free[0] + first_number} {use} but norm weight 0, "
                 "so nothing would hold it back; give it a positive weight, for example by "
                 "smoothing with alpha < 1"
             )

@@ -17,7 +17,7 @@ from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector, longest_row
 from convexmc.linalg.rounding import SMALLEST_FACTOR, SUM_ERROR, Interval, product_error, raised
 from convexmc.program.corrections import Reach
 from convexmc.program.functions import Box, Ranges
-from convexmc.program.operators import Entries, Operator, ThroughFeatures
+from convexmc.program.operators import Entries, Operator, Projected, ThroughFeatures
 
 _BLOCK = 2**17  # cells that are formed at a time
 
@@ -26,10 +26,11 @@ _BLOCK = 2**17  # cells that are formed at a time
 class Prediction:
     """The matrix P_ij = (a @ X @ b.T)_ij + (row_design @ θ)_i + (col_design @ θ)_j.
 
-    The features a and b are those of `operator`, whose own cells do not matter.
+    The features a and b are those of `operator`, whose own cells do not matter. If that operator
+    has a structure, X is first projected onto it.
     """
 
-    operator: Entries | ThroughFeatures
+    operator: Entries | ThroughFeatures | Projected
     row_design: sp.csr_array
     col_design: sp.csr_array
 
@@ -42,7 +43,7 @@ class Prediction:
         """The cells at these positions of P.ravel()."""
         return Entries(*np.divmod(flat, self.shape[1]), self.shape)
 
-    def at(self, cells: Entries) -> tuple[Entries | ThroughFeatures, sp.csr_array]:
+    def at(self, cells: Entries) -> tuple[Entries | ThroughFeatures | Projected, sp.csr_array]:
         """The A and the C with which these cells of P are A(X) + Cθ."""
         return self.operator.at(cells), self.row_design[cells.rows] + self.col_design[cells.cols]
 
@@ -63,6 +64,7 @@ class Prediction:
         # u·v allows for at least three roundings, in the product, so each further rounding in
         # forming the factors adds at most a third of it.
         more = self.operator.roundings + longest_row(self.row_design) + longest_row(self.col_design)
+        more += left.shape[1]  # a structure forms X itself
         return u * (1 + more / 3), v
 
 
@@ -177,6 +179,15 @@ class CellBounds(NoBounds):
             below.append(sp.coo_array(np.maximum(low[rows] - block + allowance, 0)))
             above.append(sp.coo_array(np.maximum(block - high[rows] + allowance, 0)))
         return sp.vstack(below, "coo"), sp.vstack(above, "coo")
+
+
+class ListedCellBounds(CellBounds):
+    """Bounds that a proof lists in full, so that a correction may change every cell."""
+
+    reach = Reach.ANYTHING
+
+    def cells_at_risk(self, left: Matrix, right: Matrix, theta: Vector, seen: Operator) -> Indices:
+        return self.limited_cells()
 
 
 def flat_cells(matrix: sp.coo_array) -> Indices:

@@ -13,9 +13,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Mask, Vector
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Mask, Vector, as_dense
 from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.program.norm import BlockNorm
 
@@ -97,5 +96,5 @@ def _least_singular_value(operator: Any, rows: Any, scales: Vector) -> float:
     row_sums = abs(gram) @ np.ones(len(rows)) * (1 + (len(rows) + 2) * EPS)
     least = float((2 * gram.diagonal() - row_sums).min())
     if least < gram.diagonal().min() / 2 and len(rows) <= MAX_EXACT_ENTRIES:
-        least = max(least, least_eigenvalue(gram.toarray() if sp.issparse(gram) else gram))
+        least = max(least, least_eigenvalue(as_dense(gram)))
     return math.sqrt(max(least - error, 0.0))

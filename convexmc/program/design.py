@@ -69,8 +69,9 @@ class Design:
 
     matrix: sp.csr_array
     observed: int
-    #: The lengths of the blocks of columns, which are usually the mean, the row effects, the column
-    #: effects and the covariates. Marks of groups are sought block by block.
+    #: The lengths of the blocks of columns, which are usually the mean, the normalisers of a
+    #: softmax, the row effects, the column effects and the covariates. Marks are sought block by
+    #: block.
     blocks: Sequence[int]
     #: Which entries count, in that f depends on them. Only they can tell one column from another.
     counted: Any
@@ -198,15 +199,15 @@ class Design:
     def _summing_to_first(self) -> list[slice]:
         """The free blocks whose columns add up to the column of the mean, as row effects do.
 
-        There are none unless the first block is one free effect, which is taken for the mean. The
-        last block holds the covariates. It is passed over, since they are reported as they are.
+        There are none unless the first block is one free effect, which is taken for the mean. Only
+        the two blocks before the last are tried, since the others are reported as they are.
         """
         if self.blocks[0] != 1 or not self.is_free[0]:
             return []
         constant = self.matrix @ (np.arange(self.size) == 0)
         return [
             block
-            for block in self._slices[1:-1]
+            for block in self._slices[1:-1][-2:]
             if block.stop > block.start and self.is_free[block].all()
             if longest_row(columns := self.matrix[:, block]) == 1  # so that the sum is not rounded
             if np.array_equal(columns.sum(axis=1), constant)
@@ -226,7 +227,10 @@ class Design:
         marks, covariates = columns[:0], columns[:0]
         groups: list[Indices] = []
         for block in filter(len, blocks):
-            group = _marked_groups(self._observed_columns(block)) if len(groups) < 2 else None
+            values = self._observed_columns(block)
+            if not values.data.any():  # these effects are in no entry, and need no constraint
+                continue
+            group = _marked_groups(values) if len(groups) < 2 else None
             if group is None:
                 covariates = np.append(covariates, block)
             else:

@@ -115,12 +115,13 @@ class BlockNorm:
         return left * math.sqrt(right_size / left_size), right * math.sqrt(left_size / right_size)
 
     def trimmed(self, left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
-        """The factors of a rectangular X without spare columns: see `linalg.lowrank.trim`.
+        """The factors without spare columns: see `linalg.lowrank.trim`.
 
         Rows that are shorter than the longest are free to hold anything that leaves X as it is, so
-        the factors of a max-norm optimum often have more columns than X has rank.
+        the factors of a max-norm optimum often have more columns than X has rank. The one factor of
+        a semidefinite X has no such freedom.
         """
-        return trim(left, right, cut)
+        return trim(left, right, cut) if self.rectangular else (left, right)
 
     def chosen_weights(self, weights: tuple[Vector, Vector] | None) -> tuple[Vector, Vector] | None:
         """What a candidate must keep of its choice of weights, for a proof."""

@@ -104,13 +104,15 @@ class Program:
     @cached_property
     def groups(self) -> Groups:
         """The entries that are equal for every X and θ."""
-        (first, number), count = self.operator.groups, len(self.function)
         if not self.shares_groups:
-            return Groups.singletons(count)
+            return Groups.singletons(len(self.function))
         # Each entry after those of A(X) is one effect, and makes a new group by itself.
-        later = np.arange(count - len(number))
-        later_entries, later_groups = len(number) + later, len(first) + later
-        return Groups(np.append(first, later_entries), np.append(number, later_groups))
+        later = Groups.singletons(len(self.function) - len(self.operator))
+        return (
+            Groups.joined([self.operator.groups, later])
+            if later.first.size
+            else self.operator.groups
+        )
 
     @cached_property
     def shares_groups(self) -> bool:

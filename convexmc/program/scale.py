@@ -44,7 +44,7 @@ class Scale(NamedTuple):
     negligible: float = 0.0
     #: The distance of an entry from its bounds is relative to this.
     deviation: float = math.inf
-    #: The norm of the residual of an exact fit is relative to this.
+    #: The norm of the correction for an exact fit, or for a constraint, is relative to this.
     residual_norm: float = math.inf
 
     def of_gap(self, optimum: float) -> float:
@@ -117,6 +117,10 @@ class Spread:
         """The norm of the least change that makes the offsets an exact fit, or inf if that is 0."""
         ranges = intersected(self._fit.zeros, self._operator.groups)
         return self._size(ranges.nearest(self._origin) - self._origin).lower or math.inf
+
+    def norm_of_targets(self) -> float:
+        """About the norm of an X that gives the targets, or inf if that is 0."""
+        return self._size(self._fit.targets * (self._fit.w > 0)).lower or math.inf
 
     def _size(self, changes: Vector) -> Interval:
         return self._operator.move_size(np.abs(changes), self._norm)

@@ -116,6 +116,12 @@ class SeparableSum(Sum, Separable):
         functions = self._each("shifted", shift)
         return None if None in functions else summed(functions)
 
+    def stretched(self, scales: Vector) -> Any:
+        return summed(self._each("stretched", scales))
+
+    def collapsed(self, width: float) -> Any:
+        return summed([function.collapsed(width) for function in self._functions])
+
     def times(self, factor: float) -> Any:
         return summed([function.times(factor) for function in self._functions])
 

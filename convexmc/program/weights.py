@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Weights(ABC):
     """The weights p with `low` ≤ p ≤ `high` and Σp = `total`. `centre` is one of them."""
 
     #: Whether solvers may take the set for one point, `centre`.
-    fixed: ClassVar[bool]
+    fixed: bool
     #: If so, the largest share by which a weight of the set can be below that point's.
     leeway: float = 0.0
     low: Vector
@@ -219,6 +219,55 @@ class Simplex(CappedSimplex):
     def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
         level = value or self.level(p, a)
         return np.where(p > 0, level, np.minimum(a, level))
+
+
+class Repeated(Weights):
+    """The weights of an `inner` set, times a `factor`, and written out in several `copies`.
+
+    A row of a complex factor is two real rows that share one weight, which takes two copies. The
+    one factor of a semidefinite X stands for both of its sides, which takes a factor of 2. Both
+    numbers are powers of two, so they round nothing.
+    """
+
+    def __init__(self, inner: Weights, copies: int, factor: float) -> None:
+        self._inner, self._copies, self._factor = inner, copies, factor
+        self.fixed, self.leeway = inner.fixed, inner.leeway
+        self.low, self.high, self.centre = map(self._repeat, (inner.low, inner.high, inner.centre))
+        self.total = inner.total * copies * factor
+
+    def support(self, a: Vector) -> float:
+        return self._factor * self._inner.support(self._sums(a))
+
+    def expression(self, cp: Any, a: Any) -> Any:
+        sums = cp.sum(cp.reshape(a, (self._copies, len(self._inner.centre)), order="C"), axis=0)
+        return self._factor * self._inner.expression(cp, sums)
+
+    def feasible(self, p: Vector) -> Vector:
+        return self._repeat(self._inner.feasible(self._sums(np.abs(p))))
+
+    def project(self, point: Vector, scale: Vector, near: Vector) -> Vector:
+        """The copies of one weight pull it towards their mean, with the sum of their strengths."""
+        strength = self._sums(1 / scale)
+        mean = self._sums(point / scale) / strength / self._factor
+        return self._repeat(self._inner.project(mean, 1 / strength, self._one_copy(near)))
+
+    def below_cap(self, p: Vector) -> Mask:
+        return np.tile(self._inner.below_cap(self._one_copy(p)), self._copies)
+
+    def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
+        """Only the sum over the copies has a level, so they are scaled together."""
+        sums = self._sums(a)
+        levelled = self._inner.levelled(self._one_copy(p), sums, value and value / self._factor)
+        return a * np.tile(levelled / np.where(sums > 0, sums, 1), self._copies)
+
+    def _repeat(self, p: Vector) -> Vector:
+        return np.tile(self._factor * p, self._copies)
+
+    def _one_copy(self, p: Vector) -> Vector:
+        return p[: len(self._inner.centre)] / self._factor
+
+    def _sums(self, a: Vector) -> Vector:
+        return a.reshape(self._copies, -1).sum(axis=0)
 
 
 def under_caps(caps: Vector) -> Weights:

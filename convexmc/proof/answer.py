@@ -54,10 +54,25 @@ class Repair(NamedTuple):
 
 def measure(program: Program, left: Matrix, right: Matrix, theta: Vector) -> Measured:
     """The answer X = left @ right.T with the effects θ, with every rounding allowed for."""
-    operator, design = program.operator, program.design
-    of_matrix = operator.apply(left, right)
-    error = design.padded(operator.error_bound(left, right)) + design.error_bound(of_matrix, theta)
-    return Measured(design.added(of_matrix, theta), error, _norm_bound(program, left, right))
+    operator, design, norm = program.operator, program.design, _norm_bound(program, left, right)
+
+    def with_effects(of_matrix: Vector, error: Vector) -> Measured:
+        error = design.padded(error) + design.error_bound(of_matrix, theta)
+        return Measured(design.added(of_matrix, theta), error, norm)
+
+    answer = with_effects(operator.apply(left, right), operator.error_bound(left, right))
+    if operator.has_long_sums and _is_mostly_rounding(program, answer):
+        return with_effects(*operator.enclosure(left, right))
+    return answer
+
+
+def _is_mostly_rounding(program: Program, answer: Measured) -> bool:
+    """Whether the errors in the entries more than double a part of f, as in a very thin box."""
+    x, error = answer.x, answer.error
+    return any(
+        part.value_bound(x[own], error[own]) > 2 * part.value_bound(x[own], 0 * error[own])
+        for part, own in program.function.parts
+    )
 
 
 def _norm_bound(program: Program, left: Matrix, right: Matrix) -> float:

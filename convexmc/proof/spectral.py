@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.accurate import Enclosure
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector, power_of_two
-from convexmc.linalg.cholesky import proven_floor
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector, as_dense, power_of_two
+from convexmc.linalg.cholesky import least_multiple, proven_ceiling
 from convexmc.linalg.lanczos import EigenvalueBounds, gram_enclosures, orthonormal
 from convexmc.linalg.lazy import Product
 from convexmc.linalg.rounding import magnitudes, normalized, raised
@@ -33,7 +33,6 @@ _FORMED_CELLS = 2**22  # up to here, an adjoint that is a product is formed
 _SPARSE_COST = 150  # one multiplication in a sparse product takes as long as this many dense ones
 _EXTRA_VECTORS = 16  # eigenvectors that are sought for a second attempt at a Lanczos bound
 _RESTARTS = 6  # the most rounds that ARPACK gets to find them
-_MARGIN_GROWTH = 16  # of the margin above the estimated eigenvalue, after each failed factorisation
 
 
 class SpectralBound(NamedTuple):
@@ -61,26 +60,29 @@ def dual_norm_bound(
     z, radius = (part[: len(operator)] for part in dual)
     roots = norm.split(np.sqrt(norm.feasible(candidate.weights)))
     factors = candidate.left, candidate.right
-    bound_of_cells = spectral_bound if norm.rectangular else _eigenvalue_bound
-    # For a semidefinite X, d is the top eigenvalue of −(Z + Zᵀ) with those weights. Where that is
-    # not found directly, it is at most twice the spectral norm.
-    gain = 1.0 if norm.rectangular else 2.0
+    central_roots = norm.split(np.sqrt(norm.feasible(None)))
     # Z is taken in the unit of the largest z_t. Any rounding in forming it widens the radius.
     shares, unit = normalized(z)
-    if operator.adjoint_fill > _FORMED_CELLS:
+    if operator.adjoint_fill > _FORMED_CELLS and norm.rectangular:
         d = _product_bound(operator, shares, roots, candidate.right, enough / unit)
-        d = d._replace(value=gain * d.value * unit)
     else:
         formed = sp.coo_array(operator.adjoint(shares))
         cells = Entries(formed.row, formed.col, operator.shape)
-        d = bound_of_cells(cells, formed.data, roots, factors, enough / unit)
-        d = d._replace(value=d.value * unit)
+        if norm.rectangular:
+            d = spectral_bound(cells, formed.data, roots, factors, enough / unit)
+        elif norm.size <= MAX_GRAM_SIDE:
+            d = _eigenvalue_bound(cells, formed.data, roots[0], central_roots[0])
+        else:
+            d = _shifted_bound(cells, formed.data, roots, factors)
         radius = radius + operator.roundings * EPS * raised(z, UNDERFLOW)
+    d = d._replace(value=d.value * unit)
     if not radius.any():
         return d
     # The true z is within `radius` of this one. The triangle inequality adds the dual norm of the
-    # difference, bounded with the central weights, since the candidate's may be near 0.
-    rest = gain * schur_bound(operator, radius, *norm.split(np.sqrt(norm.feasible(None))))
+    # difference, bounded with the central weights, since the candidate's may be near 0. For a
+    # semidefinite X, d is the top eigenvalue of −(Z + Zᵀ), which is at most twice that norm.
+    gain = 1.0 if norm.rectangular else 2.0
+    rest = gain * schur_bound(operator, radius, *central_roots)
     value = min(math.inf, (d.value + rest) * (1 + 2 * EPS))
     return SpectralBound(value, d.probabilistic, d.rounding + rest / (value or 1.0))
 
@@ -114,7 +116,7 @@ def spectral_bound(
     if probabilistic:
         square, proven = _lanczos_bound(tall, b[:, None] * guide, enough**2)
     else:
-        square, proven = _cholesky_bound(_gram(tall), enough**2)
+        square, proven = proven_ceiling(_gram(tall), enough**2)
     # Either route sums at most `terms` products at a time, so it sees AᵀA with an error of at most
     # terms·ε·|A|ᵀ|A|, whose norm is at most that matrix's largest row sum.
     absolute, terms = abs(tall), len(a) + len(b)
@@ -152,16 +154,38 @@ def _occupied(index: Indices, divisors: Vector, factor: Matrix) -> tuple[Indices
 
 
 def _eigenvalue_bound(
-    cells: Entries,
-    entries: Vector,
-    divisors: tuple[Vector, Vector],
-    factors: tuple[Matrix, Matrix],
-    enough: float,
+    cells: Entries, entries: Vector, roots: Vector, central_roots: Vector
 ) -> SpectralBound:
-    """Bound the largest eigenvalue of −(A + Aᵀ), for the A of `spectral_bound` with a = b.
+    """The dual norm for a semidefinite X: a d ≥ 0 with Z + Zᵀ + d·diag(p) ⪰ 0, for some weights p.
 
-    It is at most ‖cI − A − Aᵀ‖ − c for any c, and equal to that once c is 2·‖A‖. The arguments are
-    those of `spectral_bound`, but `enough` is not used.
+    Z is `cells.adjoint(entries)`. The suggested weights are roots², and may be nearly 0, so
+    dividing by them would magnify rounding. Their multiple t is therefore only estimated. A
+    multiple δ of the central weights is then proven to make up what is missing. The sets are
+    convex, so d = t + δ.
+    """
+    matrix, unit, entry_error = _assemble(cells, entries, central_roots, central_roots)
+    if not 0 < unit < math.inf:
+        return SpectralBound(0.0 if unit == 0 else math.inf)
+    slack = as_dense(matrix + matrix.T)
+    shares = np.square(roots / np.where(central_roots > 0, central_roots, 1))
+    if not np.isfinite(shares).all():
+        return SpectralBound(math.inf)
+    t = least_multiple(slack, shares) if np.ptp(shares) > 0 else 0.0
+    # Each sum is rounded once, and a share a few times. The sum also has the error of Z twice.
+    size = float(np.linalg.norm(slack)) + t * shares.max()
+    slack.flat[:: len(slack) + 1] += t * shares
+    top, delta = proven_ceiling(-slack, 0.0, size)
+    value = (t + max(delta + 2 * entry_error + 8 * EPS * size, 0.0)) * (1 + 4 * EPS)
+    return SpectralBound(value * unit, False, 1 - (t + top) / (value or 1.0))
+
+
+def _shifted_bound(
+    cells: Entries, entries: Vector, divisors: tuple[Vector, Vector], factors: tuple[Matrix, Matrix]
+) -> SpectralBound:
+    """`_eigenvalue_bound` for a matrix that is too large to factorise.
+
+    With the A of `spectral_bound`, d is the top eigenvalue of −(A + Aᵀ). That is at most ‖cI − A −
+    Aᵀ‖ − c for any c, and equal to that once c is 2·‖A‖.
     """
     shift = 2 * spectral_bound(cells, entries, divisors, factors).value
     diagonal = np.arange(cells.shape[0])
@@ -252,19 +276,6 @@ def _gram(tall: Any) -> Matrix:
         block = long[start : start + height].toarray()
         gram += block.T @ block
     return gram
-
-
-def _cholesky_bound(gram: Matrix, enough: float) -> tuple[float, float]:
-    """A number t for which tI − G can be factored, and the bound on λ_max(G) that this proves."""
-    n, negated = len(gram), -gram
-    # The allowance is below (n + 2)²·ε·t, so this t would prove `enough`.
-    t = enough * (1 - (n + 2) ** 2 * EPS)
-    if t and (bound := -proven_floor(negated, -t)) < math.inf:
-        return t, bound
-    top, margin = max(float(np.linalg.eigvalsh(gram)[-1]), EPS**2), 4 * n * EPS
-    while (bound := -proven_floor(negated, -top * (1 + margin))) == math.inf:
-        margin *= _MARGIN_GROWTH
-    return top, bound
 
 
 def _lanczos_bound(tall: Any, guide: Matrix, enough: float) -> tuple[float, float]:

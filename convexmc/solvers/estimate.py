@@ -17,6 +17,7 @@ from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof.answer import Measured, upper_bound
 from convexmc.proof.certificate import Certificate, gap, with_bounds_at_risk
 from convexmc.proof.dual import feasible_dual
+from convexmc.solvers import tuning
 
 
 def unrounded(x: Vector, norm: float) -> Measured:
@@ -38,6 +39,20 @@ def within_ball(program: Program, answer: Measured, theta: Vector) -> Measured:
     return unrounded(of_effects + (answer.x - of_effects) * (radius / answer.norm), radius)
 
 
+def may_be_restored_to_zero(program: Program, answer: Measured) -> bool:
+    """Whether an optimum of 0 is likely, but only `restoration` could take the answer to it.
+
+    That is so in a ball with room to spare, if the loss is small and no correction is sharp.
+    """
+    has_room = answer.norm < program.form.radius < math.inf
+    if (
+        not (has_room and program.separable)
+        or program.sharply_corrected[: len(program.operator)].all()
+    ):
+        return False
+    return program.function.value(answer.x) < tuning.NEARLY_NO_LOSS * program.scale.spread
+
+
 @np.errstate(all="ignore")
 def estimate_gap(
     program: Program, answer: Measured, z: Vector, d: float, theta: Vector, tol: float = 0.0
@@ -45,7 +60,8 @@ def estimate_gap(
     """The gap of an answer with the effects θ, if A*(z) had the dual norm d. This is no proof.
 
     An answer that the certificate could not make feasible has no upper bound. It gets a first-order
-    guess at the objective after a repair, and its estimate is kept at 2·`tol` or more.
+    guess at the objective after a repair. If it is over a budget, which `restoration` does not
+    mend, its estimate is kept at 2·`tol` or more.
     """
     answer, form = within_ball(program, answer, theta), program.form
     lower = _lower_bound(program, z, d, theta)
@@ -60,7 +76,9 @@ def estimate_gap(
         extra_norm = max(loss - form.budget, 0.0) / d
         upper = min(math.inf, form.objective(loss, answer.norm + extra_norm))  # NaN becomes inf
         violation = min(distances.max() / program.scale.deviation, 1.0)
-        least_gap = max(violation, 2 * tol)
+        least_gap = max(violation, 2 * tol * (program.function.value(inside) > form.budget))
+    if not lower and may_be_restored_to_zero(program, answer):
+        scale = program.scale.of_gap(0.0)
     # Unproven bounds may cross, and then their distance still measures the error.
     return max(gap(min(lower, upper), max(lower, upper), scale), least_gap)
 

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 from convexmc.linalg.arrays import Vector
 from convexmc.program.candidate import Candidate
+from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
-from convexmc.proof.certificate import Certificate, certify, combine, joined
+from convexmc.proof.certificate import Certificate, certify, combine, joined, with_bounds_at_risk
 from convexmc.solvers import tuning
 from convexmc.solvers.effects import at_no_cost
-from convexmc.solvers.estimate import rounding_floor
+from convexmc.solvers.estimate import may_be_restored_to_zero, rounding_floor, unrounded_answer
+from convexmc.solvers.restoration import restorations
 
 
 class Incumbent:
@@ -43,25 +45,52 @@ class Incumbent:
         With `find_floor`, a candidate whose own gap is the narrowest yet also updates `floor`.
         """
         proof = certify(self._program, candidate, self._tol)
+        if proof.gap > self._tol:
+            proof = self._inside(proof)
         self.best = combine(self.best, proof)
         self.best_of_solver = combine(self.best_of_solver, proof)
         if not self.certified and not self.best.lower:  # the optimum may be 0
             self._try_no_cost(candidate)
         if not self.certified and find_floor and proof.gap <= self._narrowest:
             self.floor, self._narrowest = rounding_floor(self._program, proof), proof.gap
-        if self.certified and self._program.norm.rectangular:
+        if self.certified:
             self._trim()
+
+    def _inside(self, proof: Certificate) -> Certificate:
+        """The certificate, with any better upper bound from taking its answer inside the domain.
+
+        That is tried if some constraint has no repair, or only one that the proof bounds roughly.
+        """
+        listed = with_bounds_at_risk(self._program, proof.candidate)
+        if not (listed.limited & ~listed.sharply_corrected).any():
+            return proof
+        return self._restored(proof, listed, proof.candidate, listed.domain)
+
+    def _restored(
+        self, proof: Certificate, listed: Program, candidate: Candidate, goal: Ranges
+    ) -> Certificate:
+        """The certificate, with any better upper bound from `restorations` of the candidate."""
+        for inside in restorations(listed, candidate, goal):
+            proof = combine(proof, self._upper_bound_only(inside))
+            if combine(self.best, proof).gap <= self._tol:
+                break
+        return proof
 
     def _try_no_cost(self, candidate: Candidate) -> None:
         """Keep any answer near the candidate that proves an optimum of 0."""
-        for simple in at_no_cost(self._program, candidate):
+        program = self._program
+        for simple in at_no_cost(program, candidate):
             self.best = combine(self.best, self._upper_bound_only(simple))
+        listed = with_bounds_at_risk(program, candidate)
+        if may_be_restored_to_zero(listed, unrounded_answer(listed, candidate)):
+            self.best = self._restored(self.best, listed, candidate, listed.minimisers.ranges)
 
     def _trim(self) -> None:
         """Drop any spare columns from the factors of a certified answer, if it stays certified."""
         candidate = self.best.candidate
         for cut in tuning.TRIM_CUTS:
             left, right = self._program.norm.trimmed(candidate.left, candidate.right, cut)
+            left, right = self._program.operator.trimmed(left, right, cut)
             if left.shape == candidate.left.shape:
                 return
             trimmed = self._upper_bound_only(replace(candidate, left=left, right=right))

@@ -12,12 +12,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from convexmc.linalg.arrays import EPS, Indices, Matrix, embedded_rows, power_of_two
+from convexmc.linalg.arrays import EPS, Indices, Matrix, Vector, embedded_rows, power_of_two
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries, ThroughFeatures, renumbered
 from convexmc.program.program import Program
 from convexmc.program.weights import FixedWeights, Weights
 from convexmc.solvers import tuning
+from convexmc.solvers.equilibration import Scaled, row_scales
 
 Pair = tuple[Matrix, Matrix]
 _Each = TypeVar("_Each")
@@ -25,9 +26,12 @@ _Each = TypeVar("_Each")
 
 def layout_of(given: Program) -> Layout:
     """The best layout for the program. Cells can be sorted only if f takes them one by one."""
-    sortable = given.separable and given.norm.rectangular
-    layouts = {Entries: _SortedCells, ThroughFeatures: _SortedFeatures} if sortable else {}
-    return layouts.get(type(given.operator), Layout)(given)
+    if not given.separable:
+        return Layout(given)
+    layouts: dict[type, type[Layout]] = {Entries: Layout}
+    if given.norm.rectangular:
+        layouts = {Entries: _SortedCells, ThroughFeatures: _SortedFeatures}
+    return layouts.get(type(given.operator), _Equilibrated)(given)
 
 
 class Layout:
@@ -35,6 +39,8 @@ class Layout:
 
     #: The given operator is this many times the presolved one.
     operator_unit = 1.0
+    #: Besides that, each entry of the presolved A(X) is the given one times its scale.
+    scales: Vector | float = 1.0
 
     def __init__(self, given: Program) -> None:
         self.operator, self.norm = given.operator, given.norm
@@ -46,6 +52,15 @@ class Layout:
         return factors
 
     postsolved = presolved_weights = postsolved_weights = presolved
+
+
+class _Equilibrated(Layout):
+    """The layout of a general operator, in which its rows have a length of about 1."""
+
+    def __init__(self, given: Program) -> None:
+        super().__init__(given)
+        self.operator_unit, self.scales = row_scales(given)
+        self.operator = Scaled(given.operator, self.scales / self.operator_unit)
 
 
 class _SortedCells(Layout):

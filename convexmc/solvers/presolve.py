@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import Indices, Vector, power_of_two
+from convexmc.linalg.arrays import Vector, power_of_two
 from convexmc.program.candidate import Candidate
 from convexmc.program.cell_bounds import NoBounds
 from convexmc.program.functions import Separable
 from convexmc.program.program import Program, Term
 from convexmc.solvers import tuning
-from convexmc.solvers.layout import layout_of
+from convexmc.solvers.layout import Layout, layout_of
 from convexmc.solvers.protocol import Iterate, Settings, Solver
 
 
@@ -52,7 +52,7 @@ class Presolve:
 
     def __init__(self, given: Program, theta: Any = 0.0) -> None:
         self._given, self._layout = given, layout_of(given)
-        self._term = term = _rescaled_term(given, self._layout.order, theta)
+        self._term = term = _rescaled_term(given, self._layout, theta)
         norm, weight_units = self._layout.norm.in_units()
 
         matrix_unit = term.unit / self._layout.operator_unit
@@ -62,7 +62,7 @@ class Presolve:
         # The unit of X is split between its factors so that both keep equal shares of the norm.
         balance = col_unit / row_unit
         self._factor_units = math.sqrt(matrix_unit * balance), math.sqrt(matrix_unit / balance)
-        self._dual_unit = term.loss_unit / term.unit
+        self._dual_unit = term.loss_unit / term.unit * self._layout.scales
 
         rescaled = replace(
             given,
@@ -94,8 +94,7 @@ class Presolve:
         """A candidate for the presolved program, as one for the given program."""
         given, layout, (left_unit, right_unit) = self._given, self._layout, self._factor_units
         dual = np.zeros(len(given.operator))
-        dual[layout.order] = candidate.dual
-        dual *= self._dual_unit
+        dual[layout.order] = np.multiply(candidate.dual, self._dual_unit, dtype=float)
         left = np.multiply(candidate.left, left_unit, dtype=float)
         right = np.multiply(candidate.right, right_unit, dtype=float)
         weights = given.norm.chosen_weights(candidate.weights)
@@ -109,8 +108,8 @@ class Presolve:
         )
 
 
-def _rescaled_term(given: Program, order: Indices, theta: Vector | float) -> _RescaledTerm:
-    """f and C with the entries of A(X) in this order, shifted by the free part of θ, and rescaled.
+def _rescaled_term(given: Program, layout: Layout, theta: Vector | float) -> _RescaledTerm:
+    """f and C with the entries of A(X) in this layout, shifted by the free part of θ, and rescaled.
 
     Only a separable f can be changed in those ways. Any other stays as it is.
     """
@@ -118,14 +117,17 @@ def _rescaled_term(given: Program, order: Indices, theta: Vector | float) -> _Re
     if not given.separable:
         return _RescaledTerm(function, design.matrix, no_shift)
     # The entries after those of A(X), which state a ridge, stay last and in their order.
-    whole_order = np.append(order, np.arange(design.observed, len(function)))
+    whole_order = np.append(layout.order, np.arange(design.observed, len(function)))
     function, matrix = function.subset(whole_order), design.matrix[whole_order]
+    if np.ndim(layout.scales):
+        scales = np.append(layout.scales, np.ones(len(design.held)))
+        function, matrix = function.stretched(scales), sp.diags_array(scales, format="csr") @ matrix
     shift = np.where(design.is_free, theta, 0.0)
     shifted = function.shifted(matrix @ shift)
     if shifted is None:
         shifted, shift = function, no_shift
-    function, unit, loss_unit = _normalised(shifted, len(order))
-    return _RescaledTerm(function, matrix, shift, unit, loss_unit)
+    function, unit, loss_unit = _normalised(shifted, len(layout.order))
+    return _RescaledTerm(function.collapsed(tuning.THIN_BOX), matrix, shift, unit, loss_unit)
 
 
 def _normalised(function: Separable, observed: int) -> tuple[Separable, float, float]:

@@ -57,6 +57,21 @@ MOST_AXES = 1000
 #: A ball this many times the size of the values holds a best fit, even for the logistic loss, whose
 #: best y·x is 750. In a larger one the norm would be lost to rounding beside the radius.
 AMPLE_RADIUS = 1000.0
+#: A box that is thinner than this, on data of size 1, is an equality to a solver.
+THIN_BOX = 1e-8
+
+# Taking an answer inside its constraints: `restoration`. Each Gauss–Newton step is a least-squares
+# problem, which LSQR solves.
+#: The most steps. From 2 to 4 are usual.
+RESTORATION_STEPS = 12
+#: The relative residual that LSQR aims for, and its most iterations.
+RESTORATION_ACCURACY, RESTORATION_LSQR_STEPS = 1e-4, 300
+#: A column of W is scaled as if its squared length were at least this share of the largest.
+RESTORATION_DAMPING = 1e-4
+#: The share of the largest entry by which the steps aim inside, at least. It is clear of rounding.
+LEAST_MARGIN = 1e-11
+#: In a ball, an answer whose loss is below this share of a constant's is tried for a perfect fit.
+NEARLY_NO_LOSS = 1e-7
 
 # Bounds on every cell: `working_set`. They are too many for a solver, which gets only a *working
 # set* of those that an iterate has broken or come near.
@@ -265,6 +280,9 @@ FULL_RANK_SHARE, TRUNCATED_SHARE = 1 / 8, 1 / 2
 DIFFERENCE_STEP = 2.0**-8
 #: The relative amount, 16ε, added to the Newton matrix's diagonal. A degenerate problem needs it.
 NEWTON_REGULARISATION = 2.0**-48
+#: An equality follows from others if its row's squared distance from their span is below this
+#: share.
+DEPENDENT_EQUALITY = 1e-12
 #: The rows of the Newton matrix that are computed together, so that they stay in cache.
 NEWTON_ROWS_AT_ONCE = 64
 #: A length that is as good as 0, yet safe to square and to divide by.

@@ -105,8 +105,8 @@ def test_an_altered_answer_loses_its_certificate(altered, change):
 
 
 def test_a_newer_format_asks_for_an_upgrade(altered):
-    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
-        cm.load(altered({"version": 3}))
+    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
+        cm.load(altered({"version": 4}))
 
 
 @pytest.mark.parametrize("change", [{"dual": np.array([None] * 4)}, {"rows": np.zeros(1)}])

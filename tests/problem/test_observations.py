@@ -20,7 +20,7 @@ def triples(data):
         ({"values": [1, NAN]}, r"values must be finite, but values\[1\] is NaN"),
         ({"values": [-INF, 1]}, r"values must be finite, but values\[0\] is -inf"),
         ({"values": np.ma.array([1, 2], mask=[0, 1])}, r"values\[1\] is NaN"),
-        ({"values": [1j, 1]}, "values must hold real numbers"),
+        ({"weights": [1j, 1]}, "weights must hold real numbers"),
         ({"values": ["a", "b"]}, "values must hold real numbers"),
         ({"values": [[1, 2]]}, "values must be 1-dimensional"),
         ({"rows": [0, -1]}, r"out of range.*rows\[1\] is -1"),

@@ -75,8 +75,8 @@ def test_a_budget_that_the_bounds_rule_out_is_infeasible(budget):
         cm.MinNorm(DATA, cm.TraceNorm(), budget, bounds=(0, 4))
 
 
-def test_an_exact_fit_through_too_few_features_asks_for_a_budget():
-    with pytest.raises(ValueError, match="give a small budget"):
+def test_an_exact_fit_through_too_few_features_asks_for_a_slack():
+    with pytest.raises(ValueError, match="pass slack=1e-12"):
         cm.MinNorm(DATA, cm.TraceNorm(), features=cm.Features(np.ones((2, 1))))
 
 

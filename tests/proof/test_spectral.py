@@ -157,7 +157,7 @@ def test_the_bound_holds_even_if_cholesky_errs_as_far_as_its_theorem_allows(monk
         np.linalg, "cholesky", lambda m: cholesky(m + (n + 1) * eps * m.trace() * np.eye(len(m)))
     )
     too_low = n * (1 - n * n * eps / 2)
-    assert spectral._cholesky_bound(np.ones((n, n)), too_low * (1 + (n + 2) ** 2 * eps))[1] >= n
+    assert spectral.proven_ceiling(np.ones((n, n)), too_low * (1 + (n + 2) ** 2 * eps))[1] >= n
 
 
 def test_the_random_start_changes_with_everything_that_the_bound_depends_on(monkeypatch):

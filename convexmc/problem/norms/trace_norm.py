@@ -102,13 +102,13 @@ class WeightedTraceNorm(SingularValueNorm):
 
         An observation of weight w counts as w observations.
         """
-        require_observations(data)
+        require_observations(data, allow_complex=True)
         return cls.smoothed(data.row_totals, data.col_totals, alpha)
 
     @classmethod
     def geometric(cls, data: Observations, alpha: float = 0.5) -> WeightedTraceNorm:
         """p_i = (row i's share of the observations)^α·(1/n)^(1 − α), and q likewise."""
-        require_observations(data)
+        require_observations(data, allow_complex=True)
         shares = _shares(data.row_totals, data.col_totals, alpha)
         return cls(*(share**alpha * len(share) ** (alpha - 1.0) for share in shares))
 
@@ -117,7 +117,7 @@ class WeightedTraceNorm(SingularValueNorm):
         cls, data: Observations, test_rows: ArrayLike, test_cols: ArrayLike, alpha: float = 0.5
     ) -> WeightedTraceNorm:
         """As `empirical`, counted over the training and the test locations together."""
-        require_observations(data)
+        require_observations(data, allow_complex=True)
         n, m = data.shape
         rows = index_vector("test_rows", test_rows, n)
         cols = index_vector("test_cols", test_cols, m)

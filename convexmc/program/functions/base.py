@@ -156,6 +156,14 @@ class Separable(Function):
     def times(self, factor: float) -> Self:
         """The function factor·f, for a positive factor."""
 
+    def stretched(self, scales: Vector) -> Self:
+        """The function x ↦ f(x/scales). Only an entry of a box may have a scale other than 1."""
+        return self
+
+    def collapsed(self, width: float) -> Self:
+        """The function in which each interval of the domain that is this thin is its midpoint."""
+        return self
+
     @abstractmethod
     def breakpoints(self, x: Vector) -> Breakpoints:
         """The shape of each term near x."""

@@ -100,6 +100,16 @@ class Box(Separable):
         ends = self.low / unit, self.high / unit
         return Box(*ends, self.targets / unit, self.guess_weights, self.end_error / unit), unit
 
+    def stretched(self, scales: Vector) -> Box:
+        vectors = "low", "high", "targets", "end_error"
+        return replace(self, **{name: scales * getattr(self, name) for name in vectors})
+
+    def collapsed(self, width: float) -> Box:
+        thin = np.flatnonzero(self.high - self.low <= width)
+        low, high = self.low.copy(), self.high.copy()
+        low[thin] = high[thin] = (low[thin] + high[thin]) / 2
+        return replace(self, low=low, high=high)
+
     def astype(self, dtype: DTypeLike) -> Box:
         return replace(self, low=self.low.astype(dtype), high=self.high.astype(dtype))
 

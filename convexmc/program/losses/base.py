@@ -35,6 +35,10 @@ class Loss(ABC):
     shift_invariant: bool = False
     #: Whether ℓ is linear on each side of one kink, which is at the finite end of its `zeros`.
     piecewise_linear: bool = False
+    #: Whether the x of a row's observations count only relative to each other, as in the softmax.
+    normalised: bool = False
+    #: Whether ℓ depends on the row or the column that a value is in.
+    needs_cells: bool = False
 
     @property
     def estimates(self) -> bool:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from operator import add
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.linalg.accurate import Enclosure
 from convexmc.linalg.arrays import (
     EPS,
     Indices,
@@ -19,6 +22,7 @@ from convexmc.linalg.arrays import (
     Shape,
     Vector,
 )
+from convexmc.linalg.lazy import LazySum, Product
 from convexmc.linalg.rounding import (
     SMALLEST_COEFFICIENT,
     SMALLEST_FACTOR,
@@ -48,14 +52,26 @@ class Groups(NamedTuple):
         """Each of `count` entries in a group of its own."""
         return cls(np.arange(count), np.arange(count))
 
+    @classmethod
+    def joined(cls, pieces: Iterable[Groups]) -> Groups:
+        """The groups of several runs of entries, which follow each other."""
+        first = number = np.zeros(0, int)
+        for own in pieces:
+            shifted = own.first + len(number), own.number + len(first)
+            first, number = map(np.append, (first, number), shifted)
+        return cls(first, number)
+
 
 class Operator(ABC):
     """A linear map from X to a vector. A subclass defines `shape` and the abstract methods."""
 
     #: The shape of X.
     shape: Shape
-    #: The relative error of a coefficient in `matrix`, which may be a rounded product.
-    coefficient_error: ClassVar[float] = EPS
+    #: The relative error of a coefficient in `matrix`, which may be a rounded product. It is inf if
+    #: coefficients are sums that may cancel, and are only within `roundings`·ε of `absolute`'s.
+    coefficient_error: float = EPS
+    #: Whether `apply` adds up so many terms that `enclosure` is far tighter than `error_bound`.
+    has_long_sums: ClassVar[bool] = True
     #: A number g with ‖A*(z)‖_F ≥ g·|z|, once the z of each group are added up.
     adjoint_gain: ClassVar[float] = 0.0
 
@@ -81,14 +97,21 @@ class Operator(ABC):
 
     # The rest follows from those. A subclass replaces what its structure lets it do better.
 
-    @cached_property
+    def of_matrix(self, matrix: Matrix) -> Vector:
+        """A(X), for an X that is at hand whole."""
+        return self.apply(matrix, np.eye(self.shape[1], dtype=matrix.dtype))
+
+    @property
     def absolute(self) -> Operator:
         """An operator whose coefficients are at least the sizes of these, to bound rounding."""
-        return self.with_coefficients(lambda own: raised(1.0 * own, SMALLEST_COEFFICIENT))
+        return self.with_coefficients(lambda own: raised(own, SMALLEST_COEFFICIENT))
 
     @cached_property
     def squared(self) -> Operator:
-        """The operator with the squares of the coefficients."""
+        """The operator with the squares of the coefficients.
+
+        That is only roughly so if a coefficient is a sum, as in a product of operators.
+        """
         return self.with_coefficients(lambda coefficients: coefficients * coefficients)
 
     @property
@@ -124,6 +147,10 @@ class Operator(ABC):
         """A bound on the error of `apply`."""
         sizes = self.absolute.apply(raised(left, SMALLEST_FACTOR), raised(right, SMALLEST_FACTOR))
         return (self._roundings_in_apply + left.shape[1]) * EPS * sizes
+
+    def enclosure(self, left: Matrix, right: Matrix) -> Enclosure:
+        """A(X), as tightly as this operator can prove it, which may take several times as long."""
+        return Enclosure(self.apply(left, right), self.error_bound(left, right))
 
     def loads(self, h: Vector) -> tuple[Vector, Vector]:
         """How much weight the entries put on each row and column of X, if entry t has weight h_t.
@@ -171,9 +198,10 @@ class Operator(ABC):
         """Bounds on the size, in the units of the norm, of changing each entry by its distance.
 
         Violations and scales are measured by it. Unlike a `corrector`, it proves nothing of X.
-        By default it is the Euclidean length of the distances, over the operator's gain.
+        By default it is the Euclidean length of the distances, each over the gain of its entry.
         """
-        size = float(np.hypot.reduce(distances, initial=0.0)) / self._gain(norm)
+        gains = np.sqrt(self._squared_gains(*norm.split(norm.centre)))
+        size = float(np.hypot.reduce(distances / np.where(gains > 0, gains, 1), initial=0.0))
         return Interval(size, size).widened((len(self) + 64) * EPS)
 
     def corrector(self, choices: Sequence[Mask], norm: BlockNorm, reach: Reach) -> Corrector:
@@ -189,9 +217,20 @@ class Operator(ABC):
     @cached_property
     def row_lengths(self) -> Vector:
         """At least the Euclidean length of each entry's coefficients, and 0 if they all are."""
-        ones = [np.ones((size, 1)) for size in self.shape]
-        lengths = np.sqrt(self.squared.apply(*ones) + _TINY_SQUARE) * (1 + self.roundings * EPS)
-        return lengths * (self.absolute.apply(*ones) > 0)
+        lengths = np.sqrt(self.squared_lengths + _TINY_SQUARE) * (1 + self.roundings * EPS)
+        return lengths * (self.absolute.apply(*self._ones) > 0)
+
+    @cached_property
+    def squared_lengths(self) -> Vector:
+        """About the sum of the squares of each entry's coefficients."""
+        return self.squared.apply(*self._ones)
+
+    def trimmed(self, left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
+        """The factors without columns that only repeat what others say to this operator.
+
+        Columns that add less than the share `cut` of the most are taken to say nothing.
+        """
+        return left, right
 
     def gram(self, rows: Indices) -> Any:
         """MMᵀ, dense or sparse, for these rows M of `matrix`; or None if that is too much work."""
@@ -217,23 +256,34 @@ class Operator(ABC):
         return np.full(len(self), self._squared_gains(p, q).mean() ** -0.5)
 
     @property
+    def _ones(self) -> tuple[Matrix, Matrix]:
+        """The factors of a matrix of ones."""
+        return np.ones((self.shape[0], 1)), np.ones((self.shape[1], 1))
+
+    @property
     def _roundings_in_apply(self) -> int:
         """The most roundings in an entry of `apply`, besides one for each column of the factors."""
         return self.roundings + 2
 
-    def _gain(self, norm: BlockNorm) -> float:
-        """About the largest that an entry of A(X) can be, for an X of norm 1."""
-        return math.sqrt(self._squared_gains(*norm.split(norm.centre)).max()) or 1.0
-
     def _squared_gains(self, p: Vector, q: Vector) -> Vector:
-        """Σ_ij coefficient²/(p_i·q_j) for each entry, over the weights that are positive."""
+        """Σ_ij coefficient²/(p_i·q_j) for each entry, over the weights that are positive.
+
+        Its root, the *gain*, is about the largest that the entry can be for an X of norm 1.
+        """
         return self.squared.apply(*(1 / np.where(own > 0, own, np.inf)[:, None] for own in (p, q)))
 
 
 def gram_of_rows(rows: sp.csr_array) -> Any:
     """MMᵀ for a sparse M, as a dense matrix if M is nearly dense."""
+    _, rows = without_empty_columns(rows)
     matrix = rows.toarray() if rows.nnz > _DENSE_SHARE * math.prod(rows.shape) else rows
     return matrix @ matrix.T
+
+
+def without_empty_columns(matrix: sp.csr_array) -> tuple[Indices, sp.csr_array]:
+    """The columns in which the matrix stores a number, and the matrix of just those."""
+    used, columns = np.unique(matrix.indices, return_inverse=True)
+    return used, sp.csr_array((matrix.data, columns, matrix.indptr), (matrix.shape[0], len(used)))
 
 
 class Stacked(Operator):
@@ -241,23 +291,72 @@ class Stacked(Operator):
 
     def __init__(self, parts: Sequence[Operator]) -> None:
         self.parts, self.shape = parts, parts[0].shape
+        self.coefficient_error = max(part.coefficient_error for part in parts)
+        self._slices = [slice(*ends) for ends in pairwise([0, *accumulate(map(len, parts))])]
 
     def __len__(self) -> int:
-        return sum(map(len, self.parts))
+        return self._slices[-1].stop
 
     def apply(self, left: Matrix, right: Matrix) -> Vector:
         return np.concatenate([part.apply(left, right) for part in self.parts])
 
+    def of_matrix(self, matrix: Matrix) -> Vector:
+        return np.concatenate([part.of_matrix(matrix) for part in self.parts])
+
     def adjoint(self, z: Vector) -> Any:
-        pieces = np.split(z, np.cumsum([len(part) for part in self.parts[:-1]]))
-        return sum(part.adjoint(piece) for part, piece in zip(self.parts, pieces, strict=True))
+        return reduce(add, (part.adjoint(own) for part, own in self._pieces(z)))
+
+    def adjoint_factors(self, z: Vector) -> list[Any]:
+        return [LazySum(*(Product(*part.adjoint_factors(own)) for part, own in self._pieces(z)))]
+
+    def products(self, z: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        return _summed(part.products(own, left, right) for part, own in self._pieces(z))
+
+    def hessian_diagonal(self, h: Vector, left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
+        return _summed(part.hessian_diagonal(own, left, right) for part, own in self._pieces(h))
+
+    def cross_curvatures(self, h: Vector, left: Matrix, right: Matrix) -> Matrix:
+        return reduce(
+            add, (part.cross_curvatures(own, left, right) for part, own in self._pieces(h))
+        )
 
     def matrix(self) -> sp.csr_array:
         return sp.vstack([part.matrix() for part in self.parts], "csr")
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> Stacked:
-        return Stacked([part.with_coefficients(change) for part in self.parts])
+        return type(self)([part.with_coefficients(change) for part in self.parts])
+
+    def error_bound(self, left: Matrix, right: Matrix) -> Vector:
+        return np.concatenate([part.error_bound(left, right) for part in self.parts])
+
+    def enclosure(self, left: Matrix, right: Matrix) -> Enclosure:
+        return Enclosure.joined(part.enclosure(left, right) for part in self.parts)
+
+    def trimmed(self, left: Matrix, right: Matrix, cut: float) -> tuple[Matrix, Matrix]:
+        """The parts are on the same kind of X, so the first speaks for all."""
+        return self.parts[0].trimmed(left, right, cut)
 
     @property
     def roundings(self) -> int:
         return len(self) + sum(part.roundings for part in self.parts)
+
+    @property
+    def coefficient_count(self) -> int:
+        return sum(part.coefficient_count for part in self.parts)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.joined(part.groups for part in self.parts)
+
+    @cached_property
+    def row_lengths(self) -> Vector:
+        return np.concatenate([part.row_lengths for part in self.parts])
+
+    def _pieces(self, z: Vector) -> Iterator[tuple[Operator, Vector]]:
+        """Each part, with its own piece of z."""
+        return zip(self.parts, (z[own] for own in self._slices), strict=True)
+
+
+def _summed(pairs: Iterable[tuple[Matrix, Matrix]]) -> tuple[Matrix, Matrix]:
+    lefts, rights = zip(*pairs, strict=True)
+    return reduce(add, lefts), reduce(add, rights)

@@ -41,7 +41,7 @@ class Entries(Operator):
     cols: Indices
     shape: Shape
 
-    coefficient_error, adjoint_gain = 0.0, 1.0
+    coefficient_error, adjoint_gain, has_long_sums = 0.0, 1.0, False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,9 +54,13 @@ class Entries(Operator):
             return (left @ right.T).take(self.flat)
         left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
         x = np.empty(len(self), dtype=np.result_type(left, right))
+        # `vecdot` conjugates its first argument. That is undone, for a user's complex factors.
         for i, j, out in blocks(self.rows, self.cols, x, size=_GATHERED // left.shape[1] + 1):
-            np.vecdot(left.take(i, 0), right.take(j, 0), out=out)
+            np.vecdot(left.take(i, 0).conj(), right.take(j, 0), out=out)
         return x
+
+    def of_matrix(self, matrix: Matrix) -> Vector:
+        return matrix[self.rows, self.cols]
 
     def adjoint(self, z: Vector) -> Any:
         """The terms of a repeated cell are not yet summed, so nothing is rounded."""

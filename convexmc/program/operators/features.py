@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.linalg.accurate import Enclosure, accurate_product
 from convexmc.linalg.arrays import (
+    UNDERFLOW,
     Indices,
     Matrix,
     Vector,
@@ -73,7 +75,16 @@ class ThroughFeatures(Operator):
         return sp.csr_array(products, (len(self), math.prod(self.shape)))
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> ThroughFeatures:
-        return ThroughFeatures(self.cells, change(self.a), change(self.b))
+        """Features that are the same on both sides stay so, which saves memory."""
+        a = change(self.a)
+        return ThroughFeatures(self.cells, a, a if self.b is self.a else change(self.b))
+
+    def enclosure(self, left: Matrix, right: Matrix) -> Enclosure:
+        """If two factors are p ± s and q ± t, their product is off by (|p| + s)·t + s·|q|."""
+        (p, s), (q, t) = accurate_product(self.a, left), accurate_product(self.b, right)
+        inherited = self.cells.apply(np.abs(p) + s, t) + self.cells.apply(s, np.abs(q))
+        x, error = self.cells.enclosure(p, q)
+        return Enclosure(x, error + 2 * inherited + UNDERFLOW)  # the 2 covers its own rounding
 
     @cached_property
     def roundings(self) -> int:
@@ -125,10 +136,10 @@ class ThroughFeatures(Operator):
         return replace(self, cells=cells)
 
     def move_size(self, distances: Vector, norm: BlockNorm) -> Interval:
-        """The size of the change in the cells by the trace norm, over the features' gain."""
+        """The size of the change in the cells by the trace norm, over the largest gain."""
         trace_norm = BlockNorm(*(FixedWeights(np.ones(size)) for size in self.cells.shape))
         lower, upper = self.cells.move_size(distances, trace_norm)
-        gain = self._gain(norm)
+        gain = math.sqrt(self._squared_gains(*norm.split(norm.centre)).max()) or 1.0
         return Interval(lower / gain, upper / gain)
 
     def gram(self, rows: Indices) -> Any:

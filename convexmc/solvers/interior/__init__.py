@@ -8,7 +8,7 @@ and so costs the cube of their number.
 |---|---|
 | `cliques` | splits the semidefinite constraint into small ones, and says what a step will cost |
 | `pieces` | splits z into pieces on which the conjugate f* is smooth |
-| `products` | holds the entries, which are cells of X or its products with features |
+| `products` | holds the entries, which are cells of X, or other linear functions of it |
 | `dual` | states the problem that the method solves |
 | `newton` | solves one Newton system |
 | `steps` | follows the central path |
@@ -32,8 +32,7 @@ def require(program: Program) -> None:
     decomposition = chain(Presolve(program).program)
     if decomposition.work == math.inf:
         raise OptionError(
-            "the interior-point method needs a loss that is a sum over single entries, and entries "
-            'that are cells of X, with or without features; use {solver:"auto"}'
+            'the interior-point method needs a sum over single entries; use {solver:"auto"}'
         )
     if decomposition.work > MAX_WORK:
         raise TooLargeError(

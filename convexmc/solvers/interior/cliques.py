@@ -20,7 +20,7 @@ from convexmc.linalg.arrays import Indices
 from convexmc.program.norm import BlockNorm
 from convexmc.program.program import Program
 from convexmc.solvers.interior.pieces import DualPieces
-from convexmc.solvers.interior.products import PRODUCTS_FOR, Cells
+from convexmc.solvers.interior.products import Cells, products_for
 from convexmc.solvers.tuning import (
     WORK_PER_CLIQUE,
     WORK_PER_CUBED_NODE,
@@ -120,11 +120,11 @@ def _level_cuts(earlier: Indices, later: Indices, node_count: int) -> Indices:
 def _one_clique(program: Program) -> Chain:
     """One clique of all the nodes. Effects and features join each part of the data to the rest."""
     nodes, operator = program.norm.size, program.operator
-    products = PRODUCTS_FOR.get(type(operator))
-    if products is None or not program.separable:
+    products = products_for(operator)
+    if not program.separable:
         return _not_built(math.inf, 0)
     # Not every entry gives a piece of z, so this quick count takes only half of them.
-    if (least_work := _work(len(operator) / 2, 0)) > MAX_WORK:
+    if (least_work := _work(len(operator) / 2, nodes)) > MAX_WORK:
         return _not_built(least_work, len(operator))
     pieces = DualPieces(program)
     unknowns = len(pieces) + len(pieces.independent_effects) + len(free_weights(program.norm))
@@ -132,7 +132,7 @@ def _one_clique(program: Program) -> Chain:
         order=np.arange(nodes),
         cuts=np.array([0, 0, nodes]),
         owner=np.zeros(len(operator), int),
-        work=_work(unknowns, nodes) + products.work_of_times(unknowns, nodes),
+        work=_work(unknowns, nodes) + products.work_of_couplings(unknowns, nodes),
         side=max(unknowns, nodes),
         products=products,
     )

@@ -26,24 +26,30 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg.lapack import dpstrf
 
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.program.program import Program
 from convexmc.solvers.interior.cliques import Chain, free_weights
 from convexmc.solvers.interior.pieces import DualPieces
 from convexmc.solvers.interior.products import Cells, Products
-from convexmc.solvers.tuning import DIFFERENCE_STEP, NEWTON_ROWS_AT_ONCE, SAFE_LENGTH
+from convexmc.solvers.tuning import (
+    DEPENDENT_EQUALITY,
+    DIFFERENCE_STEP,
+    NEWTON_ROWS_AT_ONCE,
+    SAFE_LENGTH,
+)
 
 
 class Clique(NamedTuple):
     """One term of S, on some `nodes`, as a linear function of y[unknowns] = (e, m):
 
-        S_k = Σ_s signs_s·e_s·(a_s b_sᵀ + b_s a_sᵀ)/2 + diag(to_weights @ m)/2.
+        S_k = Σ_s signs_s·e_s·A_s + diag(to_weights @ m)/2.
 
     Each e_s is a piece of z or an entry of a separator. Its sign is −1 in the separator that is
     shared with the clique before, 0 for a piece that X does not enter, and otherwise 1.
 
-    The `products` hold the vectors a_s and b_s, which have one number for each of the nodes.
+    The `products` hold the symmetric matrices A_s, which have a row for each of the nodes.
     """
 
     nodes: Indices
@@ -67,23 +73,18 @@ class Clique(NamedTuple):
     def newton_matrix(self, scaling: Matrix) -> Matrix:
         """The lower triangle of the matrix of dy ↦ adjoint(N·slack(dy)·N), with N the `scaling`.
 
-        But for their signs, it couples e_s and e_t by (a_sᵀNa_t·b_sᵀNb_t + a_sᵀNb_t·b_sᵀNa_t)/2.
-        It couples e_s and the weight μ_i by (Na_s)_i·(Nb_s)_i/2, and μ_i and μ_j by N_ij²/4.
+        But for their signs, it couples e_s and e_t by ⟨A_t, N·A_s·N⟩. It couples e_s and the weight
+        μ_i by (N·A_s·N)_ii/2, and μ_i and μ_j by N_ij²/4.
         """
-        count, a, b, times = len(self.signs), self.products.a, self.products.b, self.products.times
+        count = len(self.signs)
         matrix = np.zeros((len(self.unknowns),) * 2)
         for start in range(0, count, NEWTON_ROWS_AT_ONCE):
-            end = min(start + NEWTON_ROWS_AT_ONCE, count)
+            end = min(start + NEWTON_ROWS_AT_ONCE, count)  # the lower triangle needs no later t
             rows = slice(start, end)
-            half_signs = self.signs[rows, None] / 2
-            # These have a row for each s: Na_s times half its sign, and Nb_s.
-            scaled_a = np.ascontiguousarray(times(scaling, a[rows]).T * half_signs)
-            scaled_b = np.ascontiguousarray(times(scaling, b[rows]).T)
-            # The lower triangle needs only the t up to `end`.
-            couplings = times(scaled_a, a[:end]) * times(scaled_b, b[:end])
-            couplings += times(scaled_a, b[:end]) * times(scaled_b, a[:end])
+            couplings, diagonals = self.products.couplings(scaling, rows)
+            couplings *= self.signs[rows, None]
             np.multiply(couplings, self.signs[:end], out=matrix[rows, :end])
-            matrix[count:, rows] = (scaled_a * scaled_b @ self.to_weights).T
+            matrix[count:, rows] = (diagonals @ self.to_weights).T * (self.signs[rows] / 2)
         matrix[count:, count:] = self.to_weights.T @ np.square(scaling) @ self.to_weights / 4
         return matrix
 
@@ -115,6 +116,25 @@ def _separators(chain: Chain, first_unknown: int) -> list[_Separator]:
     return separators
 
 
+def _implied_equalities(program: Program, chain: Chain) -> Indices:
+    """The entries whose equalities follow from others, and so make the Newton matrix singular.
+
+    A Cholesky factorisation with pivoting, of the Gram matrix of their rows of A and C, finds them.
+    Distinct cells are independent, so they need no search.
+    """
+    low, high = (end[: len(program.operator)] for end in program.domain)
+    first = program.groups.first
+    pinned = np.intersect1d(np.flatnonzero(low == high), first)
+    if chain.products is Cells or not pinned.size:
+        return pinned[:0]
+    products = chain.products.of(program.operator, program.norm, pinned)
+    of_matrix, _ = products.couplings(np.eye(program.norm.size), slice(0, len(pinned)))
+    of_effects = program.design.matrix[pinned]
+    gram = of_matrix + (of_effects @ of_effects.T).toarray()
+    _, order, rank, _ = dpstrf(gram, tol=DEPENDENT_EQUALITY * gram.diagonal().max())
+    return pinned[order[rank:] - 1]  # LAPACK counts from 1
+
+
 class Dual:
     """The dual problem in y, whose last two numbers are ν and λ.
 
@@ -124,11 +144,11 @@ class Dual:
 
     def __init__(self, program: Program, chain: Chain) -> None:
         self.program, norm, operator = program, program.norm, program.operator
-        self.pieces = pieces = DualPieces(program)
+        self.pieces = pieces = DualPieces(program, _implied_equalities(program, chain))
         # The pieces of a ridge are of effects alone. A sign of 0 keeps them out of S.
         self._signs = 1.0 * (pieces.entry < len(operator))
         self._entry = np.where(self._signs, pieces.entry, 0)  # any entry will do for such a piece
-        #: The a_s and b_s of each piece, over all the nodes.
+        #: The A_s of each piece, over all the nodes.
         self._products = chain.products.of(operator, norm, self._entry)
 
         self._free = free = free_weights(norm)

@@ -10,6 +10,9 @@ the sum of a piece that is at most 0, for the lower end, and one that is at leas
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from convexmc.linalg.arrays import Indices, Mask, Vector
@@ -21,11 +24,12 @@ from convexmc.program.sums import summed
 class DualPieces:
     """One piece for each entry of a loss that has a weight, and one for each end of a box.
 
-    An entry whose box is a single point has just one piece, which may have either sign.
+    An entry whose box is a single point has just one piece, which may have either sign. It
+    has none if it is among those that are `implied` by the others.
     """
 
-    def __init__(self, program: Program) -> None:
-        parts = _losses(program) + _ends_of_boxes(program)
+    def __init__(self, program: Program, implied: Indices | Sequence[int] = ()) -> None:
+        parts = _losses(program) + _ends_of_boxes(program, implied)
         #: A separable function whose conjugate takes the pieces.
         self.function = summed([function for function, _ in parts])
         #: Piece s is a part of z[entry[s]].
@@ -63,7 +67,7 @@ def _losses(program: Program) -> list[tuple[Separable, Indices]]:
     return losses
 
 
-def _ends_of_boxes(program: Program) -> list[tuple[Separable, Indices]]:
+def _ends_of_boxes(program: Program, implied: Any) -> list[tuple[Separable, Indices]]:
     """The equalities, the lower ends and the upper ends: each as a box, with its entries.
 
     A group is a set of entries that are always equal. Of the ends in one group only the tightest is
@@ -83,7 +87,7 @@ def _ends_of_boxes(program: Program) -> list[tuple[Separable, Indices]]:
         return Box.between(lower[entries], upper[entries]), entries
 
     return [
-        one_in_each_group(is_equality, low, high),
+        one_in_each_group(is_equality & ~np.isin(group, group[list(implied)]), low, high),
         one_in_each_group(is_lower_end & has_no_equality, low, unlimited),
         one_in_each_group(is_upper_end & has_no_equality, -unlimited, high),
     ]

@@ -67,7 +67,9 @@ class Kernel:
         ]
         # A and C are converted once for each precision.
         operator = program.operator.with_cells(_threaded)
-        self._operator = cache(lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype)))
+        self._operator = cache(
+            lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype, copy=False))
+        )
         self._effects = (
             _DesignProducts(program.design.matrix) if self.effect_count else _NoColumns()
         )

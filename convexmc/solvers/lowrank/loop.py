@@ -124,7 +124,9 @@ def _starting_values(kernel: Kernel, start: Candidate) -> tuple[Primal, Vector, 
     entry_weights = program.function.weights[: kernel.count]
     entry_weights = np.where(entry_weights > 0, entry_weights, 1.0)  # a bound has no weight
     # Unless the start has weights, each row and column weighs as much as its observations do.
-    p = norm.feasible(start.weights or program.operator.loads(entry_weights))
+    # One that nothing sees still needs a weight, for the search to divide by.
+    loads = [np.where(own > 0, own, own.mean()) for own in program.operator.loads(entry_weights)]
+    p = norm.feasible(start.weights or loads)
     single_precision = kernel.count >= tuning.SINGLE_FROM and p.min() > tuning.SINGLE_WEIGHT
     dtype = np.float32 if single_precision else np.float64
     factors: Matrix = norm.stack(start.left, start.right).astype(dtype)

@@ -1,5 +1,6 @@
 """What only the interior-point method has: cliques, and problems too degenerate to descend."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 
@@ -96,10 +97,16 @@ def test_a_semidefinite_x_may_have_weights_that_are_not_fixed():
     assert_optimal_for_the_max_norm(program, reference, found)
 
 
-@pytest.mark.parametrize("kind", [sensing, classes])
-def test_other_operators_and_a_loss_that_is_not_separable_are_refused_by_name(kind):
-    term, norm, *_ = kind(np.random.default_rng(0))
-    needs = r'interior-point method needs .* sum over single entries, .* cells of X.* solver="auto"'
+def test_an_operator_of_any_kind_is_solved():
+    term, norm, loss, size = sensing(np.random.default_rng(0))
+    proof = drive(Program([term], norm, Penalty(1.0)), "interior").certificate
+    assert proof.gap <= 1e-6
+    assert proof.upper == pytest.approx(cp.Problem(cp.Minimize(loss + size)).solve(cp.CLARABEL))
+
+
+def test_a_loss_that_is_not_separable_is_refused_by_name():
+    term, norm, *_ = classes(np.random.default_rng(0))
+    needs = r'interior-point method needs a sum over single entries.* solver="auto"'
     with pytest.raises(ValueError, match=needs):
         drive(Program([term], norm, Penalty(1.0)), "interior")
 
