@@ -40,7 +40,7 @@ class LazySum:
     """The sum of several matrices, which are applied one at a time."""
 
     def __init__(self, *terms: Any) -> None:
-        self.terms, self.shape = terms, terms[0].shape
+        self.terms = terms
 
     def __matmul__(self, block: Matrix) -> Matrix:
         first, *others = (term @ block for term in self.terms)

@@ -70,6 +70,9 @@ class Scaled(Operator):
     def with_coefficients(self, change: Callable[[Any], Any]) -> Scaled:
         return Scaled(self.inner.with_coefficients(change), change(self.scales))
 
+    def with_cells(self, change: Callable[[Any], Any]) -> Scaled:
+        return Scaled(self.inner.with_cells(change), self.scales)
+
     def corrector(self, choices: Sequence[Mask], norm: BlockNorm, reach: Reach) -> Corrector:
         """None is sought. It would be costly, and only the proof, which has its own, needs one."""
         return Corrector.none(len(self))

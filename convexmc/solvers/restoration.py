@@ -20,6 +20,7 @@ from convexmc.program.candidate import Candidate
 from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
 from convexmc.solvers import tuning
+from convexmc.solvers.lowrank.kernel import threaded
 
 
 def restorations(program: Program, candidate: Candidate, goal: Ranges) -> Iterator[Candidate]:
@@ -86,7 +87,7 @@ def _step(
     Each column of W is scaled by its length, so that a change is measured by its effect on X. That
     makes the least-squares problem as well conditioned as the operator allows.
     """
-    norm, operator, design = program.norm, program.operator, program.design
+    norm, operator, design = program.norm, program.operator.with_cells(threaded), program.design
     left, right = norm.split(factors)
     squares = np.square(factors).sum(axis=0)
     column_scales = 1 / np.sqrt(squares + tuning.RESTORATION_DAMPING * squares.max(initial=0))
@@ -100,8 +101,8 @@ def _step(
     def jacobian(step: Vector) -> Vector:
         change, theta_change = unpacked(step)
         d_left, d_right = norm.split(change)
-        x = program.entries(np.hstack([d_left, left]), np.hstack([right, d_right]), theta_change)
-        return row_scales * x
+        x = operator.apply(np.hstack([d_left, left]), np.hstack([right, d_right]))
+        return row_scales * design.added(x, theta_change)
 
     def transposed(values: Vector) -> Vector:
         z = row_scales * values

@@ -326,6 +326,9 @@ class Stacked(Operator):
     def with_coefficients(self, change: Callable[[Any], Any]) -> Stacked:
         return type(self)([part.with_coefficients(change) for part in self.parts])
 
+    def with_cells(self, change: Callable[[Any], Any]) -> Stacked:
+        return type(self)([part.with_cells(change) for part in self.parts])
+
     def error_bound(self, left: Matrix, right: Matrix) -> Vector:
         return np.concatenate([part.error_bound(left, right) for part in self.parts])
 

@@ -90,6 +90,9 @@ class Combined(Operator):
     def with_coefficients(self, change: Callable[[Any], Any]) -> Self:
         return replace(self, coefficients=change(self.coefficients))
 
+    def with_cells(self, change: Callable[[Any], Any]) -> Self:
+        return replace(self, cells=self.cells.with_cells(change))
+
     def enclosure(self, left: Matrix, right: Matrix) -> Enclosure:
         cells, errors = self.cells.enclosure(left, right)
         x, error = accurate_product(self.coefficients, cells)

@@ -17,13 +17,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.accurate import Enclosure
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.linalg.lazy import LazySum, Product
 from convexmc.linalg.lowrank import principal_columns
 from convexmc.program.operators.base import Groups, Operator
@@ -42,6 +42,18 @@ def as_real(array: Any) -> Matrix:
     return np.concatenate([array.real, array.imag])
 
 
+class _Terms(NamedTuple):
+    """A sparse matrix that has each of the `numbers` added in its own cell."""
+
+    rows: Indices
+    cols: Indices
+    numbers: Vector
+
+    @property
+    def T(self) -> _Terms:
+        return _Terms(self.cols, self.rows, self.numbers)
+
+
 class _TimesI:
     """The matrix J: it swaps the halves of a factor, and then multiplies its rows by `signs`."""
 
@@ -52,6 +64,11 @@ class _TimesI:
 
     def __matmul__(self, factor: Any) -> Any:
         return self.signs[:, None] * factor[self.swap]
+
+    def of_terms(self, terms: _Terms) -> _Terms:
+        """The product with a sparse matrix."""
+        rows = self.swap[terms.rows]
+        return _Terms(rows, terms.cols, self.signs[rows] * terms.numbers)
 
     @cached_property
     def T(self) -> _TimesI:
@@ -83,9 +100,13 @@ class ComplexParts(Operator):
 
     def adjoint(self, z: Vector) -> Any:
         """With Z₁ and Z₂ the inner adjoints of the halves of z, it is S + JSJᵀ for S = Z₁ + JZ₂."""
-        of_real, of_imaginary = (_indexable(self.inner.adjoint(own)) for own in np.split(z, 2))
-        half = _indexable(of_real + self._row_turn @ _indexable(of_imaginary))
-        return half + self._turned(half)
+        of_real, of_imaginary = (self.inner.adjoint(own) for own in np.split(z, 2))
+        if not sp.issparse(of_real):
+            half = of_real + self._row_turn @ of_imaginary
+            return half + self._turned(half)
+        real, imaginary = (_Terms(*own.coords, own.data) for own in (of_real, of_imaginary))
+        rows, cols, numbers = self._on_y(real, imaginary)
+        return sp.coo_array((numbers, (rows, cols)), self.shape)
 
     def adjoint_factors(self, z: Vector) -> list[Any]:
         of_real, of_imaginary = (self.inner.adjoint_factors(own) for own in np.split(z, 2))
@@ -110,24 +131,20 @@ class ComplexParts(Operator):
         return np.square(left).T @ (adjoint @ np.square(right))
 
     def matrix(self) -> sp.csr_array:
-        """A coefficient of the real form is that of two cells of Y, as in `adjoint`."""
-        own, row_turn, col_turn = self.inner.matrix().tocoo(), self._row_turn, self._col_turn
-        rows, cols = np.divmod(own.col, self.shape[1])
-        turned_rows = row_turn.swap[rows]
-        entries, rows = np.append(own.row, len(self.inner) + own.row), np.append(rows, turned_rows)
-        numbers, cols = (
-            np.append(own.data, own.data * row_turn.signs[turned_rows]),
-            np.tile(cols, 2),
-        )
-        twin_rows, twin_cols = row_turn.swap[rows], col_turn.swap[cols]
-        twins = numbers * row_turn.signs[twin_rows] * col_turn.signs[twin_cols]
-        cells = np.append(rows, twin_rows) * self.shape[1] + np.append(cols, twin_cols)
-        stored = np.append(numbers, twins), (np.tile(entries, 2), cells)
+        own = self.inner.matrix().tocoo()
+        terms = _Terms(*np.divmod(own.col, self.shape[1]), own.data)
+        rows, cols, numbers = self._on_y(terms, terms)
+        entries = np.tile(np.append(own.row, len(self.inner) + own.row), 2)
+        stored = numbers, (entries, rows * self.shape[1] + cols)
         return sp.csr_array(stored, (len(self), math.prod(self.shape)))
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> ComplexParts:
         signs = [change(turn.signs) for turn in (self._row_turn, self._col_turn)]
         return ComplexParts(self.inner.with_coefficients(change), signs)
+
+    def with_cells(self, change: Callable[[Any], Any]) -> ComplexParts:
+        signs = [turn.signs for turn in (self._row_turn, self._col_turn)]
+        return ComplexParts(self.inner.with_cells(change), signs)
 
     def error_bound(self, left: Matrix, right: Matrix) -> Vector:
         forms = self._real_forms(left, right)
@@ -168,9 +185,11 @@ class ComplexParts(Operator):
 
     def _turned(self, matrix: Any) -> Any:
         """J·matrix·Jᵀ."""
-        return (self._col_turn @ _indexable((self._row_turn @ matrix).T)).T
+        return (self._col_turn @ (self._row_turn @ matrix).T).T
 
-
-def _indexable(matrix: Any) -> Any:
-    """A dense or sparse matrix, in a form that rows can be taken from."""
-    return matrix.tocsr() if sp.issparse(matrix) else matrix
+    def _on_y(self, real: _Terms, imaginary: _Terms) -> _Terms:
+        """The formula of `adjoint` for sparse matrices. Each of their terms gives two, in order."""
+        turned = self._row_turn.of_terms(imaginary)
+        half = _Terms(*map(np.append, real, turned))
+        twins = self._col_turn.of_terms(self._row_turn.of_terms(half).T).T
+        return _Terms(*map(np.append, half, twins))

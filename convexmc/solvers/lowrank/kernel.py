@@ -66,7 +66,7 @@ class Kernel:
             if longest_row(features) > 1 and self.norm.rectangular
         ]
         # A and C are converted once for each precision.
-        operator = program.operator.with_cells(_threaded)
+        operator = program.operator.with_cells(threaded)
         self._operator = cache(
             lambda dtype: operator.with_coefficients(lambda c: c.astype(dtype, copy=False))
         )
@@ -153,7 +153,8 @@ class _NoColumns:
         return z[:0]
 
 
-def _threaded(cells: Entries) -> ThreadedEntries:
+def threaded(cells: Entries) -> ThreadedEntries:
+    """The same cells, with the faster products."""
     return ThreadedEntries(cells.rows, cells.cols, cells.shape)
 
 
