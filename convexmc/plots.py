@@ -23,8 +23,8 @@ from matplotlib.ticker import MaxNLocator
 from convexmc.completion.result import Completion
 from convexmc.completion.validation import Validation
 from convexmc.linalg.arrays import Indices, Vector
-from convexmc.linalg.lowrank import svd
 from convexmc.oracle.convergence import Convergence
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.solution import Solution
 from convexmc.testing.comparison import Comparison
 
@@ -151,16 +151,20 @@ def observed_and_completed(result: Solution | Completion) -> Figure:
     """The observed cells, with the holes in grey, beside the model's value for every cell.
 
     A large matrix is shown by 200 rows and columns, the most observed of each stretch. Columns
-    that were scaled are shown in their standard deviations.
+    that were scaled are shown in their standard deviations, and complex values by their moduli.
     """
     data = result.data if isinstance(result, Completion) else result.problem.data
+    if isinstance(data, Measurements):
+        raise ValueError("Measurements have no observed cells to show; draw solution.to_dense()")
     rows, cols = _shown(data.row_totals), _shown(data.col_totals)
     completed = result.predict(rows[:, None], cols)
     inside = np.isin(data.rows, rows) & np.isin(data.cols, cols) & (data.weights > 0)
-    observed = np.full(completed.shape, np.nan)
+    observed = np.full(completed.shape, np.nan, data.values.dtype)
     cells = np.searchsorted(rows, data.rows[inside]), np.searchsorted(cols, data.cols[inside])
     observed[cells] = data.values[inside]
     tables, unit = np.array([observed, completed]), "value"
+    if np.iscomplexobj(tables):
+        tables, unit = np.abs(tables), "modulus"
     if isinstance(result, Completion) and result.model.scale:
         known = np.ma.masked_invalid(tables).reshape(-1, len(cols))
         spreads = known.std(axis=0).filled(0)
@@ -211,7 +215,7 @@ def _singular_values(solution: Solution) -> Vector:
     if norm.fixed:
         p, q = norm.weights((len(left), len(right)))
         left, right = np.sqrt(p)[:, None] * left, np.sqrt(q)[:, None] * right
-    return svd(left, right)[1]
+    return np.linalg.svd(np.linalg.qr(left).R @ np.linalg.qr(right).R.T, compute_uv=False)
 
 
 def _shown(totals: Vector) -> Indices:

@@ -61,6 +61,23 @@ def test_observed_cells_are_drawn_beside_the_completion_and_labels_stay_text():
     assert [text.get_text() for text in figure.axes[0].get_xticklabels()] == [BAD_MATH, "007"]
 
 
+def test_a_complex_matrix_is_drawn_by_its_moduli_and_has_its_own_singular_values():
+    turn = np.array([[1, 1j], [1j, 1]]) / np.sqrt(2)
+    data = cm.Observations.from_dense(turn * [5, 3])
+    solutions = [cm.solve(cm.Penalized(data, cm.TraceNorm(), lam), tol=1e-9) for lam in (6, 4, 1)]
+    drawn = [line.get_ydata() for line in plots.singular_value_path(solutions).axes[0].lines]
+    assert_allclose(drawn, [[4, 1, 0], [2, 0, 0]], atol=1e-3)
+    panels = plots.observed_and_completed(solutions[-1]).axes[:2]
+    moduli = [np.sqrt(2) * axes.images[0].get_array() for axes in panels]
+    assert_allclose(moduli, [[[5, 3]] * 2, [[4, 2]] * 2], atol=1e-3)
+
+
+def test_measurements_have_no_observed_cells_to_draw():
+    problem = cm.Penalized(cm.Measurements(np.eye(2), [1, 2], (1, 2)), cm.TraceNorm(), 1)
+    with pytest.raises(ValueError, match="Measurements have no observed cells"):
+        plots.observed_and_completed(cm.solve(problem))
+
+
 def test_a_matrix_too_large_to_hold_is_drawn_by_its_most_observed_lines():
     data = cm.Observations([7, 70_001], [3, 50_002], [1.0, 2.0], (100_000, 100_000))
     figure = plots.observed_and_completed(cm.solve(cm.Penalized(data, cm.TraceNorm(), 0.5)))

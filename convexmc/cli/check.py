@@ -18,22 +18,18 @@ from convexmc.files.storage import load, load_readout
 from convexmc.interface.checks import finite_array
 from convexmc.linalg.arrays import Matrix
 from convexmc.oracle import Report, Verdict, check
-from convexmc.problem.forms import PARAMETERS, Problem
+from convexmc.problem.forms import Problem
+from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 from convexmc.testing.baseline import Level, Standing, sharpened
 
 #: The exit status for each verdict. Bad input is 2, as for every command.
 STATUS = {Verdict.OPTIMAL: 0, Verdict.SUBOPTIMAL: 1, Verdict.INFEASIBLE: 3, Verdict.UNDECIDED: 4}
 
-# The flags that state a problem, at their defaults.
-_UNSTATED = {"norm": "trace", "center": "none"} | dict.fromkeys(
-    (*PARAMETERS, "alpha", "norm_tau", "loss", *flags.LOSS_PARAMETERS, *flags.MODEL)
-)
-
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add this command's flags."""
-    flags.add_problem(parser, required=False)  # a .json or .npz states its own
+    flags.add_problem(parser)
     parser.add_argument(
         "candidate",
         metavar="CANDIDATE",
@@ -68,33 +64,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     """Print the report, or one for each problem of a suite."""
     from convexmc.files.candidates import read_candidate, read_effects
-    from convexmc.files.suite import read_problem
 
     judge = _Judge(args)
     if Path(args.file).is_dir():
-        _refuse_problem_flags(args)
+        flags.refuse_problem_flags(args)
         return _check_suite(args, judge)
     reference = centering = None
-    match Path(args.file).suffix.lower():
-        case ".json":
-            _refuse_problem_flags(args)
-            problem = read_problem(args.file)
-        case ".npz":
-            _refuse_problem_flags(args)
-            reference = load(args.file)
-            readout = load_readout(args.file)
-            problem, centering = reference.problem, readout.centering
-            if not (
-                args.centered or np.isnan([*readout.coding.shifts, *readout.coding.levels]).all()
-            ):
-                raise ValueError(
-                    f"{args.file} was fitted to logarithms or indicators; give the candidate in "
-                    "those terms, and pass --centered"
-                )
-        case _:
-            if all(getattr(args, name) is None for name in PARAMETERS):
-                raise ValueError("state the problem with one of --lam, --radius and --budget")
-            problem, centering = flags.make_problem(args, flags.read_file(args).data)
+    if Path(args.file).suffix.lower() == ".npz":
+        flags.refuse_problem_flags(args)
+        reference = load(args.file)
+        problem = reference.problem
+        if isinstance(problem.data, Observations) and not problem.is_complex:
+            centering = _stored_centering(args)
+    else:
+        _, problem, centering = flags.stated_problem(args)
     kept = Options(labels=args.labels, ignore=args.ignore and ",".join(args.ignore))
     candidate, effects = read_candidate(problem, args.candidate, args.right, read=kept)
     effects |= read_effects(args.fitted) if args.fitted else {}
@@ -189,11 +172,15 @@ def _by_text(shares: dict[Any, float]) -> dict[str, float]:
     return {str(label): share for label, share in shares.items()}
 
 
-def _refuse_problem_flags(args: Namespace) -> None:
-    for name, default in _UNSTATED.items():
-        if getattr(args, name) != default:
-            flag = name.replace("_", "-")
-            raise ValueError(f"{args.file} states the problem itself, so leave out --{flag}")
+def _stored_centering(args: Namespace) -> Centering:
+    """The centring in FILE's readout, which must be all that a whole candidate needs."""
+    readout = load_readout(args.file)
+    if not (args.centered or np.isnan([*readout.coding.shifts, *readout.coding.levels]).all()):
+        raise ValueError(
+            f"{args.file} was fitted to logarithms or indicators; give the candidate in those "
+            "terms, and pass --centered"
+        )
+    return readout.centering
 
 
 @np.errstate(all="ignore")  # `check` refuses a matrix so large that its loss overflows

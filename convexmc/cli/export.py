@@ -23,7 +23,7 @@ def run(args: Namespace) -> int:
 
     from convexmc.files.suite import export_suite
 
-    cases = conformance_suite(args.norm, args.loss, args.form, args.model)
+    cases = conformance_suite(**{name: getattr(args, name) for name in CHOICES})
     with tqdm(cases, "proving optima", unit="problem", leave=False, disable=None) as shown:
         export_suite(shown, args.folder)
     print(f"wrote {len(cases)} problems to {args.folder}")

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from convexmc.problem.limits import Limits
 from convexmc.problem.losses import LOSSES
 from convexmc.problem.norms import NORMS, Norm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
+from convexmc.problem.space import STRUCTURES
 from convexmc.program.losses.base import Loss
 
 # The options of `convexmc.read`.
@@ -35,7 +37,7 @@ _READING: dict[str, dict[str, Any]] = {
     "sheet": {"metavar": "NAME", "help": "an xlsx file's worksheet, or a .mat file's variable"},
     "encoding": {"default": "utf-8-sig", "help": "of the text (default: UTF-8)"},
 }
-#: The flags for effects, features and bounds.
+#: The flags for effects, features, bounds, structure and slack.
 MODEL: dict[str, dict[str, Any]] = {
     "effects": {
         "nargs": "?",
@@ -51,6 +53,8 @@ MODEL: dict[str, dict[str, Any]] = {
     },
     "row_features": {"metavar": "FILE", "help": "a line of features for each row, label first"},
     "col_features": {"metavar": "FILE", "help": "the same for each column"},
+    "structure": {"choices": STRUCTURES, "help": "of X; if complex, symmetric means Hermitian"},
+    "slack": {"type": float, "metavar": "S", "help": "widen an exact fit by this share"},
 }
 #: Each parameter of a loss is a flag of the same name.
 LOSS_PARAMETERS = {
@@ -58,6 +62,10 @@ LOSS_PARAMETERS = {
     for name, kind in LOSSES.items()
     for field in fields(kind)  # type: ignore[arg-type]
 }
+# The flags that state a problem, at their defaults.
+_UNSTATED = {"norm": "trace", "center": "none"} | dict.fromkeys(
+    (*PARAMETERS, "alpha", "norm_tau", "loss", *LOSS_PARAMETERS, *MODEL)
+)
 
 
 def add_file(parser: ArgumentParser) -> None:
@@ -69,13 +77,18 @@ def add_file(parser: ArgumentParser) -> None:
         group.add_argument(f"--{name}", **settings)
 
 
-def read_file(args: Namespace, categories: bool = False) -> Table:
+def read_file(args: Namespace, categories: bool = False, allow_complex: bool = False) -> Table:
     """FILE, read as the flags say. `categories` is that of `read_table`."""
     from convexmc.files.reader import read_table
 
     options = {name: getattr(args, name) for name in _READING}
     options |= {name: ",".join(given) for name, given in options.items() if isinstance(given, list)}
     table = read_table(args.file, categories=categories, **options)
+    if table.data.is_complex and not allow_complex:
+        raise ValueError(
+            f"{args.file} holds complex numbers, and `convexmc {args.command}` takes only real "
+            "ones; `convexmc solve` completes a complex matrix"
+        )
     table.data.first_number = 1  # as the flags and a file of pairs count
     return table
 
@@ -83,7 +96,10 @@ def read_file(args: Namespace, categories: bool = False) -> Table:
 def describe(table: Table) -> dict[str, str]:
     """The lines of a summary that say how FILE was read."""
     (n, m), values = table.data.shape, table.data.values
-    size = f"{n:,} x {m:,}, {len(values):,} values from {values.min():g} to {values.max():g}"
+    kind = "values" if isinstance(table.data, Observations) else "measurements"
+    if np.iscomplexobj(values):
+        kind, values = f"complex {kind} of modulus", np.abs(values)
+    size = f"{n:,} x {m:,}, {len(values):,} {kind} from {values.min():g} to {values.max():g}"
     return {"read": table.description, "matrix": size}
 
 
@@ -114,7 +130,8 @@ def make_loss(args: Namespace, data: Observations, default: str = "squared") -> 
     for parameter in given.keys() - {field.name for field in fields(LOSSES[name])}:  # type: ignore[arg-type]
         raise ValueError(f"--{parameter} belongs to --loss {LOSS_PARAMETERS[parameter]}")
     loss = LOSSES[name](**given)
-    if loss.takes_labels and (wrong := np.flatnonzero(np.abs(data.values) != 1)).size:
+    takes_labels = loss.takes_labels and not data.is_complex  # which the problem will refuse
+    if takes_labels and (wrong := np.flatnonzero(np.abs(data.values) != 1)).size:
         raise ValueError(
             f"--loss {name} needs the values -1 and +1, but {args.file} has "
             f"{data.values[wrong[0]]:g}; for 0 and 1, pass --codes 0=-1,1=1"
@@ -124,10 +141,10 @@ def make_loss(args: Namespace, data: Observations, default: str = "squared") -> 
     return loss
 
 
-def add_problem(parser: ArgumentParser, required: bool = True) -> None:
+def add_problem(parser: ArgumentParser) -> None:
     """Add FILE, --json and every flag that states a problem."""
     add_file(parser)
-    form = parser.add_mutually_exclusive_group(required=required)
+    form = parser.add_mutually_exclusive_group()  # not required, since FILE may state the problem
     form.add_argument("--lam", type=float, metavar="L", help="minimise loss + L * norm")
     form.add_argument("--radius", type=float, metavar="R", help="minimise loss with norm <= R")
     form.add_argument("--budget", type=float, metavar="B", help="minimise norm with loss <= B")
@@ -139,7 +156,7 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
         help="of the local norm; or --tau, if the loss has none",
     )
     add_loss(parser)
-    model = parser.add_argument_group("effects, features and bounds")
+    model = parser.add_argument_group("effects, features, bounds and structure")
     for name, settings in MODEL.items():
         model.add_argument("--" + name.replace("_", "-"), **settings)
     parser.add_argument(
@@ -150,22 +167,90 @@ def add_problem(parser: ArgumentParser, required: bool = True) -> None:
     )
 
 
-def make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering]:
-    """The problem that the flags state, on the centred data, and that centring."""
+def stated_problem(args: Namespace) -> tuple[Table, Problem, Centering | None]:
+    """FILE's data, the problem that it or the flags state, and the centring of that one's values.
+
+    An exported problem, or a complex one, has no centring.
+    """
+    from convexmc.files.suite import read_problem
+
+    if is_exported(args):
+        refuse_problem_flags(args)
+        problem = read_problem(args.file)
+        return Table(problem.data, "array", "an exported problem"), problem, None
+    if all(getattr(args, name) is None for name in PARAMETERS):
+        raise ValueError("state the problem with one of --lam, --radius and --budget")
+    table = read_file(args, allow_complex=True)
+    if args.structure:
+        _check_structure(args, table)
+    return table, *_make_problem(args, table.data)
+
+
+def is_exported(args: Namespace) -> bool:
+    """Whether FILE is an exported problem."""
+    return Path(args.file).suffix.lower() == ".json"
+
+
+def refuse_problem_flags(args: Namespace) -> None:
+    """Refuse any flag that states a problem, for a FILE that does so itself."""
+    for name, default in _UNSTATED.items():
+        if getattr(args, name) != default:
+            flag = name.replace("_", "-")
+            raise ValueError(f"{args.file} states the problem itself, so leave out --{flag}")
+
+
+def _check_structure(args: Namespace, table: Table) -> None:
+    """Refuse a centring, or an order of the labels, that would give X another structure."""
+    structure, is_long = args.structure, table.layout == "long"
+    if args.center == "offsets" or (args.center, structure) == ("mean", "semidefinite"):
+        raise ValueError(f"--center {args.center} does not keep a matrix {structure}; leave it out")
+    if args.row_features or args.col_features:  # the sides of X are then not the table's
+        return
+    rows, cols = table.labels()
+    if structure in ("symmetric", "semidefinite"):
+        is_in_order = rows == cols or not (is_long or set(rows) == set(cols))
+        needed = "the same labels, in the same order, for its rows and its columns"
+    else:
+        is_in_order = not is_long or (_count_up(rows) and _count_up(cols))
+        needed = "consecutive whole numbers as the labels of its rows and its columns"
+    if not is_in_order:
+        raise ValueError(
+            f"--structure {structure} goes by position, so {args.file} needs {needed}; in a long "
+            "table, a line with no value adds its labels"
+        )
+
+
+def _count_up(labels: list[str]) -> bool:
+    return all(map(str.isdecimal, labels)) and set(np.diff([*map(int, labels)])) <= {1}
+
+
+def _make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering | None]:
     if args.tau is not None and args.norm_tau is None and args.norm == "local":
         if args.loss == LOSS_PARAMETERS["tau"]:
             raise ValueError("both the norm and the loss have a tau; give the norm's as --norm-tau")
         args.tau, args.norm_tau = None, args.tau
-    norm, loss = make_norm(args, data), make_loss(args, data)
-    centering = Centering.fit(data, args.center)
+    # A semidefinite X needs the same weights for its rows as for its columns.
+    sample = _mirrored(data) if args.structure == "semidefinite" else data
+    norm, loss = make_norm(args, sample), make_loss(args, data)
+    if data.is_complex and (args.center != "none" or args.bounds):
+        raise ValueError(f"{args.file} is complex, so it takes no --center and no --bounds")
+    centering = None if data.is_complex else Centering.fit(data, args.center)
     name = next(name for name in PARAMETERS if getattr(args, name) is not None)
     options: dict[str, Any] = {
         "effects": _effects(args),
         "features": _features(args, data),
-        "bounds": _bounds(args, data, centering),
+        "bounds": centering and _bounds(args, data, centering),
+        "structure": args.structure,
+        "slack": args.slack or 0.0,
     }
-    form = PARAMETERS[name]
-    return form(centering.apply(data), norm, getattr(args, name), loss, **options), centering
+    centred = centering.apply(data) if centering else data
+    return PARAMETERS[name](centred, norm, getattr(args, name), loss, **options), centering
+
+
+def _mirrored(data: Observations) -> Observations:
+    """Each observation in its own cell, and again in that of the transpose."""
+    rows, cols, side = np.r_[data.rows, data.cols], np.r_[data.cols, data.rows], max(data.shape)
+    return Observations(rows, cols, np.tile(data.values, 2), (side, side))
 
 
 def _effects(args: Namespace) -> Effects | None:

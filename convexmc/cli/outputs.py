@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from convexmc.cli.flags import is_exported
 from convexmc.cli.printing import note
 from convexmc.completion.readout import Readout
 from convexmc.files import storage
@@ -17,6 +18,8 @@ from convexmc.files.atomic import atomic_write, check_output
 from convexmc.files.table import Table
 from convexmc.interface.checks import require_count
 from convexmc.linalg.arrays import Matrix
+from convexmc.problem.forms import Problem
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.paths import path, top_lam
 from convexmc.problem.solution import Solution
 
@@ -40,7 +43,7 @@ def add_outputs(parser: ArgumentParser, table: str, plots: Sequence[str]) -> Non
         "-o",
         "--output",
         metavar="OUT",
-        help=f"{table} (.csv, .tsv, .xlsx, .npy), or the solution and its proof (.npz)",
+        help=f"{table} (.csv, .tsv, .xlsx, .npy, .mtx, .mat), or the solution and its proof (.npz)",
     )
     group.add_argument(
         "--predict", metavar="PAIRS", help="write only these cells: a row and column label per line"
@@ -73,8 +76,6 @@ class Outputs:
         if args.plot and Path(args.plot).suffix.lower() not in _PICTURES:
             raise ValueError(f"--plot needs a name that ends in one of {', '.join(_PICTURES)}")
         self._kind = args.plot_kind
-        if args.plot and self._kind == "path" and args.lam is None and "budget" in args:
-            raise ValueError("--plot-kind path runs over lam, so it needs --lam")
         self.pairs = None
         self.unseen: int | None = None
         self._archive = bool(args.output) and args.output.lower().endswith(".npz")
@@ -93,6 +94,25 @@ class Outputs:
         if args.output and not self._archive:
             writer.check_format(args.output, (n, m))
 
+    def check_for(self, args: Namespace, problem: Problem, has_offsets: bool) -> None:
+        """Refuse what cannot be written for this stated problem."""
+        from convexmc.files import suite, writer
+
+        n, m = problem.data.shape
+        if self._path and is_exported(args):
+            check_output(self._path, [suite.data_file(args.file)])
+        if problem.is_complex and (self._path or self.pairs) and not self._archive:
+            writer.require_complex_format(self._path or "standard output")
+        if self._picture and self._kind == "path" and problem.constrained:
+            raise ValueError("--plot-kind path runs over lam, so it needs --lam")
+        if self._picture and self._kind == "matrix" and isinstance(problem.data, Measurements):
+            raise ValueError("--plot-kind matrix shows observed cells, and measurements have none")
+        if self.pairs and not has_offsets and (n in self.pairs.rows or m in self.pairs.cols):
+            raise ValueError(
+                f"{args.predict} has a cell outside the {n:,} x {m:,} matrix, whose rows and "
+                "columns are numbered from 1"
+            )
+
     @property
     def summary_stream(self) -> Any:
         """Where the summary goes: standard output, unless the predictions go there."""
@@ -101,7 +121,7 @@ class Outputs:
     def write(
         self,
         solution: Solution,
-        readout: Readout,
+        readout: Readout | None,
         to_dense: Callable[[], Matrix],
         keep_observed: bool,
     ) -> None:
@@ -110,7 +130,10 @@ class Outputs:
 
         if self._archive:
             storage.save(solution, self._path, readout)
-        elif self.pairs:
+        elif self.pairs and readout is None:
+            values = solution.predict(self.pairs.rows, self.pairs.cols)
+            writer.write_predictions(self._path, self._table, self.pairs, values)
+        elif self.pairs and readout:
             rows, cols = self.pairs.rows, self.pairs.cols
             self.unseen = int(np.count_nonzero(~readout.seen(rows, cols)))
             if self.unseen:

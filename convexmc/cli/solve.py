@@ -4,6 +4,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,20 +42,24 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--ground-truth", action="store_true", help="also prove how far X is from every optimum"
     )
     add_outputs(parser, "the fitted matrix", ("gap", "path", "matrix"))
+    parser.epilog = "FILE may also be an exported problem's .json, which states the whole problem."
 
 
 def run(args: Namespace) -> int:
     """Solve, write and report. The status is 1 if the gap did not reach --tol."""
-    table = flags.read_file(args)
-    problem, centering = flags.make_problem(args, table.data)
+    table, problem, centering = flags.stated_problem(args)
     outputs = Outputs(args, table)
+    outputs.check_for(args, problem, has_offsets=centering is not None)
     solution = _ground_truth(args, problem) if args.ground_truth else _solve(args, problem)
     n, m = table.data.shape
 
     def to_dense() -> Matrix:
-        return centering.restore(np.arange(n)[:, None], np.arange(m), solution.to_dense())
+        fit = solution.to_dense()
+        return centering.restore(np.arange(n)[:, None], np.arange(m), fit) if centering else fit
 
-    readout = Readout.plain(table.data, centering, *flags.bound_ends(args))
+    readout = Readout.plain(table.data, centering, *flags.bound_ends(args)) if centering else None
+    if readout and problem.structure:  # which also fills a row or column with no observation
+        readout = replace(readout, observed=(np.ones(n, bool), np.ones(m, bool)))
     outputs.write(solution, readout, to_dense, keep_observed=False)
     outputs.draw(solution)
     if args.json:

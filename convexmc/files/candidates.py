@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from convexmc.files.arrays import matrix_market, npy
 from convexmc.files.atomic import FilePath
-from convexmc.files.matlab import matrix_names, real_matrix, variables
+from convexmc.files.matlab import matrix_names, usable_matrix, variables
 from convexmc.files.options import Options
 from convexmc.files.reader import errors_from, open_source, read_file
 from convexmc.files.storage import load, read_archive
@@ -93,7 +93,7 @@ def _take(path: FilePath, arrays: dict[str, Any], name: str) -> Matrix:
     if Path(path).suffix.lower() == ".npz":
         return arrays.pop(name)
     with errors_from(path):
-        return _dense(real_matrix(name, arrays.pop(name)))
+        return _dense(usable_matrix(name, arrays.pop(name)))
 
 
 def _only(path: FilePath, arrays: dict[str, Any]) -> Matrix:
@@ -102,7 +102,7 @@ def _only(path: FilePath, arrays: dict[str, Any]) -> Matrix:
     if len(names) != 1:
         raise ValueError(
             f'{path} must hold the matrix as "X", or its factors as "left" and "right", but has '
-            f"{', '.join(names) or 'no real matrix'}"
+            f"{', '.join(names) or 'no matrix'}"
         )
     return _take(path, arrays, names[0])
 

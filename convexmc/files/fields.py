@@ -21,7 +21,7 @@ _NORM_ARRAYS = {"weighted": ("p", "q"), "local": ("row_caps", "col_caps")}
 _EFFECTS = "mean", "rows", "cols"
 _RIDGES, _FEATURES = ("row_ridge", "col_ridge"), ("row_features", "col_features")
 _RANK_ONE, _SCALARS = ("measurement_left", "measurement_right"), ("structure", "slack")
-_BOUNDS = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
+_BOUNDS, _ENDS = ("lower_bounds", "upper_bounds"), ("constraint_low", "constraint_high")
 
 
 def describe(problem: Problem) -> dict[str, Any]:
@@ -58,11 +58,13 @@ def stored_data(stored: Mapping[str, Any]) -> Data:
     values, shape, weights = stored["values"], tuple(stored["shape"]), stored["weights"]
     if (operator := stored_matrix("operator", stored)) is not None:
         return Measurements(operator, values, shape, weights)
+    if "rows" in stored or "cols" in stored:
+        labels = {name: stored[name] for name in ("row_labels", "col_labels")}
+        return Observations(stored["rows"], stored["cols"], values, shape, weights, **labels)
     left, right = (stored_matrix(name, stored) for name in _RANK_ONE)
-    if left is not None:
-        return Measurements.rank_one(left, right, values, weights)
-    labels = {name: stored[name] for name in ("row_labels", "col_labels")}
-    return Observations(stored["rows"], stored["cols"], values, shape, weights, **labels)
+    if left is None or right is None:
+        raise ValueError(f"it needs rows and cols, or an operator, or {' and '.join(_RANK_ONE)}")
+    return Measurements.rank_one(left, right, values, weights)
 
 
 def problem_arrays(problem: Problem) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def problem_arrays(problem: Problem) -> dict[str, Any]:
             found |= matrix_arrays(name, side)
     if constraints := problem.constraints:
         found |= matrix_arrays("constraint_operator", constraints.operator)
-        found |= {"constraint_low": constraints.low, "constraint_high": constraints.high}
+        found |= zip(_ENDS, (constraints.low, constraints.high), strict=True)
     return found | dict(zip(_BOUNDS, problem.bounds or (), strict=False))
 
 
@@ -95,7 +97,10 @@ def stored_matrix(name: str, stored: Mapping[str, Any]) -> Any:
     if f"{name}_shape" not in stored:
         return stored.get(name)
     shape, rows, cols, values = (stored[f"{name}_{x}"] for x in ("shape", "rows", "cols", "values"))
-    return sp.coo_array((values, (rows, cols)), tuple(shape))
+    try:
+        return sp.coo_array((values, (rows, cols)), tuple(shape))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the sparse matrix {name} is faulty: {error}") from None
 
 
 def rebuild(data: Data, stored: Mapping[str, Any]) -> Problem:
@@ -111,12 +116,12 @@ def rebuild(data: Data, stored: Mapping[str, Any]) -> Problem:
     sides = [stored_matrix(name, stored) for name in _FEATURES]
     if any(side is not None for side in sides):
         options["features"] = Features(*sides)
-    if _BOUNDS.keys() & stored.keys():  # JSON has null for no bound
-        given = ((np.array(stored[name], dtype=float), none) for name, none in _BOUNDS.items())
-        options["bounds"] = [np.where(np.isnan(end), none, end) for end, none in given]
-    if (operator := stored_matrix("constraint_operator", stored)) is not None:
-        ends = stored["constraint_low"], stored["constraint_high"]
-        options["constraints"] = Constraints(operator, *ends)
+    if stored.keys() & _BOUNDS:
+        options["bounds"] = [stored[name] for name in _BOUNDS]
+    if any(name.startswith("constraint_") for name in stored):
+        if (operator := stored_matrix("constraint_operator", stored)) is None:
+            raise KeyError("constraint_operator")
+        options["constraints"] = Constraints(operator, *(stored[name] for name in _ENDS))
     options |= {name: stored[name] for name in _SCALARS if name in stored}
     if len(stated := [name for name in PARAMETERS if name in stored]) != 1:
         raise ValueError(f"it must have exactly one of the fields {', '.join(PARAMETERS)}")

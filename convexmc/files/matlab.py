@@ -49,15 +49,10 @@ def matrix_names(found: dict[str, Any]) -> list[str]:
     return [name for name in names if sizes[name] != 1] or names
 
 
-def real_matrix(name: str, matrix: Any) -> Any:
-    """One of the `variables`, which is refused by name unless it is a real matrix."""
+def usable_matrix(name: str, matrix: Any) -> Any:
+    """One of the `variables`, which is refused by name unless it is a matrix."""
     if isinstance(matrix, ValueError):
         raise matrix
-    if matrix.dtype.kind == "c":
-        raise ValueError(
-            f"{name} is complex, and only real matrices can be completed; save real({name}) and "
-            f"imag({name}) side by side as one matrix"
-        )
     if matrix.ndim != 2:
         raise ValueError(f"{name} has {matrix.ndim} dimensions; reshape it to a matrix")
     return matrix

@@ -23,6 +23,7 @@ from convexmc.files.fields import (
 )
 from convexmc.files.readouts import readout_arrays, stored_readout
 from convexmc.interface.checks import finite_array, nonnegative
+from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 from convexmc.problem.solving import certify
 from convexmc.problem.truth import GroundTruth, proven
@@ -119,7 +120,11 @@ def load(path: FilePath) -> Solution:
 def load_readout(path: FilePath) -> Readout:
     """The stored way back to the data's units: `load_readout(path).predict(load(path), i, j)`."""
     with _opened(path) as (stored, data):
-        return stored_readout(stored, data)
+        if isinstance(data, Observations) and not data.is_complex:
+            return stored_readout(stored, data)
+    raise ValueError(
+        f"{path} has no readout, since its data are measurements or complex; use load(path).predict"
+    )
 
 
 def read_archive(path: FilePath) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from convexmc.files.options import Options
@@ -68,7 +69,7 @@ class Table:
                     f"a whole matrix is needed, but {n * m - len(data):,} of its cells are "
                     f"missing, the first in row {rows[i]}, column {cols[j]}"
                 )
-        return np.asarray(np.bincount(cells, data.values, n * m), dtype=float).reshape(n, m)
+        return np.asarray(sp.coo_array((data.values, (data.rows, data.cols)), (n, m)).toarray())
 
 
 def require_dense(n: int, m: int) -> None:

@@ -53,8 +53,8 @@ class Notation:
 
     def parse(self, cells: NDArray[Any], lines: Any = None) -> Matrix:
         """The values in a block of cells: NaN where one is missing, inf where it is no number."""
-        if cells.dtype.kind in "biuf":
-            written = np.asarray(cells, dtype=float)
+        if cells.dtype.kind in "biufc":
+            written = np.asarray(cells, dtype=complex if cells.dtype.kind == "c" else float)
         else:
             places, found = distinct(cells.ravel())
             places = places.reshape(cells.shape)
@@ -79,6 +79,8 @@ class Notation:
         `way_out` is a template for an `OptionError`, whose fact is the name of the column.
         `or_footer` is the grid's.
         """
+        if cells.dtype.kind == "c":
+            raise ValueError("a table must be real; give complex numbers to Observations as arrays")
         values = self.parse(cells, lines)
         if not (wrong := np.isinf(values)).any():
             self.refuse_stand_ins(values, lines)
@@ -128,6 +130,7 @@ class Notation:
         """Refuse a number like −999 that recurs far from the rest of the table or its columns."""
         if "none" in self._given or not values.size:
             return
+        values = values.real
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         ends[1, ends[0] == ends[1]] = np.nan  # a column of one value has one end
         counts = np.array([np.count_nonzero(values == end, axis=0) for end in ends])

@@ -13,20 +13,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.io import savemat
 
 from convexmc.completion.coding import nearest_word
+from convexmc.files.arrays import write_matrix_market
 from convexmc.files.atomic import FilePath, atomic_write
 from convexmc.files.cells import as_inert, as_text, numbers
 from convexmc.files.pairs import Pairs
 from convexmc.files.table import Source, Table
 from convexmc.files.workbook import write_sheet
-from convexmc.interface.errors import TooLargeError
+from convexmc.interface.errors import OptionError, TooLargeError
 from convexmc.linalg.arrays import Indices, Matrix, Shape, Vector
 
 # About a gigabyte of text.
 _MAX_CELLS = 50_000_000
 _SHEET_SHAPE = 1_048_575, 16_383  # Excel's limits, less the header and the labels
-_FORMATS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".xlsx", ".npy")
+_ARRAYS = ".npy", ".mtx", ".mat"  # formats that hold no labels, and may hold complex numbers
+_FORMATS = ".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".xlsx", *_ARRAYS
 # From values and their columns to cells.
 _Speller = Callable[[Vector, Indices], list[Any]]
 
@@ -35,13 +38,24 @@ def check_format(path: FilePath, shape: Shape) -> None:
     """Raise ValueError unless the name's ending is a format that can hold a table of this shape."""
     name = str(path).lower()
     if not name.endswith(_FORMATS):
-        raise ValueError(f"cannot tell the format of {path}; end it in .csv, .tsv, .xlsx or .npy")
+        raise ValueError(
+            f"cannot tell the format of {path}; end it in .csv, .tsv, .xlsx, .npy, .mtx or .mat"
+        )
     if name.endswith(".xlsx") and (shape[0] > _SHEET_SHAPE[0] or shape[1] > _SHEET_SHAPE[1]):
         raise TooLargeError(f"a {shape[0]:,} x {shape[1]:,} table is too big for xlsx; use .csv")
     if shape[0] * shape[1] > _MAX_CELLS:
         raise TooLargeError(
             f"a {shape[0]:,} x {shape[1]:,} table is past the limit of {_MAX_CELLS:,} cells; "
             'pass {predict:"PAIRS"} for some of them, or {output:"solution.npz"} for the factors'
+        )
+
+
+def require_complex_format(path: FilePath) -> None:
+    """Refuse a format that cannot hold complex numbers."""
+    if not str(path).lower().endswith(_ARRAYS):
+        raise OptionError(
+            "{} cannot hold complex numbers; give {output} a name that ends in .npy, .mtx or .mat",
+            path,
         )
 
 
@@ -148,6 +162,10 @@ def _write(
     with atomic_write(path) as file, ExitStack() as stack:
         if suffixes[-1] == ".npy":
             np.save(file, array)
+        elif suffixes[-1] == ".mtx":
+            write_matrix_market(file, array.reshape(len(array), -1))
+        elif suffixes[-1] == ".mat":
+            savemat(file, {"X": array}, do_compression=True, oned_as="column")
         elif suffixes[-1] == ".xlsx":
             write_sheet(file, rows)
         else:

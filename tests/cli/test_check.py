@@ -206,7 +206,7 @@ def test_a_complex_candidate_is_refused_by_name_and_spoils_no_other(capsys):
     best = np.diag([4.0, 3, 2])
     scipy.io.savemat("x.mat", {"X": 1j * best, "mask": best})
     assert run("check data.csv x.mat --lam 1") == 2
-    assert "x.mat: X is complex" in capsys.readouterr().err
+    assert "candidate must hold real numbers" in capsys.readouterr().err
     scipy.io.savemat("x.mat", {"X": best, "spectrum": 1j * best, "steps": np.ones((2, 2, 2))})
     assert run("check data.csv x.mat --lam 1") == 0
 

@@ -76,20 +76,16 @@ def test_settings_text_and_empty_arrays_do_not_compete_with_the_matrix(tmp_path)
     assert cells(cm.read(path)) == CELLS
 
 
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        (1j * Y, "Z is complex"),
-        (sp.csc_array(1j * np.eye(2, 3)), "Z is complex"),
-        (np.ones((2, 3, 4)), "Z has 3 dimensions"),
-    ],
-)
-def test_data_that_are_no_real_matrix_do_not_lose_to_their_mask(tmp_path, data, cause):
+@pytest.mark.parametrize("data", [1j * Y, sp.csc_array(1j * np.eye(2, 3)), np.ones((2, 3, 4))])
+def test_data_that_are_no_real_matrix_do_not_lose_to_their_mask(tmp_path, data):
     savemat(path := tmp_path / "y.mat", {"Z": data, "mask": ~np.isnan(Y)})
     with pytest.raises(ValueError, match="the matrices Z, mask"):
         cm.read(path)
-    with pytest.raises(ValueError, match=cause):
-        cm.read(path, sheet="Z")
+    if data.ndim == 2:
+        assert cm.read(path, sheet="Z").is_complex
+    else:
+        with pytest.raises(ValueError, match="Z has 3 dimensions"):
+            cm.read(path, sheet="Z")
 
 
 def test_a_matlab_table_does_not_lose_to_a_vector_but_a_string_is_passed_over(tmp_path):

@@ -299,7 +299,8 @@ def test_matrix_market_keeps_stored_zeros_and_repeats(file):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("coordinate complex general\n1 1 1\n1 1 1 0\n", "complex"),
+        ("coordinate complex general\n1 1 1\n1 1 1\n", "not a complex coordinate entry"),
+        ("array pattern general\n1 1\n", "no pattern array format"),
         ("coordinate real general\n2 2 1\n1 1 3,5\n", "line 3: '1 1 3,5'"),
         ("coordinate real general\n2 2 2\n1 1 3\n", "calls for 2 entries, but it holds 1"),
         ("coordinate real general\n2 2 1\n3 1 3\n", r"\(3, 1\) is outside"),

@@ -33,7 +33,7 @@ def test_an_exported_problem_comes_back_bit_for_bit(case, folder):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "format version 3.*upgrade"),
+        ({"version": 4}, "format version 4.*upgrade"),
         ({"format": "other"}, "no convexmc problem"),
         ({"loss": "cubic"}, "not understood: 'cubic'"),
         ({"lam": 1}, "exactly one of"),
