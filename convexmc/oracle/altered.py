@@ -17,9 +17,24 @@ _REPRODUCED = 0.05  # the misfit of a pasted table's missing cells, beside that 
 
 def transposed(case: Inquiry) -> Cause | None:
     """The candidate's transpose is optimal."""
-    left, right = case.answer.left, case.answer.right
-    if len(left) == len(right) and case.solves(case.problem, case.answer.with_factors(right, left)):
+    problem, (left, right) = case.problem, case.answer.factors(case.problem)
+    if len(left) != len(right):
+        return None
+    if case.solves(problem, Answer.given(problem, right, left, case.answer.effects)):
         return Cause("transposed", "the candidate is transposed: its transpose is optimal")
+    return None
+
+
+def conjugated(case: Inquiry) -> Cause | None:
+    """The candidate's conjugate is optimal, or is so with only its right factor conjugated."""
+    problem, (left, right) = case.problem, case.answer.factors(case.problem)
+    mistakes = {
+        "the candidate is conjugated: its conjugate is optimal": left.conj(),
+        "left @ right.conj().T is optimal, but factors stand for left @ right.T": left,
+    }
+    for fact, other in mistakes.items() if problem.is_complex else ():
+        if case.solves(problem, Answer.given(problem, other, right.conj(), case.answer.effects)):
+            return Cause("conjugated", fact)
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from convexmc.interface.checks import nan_for_na
+from convexmc.interface.checks import is_complex, nan_for_na
 from convexmc.interface.matrices import are_factors, as_factors
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.problem.effects import FittedEffects
@@ -17,8 +17,10 @@ from convexmc.problem.features import Features
 from convexmc.problem.forms import Problem
 from convexmc.problem.frames import axis_labels, is_frame
 from convexmc.problem.labels import Labels, in_order
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.solution import Solution
 from convexmc.program.candidate import Candidate
+from convexmc.program.operators.complex_parts import as_complex, as_real
 
 #: A candidate's effects by name: any of "mean", "rows", "cols" and "coefficients".
 Named: TypeAlias = Mapping[str, Any] | FittedEffects
@@ -31,7 +33,11 @@ _LARGEST = 1e135  # far above any problem's values, and sums of such squares do 
 
 
 class Answer(NamedTuple):
-    """X = left @ right.T, and the effects θ as one vector, which is empty if there are none."""
+    """X = left @ right.T, and the effects θ as one vector, which is empty if there are none.
+
+    They are in the program's terms, so a complex factor has its real parts above its imaginary
+    ones. But X is exactly what was given, and need not have any structure that it should.
+    """
 
     left: Matrix
     right: Matrix
@@ -47,9 +53,35 @@ class Answer(NamedTuple):
         )
         return cls(candidate.left, candidate.right, theta)
 
+    @classmethod
+    def given(cls, problem: Problem, left: Any, right: Any, theta: Vector) -> Answer:
+        """The answer with these factors of X, which are in the user's terms."""
+        parts = problem.space.parts
+        return cls(parts(left), parts(right.conj()), theta).normalised(problem)
+
+    def factors(self, problem: Problem) -> tuple[Any, Any]:
+        """The factors of X in the user's terms."""
+        return problem.space.outward(self.left, self.right)
+
+    def real_form(self, problem: Problem) -> tuple[Matrix, Matrix]:
+        """The factors of X, or of [[Re X, −Im X], [Im X, Re X]] if it is complex."""
+        if not problem.is_complex:
+            return self.left, self.right
+        left, right = (np.hstack([own, as_real(1j * as_complex(own))]) for own in self[:2])
+        return left, right
+
+    def normalised(self, problem: Problem) -> Answer:
+        """This answer with the best normalisers of any softmax, which users never give."""
+        if not problem.normalisers.count:
+            return self
+        theta, own = self.effects.copy(), problem.effect_columns.slices[1]
+        theta[own] = 0
+        theta[own] = problem.normalisers.best(problem.program.entries(self.left, self.right, theta))
+        return self._replace(effects=theta)
+
     def entries(self, problem: Problem) -> Vector:
         """The prediction for each observation."""
-        return problem.entries(*self)
+        return problem.normalisers.added(problem.entries(*self))
 
     def with_factors(self, left: Matrix, right: Matrix) -> Answer:
         """This answer with another X."""
@@ -75,7 +107,9 @@ def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) 
     if isinstance(candidate, Solution):
         candidate = candidate.left, candidate.right
     try:
-        factors = as_factors("candidate", candidate, problem.shape)
+        factors = as_factors(
+            "candidate", candidate, problem.shape, allow_complex=problem.is_complex
+        )
     except ValueError as error:
         if not problem.features:
             raise
@@ -88,16 +122,16 @@ def read_answer(problem: Problem, candidate: Any, effects: Named | None = None) 
         for name, order, wanted in zip(("rows", "cols"), found, labels, strict=True):
             if name in named:
                 named[name] = _effect_in_order(named[name], order, wanted)
-    answer = Answer(left, right, problem.effect_columns.joined(named))
-    if diverged([answer[:2], {"effects": answer.effects}]):
+    theta = problem.effect_columns.joined(named)
+    if diverged([(left, right), {"effects": theta}]):
         raise ValueError(
             f"the candidate holds numbers above {_LARGEST:.0e}, too large for double precision to "
             "hold its objective; the solver has probably diverged"
         )
     is_table = given is None and not are_factors(candidate) and problem.shape == data.shape
-    if is_table and (problem.effects or problem.features):
-        return _parted(problem, left, right)
-    return answer
+    if is_table and (problem.effects or problem.features) and not isinstance(data, Measurements):
+        left, right, theta = _parted(problem, left, right)
+    return Answer.given(problem, left, right, theta)
 
 
 def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
@@ -108,7 +142,8 @@ def _parted(problem: Problem, left: Matrix, right: Matrix) -> Answer:
     """
     _, rows, cols, covariates = problem.effect_columns.sizes
     free_lines = (rows or cols) and not (covariates or problem.effect_columns.ridge.any())
-    if problem.features or not (free_lines and problem.norm.fixed):
+    x_is_free = not (problem.features or problem.structure or problem.constraints)
+    if not (x_is_free and free_lines and problem.norm.fixed):
         raise ValueError(
             "is the candidate X, or the whole prediction? This problem needs X itself; give it "
             "as two factors or with its effects, effects={} if it has none, or give the solution, "
@@ -157,9 +192,10 @@ def diverged(given: Any) -> bool:
     if isinstance(candidate, Solution):
         return False
     parts = candidate if are_factors(candidate) else [candidate]
+    arrays = (nan_for_na(np.asarray(part)) for part in (*parts, *(effects or {}).values()))
     sizes = [
-        float(np.abs(np.asarray(nan_for_na(np.asarray(part)), dtype=float)).max(initial=0))
-        for part in (*parts, *(effects or {}).values())
+        float(np.abs(np.asarray(own, complex if is_complex(own) else float)).max(initial=0))
+        for own in arrays
     ]
     return not all(size <= _LARGEST for size in (*sizes, math.prod(sizes[: len(parts)])))
 

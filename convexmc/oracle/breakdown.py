@@ -79,7 +79,7 @@ def break_down(case: Inquiry) -> Breakdown | None:
     penalty = problem.form.norm_multiplier.low * (own.norm.upper - best.norm.upper) / unit
     loss = 0.0 if problem.constrained == "loss" else (own.loss.upper - best.loss.upper) / unit
     labels = problem.data.row_labels, problem.data.col_labels
-    rows, cols = map(_standing_out, _shares(case, best), labels)
+    rows, cols = map(_standing_out, _shares(case, best), labels) if case.is_completion else ({}, {})
     ranks = case.rank, case.best.left.shape[1]
     return Breakdown(loss, penalty, _gradient(case), *ranks, rows, cols)
 
@@ -106,7 +106,7 @@ def _gradient(case: Inquiry) -> dict[str, float]:
     matrix in unbalanced factors shows as one only once they are balanced.
     """
     problem, given = case.problem, (case.answer.left, case.answer.right)
-    if not problem.norm.fixed or not smooth(problem.program):
+    if not problem.norm.fixed or not smooth(problem.program) or problem.is_complex:
         return {}
     z, weights = problem.fit.gradient(case.x), problem.program.norm.centre
     lam, size = problem.form.norm_multiplier.low, case.finding.evaluation.norm.upper

@@ -19,7 +19,7 @@ from convexmc.oracle.verdict import Verdict, judge
 _TESTS = (
     altered.transposed,
     altered.empty_lines,
-    misstated.ignored_bounds,
+    misstated.ignored_condition,
     misstated.another_parameter,
     effects.another_ridge,
     altered.clipped,
@@ -34,12 +34,21 @@ _TESTS = (
     altered.truncated,
     misstated.rank_capped,
 )
+#: Those for measurements, a structure, constraints, complex values or a softmax.
+_GENERAL_TESTS = (
+    misstated.raveled_by_columns,
+    altered.conjugated,
+    altered.transposed,
+    misstated.ignored_condition,
+    misstated.another_parameter,
+    altered.truncated,
+)
 
 
 @one_blas_thread()
 def proven_cause(case: Inquiry) -> Cause | None:
     """The first cause that is proven. This may take several solves."""
-    return _first_proven(case, (_pasted, *_TESTS))
+    return _first_proven(case, (_pasted, *_TESTS) if case.is_completion else _GENERAL_TESTS)
 
 
 def _first_proven(

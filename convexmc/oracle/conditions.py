@@ -11,6 +11,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.oracle.answers import Answer
+from convexmc.problem.forms import Problem
 from convexmc.program.candidate import Candidate
 from convexmc.program.program import Program
 from convexmc.solvers.start import Guess, slopes_at, starting_candidate
@@ -20,8 +21,8 @@ _ALIGNED = 0.95  # the cosine below which a candidate is too far from stationary
 
 
 def smooth(program: Program) -> bool:
-    """Whether f has a gradient, which no exact fit or bound adds a multiplier to."""
-    if not program.function.finite or program.bounds:
+    """Whether f has a gradient, which no constraint, bound or cone adds a multiplier to."""
+    if not program.function.finite or program.bounds or not program.norm.rectangular:
         return False
     x = np.zeros(len(program.function))
     has_kinks = np.isfinite(program.function.breakpoints(x).position).any()
@@ -35,9 +36,13 @@ def slopes(program: Program, answer: Answer) -> Vector:
     return slopes_at(program, program.entries(*answer))
 
 
-def leading_part(program: Program, answer: Answer) -> Candidate:
+def leading_part(problem: Problem, answer: Answer) -> Candidate:
     """X in balanced factors, less what rounding to float32 adds, with the loss's slope as dual."""
-    guess = Guess(answer.left, answer.right, effects=answer.effects)
+    program, answer = problem.program, answer.normalised(problem)
+    left, right = answer.real_form(problem)
+    if problem.is_complex:  # of all the real matrices that hold X, half its real form is the least
+        left, right = program.operator.trimmed(*program.norm.balanced(left / 2, right), _NOISE**2)
+    guess = Guess(left, right, effects=answer.effects)
     whole = starting_candidate(program, guess, None)
     values = program.norm.sides[0].centre @ np.square(whole.left)
     keep = values > _NOISE * values.max(initial=0)
@@ -61,10 +66,10 @@ def effect_residuals(program: Program, z: Vector, answer: Answer) -> Vector:
     return np.append(z, of_ridge) @ program.design.matrix
 
 
-def may_be_stationary(program: Program, answer: Answer) -> bool:
+def may_be_stationary(problem: Problem, answer: Answer) -> bool:
     """A quick way to rule a program out: whether the two parts of the conditions are opposite."""
-    norm = program.norm
-    if not (norm.fixed and smooth(program) and (part := leading_part(program, answer)).left.size):
+    program, norm, answer = problem.program, problem.program.norm, answer.normalised(problem)
+    if not (norm.fixed and smooth(program) and (part := leading_part(problem, answer)).left.size):
         return True
     factors, roots = norm.balanced(part.left, part.right), np.sqrt(norm.centre)[:, None]
     gradient = norm.stack(*program.operator.products(slopes(program, answer), *factors))

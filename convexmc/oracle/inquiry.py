@@ -13,6 +13,7 @@ from convexmc.oracle.answers import Answer
 from convexmc.oracle.conditions import leading_part, may_be_stationary, smooth
 from convexmc.oracle.verdict import Effort, Finding, Verdict, judge
 from convexmc.problem.forms import Problem
+from convexmc.problem.observations import Observations
 from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import Certificate
 
@@ -58,10 +59,22 @@ class Inquiry:
         """Whether there is time left, and an error large enough to be explained."""
         return self.effort.seconds_left > 0 and self.tol >= _TIGHTEST
 
+    @property
+    def is_completion(self) -> bool:
+        """Whether the loss is a sum over real cells, and X has no structure or constraint."""
+        problem = self.problem
+        others = (
+            problem.is_complex,
+            problem.structure,
+            problem.constraints,
+            problem.normalisers.count,
+        )
+        return isinstance(problem.data, Observations) and not any(others)
+
     @cached_property
     def part(self) -> Candidate:
         """The candidate in balanced factors that are as wide as its rank."""
-        return leading_part(self.problem.program, self.answer)
+        return leading_part(self.problem, self.answer)
 
     @property
     def rank(self) -> int:
@@ -83,7 +96,7 @@ class Inquiry:
     def best(self) -> Answer:
         """The optimum found, in balanced factors that are as wide as its rank."""
         found = Answer.of(self.problem, self.optimum.candidate)
-        return Answer.of(self.problem, leading_part(self.problem.program, found))
+        return Answer.of(self.problem, leading_part(self.problem, found))
 
     @cached_property
     def matrix(self) -> Matrix | None:
@@ -103,7 +116,7 @@ class Inquiry:
         if other is None or not self.open:
             return False
         known = self.optimum.candidate if other is self.problem else None
-        if known is None and not may_be_stationary(other.program, answer):
+        if known is None and not may_be_stationary(other, answer):
             return False
         return judge(other, answer, self.tol, self.effort, known).verdict == Verdict.OPTIMAL
 

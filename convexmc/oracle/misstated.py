@@ -12,9 +12,11 @@ from convexmc.linalg.accurate import Enclosure
 from convexmc.oracle.conditions import smooth
 from convexmc.oracle.inquiry import Cause, Inquiry, changed
 from convexmc.oracle.verdict import Verdict, judge
+from convexmc.problem.constraints import Constraints
 from convexmc.problem.effects import Effects
 from convexmc.problem.features import Features
 from convexmc.problem.forms import NormBall, Problem
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.norms import Norm, TraceNorm, WeightedTraceNorm
 from convexmc.problem.observations import Observations
 from convexmc.proof.spectral import dual_norm_bound
@@ -58,7 +60,7 @@ def another_parameter(case: Inquiry) -> Cause | None:
 def _zero_fit(case: Inquiry, problem: Problem) -> Cause | None:
     """The zero matrix is optimal for every lam from the dual norm of the loss's slope upwards."""
     data, lam = problem.data, problem.parameter.value
-    slope = replace(case.part, weights=problem.operator.loads(data.weights))
+    slope = replace(case.part, weights=problem.operator.loads(problem.fit.w))
     enough = dual_norm_bound(problem.program, slope, Enclosure(slope.dual, 0 * slope.dual)).value
     if not case.solves(other := changed(problem, lam=enough)):
         return None
@@ -154,11 +156,30 @@ def per_observation_problem(problem: Problem) -> Problem | None:
     return changed(problem, norm=WeightedTraceNorm.empirical(data, 1), lam=lam, effects=effects)
 
 
-def ignored_bounds(case: Inquiry) -> Cause | None:
-    """The candidate solves this problem without its bounds."""
-    if case.problem.bounds and case.solves(other := replace(case.problem, bounds=None)):
-        return Cause("bounds", "the candidate is optimal for the problem without bounds", other)
+def ignored_condition(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem without its bounds, its structure or its constraints."""
+    problem = case.problem
+    for name in filter(problem.options.get, ("bounds", "structure", "constraints")):
+        other = changed(problem, **{name: None})
+        if other and other.is_complex == problem.is_complex and case.solves(other):
+            return Cause(name, f"the candidate is optimal for the problem without {name}", other)
     return None
+
+
+def raveled_by_columns(case: Inquiry) -> Cause | None:
+    """The candidate solves this problem with its operators applied to X.ravel(order="F")."""
+    problem, data, limits = case.problem, case.problem.data, case.problem.constraints
+    if type(data) is not Measurements and not limits:
+        return None
+    order = np.arange(math.prod(problem.shape)).reshape(problem.shape, order="F").ravel()
+    if type(data) is Measurements:
+        data = Measurements(data.operator[:, order], data.values, data.shape, data.weights)
+    if limits:
+        limits = Constraints(limits.operator[:, order], limits.low, limits.high)
+    if not case.solves(other := changed(problem, data=data, constraints=limits)):
+        return None
+    fact = "optimal if the operator takes X by columns, as MATLAB's X(:) does; it goes by rows"
+    return Cause("ravel", f"the candidate is {fact}", other)
 
 
 def rank_capped(case: Inquiry) -> Cause | None:
@@ -225,4 +246,6 @@ def best_parameter(case: Inquiry, problem: Problem) -> float | None:
         if found.verdict != Verdict.OPTIMAL:
             return None
         slope = found.certificate.candidate.dual
-    return float(-slope @ problem.operator.apply(*case.answer[:2])) / size  # as ⟨Z, X⟩ = −lam·‖X‖
+    return (
+        float(-slope @ problem.program.operator.apply(*case.answer[:2])) / size
+    )  # as ⟨Z, X⟩ = −lam·‖X‖

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 
+import numpy as np
+
 from convexmc.interface.checks import nonnegative
 from convexmc.interface.display import html_table
 from convexmc.linalg.arrays import Matrix
@@ -59,12 +61,12 @@ class Report(Finding):
     @property
     def left(self) -> Matrix:
         """The left factor of the candidate, as it was judged."""
-        return self.answer.left
+        return self.answer.factors(self.problem)[0]
 
     @property
     def right(self) -> Matrix:
         """The right factor."""
-        return self.answer.right
+        return self.answer.factors(self.problem)[1]
 
     @property
     def objective(self) -> Interval:
@@ -124,7 +126,7 @@ class Report(Finding):
         if problem.constrained:
             (name, limit), reached = problem.parameter, getattr(own, problem.constrained)
             lines[problem.constrained] = f"{_span(reached, 10)}, for a {name} of {limit:.10g}"
-        if problem.constrained or problem.bounds:
+        if problem.constrained or problem.bounds or problem.structure or problem.constraints:
             lines["violation"] = f"{_span(self.violation, 3)}, relative"
         if self.distance is not None:
             known = self.distance.upper < math.inf
@@ -152,6 +154,9 @@ def check(
     (candidate, effects). An array of the data's shape that comes with none is the whole prediction.
     Under a trace norm it is parted into X and free row or column effects, and otherwise refused.
 
+    X may be complex if the problem is. Its distance from any structure or constraints counts as a
+    violation.
+
     The verdict is "optimal" if the excess (objective − optimum)/objective and the relative
     violation of the constraint are both proven to be at most `tol`, "infeasible" or "suboptimal"
     if one is proven to be above it, and otherwise "undecided". Objectives are compared, never
@@ -178,12 +183,13 @@ def check(
 
 def fits(problem: Problem, reference: Solution | Candidate) -> bool:
     """Whether `reference` has the sizes of a solution of `problem`."""
-    claim = claim_of(reference)
+    claim, program = claim_of(reference), problem.program
     sizes = len(claim.left), len(claim.right), len(claim.dual)
     return (
-        sizes == (*problem.shape, len(problem.data))
+        sizes == (*program.shape, len(program.operator))
+        and (program.norm.rectangular or np.array_equal(claim.left, claim.right))
         and (claim.effects is None or len(claim.effects) == len(problem.effect_columns.ridge))
-        and (claim.binding is None or problem.bounds is not None)
+        and (claim.binding is None or claim.binding.shape == program.bounds.shape)
     )
 
 
@@ -200,8 +206,8 @@ def require_reference(problem: Problem, reference: Solution | Candidate | None) 
         n, m, count = len(reference.left), len(reference.right), len(reference.dual)
         raise ValueError(
             f"the reference is for {count:,} observations and a {n:,} x {m:,} matrix, or has other "
-            f"effects or bounds than this problem of {problem.data}; pass a solution of this "
-            "problem, or none"
+            f"effects, bounds, structure or constraints than this problem of {problem.data}; pass "
+            "a solution of this problem, or none"
         )
 
 

@@ -7,13 +7,12 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
-
-import numpy as np
+from typing import TypeAlias
 
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.rounding import Interval
+from convexmc.oracle.achieved import achieved
 from convexmc.oracle.answers import Answer
 from convexmc.oracle.conditions import leading_part
 from convexmc.problem.forms import Problem
@@ -21,12 +20,15 @@ from convexmc.problem.solution import Solution
 from convexmc.problem.solving import MIN_TOL, certify, solve
 from convexmc.program.candidate import Candidate
 from convexmc.proof.certificate import Certificate, combine
-from convexmc.proof.evaluation import Evaluation, evaluate, excess, size_of_entries
+from convexmc.proof.evaluation import Evaluation, excess
 
 _ROUGH = 1e-3  # the gap of the first solve, at most: it exposes most wrong answers
 _FINEST = 1e-3  # the last solve is to this share of tol; an excess nearer to tol stays undecided
 _SHARP = 0.01  # the width of a sharp excess, as a share of itself
 _SLOW_LINES = 1000  # rows and columns, beyond which optimising a norm's weights takes seconds
+
+#: Where a solve starts: at a solution, at factors in the program's terms, or at 0.
+Start: TypeAlias = Solution | tuple[Matrix, Matrix] | None
 
 
 class Verdict(StrEnum):
@@ -51,21 +53,15 @@ class Effort:
 
     def evaluate(self, problem: Problem, answer: Answer, tol: float) -> Evaluation:
         """The tightest bounds on what a matrix achieves that are within reach."""
-        left, right, theta = answer
-        norm = Interval(0.0, 0.0)
-        if left.any() and right.any():
-            with np.errstate(all="ignore"):  # overflow ends as the trivial bounds
-                norm = problem.norm.enclose(left, right, tol, self._deadline)
-        # Beside effects or features, X is only a part of the fit, or is in other units.
-        program = problem.program
-        size = None if problem.plain else size_of_entries(program, answer.entries(problem))
-        return evaluate(program, left, right, theta, norm, size)
+        return achieved(problem, answer, tol, self._deadline)
 
-    def solve(self, problem: Problem, tol: float, **options: Any) -> Solution:
+    def solve(self, problem: Problem, tol: float, start: Start = None) -> Solution:
         """The best solution that is within reach, certified or not."""
         seconds = self.seconds_left if self._deadline < math.inf else None
-        options = {"max_iter": self._max_iter} | options
-        return solve(problem, tol=tol, time_limit=seconds, strict=False, **options)
+        start = problem.space.outward(*start) if isinstance(start, tuple) else start
+        return solve(
+            problem, tol=tol, start=start, max_iter=self._max_iter, time_limit=seconds, strict=False
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,10 +152,10 @@ def _certificates(
         claim = claim_of(reference)
         for slack in (tol, 0.0):  # the quick proof, and then the tight one
             yield (known := certify(problem, claim, slack))
-    own = leading_part(problem.program, answer)
+    own = leading_part(problem, answer)
     yield (proof := certify(problem, own, tol))
 
-    start: Solution | tuple[Matrix, Matrix] | None = own.left, own.right
+    start: Start = own.left, own.right
     width = proof.gap
     if problem.constrained != "loss" and proof.upper > problem.loss_at_zero:
         start = None  # a matrix that is worse than zero is a worse start, too

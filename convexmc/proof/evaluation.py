@@ -40,14 +40,18 @@ def evaluate(
     theta: Vector,
     norm: Interval,
     size_of_fit: Interval | None = None,
+    surplus: float = 0.0,
 ) -> Evaluation:
     """Bound what X = left @ right.T achieves with the effects θ, given proven bounds on ‖X‖.
 
-    The residual of an exact fit is relative to `size_of_fit`, which by default is ‖X‖.
+    The residual of an exact fit is relative to `size_of_fit`, which by default is ‖X‖. The loss
+    that is meant may be less than that at θ, by at most `surplus`. The violation leaves out any
+    constraints and structure, which are the terms after the first.
     """
     answer, form = measure(program, left, right, theta), program.form
     norm = Interval(norm.lower, min(norm.upper, answer.norm))
     loss = loss_bounds(program.function.parts, answer)
+    loss = Interval(max(0.0, loss.lower - surplus), loss.upper)  # in this order, it drops a NaN
     objective = Interval(*map(form.objective, loss, norm)).widened(2 * EPS)
     overshoot = program.bounds.overshoot(left, right, theta)
     of_bounds = (end / program.scale.deviation for end in overshoot)
@@ -59,8 +63,14 @@ def evaluate(
 
 def size_of_entries(program: Program, x: Vector) -> Interval:
     """The size of the entries in the units of the norm, for a fit of which X is only a part."""
-    size = program.operator.move_size(np.abs(x[: len(program.operator)]), program.norm).lower
+    size = _size(program, np.abs(x)).lower
     return Interval(size, size)
+
+
+def _size(program: Program, distances: Vector) -> Interval:
+    """The size, in the units of the norm, of moving the first term's entries by these distances."""
+    operator = program.terms[0].operator
+    return operator.move_size(distances[: len(operator)], program.norm)
 
 
 def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
@@ -74,19 +84,16 @@ def loss_bounds(parts: list[tuple[Any, slice]], answer: Measured) -> Interval:
 
 
 def _residual_share(program: Program, answer: Measured, norm: Interval) -> Interval:
-    """The violation of the domain of f: the norm c of the residual, over min(‖X‖ + 2c, s).
+    """The violation of an exact fit: the norm c of the residual, over min(‖X‖ + 2c, s).
 
     ‖X‖ + 2c is the objective that `convexmc.proof.answer.upper_bound` gives the repair of X. And s
     is the norm of the residual of a constant prediction, so a large offset cannot hide c.
     """
-
-    def size(distances: Vector) -> Interval:
-        return program.operator.move_size(distances[: len(program.operator)], program.norm)
-
     low, high = program.domain
     residual = np.abs(program.domain.nearest(answer.x) - answer.x)
     error = np.where(np.isfinite(low) | np.isfinite(high), answer.error, 0.0)  # if it can matter
-    least, most = size(np.maximum(residual - error, 0)).lower, size(residual + error).upper
+    least = _size(program, np.maximum(residual - error, 0)).lower
+    most = _size(program, residual + error).upper
     spread = program.scale.residual_norm
     lower = ratio(least, min(norm.upper + 2 * least, spread))
     upper = ratio(most, min(norm.lower + 2 * most, spread))

@@ -67,7 +67,7 @@ def _packed(candidate: Candidate) -> str:
     if weights := arrays.pop("weights", None):
         arrays["p"], arrays["q"] = weights
     if (binding := arrays.pop("binding", None)) is not None:
-        arrays["binding"], arrays["cells"] = binding.data, binding.coords
+        arrays |= {"binding": binding.data, "cells": binding.coords, "shape": binding.shape}
     np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
     return base64.b64encode(file.getvalue()).decode()
 
@@ -78,8 +78,8 @@ def _unpacked(text: Any) -> Candidate | None:
         arrays = dict(np.load(io.BytesIO(base64.b64decode(text))))
         weights = (arrays.pop("p"), arrays.pop("q")) if "p" in arrays else None
         if "binding" in arrays:
-            shape = len(arrays["left"]), len(arrays["right"])
-            arrays["binding"] = sp.coo_array((arrays["binding"], tuple(arrays.pop("cells"))), shape)
+            cells, shape = (tuple(arrays.pop(name)) for name in ("cells", "shape"))
+            arrays["binding"] = sp.coo_array((arrays["binding"], cells), shape)
         return Candidate(**arrays, weights=weights)
     except Exception:  # damage fails in the text, zip or array layer
         return None

@@ -31,7 +31,7 @@ def test_each_iterate_gets_tight_bounds_although_the_solver_overwrites_it():
 
 
 def test_only_the_solver_is_on_the_clock(monkeypatch):
-    clock, evaluate = [0.0], verdict.evaluate
+    clock, evaluate = [0.0], verdict.achieved
 
     def solver():
         for x in in_place():
@@ -43,7 +43,7 @@ def test_only_the_solver_is_on_the_clock(monkeypatch):
         return evaluate(*args)
 
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(verdict, "evaluate", slowly)
+    monkeypatch.setattr(verdict, "achieved", slowly)
     assert convergence(SHRINK, solver()).seconds.tolist() == [1, 2, 3, 4, 5]
     assert clock[0] == 505
 
