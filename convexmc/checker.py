@@ -5,17 +5,19 @@
 This file needs only NumPy, and shares no code with the package on purpose. The manual's page
 "The exact checker" explains the proof and the archive.
 
-The unknowns are a matrix X and a vector θ of effects. A and B are given features, or identities.
-Each term t of the problem has a cell (i_t, j_t), a row C_t of a given matrix C, a weight w_t > 0
-and a convex loss ℓ_t ≥ 0. Its prediction x_t and the total loss f are
+The unknowns are a real matrix X, which may have to have a structure, and a vector θ of effects. The
+table is T = A X Bᵀ, where A and B are given features, or identities. Each term t of the problem has
+a row M_t of coefficients on the cells of T, a row C_t of coefficients on θ, a weight w_t > 0 and a
+convex loss ℓ_t ≥ 0, which is infinite where a constraint fails. Its prediction x_t and the total
+loss f are
 
-    x_t = (A X Bᵀ)[i_t, j_t] + C_t·θ,        f(X, θ) = Σ_t w_t·ℓ_t(x_t).
+    x_t = ⟨M_t, A X Bᵀ⟩ + C_t·θ,        f(X, θ) = Σ_t w_t·ℓ_t(x_t).
 
     minimise f + lam·‖X‖    |    f subject to ‖X‖ ≤ radius    |    ‖X‖ subject to f ≤ budget
 
 Parts 1 to 4 prove the two bounds in integers and fractions. Part 5 defines their gap, and part 6
-reads the input. Part 7 finds hints, mostly in floating point. The proof holds whatever a hint is,
-so a wrong one can only widen the gap.
+states the problem of an archive in this form. Part 7 finds hints, mostly in floating point. The
+proof holds whatever a hint is, so a wrong one can only widen the gap.
 """
 
 from __future__ import annotations
@@ -30,7 +32,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from itertools import accumulate
 from math import inf
 from numbers import Real
@@ -41,8 +43,7 @@ import numpy as np
 Number: TypeAlias = Any  # a Fraction or ±inf, and never a finite float
 Array: TypeAlias = Any  # a NumPy array of such numbers, or of Python's unbounded integers
 Floats: TypeAlias = Any  # a NumPy array of float64
-Cell: TypeAlias = tuple[int, int]
-Changes: TypeAlias = dict[Cell, Fraction]  # what a correction to X adds to each cell
+Changes: TypeAlias = dict[int, Fraction]  # what a correction to X adds to some terms' entries
 
 
 # 1. Arithmetic. A number that is irrational, or too long, is replaced by a bound on the safe side.
@@ -89,6 +90,11 @@ def sqrt_up(x: Fraction) -> Fraction:
     shift = max(BITS + (x.denominator.bit_length() - x.numerator.bit_length()) // 2, 0)
     square = -(-x.numerator * 4**shift // x.denominator)
     return Fraction(math.isqrt(square - 1) + 1, 2**shift) if x else ZERO
+
+
+def inverse_roots(squares: Iterable[Fraction]) -> tuple[Array, int]:
+    """Numbers ≥ 1/√x, or 0 where x is, as integers over one denominator."""
+    return integers(np.array([sqrt_up(ONE / x) if x else ZERO for x in squares]))
 
 
 def exp_up(x: Fraction) -> Number:
@@ -145,6 +151,10 @@ class Sparse(NamedTuple):
         result = np.zeros(self.shape[0], dtype=vector.dtype)
         np.add.at(result, self.rows, self.values * vector[self.cols])
         return result
+
+    def where(self, kept: Any) -> Sparse:
+        """The matrix of only those entries that the mask marks."""
+        return Sparse(self.rows[kept], self.cols[kept], self.values[kept], self.shape)
 
 
 # 2. The problem.
@@ -241,18 +251,27 @@ def stated_loss(name: str, parameters: dict[str, Any], y: Fraction) -> ExactLoss
             return piecewise(y, y, min(-y, ZERO), max(-y, ZERO))
         case "logistic" if abs(y) == 1:
             return logistic(int(y))
-        case "poisson" if y >= 0:
+        case "poisson" | "softmax" if y >= 0:  # for the softmax, see `stated_normalisers`
             return poisson(y)
     raise ValueError(f"there is no {name!r} loss with {parameters} for the value {float(y):g}")
 
 
 class ExactTerm(NamedTuple):
-    """An observation, the bounds on a cell, or a ridge, which is a squared loss on one effect."""
+    """An observation, a constraint, the bounds on a cell, or a ridge on one effect.
 
-    name: str  # "bounds", "ridge", the name of an observation's loss, or "unused" for a weight of 0
-    cell: Any  # (i_t, j_t), or None for a ridge, which does not involve X
+    Its *entry* is ⟨M_t, A X Bᵀ⟩. Terms that have the same `entry` number, which is that of the
+    first of them, have the same entry for every X, as the observations and the bounds of one cell
+    do.
+    """
+
+    name: str  # that of an observation's loss, "unused" if its weight is 0, or the kind of term
+    entry: int
     weight: Fraction
     loss: ExactLoss
+
+    @property
+    def is_limit(self) -> bool:
+        return self.name in ("constraint", "bounds")
 
     def conjugate(self, z: Fraction) -> Number:
         """An upper bound on ℓ*(z/w). Shifting ℓ by its error adds at most |z/w|·error to that."""
@@ -290,14 +309,52 @@ class Side(NamedTuple):
         return p if p.sum() <= self.total else p * (self.total / p.sum())
 
 
+class Structure(NamedTuple):
+    """The X with X[i, j] = signs[i, j]·ξ[classes[i, j]] for some vector ξ, which form a subspace.
+
+    Without a structure, each cell is a class. The signs are ±1, or are 0 in the whole of a class.
+    """
+
+    classes: Any
+    signs: Any
+    is_semidefinite: bool  # whether X must also be so
+
+    @property
+    def ties_cells(self) -> bool:
+        return bool(self.classes.max(initial=-1) + 1 < self.classes.size)
+
+    def sums(self, matrix: Array) -> Array:
+        """The sum of each class, with its signs."""
+        result = np.zeros(self.classes.max(initial=-1) + 1, dtype=object)
+        np.add.at(result, self.classes, self.signs * matrix)
+        return result
+
+    def shares(self) -> tuple[Array, int]:
+        """The inverse of the size of each class, as integers over one denominator."""
+        sizes = np.bincount(self.classes.ravel()).astype(object)
+        return (common := math.lcm(*{*sizes})) // sizes, common
+
+    def projected(self, matrix: Array) -> tuple[Array, int]:
+        """P(matrix), the orthogonal projection onto the subspace: each class takes its mean."""
+        shares, denominator = self.shares()
+        return self.signs * (self.sums(matrix) * shares)[self.classes], denominator
+
+
 @dataclass(frozen=True)
 class Problem:
-    """The problem at the top of this file."""
+    """The problem at the top of this file.
+
+    A row of M picks one cell of the table, or else combines distinct cells that are cells of X.
+    """
 
     terms: list[ExactTerm]
+    operator: Sparse  # M, as integers over `operator_denominator`; the cells of T go by rows
+    operator_denominator: int
     effects: Sparse  # C, as integers over `effects_denominator`
     effects_denominator: int
+    twins: dict[int, int]  # for an observation, the term of its cell's bounds if x is the same
     sides: tuple[Side, Side]
+    structure: Structure
     has_features: bool  # if not, A and B are identities
     form: str  # "lam", "radius" or "budget"
     parameter: Fraction  # its value
@@ -306,27 +363,49 @@ class Problem:
     @cached_property
     def observed(self) -> dict[int, ExactTerm]:
         """The terms that are observations and count, by their number."""
-        others = "bounds", "ridge", "unused"
+        others = "constraint", "bounds", "ridge", "unused"
         return {t: term for t, term in enumerate(self.terms) if term.name not in others}
 
     @cached_property
-    def cells(self) -> set[Cell]:
-        """The cells that a correction controls. With features, only the observed ones."""
-        terms = self.observed.values() if self.has_features else self.terms
-        return {term.cell for term in terms if term.cell}
+    def features(self) -> tuple[Array, Array, int]:
+        """A and B as integers, and the product of their denominators."""
+        (a, a_denominator), (b, b_denominator) = (integers(side.features) for side in self.sides)
+        return a, b, a_denominator * b_denominator
+
+    def rows_and_columns(self, cells: Any) -> Any:
+        """Where these cells are in the table."""
+        return np.divmod(cells, len(self.sides[1].features))
 
     @cached_property
-    def twins(self) -> dict[int, int]:
-        """For a term without covariates, the term of its cell's bounds, which has the same x."""
-        bounds = {term.cell: t for t, term in enumerate(self.terms) if term.name == "bounds"}
-        lengths = np.bincount(self.effects.rows, minlength=len(self.terms))  # of the rows of C
-        pairs = ((t, bounds.get(term.cell, t)) for t, term in enumerate(self.terms))
-        return {t: twin for t, twin in pairs if t != twin and lengths[t] == lengths[twin]}
+    def picked(self) -> dict[int, int]:
+        """The cell that each entry is, if the entries with coefficients are all distinct cells."""
+        t, cells, values, _ = self.operator
+        if (values != self.operator_denominator).any() or len(np.unique(t)) < len(t):
+            return {}
+        return {
+            k: cell for k, cell in zip(t.tolist(), cells, strict=True) if self.terms[k].entry == k
+        }
 
     @cached_property
-    def kappa(self) -> Fraction:
-        """The κ of `size_of_correction`, which is slow to find."""
-        return least_gram_eigenvalue(self)
+    def is_separable(self) -> bool:
+        """Whether each entry is a cell of X in a class of its own, and so can be changed alone."""
+        cells, (classes, signs, _) = [*self.picked.values()], self.structure
+        if self.has_features or not cells:
+            return False
+        return bool(len(np.unique(classes.flat[cells])) == len(cells) and signs.flat[cells].all())
+
+    @cached_property
+    def squared_lengths(self) -> Array:
+        """For each term, |AᵀM_tB|², the sum of the squares of its coefficients on X."""
+        (a, b, denominator), (t, cells, values, shape) = self.features, self.operator
+        i, j = self.rows_and_columns(cells)
+        squares = Sparse(t, j, values**2 * (a * a).sum(axis=1)[i], shape).times((b * b).sum(axis=1))
+        return squares * Fraction(1, denominator * self.operator_denominator) ** 2
+
+    @cached_property
+    def prices(self) -> Callable[[tuple[int, ...]], Array | None]:
+        """`inverse_gram_bound`, which is slow, with its results kept."""
+        return cache(partial(inverse_gram_bound, self))
 
     def weighted_total(self, values: list[Number]) -> Number:
         """Σ w_t·values[t]."""
@@ -358,16 +437,25 @@ def objective(problem: Problem, point: ExactPoint) -> Number:
 
 
 def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> ExactPoint:
-    """The point X = left @ right.T, with the effects θ."""
-    a, b = (side.features for side in problem.sides)
+    """The point P(X) for X = left @ right.T, with the effects θ. ‖P(X)‖ ≤ ‖X‖ + ‖P(X) − X‖."""
+    norm, distance, scale = norm_of_factors(problem, left, right), ZERO, 1
+    if problem.structure.ties_cells:
+        matrix, denominator = product(left, right.T)
+        left, common = problem.structure.projected(matrix)
+        right, scale = np.eye(len(right), dtype=object), denominator * common
+        distance = norm_of_matrix(problem, left - common * matrix) / scale
+    a, b, of_features = problem.features
     (u, u_denominator), (v, v_denominator) = product(a, left), product(b, right)
-    entries = [u[term.cell[0]] @ v[term.cell[1]] if term.cell else 0 for term in problem.terms]
+    cells, places = np.unique(problem.operator.cols, return_inverse=True)
+    table = [u[i] @ v[j] for i, j in zip(*problem.rows_and_columns(cells), strict=True)]
+    entries = problem.operator._replace(cols=places).times(np.array(table, dtype=object))
+    of_x = u_denominator * v_denominator * of_features * scale * problem.operator_denominator
     theta, theta_denominator = integers(theta)
-    of_x, of_theta = u_denominator * v_denominator, theta_denominator * problem.effects_denominator
-    numerators = np.array(entries, dtype=object) * of_theta + problem.effects.times(theta) * of_x
+    of_theta = theta_denominator * problem.effects_denominator
+    numerators = entries * of_theta + problem.effects.times(theta) * of_x
     x = np.array([Fraction(numerator, of_x * of_theta) for numerator in numerators], dtype=object)
     losses = [term.loss.value(x_t) for term, x_t in zip(problem.terms, x, strict=True)]
-    return ExactPoint(x, losses, norm_of_factors(problem, left, right))
+    return ExactPoint(x, losses, norm + distance, distance)
 
 
 def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
@@ -385,88 +473,130 @@ def norm_of_factors(problem: Problem, left: Array, right: Array) -> Fraction:
     return sum(roots, ZERO) / (u_denominator * v_denominator)
 
 
+def norm_of_matrix(problem: Problem, matrix: Array) -> Fraction:
+    """An upper bound on the norm of any E with entries of these sizes, as E·I or as I·E."""
+    of_rows, of_cols = (np.eye(size, dtype=object) for size in matrix.shape)
+    by_cols = norm_of_factors(problem, matrix, of_cols)
+    return min(by_cols, norm_of_factors(problem, of_rows, matrix.T))
+
+
 def corrected(
     problem: Problem, point: ExactPoint, factor: Fraction, changes: Changes
 ) -> ExactPoint:
-    """The point (factor·X + E, factor·θ), for a matrix E that makes these changes to the cells.
+    """The point (factor·X + E, factor·θ), for an E with the structure that makes these changes.
 
-    ‖factor·X + E‖ ≤ |factor|·‖X‖ + ‖E‖. An exact fit of a count y needs x = log y, for which a
-    fraction stands in, so E also makes up that error. The cell's bounds must then hold to within
-    the error, and those of a cell that E does not control must hold to within its `spill`.
+    ‖factor·X + E‖ ≤ factor·‖X‖ + ‖E‖. E may also spill into the entries that are not among the
+    changes, and a convex loss is largest at an end of the interval that this leaves. An exact fit
+    of a count y needs x = log y, for which a fraction stands in, so E also makes up that error.
     """
-    factor = Fraction(factor)
-    changes = {cell: Fraction(changes[cell]) for cell in changes.keys() & problem.cells}
-    errors = {t.cell: t.loss.error for t in problem.terms if problem.is_exact and t.loss.error}
-    sizes = {cell: abs(change) for cell, change in changes.items()}
-    sizes |= {cell: sizes.get(cell, 0) + error for cell, error in errors.items()}
-    norm, spill = size_of_correction(problem, sizes)
+    factor, lengths = abs(Fraction(factor)), problem.squared_lengths
+    errors = {t.entry: t.loss.error for t in problem.terms if problem.is_exact and t.loss.error}
+    changes = {entry: Fraction(change) for entry, change in changes.items() if lengths[entry]}
+    sizes = {e: abs(changes.get(e, ZERO)) + errors.get(e, 0) for e in changes | errors}
+    norm, frobenius = size_of_correction(problem, sizes)
     if norm == inf:
         return point._replace(norm=inf, distance=inf)
     x, losses = point.x.copy() if factor == 1 else factor * point.x, list(point.losses)
-    for t, term in enumerate(problem.terms):
-        if term.cell in changes:
-            x[t] += changes[term.cell]
-        radius = errors.get(term.cell, 0) if term.cell in problem.cells else spill
-        if radius and term.name == "bounds":
-            losses[t] = max(term.loss.value(x[t] - radius), term.loss.value(x[t] + radius))
+    for t, (_, entry, _, loss) in enumerate(problem.terms):
+        if entry in changes:
+            x[t] += changes[entry]
+        if entry in sizes:
+            radius = 0 if loss.error else errors.get(entry, 0)
+        else:
+            radius = frobenius and frobenius * sqrt_up(lengths[t])  # by Cauchy–Schwarz
+        if radius:
+            losses[t] = max(loss.value(x[t] - radius), loss.value(x[t] + radius))
         elif x[t] != point.x[t]:
-            losses[t] = term.loss.value(x[t])
-    return ExactPoint(
-        x, losses, abs(factor) * point.norm + norm, abs(factor - 1) * point.norm + norm
-    )
+            losses[t] = loss.value(x[t])
+    distance = point.distance + abs(factor - 1) * point.norm + norm
+    return ExactPoint(x, losses, factor * point.norm + norm, distance)
 
 
 def size_of_correction(problem: Problem, sizes: Changes) -> tuple[Number, Number]:
-    """Bounds on ‖E‖, and on its spill into other cells, for an E that makes changes of these sizes.
+    """Bounds on ‖E‖ and ‖E‖_F, for some E with the structure that makes changes of these sizes.
 
-    Without features E holds the changes themselves, and has the factorisations E·I and I·E.
-
-    With features, let K be the Gram matrix of the linear map from E to the controlled cells. If
-    K ⪰ κ·I with κ > 0, the least E has ‖E‖_F² ≤ Σ sizes²/κ. Then ‖E‖² ≤ rank·max p·max q·‖E‖_F²,
-    and no cell (i, j) changes by more than |A_i|·|B_j|·‖E‖_F.
+    The second is given as 0 if E changes no other entry. Both are inf if no E is proven to exist,
+    as when X must stay semidefinite.
     """
-    rows, cols = problem.sides
-    n, m = len(rows.caps), len(cols.caps)
     if not any(sizes.values()):
         return ZERO, ZERO
-    if not problem.has_features:
-        matrix = np.zeros((n, m), dtype=object)
-        for cell, size in sizes.items():
-            matrix[cell] = size
-        by_cols = norm_of_factors(problem, matrix, np.eye(m, dtype=object))
-        return min(by_cols, norm_of_factors(problem, np.eye(n, dtype=object), matrix.T)), ZERO
-    if problem.kappa <= 0:
+    if problem.structure.is_semidefinite or not problem.squared_lengths[[*sizes]].all():
         return inf, inf
-    frobenius = sqrt_up(weighted_sum(sizes.values(), [*sizes.values()]) / problem.kappa)
-    of_a, of_b = (sqrt_up((side.features**2).sum(axis=1).max()) for side in problem.sides)
-    return sqrt_up(min(n, m) * max(rows.caps) * max(cols.caps)) * frobenius, of_a * of_b * frobenius
+    if problem.is_separable:
+        return norm_of_classes(problem, sizes), ZERO
+    entries = tuple(sorted(sizes))
+    if (prices := problem.prices(entries)) is None:
+        return inf, inf
+    frobenius = sqrt_up(weighted_sum(prices, [sizes[entry] ** 2 for entry in entries]))
+    return over_frobenius(problem) * frobenius, frobenius
 
 
-def least_gram_eigenvalue(problem: Problem) -> Fraction:
-    """A lower bound on the eigenvalues of K, where K[(i, j), (k, l)] = (AAᵀ)[i, k]·(BBᵀ)[j, l].
+def norm_of_classes(problem: Problem, sizes: Changes) -> Fraction:
+    """An upper bound on the norm of an E that holds a change of each size in that entry's class."""
+    classes = problem.structure.classes
+    by_class = np.zeros(classes.size, dtype=object)
+    by_class[classes.flat[[problem.picked[entry] for entry in sizes]]] = [*sizes.values()]
+    return norm_of_matrix(problem, by_class[classes])
 
-    K is a principal submatrix of AAᵀ ⊗ BBᵀ. So if A and B have independent rows, the product of the
-    least eigenvalues of AAᵀ and BBᵀ will do, and a large K need not be formed.
+
+def over_frobenius(problem: Problem) -> Fraction:
+    """A number c with ‖E‖ ≤ c·‖E‖_F. By `norm_of_factors`, I·E has c² = Σp·max q."""
+    orders = problem.sides, problem.sides[::-1]
+    return sqrt_up(min(min(p.caps.sum(), p.total) * q.caps.max() for p, q in orders))
+
+
+def inverse_gram_bound(problem: Problem, entries: tuple[int, ...]) -> Array | None:
+    """Prices π such that some E with ‖E‖_F² ≤ Σ π_t·c_t² makes any changes c to these entries.
+
+    On the subspace, entry t has the coefficients P(AᵀM_tB). If their Gram matrix K is invertible,
+    the least E has ‖E‖_F² = cᵀK⁻¹c. So π = r²/κ will do, if diag(r)·K·diag(r) ⪰ κ·I with κ > 0.
+
+    For cells (i, j) and (k, l) of the table, and no structure, K holds (AAᵀ)[i, k]·(BBᵀ)[j, l].
+    That is a principal submatrix of AAᵀ ⊗ BBᵀ. So if A and B have independent rows, the product of
+    their least eigenvalues is a κ for r = 1, and a large K need not be formed.
     """
-    (a, a_denominator), (b, b_denominator) = (integers(side.features) for side in problem.sides)
-    cells, denominator = problem.cells, (a_denominator * b_denominator) ** 2
-    if len(cells) <= min(MAX_SIDES, a.shape[1] * b.shape[1]):
-        a, b = a[[i for i, _ in cells]], b[[j for _, j in cells]]
-        return -largest_eigenvalue(-(a @ a.T) * (b @ b.T)) / denominator
-    if len(a) <= a.shape[1] and len(b) <= b.shape[1]:
-        of_rows, of_cols = (max(-largest_eigenvalue(-side @ side.T), ZERO) for side in (a, b))
-        return of_rows * of_cols / denominator
-    return ZERO
+    (a, b, denominator), structure = problem.features, problem.structure
+    cells = [] if structure.ties_cells or not problem.picked else map(problem.picked.get, entries)
+    i, j = problem.rows_and_columns(np.array([*cells], dtype=np.int64))
+    if len(entries) > min(most_corrected(problem), structure.classes.max() + 1):
+        if not (i.size and len(a) <= a.shape[1] and len(b) <= b.shape[1]):
+            return None
+        kappa = math.prod(max(-largest_eigenvalue(-side @ side.T), ZERO) for side in (a, b))
+        return np.full(len(entries), denominator**2 / kappa) if kappa else None
+    if i.size:
+        gram, denominator = (a[i] @ a[i].T) * (b[j] @ b[j].T), denominator**2
+    else:
+        operator, (shares, common) = problem.operator, structure.shares()
+        rows = (operator.where(operator.rows == entry) for entry in entries)
+        sums = np.array([structure.sums(on_x(problem, row.cols, row.values)) for row in rows])
+        gram = (sums * shares) @ sums.T
+        denominator = (denominator * problem.operator_denominator) ** 2 * common
+    r, _ = inverse_roots(problem.squared_lengths[[*entries]])
+    kappa = -largest_eigenvalue(-r[:, None] * gram * r) / denominator
+    return r * r / kappa if kappa > 0 else None
+
+
+def on_x(problem: Problem, cells: Any, values: Array) -> Array:
+    """AᵀZB for the integers A and B, where Z holds the sum of the values in each of its cells."""
+    (a, b, _), (i, j) = problem.features, problem.rows_and_columns(cells)
+    used, place = np.unique(j, return_inverse=True)
+    half = np.zeros((a.shape[1], len(used)), dtype=object)  # AᵀZ, without columns of zeros
+    if not problem.has_features:
+        np.add.at(matrix := np.zeros((len(a), len(b)), dtype=object), (i, j), values)
+        return matrix
+    for row, column, value in zip(i, place, values, strict=True):
+        half[:, column] += value * a[row]
+    return half @ b[used]
 
 
 # 4. The lower bound: weak duality.
 
 
-def lower_bound(problem: Problem, z: Array, p: Array, q: Array) -> Fraction:
-    """A lower bound on the optimum, from any number z_t for each term, and any weights p and q.
+def lower_bound(problem: Problem, z: Array, h: Array, p: Array, q: Array) -> Fraction:
+    """A lower bound on the optimum, from any z_t for each term, matrix H, and weights p and q.
 
-    Let Z hold the sum of the z_t in each cell, and let d be at least the dual norm of AᵀZB. If
-    Cᵀz = 0, then Σ z_t·x_t = ⟨AᵀZB, X⟩ ≥ −d·‖X‖. By the definition of the conjugate,
+    Let G be the `adjoint` of z, and let ⟨G, X⟩ ≥ −d·‖X‖ for every X with the structure. If Cᵀz = 0,
+    then Σ z_t·x_t = ⟨G, X⟩. By the definition of the conjugate,
     w_t·ℓ_t(x_t) ≥ z_t·x_t − w_t·ℓ_t*(z_t/w_t). Add these up, with c = Σ w_t·ℓ_t*(z_t/w_t):
 
         f(X, θ) + d·‖X‖ ≥ −c        for every X and θ.
@@ -477,7 +607,8 @@ def lower_bound(problem: Problem, z: Array, p: Array, q: Array) -> Fraction:
     (rows, cols), z = problem.sides, exactly(z)
     if problem.effects.transposed().times(integers(z)[0]).any():
         return ZERO
-    d = dual_norm(*adjoint(problem, z), rows.member(p), cols.member(q))
+    p, q = rows.member(p), None if problem.structure.is_semidefinite else cols.member(q)
+    d = dual_norm(*adjoint(problem, z, h), p, q)
     if d == inf:
         return ZERO
     if problem.form == "lam" and d > problem.parameter:
@@ -496,36 +627,39 @@ def lower_bound(problem: Problem, z: Array, p: Array, q: Array) -> Fraction:
     return max(ZERO, (-c - problem.parameter) / d) if d else ZERO
 
 
-def adjoint(problem: Problem, z: Array) -> tuple[Array, int]:
-    """AᵀZB, as integers over one denominator."""
-    (a, a_denominator), (b, b_denominator) = (integers(side.features) for side in problem.sides)
-    z, z_denominator = integers(z)
-    half = np.zeros((len(b), a.shape[1]), dtype=object)  # ZᵀA
-    for term, z_t in zip(problem.terms, z, strict=True):
-        if term.cell and z_t:
-            i, j = term.cell
-            half[j] += z_t * a[i]
-    return half.T @ b, a_denominator * z_denominator * b_denominator
+def adjoint(problem: Problem, z: Array, h: Array) -> tuple[Array, int]:
+    """G = P(AᵀZB) + H − P(H) for Z = Σ z_t·M_t, as integers over one denominator.
 
-
-def dual_norm(matrix: Array, denominator: int, p: Array, q: Array) -> Number:
-    """An upper bound d on the spectral norm of M = diag(p)^−½·G·diag(q)^−½, G = matrix/denominator.
-
-    The spectral norm is the dual of the trace norm, so |⟨G, X⟩| ≤ d·‖X‖. Rounding p^−½ and q^−½ up
-    cannot lower it. To keep the numbers short, M is then rounded to N, a matrix of whole units:
-    ‖M‖₂ ≤ ‖N‖₂ + ‖M − N‖_F. Here ‖N‖₂² is the largest eigenvalue of NᵀN, and no entry of M − N
-    exceeds one unit.
+    H − P(H) is orthogonal to the subspace, so ⟨G, X⟩ = ⟨Z, A X Bᵀ⟩ for each X in it.
     """
-    if matrix[p == 0].any() or matrix[:, q == 0].any():
+    (z, z_denominator), (h, h_denominator) = integers(z), integers(h)
+    t, cells, values, _ = problem.operator.where((z != 0)[problem.operator.rows])
+    denominator = z_denominator * problem.operator_denominator * problem.features[2]
+    matrix, h = on_x(problem, cells, values * z[t]) * h_denominator, h * denominator
+    projected, common = problem.structure.projected(matrix - h)
+    return projected + common * h, common * denominator * h_denominator
+
+
+def dual_norm(matrix: Array, denominator: int, p: Array, q: Array | None) -> Number:
+    """A d ≥ 0 with ⟨G, X⟩ ≥ −d·‖X‖, for G = matrix/denominator. q is None if X is semidefinite.
+
+    The spectral norm is the dual of the trace norm, so that of S = −diag(p)^−½·G·diag(q)^−½ will
+    do. For a semidefinite X and a symmetric G, so will the largest eigenvalue of S with q = p,
+    since G + d·diag(p) ⪰ 0 and Σ p_i·X_ii ≤ ‖X‖. Rounding p^−½ and q^−½ up cannot lower either. To
+    keep the numbers short, S is then rounded to N, a matrix of whole units. That changes either by
+    at most ‖S − N‖_F, and no entry of S − N exceeds one unit. ‖N‖₂² is the largest eigenvalue of
+    NᵀN.
+    """
+    (a, a_denominator), (b, b_denominator) = inverse_roots(p), inverse_roots(p if q is None else q)
+    if matrix[a == 0].any() or matrix[:, b == 0].any():
         return inf
     if not matrix.any():
         return ZERO
-    roots = ([sqrt_up(1 / weight) if weight else ZERO for weight in side] for side in (p, q))
-    (a, a_denominator), (b, b_denominator) = (integers(np.array(side)) for side in roots)
-    scaled = a[:, None] * matrix * b
+    scaled = -a[:, None] * matrix * b
     unit = Fraction(abs(scaled).max(), 2**GRID_BITS)
-    whole = (scaled if len(p) >= len(q) else scaled.T) * unit.denominator // unit.numerator
-    in_units = sqrt_up(largest_eigenvalue(whole.T @ whole)) + sqrt_up(Fraction(whole.size))
+    whole = (scaled if len(a) >= len(b) else scaled.T) * unit.denominator // unit.numerator
+    top = largest_eigenvalue(whole) if q is None else sqrt_up(largest_eigenvalue(whole.T @ whole))
+    in_units = max(top + sqrt_up(Fraction(whole.size)), ZERO)
     return in_units * unit / (a_denominator * denominator * b_denominator)
 
 
@@ -582,10 +716,14 @@ def proven(problem: Problem, claim: Claim, tol: float) -> Verification:
         point = corrected(problem, stored, factor, changes)
         if (upper := objective(problem, point)) < inf:
             break
-    if point.norm == inf and problem.is_exact:
-        require_at_most(MAX_SIDES, len(problem.cells), "exact cells under dependent features")
+    if point.norm == inf and not problem.is_separable:
+        what = "equalities that share cells or features"
+        require_at_most(most_corrected(problem), len(equalities(problem)), what)
     p, q = map(hint_weights, problem.sides, claim.weights)
-    lower = lower_bound(problem, hint_dual(problem, claim.dual, p, q), p, q)
+    z = hint_dual(problem, claim.dual, p, q)
+    if problem.structure.is_semidefinite:
+        p = hint_mixture(problem, z, p)
+    lower = lower_bound(problem, z, claim.normal, p, q)
 
     is_tight = upper == inf or upper - lower <= Fraction(tol) * upper
     scale = ZERO if is_tight else scale_of_zero(problem, stored, upper)
@@ -622,11 +760,25 @@ def deviations(problem: Problem) -> dict[int, Fraction]:
     return result
 
 
+def norm_of_residuals(problem: Problem, residuals: dict[int, Fraction]) -> Fraction:
+    """About the norm of an X that gives these observations these values.
+
+    An entry's first observation stands for any repeats. Entries that cannot be changed alone are
+    taken to be orthogonal, so that no nearly dependent ones can inflate the result.
+    """
+    lengths, pairs = problem.squared_lengths, reversed(residuals.items())
+    sizes = {problem.terms[t].entry: abs(r) for t, r in pairs if lengths[t]}
+    if problem.is_separable:
+        return norm_of_classes(problem, sizes)
+    squares = (rounded_up(size**2 / lengths[entry]) for entry, size in sizes.items())
+    return over_frobenius(problem) * sqrt_up(sum(squares, ZERO))
+
+
 def cost(problem: Problem, residuals: dict[int, Fraction]) -> Number:
     """What it adds to the objective if these observations are predicted that much too low."""
+    if problem.form == "budget":
+        return norm_of_residuals(problem, residuals)
     pairs = [(problem.terms[t], r) for t, r in residuals.items()]
-    if problem.form == "budget":  # a cell's first observation stands for any repeats
-        return size_of_correction(problem, {term.cell: abs(r) for term, r in reversed(pairs)})[0]
     losses = [term.loss.value(term.loss.target - r) for term, r in pairs]
     return weighted_sum((term.weight for term, _ in pairs), losses)
 
@@ -666,15 +818,20 @@ def violation(problem: Problem, stored: ExactPoint, distance: Fraction, upper: F
     """How far the stored point is from the feasible one that gave the upper bound, relatively.
 
     Under a budget this is their `distance` over that bound, and loss/budget − 1. An exact fit also
-    measures the distance against the spread. A bound's overshoot is over the mean deviation.
+    measures the distance against the spread. With a structure or constraints, it is also measured
+    against ‖X‖, or the norm of the values if that is more. A bound's overshoot is over the mean
+    deviation.
     """
     terms, deviation, shares = problem.terms, deviations(problem), [ZERO]
     bounds = {t for t, term in enumerate(terms) if term.name == "bounds"}
+    if problem.structure.ties_cells or any(term.name == "constraint" for term in terms):
+        values = {t: term.loss.target for t, term in problem.observed.items()}
+        shares.append(ratio(distance, max(stored.norm, norm_of_residuals(problem, values))))
     if problem.form == "budget":
         shares.append(ratio(distance, upper))
         if problem.is_exact:
             return max(*shares, ratio(distance, cost(problem, deviation) or inf))
-        losses = [ZERO if t in bounds else loss for t, loss in enumerate(stored.losses)]
+        losses = [ZERO if terms[t].is_limit else loss for t, loss in enumerate(stored.losses)]
         shares.append(problem.weighted_total(losses) / problem.parameter - 1)
     mean_deviation = ratio(sum(map(abs, deviation.values())), len(deviation)) or ONE
     outside = ((stored.x[t], terms[t].loss.zeros) for t in bounds if stored.losses[t])
@@ -683,8 +840,9 @@ def violation(problem: Problem, stored: ExactPoint, distance: Fraction, upper: F
 
 # 6. Reading the archive.
 
-FORMAT, VERSIONS = "convexmc solution", (1, 2)
+FORMAT, VERSIONS = "convexmc solution", (1, 2, 3)
 MAX_SIDES, MAX_OBSERVATIONS = 600, 40_000  # as for the SDP
+FEATURES = "row_features", "col_features"
 # These keep a check within a minute.
 MAX_EFFECTS, MAX_COVARIATES, MAX_NUMBERS, MAX_BOUNDS = 10_000, 30, 500_000, 90_000
 
@@ -693,13 +851,21 @@ class LimitError(ValueError):
     """The archive is sound, but is past one of the checker's limits."""
 
 
+def most_corrected(problem: Problem) -> int:
+    """The most entries whose Gram matrix is formed. In general it takes entries²·classes steps."""
+    if problem.picked and not problem.structure.ties_cells:
+        return MAX_SIDES
+    return min(MAX_SIDES, math.isqrt(MAX_SIDES**3 // int(problem.structure.classes.max() + 1)))
+
+
 class Claim(NamedTuple):
-    """What the solver claims: a point, a number for each term, a norm's best weights, and a tol."""
+    """What the solver claims: a point, and the z, H, p and q of `lower_bound`, for this tol."""
 
     left: Floats
     right: Floats
     theta: Floats
     dual: Floats
+    normal: Floats
     weights: tuple[Floats, Floats]
     tol: float
 
@@ -719,11 +885,24 @@ def require_at_most(limit: int, count: int, what: str) -> None:
 class Archive(dict[str, Any]):
     """The arrays of an archive, by name, with checked ways to read them."""
 
-    def floats(self, name: str, *shape: int, least: float = -inf) -> Floats:
-        """An array of finite numbers, of this shape."""
+    @cached_property
+    def parts(self) -> tuple[Any, ...]:
+        """The functions that give the parts of a number. X is complex if any array is."""
+        is_complex = any(map(np.iscomplexobj, self.values()))
+        return (np.real, np.imag) if is_complex else (np.real,)
+
+    def numbers(self, name: str, *shape: int) -> Any:
+        """An array of finite real or complex numbers, of this shape."""
         array = self[name]
-        require(array.dtype == float and array.shape == shape, f"{name} must be {shape} floats")
-        require(np.isfinite(array).all() and (array >= least).all(), f"{name} is out of range")
+        is_sound = array.dtype in (float, complex) and array.shape == shape
+        require(is_sound, f"{name} must be {shape} floats")
+        require(np.isfinite(array).all(), f"{name} is out of range")
+        return array
+
+    def floats(self, name: str, *shape: int, least: float = -inf) -> Floats:
+        """An array of finite real numbers, of this shape."""
+        array = self.numbers(name, *shape)
+        require(array.dtype == float and (array >= least).all(), f"{name} is out of range")
         return array
 
     def indices(self, name: str, size: int) -> Any:
@@ -741,41 +920,71 @@ class Archive(dict[str, Any]):
         """A dense or sparse matrix. One that is absent has no columns."""
         if name in self or not self.holds(name):
             width = self[name].shape[1] if name in self else 0
-            dense = self.floats(name, height, width) if width else np.zeros((height, 0))
+            dense = self.numbers(name, height, width) if width else np.zeros((height, 0))
             (i, j), values = dense.nonzero(), dense[dense != 0]
         else:
             stored_height, width = self[f"{name}_shape"].tolist()
             require(stored_height == height, f"{name} must have {height} rows")
             i, j = self.indices(f"{name}_rows", height), self.indices(f"{name}_cols", width)
-            values = self.floats(f"{name}_values", len(i))
+            values = self.numbers(f"{name}_values", len(i))
         require_at_most(MAX_NUMBERS, len(values), f"numbers in {name}")
         return Sparse(i, j, values, (height, width))
 
 
-def stated_side(archive: Archive, header: Any, axis: int) -> tuple[Side, Any, Floats, Floats]:
-    """The rows, for axis 0, or the columns; their new numbers; the claimed factor and weights.
+def real_form(matrix: Sparse) -> Sparse:
+    """R(M) = [[Re M, −Im M], [Im M, Re M]], which multiplies and transposes as M and Mᴴ do.
 
-    A row that has no term and is 0 in X is left out. The optimum stays the same: dropping a row
-    raises no norm, and nor does adding a row of zeros.
+    It has each singular value of M twice. So a complex X is stated as the real matrix R(X), with
+    half of each weight for each of its two rows, and its form is part of the `Structure`.
+    """
+    i, j, values, (n, m) = matrix
+    values = np.r_[values.real, -values.imag, values.imag, values.real]
+    return Sparse(np.r_[i, i, i + n, i + n], np.r_[j, j + m, j, j + m], values, (2 * n, 2 * m))
+
+
+def real_form_of_parts(stacked: Floats) -> Floats:
+    """R(M), from Re M stacked on Im M."""
+    real, imaginary = np.split(stacked, 2)
+    return np.block([[real, -imaginary], [imaginary, real]])
+
+
+def stated_structure(name: str | None, n: int, m: int, is_complex: bool) -> Structure:
+    """The structure of an n × m matrix X, or that of R(X) if it is complex."""
+    (i, j), is_hermitian = np.indices((n, m)), name in ("symmetric", "semidefinite")
+    require(n == m or not is_hermitian, f"a {name} matrix must be square")
+    lines = {None: i * m + j, "hankel": i + j, "toeplitz": i - j}
+    line = np.minimum(i, j) * m + np.maximum(i, j) if is_hermitian else lines[name]
+    signs = np.ones((n, m), dtype=int)
+    if is_complex:
+        line = np.block([[2 * line, 2 * line + 1], [2 * line + 1, 2 * line]])
+        signs = real_form_of_parts(np.r_[signs, np.sign(i - j) if is_hermitian else signs])
+    classes = np.unique(line, return_inverse=True)[1].reshape(line.shape)
+    return Structure(classes, signs.astype(object), name == "semidefinite")
+
+
+def stated_side(
+    archive: Archive, header: Any, axis: int, given: Sparse, lines: Any
+) -> tuple[Side, Any, Floats, Floats]:
+    """The rows (axis 0) or the columns; new numbers for `lines`; the claimed factor and weights.
+
+    A is the `given` features, if any, stacked on the identity, so X is a part of the table. Only
+    its rows among the `lines` are kept. Without features or a structure, a row of X is left out too
+    if it is in no term and is stored as 0. The optimum stays the same: dropping a row raises no
+    norm, and nor does adding a row of zeros.
     """
     side, factor_name, p = (("row", "left", "p"), ("col", "right", "q"))[axis]
-    size, name = header["shape"][axis], f"{side}_features"
-    entries = archive.matrix(name, size)
-    length = entries.shape[1] if archive.holds(name) else size
-    factor = archive.floats(factor_name, length, archive["left"].shape[1])
-    used = np.arange(size) if "lower_bounds" in archive else archive.indices(f"{side}s", size)
-    if archive.holds(name):
-        used, kept = np.unique(used), np.arange(length)
-        require_at_most(MAX_NUMBERS, len(used) * length, f"numbers in {name}")
-    else:
-        used = kept = np.union1d(used, np.flatnonzero(factor.any(axis=1)))
-        entries = Sparse(used, np.arange(len(used)), np.ones(len(used)), (size, len(used)))
-    require_at_most(MAX_SIDES, len(kept), ("rows", "columns")[axis])
-    place = {i: k for k, i in enumerate(used.tolist())}
-    features = np.zeros((len(used), len(kept)), dtype=object)
-    for i, k, value in zip(entries.rows, entries.cols, exactly(entries.values), strict=True):
-        if i in place:
-            features[place[i], k] += value
+    (height, length), copies = given.shape, len(archive.parts)
+    factor = archive.floats(factor_name, copies * length, archive["left"].shape[1])
+    used, kept = np.unique(lines), np.arange(length)
+    if not height:
+        in_use = np.flatnonzero(factor.any(axis=1)) % length
+        used = kept = kept if header.get("structure") else np.union1d(used, in_use)
+    require_at_most(MAX_SIDES, copies * len(kept), ("rows", "columns")[axis])
+    require_at_most(MAX_NUMBERS, len(used) * len(kept), f"numbers in {side}_features")
+    (i, k, values, _), own = given.where(np.isin(given.rows, used)), used[used >= height]
+    i, k = used.searchsorted(np.r_[i, own]), kept.searchsorted(np.r_[k, own - height])
+    values = np.r_[values.conj() if axis else values, np.ones(len(own))]  # Bᵀ is (conj B)ᴴ
+    entries = Sparse(i, k, values, (len(used), len(kept)))
 
     caps_name, total = {
         "trace": (None, inf),
@@ -784,20 +993,84 @@ def stated_side(archive: Archive, header: Any, axis: int) -> tuple[Side, Any, Fl
         "local": (f"{side}_caps", ONE),
     }[header["norm"]]
     caps = archive.floats(caps_name, length, least=0) if caps_name else np.ones(length)
-    best = archive.floats(f"dual_{p}", length) if f"dual_{p}" in archive else caps
-    return Side(features, exactly(caps[kept]), total), place, factor[kept], best[kept]
+    caps, kept = np.tile(caps, copies), np.r_[kept, kept + length] if copies > 1 else kept
+    best = archive.floats(f"dual_{p}", len(caps)) if f"dual_{p}" in archive else caps
+    factor = factor[kept]
+    if copies > 1:
+        entries, factor = real_form(entries), real_form_of_parts(factor)
+    features = np.zeros(entries.shape, dtype=object)
+    np.add.at(features, entries[:2], exactly(entries.values))
+    result = Side(features, exactly(caps[kept]) / copies, total)
+    return result, used.searchsorted(lines), factor, best[kept]
 
 
-def stated_observations(archive: Archive, header: Any) -> Iterator[ExactTerm]:
-    """A term for each observation. One of weight 0 gets a loss that is 0 everywhere."""
-    (n, m), count = header["shape"], len(archive["rows"])
-    rows, cols = archive.indices("rows", n).tolist(), archive.indices("cols", m).tolist()
-    values, weights = archive.floats("values", count), archive.floats("weights", count, least=0)
-    for i, j, y, weight in zip(rows, cols, exactly(values), exactly(weights), strict=True):
-        own = header["loss_parameters"]["losses"][j] if header["loss"] == "bycolumn" else header
-        loss = stated_loss(own["loss"], own["loss_parameters"], y)
-        term = ExactTerm(own["loss"], (i, j), weight, loss)
-        yield term if weight else ExactTerm("unused", (i, j), ONE, between(-inf, inf))
+def stated_cells(archive: Archive, header: Any) -> tuple[list[Sparse], Any, Any, Any, Any]:
+    """Any features of the two sides, and the term, row, column and value of each number in M.
+
+    The terms are the observations, the constraints, and the bounds of each cell. The rows and
+    columns are those of the table in `stated_side`. Rank-one measurements are the diagonal cells of
+    a table whose features are their two sides.
+    """
+    count, shape = len(archive["values"]), header["shape"]
+    each, is_rank_one = np.arange(count), archive.holds("measurement_left")
+    names = ("measurement_left", "measurement_right") if is_rank_one else FEATURES
+    given = [
+        archive.matrix(name, count if is_rank_one else size)
+        if archive.holds(name)
+        else Sparse(each[:0], each[:0], np.zeros(0), (0, size))
+        for name, size in zip(names, shape, strict=True)
+    ]
+    (top, n), (side, m) = (features.shape for features in given)
+    is_measured = is_rank_one or archive.holds("operator")
+    is_mixed = any(map(archive.holds, ("rows", *FEATURES))) or [n, m] != shape
+    require(not (is_measured and is_mixed), "its measurements are not of X")
+
+    def on_cells_of_x(name: str, height: int, first: int) -> tuple[Any, ...]:
+        t, cells, values, (_, width) = archive.matrix(name, height)
+        require(width == n * m, f"{name} must have {n * m} columns")
+        return first + t, top + cells // m, side + cells % m, values
+
+    if is_rank_one:
+        blocks = [(each, each, each, np.ones(count))]
+    elif is_measured:
+        blocks = [on_cells_of_x("operator", count, 0)]
+    else:
+        cells = archive.indices("rows", shape[0]), archive.indices("cols", shape[1])
+        require(len(cells[0]) == len(cells[1]) == count, "each value must have one cell")
+        blocks = [(each, *cells, np.ones(count))]
+    if constraints := len(archive.get("constraint_low", ())):
+        blocks.append(on_cells_of_x("constraint_operator", constraints, count))
+    require(constraints or not archive.holds("constraint_operator"), "its constraints have no ends")
+    if has_bounds(archive):
+        require_at_most(MAX_BOUNDS, math.prod(shape), "cells with bounds")
+        i, j = np.indices(shape).reshape(2, -1) + is_measured * np.array([[top], [side]])
+        blocks.append((count + constraints + np.arange(len(i)), i, j, np.ones(len(i))))
+    t, i, j, values = map(np.concatenate, zip(*blocks, strict=True))
+    return given, t, i, j, values
+
+
+def has_bounds(archive: Archive) -> bool:
+    """Whether either of the two arrays of bounds is present."""
+    return "lower_bounds" in archive or "upper_bounds" in archive
+
+
+def stated_losses(archive: Archive, header: Any) -> list[Any]:
+    """The fields that name the loss of each observation."""
+    if header["loss"] != "bycolumn":
+        return [header] * len(archive["values"])
+    return [header["loss_parameters"]["losses"][j] for j in archive["cols"]]
+
+
+def stated_observations(archive: Archive, header: Any, part: Any) -> Iterator[ExactTerm]:
+    """A term for this part of each observation. One of weight 0 has no loss anywhere."""
+    losses = stated_losses(archive, header)
+    values = exactly(part(archive.numbers("values", len(losses))))
+    weights = exactly(archive.floats("weights", len(losses), least=0))
+    for own, y, weight in zip(losses, values, weights, strict=True):
+        term = ExactTerm(
+            own["loss"], 0, weight, stated_loss(own["loss"], own["loss_parameters"], y)
+        )
+        yield term if weight else ExactTerm("unused", 0, ONE, between(-inf, inf))
 
 
 @lru_cache(maxsize=16)
@@ -807,39 +1080,81 @@ def between(low: float, high: float) -> ExactLoss:
     return piecewise(start, end, -inf, inf)
 
 
+def stated_limits(name: str, low: Floats, high: Floats) -> list[ExactTerm]:
+    """A term for each interval."""
+    require(low.dtype == high.dtype == float, f"its {name} must be floats")
+    require(((low <= high) & (low < inf) & (high > -inf)).all(), f"its {name} cross")
+    return [ExactTerm(name, 0, ONE, loss) for loss in map(between, low.flat, high.flat)]
+
+
+def stated_constraints(archive: Archive, slack: float, size: float, part: Any) -> list[ExactTerm]:
+    """A term for this part of each constraint, with its ends moved out in floating point.
+
+    They move by `slack` times the largest part of a finite end, or of a coefficient times `size`.
+    """
+    if "constraint_low" not in archive:
+        return []
+    low, high = ends = np.array([archive["constraint_low"], archive["constraint_high"]])
+    require(len(archive.parts) == 1 or (low == high).all(), "complex numbers have no order")
+    t, _, values, _ = archive.matrix("constraint_operator", len(low))
+    scale = np.nan_to_num(np.abs([*ends.real, *ends.imag]), posinf=0).max(axis=0)
+    np.maximum.at(scale, t, np.maximum(abs(values.real), abs(values.imag)) * size)
+    return stated_limits("constraint", part(low) - slack * scale, part(high) + slack * scale)
+
+
 def stated_bounds(archive: Archive, n: int, m: int) -> tuple[list[ExactTerm], Floats]:
     """A term for each cell, if there are bounds, and the claimed multipliers of those bounds."""
-    if "lower_bounds" not in archive and "upper_bounds" not in archive:
+    if not has_bounds(archive):
         return [], np.zeros(0)
-    require_at_most(MAX_BOUNDS, n * m, "cells with bounds")
     low, high = (np.broadcast_to(archive[f"{end}_bounds"], (n, m)) for end in ("lower", "upper"))
-    require(low.dtype == high.dtype == float, "its bounds must be floats")
-    require(((low <= high) & (low < inf) & (high > -inf)).all(), "its bounds cross")
     binding, multipliers = archive.matrix("binding", n), np.zeros((n, m))
     np.add.at(multipliers, (binding.rows, binding.cols), binding.values)
-    losses = zip(np.ndindex(n, m), map(between, low.flat, high.flat), strict=True)
-    return [ExactTerm("bounds", cell, ONE, loss) for cell, loss in losses], multipliers.ravel()
+    return stated_limits("bounds", low, high), multipliers.ravel()
+
+
+def stated_normalisers(archive: Archive, header: Any) -> tuple[Any, Any]:
+    """The observations under a softmax, and the number of the free effect c that each of them has.
+
+    The observations of one row and group share a c. With s = Σ y, the least Σ poisson(x + c, y) has
+    exp(c)·Σ exp(x) = s, and so is the softmax loss s·logsumexp(x) − ⟨y, x⟩ + Σ y·log(y/s).
+    """
+    losses, weights = stated_losses(archive, header), archive["weights"]
+    columns = header["loss_parameters"].get("losses", [header])
+    groups = [own["loss_parameters"].get("group") for own in columns if own["loss"] == "softmax"]
+    seen = np.flatnonzero([own["loss"] == "softmax" for own in losses] * weights)
+    keys = [
+        (groups.index(losses[t]["loss_parameters"].get("group")), archive["rows"][t]) for t in seen
+    ]
+    _, first, number = np.unique(np.reshape(keys, (-1, 2)), True, True, axis=0)
+    require((weights[seen] == weights[seen[first]][number]).all(), "a softmax has two weights")
+    return seen, number
 
 
 def stated_effects(
-    archive: Archive, header: Any, terms: list[ExactTerm]
-) -> tuple[Sparse, Floats, Any]:
-    """C, the claimed θ = (μ, a, b, β), and the ridges' terms, whose rows of C come last.
+    archive: Archive, header: Any, count: int, cells: Any
+) -> tuple[Sparse, Floats, list[ExactTerm]]:
+    """C, the claimed θ = (μ, c, a, b, β), and the ridges' terms, which follow the `count` others.
 
-    Only an observation has covariates, so the bounds are on the prediction without their part. An
-    effect that is in no term, and is stored as 0, is left out with its ridge.
+    `cells` has the number, the row and the column of each term that has μ, a and b. Only an
+    observation has a normaliser c or covariates. An effect that is in no term, and is stored as 0,
+    is left out with its ridge.
     """
-    (n, m), names = header["shape"], header.get("effects", [])
-    require({*names} <= {"mean", "rows", "cols"}, f"its effects are {names!r}")
-    i, j = np.array([term.cell for term in terms], dtype=np.int64).reshape(-1, 2).T
+    (n, m), (t, i, j), names = header["shape"], cells, header.get("effects", [])
+    allowed = {"mean", "rows", "cols"} if "rows" in archive else {"mean"}
+    require({*names} <= allowed, f"its effects are {names!r}")
+    seen, number = stated_normalisers(archive, header)
     entries, ridges = [], np.zeros(0)  # those of C, and a ridge for each of its columns so far
-    kinds = ("mean", 0 * i, 1, None), ("rows", i, n, "row_ridge"), ("cols", j, m, "col_ridge")
-    for name, index, width, member in kinds:
-        if name in names:
-            entries.append((np.arange(len(i)), len(ridges) + index, np.ones(len(i))))
+    for name, terms, index, width, member in (
+        ("mean", t, 0 * t, 1, None),
+        ("normalisers", seen, number, number.max(initial=-1) + 1, None),
+        ("rows", t, i, n, "row_ridge"),
+        ("cols", t, j, m, "col_ridge"),
+    ):
+        if name in (*names, "normalisers"):
+            entries.append((terms, len(ridges) + index, np.ones(len(terms))))
             ridge = archive.floats(member, *archive[member].shape, least=0) if member else 0.0
             ridges = np.append(ridges, np.broadcast_to(ridge, width))
-    t, k, c, (_, width) = archive.matrix("covariates", len(archive["rows"]))
+    t, k, c, (_, width) = archive.matrix("covariates", len(archive["values"]))
     require_at_most(MAX_COVARIATES, np.bincount(t, minlength=1).max(), "covariates")
     entries.append((t, len(ridges) + k, c))
     ridges = np.append(ridges, np.zeros(width))
@@ -848,62 +1163,133 @@ def stated_effects(
     used = np.union1d(np.concatenate([k for _, k, _ in entries]), np.flatnonzero(theta))
     require_at_most(MAX_EFFECTS, len(used), "effects")
     ridged = used[ridges[used] > 0]
-    entries.append((len(terms) + np.arange(len(ridged)), ridged, np.ones(len(ridged))))
+    entries.append((count + np.arange(len(ridged)), ridged, np.ones(len(ridged))))
     t, k, c = map(np.concatenate, zip(*entries, strict=True))
-    effects = Sparse(t, np.searchsorted(used, k), c, (len(terms) + len(ridged), len(used)))
+    effects = Sparse(t, np.searchsorted(used, k), c, (count + len(ridged), len(used)))
     square = stated_loss("squared", {}, ZERO)
-    return (
-        effects,
-        theta[used],
-        [ExactTerm("ridge", None, w, square) for w in exactly(ridges[ridged])],
-    )
+    return effects, theta[used], [ExactTerm("ridge", 0, w, square) for w in exactly(ridges[ridged])]
 
 
-def exact_fit(terms: list[ExactTerm]) -> Iterator[ExactTerm]:
-    """The terms under a budget of 0, which confines each prediction to the zeros of its loss."""
-    counts: dict[Cell, Fraction] = {}  # a correction can reach only one logarithm in a cell
-    for name, cell, _, loss in terms:
+def exact_fit(terms: list[ExactTerm], margin: float = 0.0) -> Iterator[ExactTerm]:
+    """The terms under a budget of 0, which confines each prediction to the zeros of its loss.
+
+    A `margin` moves the ends of each observation's zeros out, in floating point.
+    """
+    counts: dict[int, Fraction] = {}  # a correction can reach only one logarithm in an entry
+    for term in terms:
+        name, entry, _, loss = term
         require(loss.reaches_zero, "no matrix fits it exactly")
-        is_alone = name != "poisson" or counts.setdefault(cell, loss.domain[0]) == loss.domain[0]
+        constraint = piecewise(*loss.zeros, -inf, inf)._replace(error=loss.error)
+        if margin and not (term.is_limit or name == "ridge"):
+            constraint = between(float(loss.zeros[0]) - margin, float(loss.zeros[1]) + margin)
+        is_alone = (
+            not constraint.error or counts.setdefault(entry, loss.domain[0]) == loss.domain[0]
+        )
         require(is_alone, "no matrix is proven to fit it")
-        constraint = piecewise(*loss.zeros, -inf, inf)
-        yield ExactTerm(name, cell, ONE, constraint._replace(target=loss.target, error=loss.error))
+        yield ExactTerm(name, entry, ONE, constraint._replace(target=loss.target))
+
+
+def stated_operator(coefficients: Sparse, count: int) -> tuple[Sparse, int]:
+    """M for `count` terms, as integers over one denominator, with no repeats and no zeros."""
+    (t, cells, values, (_, width)) = coefficients
+    values, denominator = integers(values)
+    places, place = np.unique(t * width + cells, return_inverse=True)
+    np.add.at(sums := np.zeros(len(places), dtype=object), place, values)
+    return Sparse(*np.divmod(places, width), sums, (count, width)).where(sums != 0), denominator
+
+
+def entry_numbers(operator: Sparse, denominator: int, structure: Structure | None) -> list[int]:
+    """For each term, the first that picks the same cell, or one that the structure makes equal."""
+    alone = np.bincount(operator.rows)[operator.rows] == 1
+    t, cells, _, (count, _) = operator.where(alone & (operator.values == denominator))
+    keys = (structure.signs * (structure.classes + 1)).flat[cells] if structure else cells
+    _, first, number = np.unique(keys.astype(np.int64), return_index=True, return_inverse=True)
+    entries = np.arange(count)
+    entries[t] = t[first[number]]
+    return [*map(int, entries)]
 
 
 def stated(archive: Archive) -> tuple[Problem, Claim]:
-    """The problem that an archive states, and the solver's claim about it."""
+    """The problem that an archive states, and the solver's claim about it.
+
+    The terms are the observations and the constraints, the imaginary parts of both if X is complex,
+    the bounds, and the ridges.
+    """
     header = json.loads(archive["header"].item())
     require(header["format"] == FORMAT, f"its format is {header['format']!r}")
     if header["version"] not in VERSIONS:
         raise LimitError(f"format version {header['version']} needs a newer checker")
     ((form, parameter),) = header["form"].items()
     require(form in ("lam", "radius", "budget") and parameter >= 0, "its form is unknown")
-    require(0 <= header["tol"] < inf, "its tol is out of range")
-    require_at_most(MAX_OBSERVATIONS, len(archive["rows"]), "observations")
-    rows, row_place, left, p = stated_side(archive, header, 0)
-    cols, col_place, right, q = stated_side(archive, header, 1)
-    require_at_most(MAX_SIDES, len(left) + len(right), "rows and columns")
+    slack, name = header.get("slack", 0.0), header.get("structure")
+    require(0 <= header["tol"] < inf and 0 <= slack < 1, "its tol or its slack is out of range")
+    count, constraints = len(archive["values"]), len(archive.get("constraint_low", ()))
+    copies = len(archive.parts)
+    require_at_most(MAX_OBSERVATIONS, copies * count, "observations")
+    require_at_most(MAX_OBSERVATIONS, copies * constraints, "constraints")
+    is_plain = header["loss"] == "squared" and not ("effects" in header or has_bounds(archive))
+    require(copies == 1 or is_plain, "a complex X takes the squared loss, and no effects or bounds")
 
+    given, t, i, j, values = stated_cells(archive, header)
+    rows, new_i, left, p = stated_side(archive, header, 0, given[0], i)
+    cols, new_j, right, q = stated_side(archive, header, 1, given[1], j)
+    n, m = len(left), len(right)
+    require_at_most(MAX_SIDES, n + m, "rows and columns")
+    structure = stated_structure(name, n // copies, m // copies, copies > 1)
+    if structure.is_semidefinite:
+        is_gram = np.array_equal(left, right) and np.array_equal(rows.caps, cols.caps)
+        require(is_gram, "a semidefinite X must have the same factor and weights on both sides")
+
+    observations = [[*stated_observations(archive, header, part)] for part in archive.parts]
+    targets = (term.loss.target for own in observations for term in own if term.name != "unused")
+    size, terms = float(max(map(abs, targets), default=0)), []
+    for part, own in zip(archive.parts, observations, strict=True):
+        terms += own + stated_constraints(archive, slack, size or 1.0, part)
     bounds, multipliers = stated_bounds(archive, *header["shape"])
-    terms = [*stated_observations(archive, header), *bounds]
-    effects, theta, ridges = stated_effects(archive, header, terms)
-    terms = [
-        ExactTerm(name, (row_place[i], col_place[j]), w, loss) for name, (i, j), w, loss in terms
-    ]
-    dual = np.r_[archive.floats("dual", len(archive["rows"])), multipliers, np.zeros(len(ridges))]
-    numerators, denominator = integers(effects.values)
+    cells, twins = np.tile(np.arange(count), (3, 1)), {}  # a mean is that of the measurements
+    if "rows" in archive:
+        cells = np.array([t, i, j])[:, (t < count) | (t >= count + constraints)]
+    effects, theta, ridges = stated_effects(archive, header, len(terms) + len(bounds), cells)
+    if bounds and "rows" in archive:
+        lengths = np.bincount(effects.rows, minlength=effects.shape[0])  # of the rows of C
+        pairs = enumerate((len(terms) + i[:count] * header["shape"][1] + j[:count]).tolist())
+        twins = {own: twin for own, twin in pairs if lengths[own] == lengths[twin]}
+    terms += bounds + ridges
+
+    height, width = len(rows.features) // copies, len(cols.features)
+    coefficients = Sparse(t, new_i * width + new_j, values, (count + constraints, height * width))
+    coefficients = real_form(coefficients) if copies > 1 else coefficients
+    operator, denominator = stated_operator(coefficients, len(terms))
+    has_features = any(features.shape[0] for features in given)
+    entries = entry_numbers(operator, denominator, None if has_features else structure)
+    terms = [term._replace(entry=entry) for term, entry in zip(terms, entries, strict=True)]
+    numerators, effects_denominator = integers(effects.values)
     is_exact = form == "budget" and parameter == 0
     problem = Problem(
-        terms=list(exact_fit(terms + ridges)) if is_exact else terms + ridges,
+        terms=list(exact_fit(terms, slack * size)) if is_exact else terms,
+        operator=operator,
+        operator_denominator=denominator,
         effects=effects._replace(values=numerators),
-        effects_denominator=denominator,
+        effects_denominator=effects_denominator,
+        twins=twins,
         sides=(rows, cols),
-        has_features=archive.holds("row_features") or archive.holds("col_features"),
+        structure=structure,
+        has_features=has_features,
         form=form,
         parameter=Fraction(parameter),
         is_exact=is_exact,
     )
-    return problem, Claim(left, right, theta, dual, (p, q), header["tol"])
+
+    # The stored dual has all the parts of the observations, of the constraints, and of H, in turn.
+    ends = copies * np.array([count, count + constraints])
+    has_normal = name not in (None, "semidefinite")
+    stored = archive.floats("dual", ends[1] + has_normal * n * m // copies)
+    *of_terms, normal = np.split(stored, ends)
+    dual = np.hstack([own.reshape(copies, -1) for own in of_terms]).ravel()
+    normal = normal.reshape(n, -1) if has_normal else np.zeros((n, m // copies))
+    normal = real_form_of_parts(normal) / 2 if copies > 1 else normal
+    dual = np.r_[dual, multipliers, np.zeros(len(ridges))]
+    return problem, Claim(left, right, theta, dual, normal, (p, q), header["tol"])
 
 
 def read_archive(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -966,21 +1352,47 @@ def hint_weights(side: Side, p: Floats) -> Floats:
     return caps if side.caps.sum() <= side.total else np.fmin(t * p, caps)
 
 
+def hint_mixture(problem: Problem, z: Array, p: Floats) -> Floats:
+    """p mixed with the central weights, in the share that gives a semidefinite X the least d.
+
+    A weight near 0 makes an eigenvalue very negative, and the largest one is lost in its rounding.
+    """
+    matrix, _ = adjoint(problem, z, np.zeros(problem.structure.signs.shape))
+    matrix, side = (matrix / (abs(matrix).max() or 1)).astype(float), problem.sides[0]
+    centre = hint_weights(side, side.caps.astype(float))
+
+    def d(weights: Floats) -> Any:
+        roots = np.sqrt(weights)
+        values = np.linalg.eigvalsh(
+            np.nan_to_num(-matrix / roots / roots[:, None], posinf=0, neginf=0)
+        )
+        return values[-1] - 1e-15 * len(p) * values[0]
+
+    return min((p + share * (centre - p) for share in np.logspace(-12, 0, 25)), key=d)
+
+
+def equalities(problem: Problem) -> Changes:
+    """No change in each entry that must have one value, so that no correction spills into it."""
+    limits = (term for term in problem.terms if term.is_limit or problem.is_exact)
+    return {term.entry: ZERO for term in limits if term.loss.zeros[0] == term.loss.zeros[1]}
+
+
 def confined(
     problem: Problem, point: ExactPoint, changes: Changes, all_terms: bool = False
 ) -> Changes:
-    """The changes nearest to these that meet the bounds, or that make all losses 0."""
+    """The changes nearest to these that meet the limits, or that make all losses 0."""
     changes = dict(changes)
     for term, x, loss in zip(problem.terms, point.x, point.losses, strict=True):
-        is_confined = term.name == "bounds" or (all_terms and term.loss.reaches_zero)
-        if is_confined and (loss or term.cell in changes):
-            changes[term.cell] = clip(x + changes.get(term.cell, 0), *term.loss.zeros) - x
+        is_confined = term.is_limit or (all_terms and term.loss.reaches_zero)
+        if is_confined and (loss or term.entry in changes):
+            changes[term.entry] = clip(x + changes.get(term.entry, 0), *term.loss.zeros) - x
     return changes
 
 
 def hint_fits(problem: Problem, point: ExactPoint) -> list[tuple[Fraction, Changes]]:
-    """Corrections that make the loss 0: scale until all margins are 1, or change each cell."""
-    fits = [(ONE, confined(problem, point, {}, all_terms=True))]
+    """Corrections that make the loss 0: scale until all margins are 1, or change each entry."""
+    held = {term.entry: ZERO for term in problem.observed.values()} | equalities(problem)
+    fits = [(ONE, confined(problem, point, held, all_terms=True))]
     if {term.name for term in problem.observed.values()} == {"hinge"}:
         margin = min(term.loss.target * point.x[t] for t, term in problem.observed.items())
         fits = [(rounded_up(max(ONE, 1 / margin)), {}), *fits] if margin > 0 else fits
@@ -991,42 +1403,45 @@ def hint_corrections(problem: Problem, point: ExactPoint) -> Iterator[tuple[Frac
     """Factors and changes that may make the point feasible, the most promising first."""
     if problem.is_exact:
         fits = hint_fits(problem, point)
-        if len(fits) > 1 and not problem.has_features:
+        if len(fits) > 1 and problem.is_separable:
             fits.sort(key=lambda hint: corrected(problem, point, *hint).norm)
         yield from fits
+    yield ONE, (start := confined(problem, point, equalities(problem), problem.is_exact))
+    if problem.is_separable and problem.form != "budget":
         return
-    yield ONE, (start := confined(problem, point, {}))
-    if problem.form != "budget" or (problem.has_features and problem.kappa <= 0):
+    for names in ("constraint",), ("constraint", "bounds"):  # a spill may have broken these
+        yield ONE, {term.entry: ZERO for term in problem.terms if term.name in names} | start
+    inside = corrected(problem, point, ONE, start)
+    if problem.form != "budget" or problem.is_exact or inside.norm == inf:
         return
 
-    # Each loss pulls its cell towards its nearest zero, like a spring with the loss's own slope.
-    gradient, stiffness = defaultdict[Cell, float](float), defaultdict[Cell, float](float)
-    inside = corrected(problem, point, ONE, start)
-    for t, (_, cell, weight, loss) in problem.observed.items():
+    # Each loss pulls its entry towards its nearest zero, like a spring with the loss's own slope.
+    gradient, stiffness = defaultdict[int, float](float), defaultdict[int, float](float)
+    for t, (_, entry, weight, loss) in problem.observed.items():
         x, force = inside.x[t], float(weight) * loss.slope(inside.x[t])
-        gradient[cell] += force
+        gradient[entry] += force
         length = float(x - clip(x, *loss.zeros)) if loss.reaches_zero else FAR
-        stiffness[cell] += abs(force / length) if length else 0
-    way = {cell: Fraction(-gradient[cell] / k) for cell, k in stiffness.items() if k}
+        stiffness[entry] += abs(force / length) if length else 0
+    way = {e: Fraction(-gradient[e] / k) if k else ZERO for e, k in stiffness.items()}
     way = confined(problem, inside, way)
     # By convexity, no step shorter than the tangent's meets the budget.
-    descent = -sum(gradient[cell] * float(change) for cell, change in way.items())
+    descent = -sum(gradient[entry] * float(change) for entry, change in way.items())
     excess = problem.weighted_total(inside.losses) - problem.parameter
-    step = rounded_up(excess / Fraction(descent / 1.02)) if descent > 0 else ONE
+    step = rounded_up(excess / Fraction(descent / 1.02)) if descent > 0 and excess < inf else ONE
     while 0 < step < 2:
-        steps = downhill(problem, inside, {cell: min(step, ONE) * way[cell] for cell in way})
-        yield ONE, steps | {cell: change + steps.get(cell, 0) for cell, change in start.items()}
+        steps = downhill(problem, inside, {entry: min(step, ONE) * way[entry] for entry in way})
+        yield ONE, steps | {entry: change + steps.get(entry, 0) for entry, change in start.items()}
         step *= 2
 
 
 def downhill(problem: Problem, point: ExactPoint, changes: Changes) -> Changes:
-    """The changes, but for those that raise a cell's loss, as when its observations disagree."""
-    counts = Counter(term.cell for term in problem.observed.values())
-    rises = defaultdict[Cell, Number](Fraction)
-    for t, (_, cell, weight, loss) in problem.observed.items():
-        if counts[cell] > 1 and cell in changes:
-            rises[cell] += weight * (loss.value(point.x[t] + changes[cell]) - point.losses[t])
-    return {cell: change for cell, change in changes.items() if rises[cell] <= 0}
+    """The changes, but for those that raise an entry's loss, as when its observations disagree."""
+    counts = Counter(term.entry for term in problem.observed.values())
+    rises = defaultdict[int, Number](Fraction)
+    for t, (_, entry, weight, loss) in problem.observed.items():
+        if counts[entry] > 1 and entry in changes:
+            rises[entry] += weight * (loss.value(point.x[t] + changes[entry]) - point.losses[t])
+    return {entry: change if rises[entry] <= 0 else ZERO for entry, change in changes.items()}
 
 
 def hint_excess(term: ExactTerm, bounds: ExactTerm, z: Fraction) -> Fraction:
@@ -1048,9 +1463,11 @@ def hint_dual(problem: Problem, claim: Floats, p: Floats, q: Floats) -> Array:
 
     # An entry has room to change if its row and column are heavy, and it is far from its ends.
     floats, (low, high) = z.astype(float), domains.astype(float)
-    shares, signed, signs = np.ones(len(z)), (low == 0) | (high == 0), np.sign(floats)
-    if not problem.has_features:
-        shares = np.sqrt([p[term.cell[0]] * q[term.cell[1]] if term.cell else 0 for term in terms])
+    shares: Floats = np.ones(len(z))
+    signed, signs = (low == 0) | (high == 0), np.sign(floats)
+    if problem.is_separable:
+        i, j = problem.rows_and_columns(problem.operator.cols)
+        shares = np.bincount(problem.operator.rows, np.sqrt(p[i] * q[j]), len(z))
         shares = np.fmax(shares / shares.max(), 1e-8)
     shares[(floats == 0) & [term.name == "bounds" for term in terms]] = 0  # inactive bounds
     for _ in range(SIGN_ROUNDS):

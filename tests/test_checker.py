@@ -544,7 +544,7 @@ def test_too_many_exact_cells_under_dependent_features_are_refused():
     random = np.random.default_rng(0)
     data = cm.Observations(np.arange(625) % 50, np.arange(625) // 25, random.normal(size=625))
     problem = cm.MinNorm(data, TRACE, features=cm.Features(random.normal(size=(50, 40))))
-    with pytest.raises(ValueError, match="625 exact cells under dependent features are past"):
+    with pytest.raises(ValueError, match="625 equalities that share cells or features are past"):
         cm.verify(cm.solve(problem, max_iter=1, strict=False))
 
 
@@ -552,7 +552,7 @@ def test_too_many_exact_cells_under_dependent_features_are_refused():
     ("change", "cause"),
     [
         ({"format": "something else"}, "its format is 'something else'"),
-        ({"version": 3}, "format version 3 needs a newer checker"),
+        ({"version": 4}, "format version 4 needs a newer checker"),
         ({"loss": "cauchy"}, "no 'cauchy' loss"),
         ({"loss": "hinge"}, "no 'hinge' loss with {} for the value 3"),
         ({"norm": "schatten"}, "schatten"),
