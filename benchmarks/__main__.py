@@ -44,6 +44,7 @@ TABLES: dict[str, Callable[[Options], Iterable[Row]]] = {
     "literature-large": literature.large,
     "entries": entries.shares,
     "entries-cost": entries.costs,
+    "entries-large": entries.large,
     "exact": scale.exact,
     "scale": scale.scale,
     "100x100": partial(small.every_combination, side=100, count=3000),

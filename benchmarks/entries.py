@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import time
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 import convexmc as cm
+from benchmarks.inputs import movielens
 from benchmarks.tables import Options, Row, duration, figure
 from benchmarks.timing import timed
 
@@ -73,10 +75,43 @@ def recovery(seed: int, side: int, rank: int, seen: float, outliers: float = 0.0
     return cm.MinNorm(data, cm.TraceNorm())
 
 
+def one_bit(seed: int) -> cm.Problem:
+    """Signs of a matrix of rank 1, fitted within a ball and bounds as in the lesson on one bit."""
+    random = np.random.default_rng(seed)
+    side, per_row = random.integers(10, 41), random.choice([10, 20, 40, 80])
+    matrix = 2.0 * np.outer(*random.choice([-1, 1], (2, side)))
+    rows, cols = random.integers(side, size=(2, per_row * side))
+    signs = np.sign(matrix[rows, cols] + random.logistic(size=len(rows)))
+    data = cm.Observations(rows, cols, signs, matrix.shape)
+    return cm.NormBall(data, cm.TraceNorm(), 2.0 * side, cm.Logistic(), bounds=(-2, 2))
+
+
+def ordinal(seed: int) -> cm.Problem:
+    """Ratings on 3 to 5 levels, with a threshold between each two levels for each row."""
+    random = np.random.default_rng(seed)
+    (n, m), levels = random.integers(6, 21, 2), random.integers(3, 6)
+    scores = random.normal(size=(n, 2)) @ random.normal(size=(2, m)) + random.normal(0, 0.3, (n, m))
+    ratings = np.digitize(scores, np.quantile(scores, np.arange(1, levels) / levels))
+    data = cm.Observations.from_dense(np.where(random.random((n, m)) < 0.7, ratings, np.nan))
+    return cm.ordinal(data, cm.TraceNorm(), random.uniform(0.5, 3))
+
+
+def planted(seed: int, side: int, rank: int, seen: float, noise: float) -> cm.Problem:
+    """A large matrix of low rank, never formed: exact completion, or with noise, penalised."""
+    random = np.random.default_rng(seed)
+    left, right = random.normal(size=(2, side, rank))
+    rows, cols = np.divmod(random.choice(side**2, int(seen * side**2), replace=False), side)
+    values = np.vecdot(left[rows], right[cols]) + noise * random.normal(size=len(rows))
+    data = cm.Observations(rows, cols, values, (side, side))
+    if noise:
+        return cm.Penalized(data, cm.TraceNorm(), 3 * noise * np.sqrt(seen * side))
+    return cm.MinNorm(data, cm.TraceNorm())
+
+
 def relative_distance(truth: cm.GroundTruth) -> float:
     """The proven distance, over the size of X."""
     return truth.distance and truth.distance / (
-        np.linalg.norm(truth.left @ truth.right.T) or 1e-300
+        np.sum((truth.left.T @ truth.left) * (truth.right.T @ truth.right)) ** 0.5 or 1e-300
     )
 
 
@@ -87,6 +122,7 @@ def shares(options: Options) -> Iterator[Row]:
         for name, (a, b, c, d) in KINDS.items()
     }
     makers["robust PCA, no noise"] = partial(recovery, side=50, rank=2, seen=0.9, outliers=0.05), 20
+    makers["one bit, with bounds"], makers["ordinal, hinge loss"] = (one_bit, 40), (ordinal, 60)
     for name, (make, share) in makers.items():
         if not options.wants(name):
             continue
@@ -98,10 +134,12 @@ def shares(options: Options) -> Iterator[Row]:
             except cm.NotCertifiedError as error:
                 truth = error.solution
             distance = relative_distance(truth)
-            found.append((distance, truth.unique and not truth.reason, time.process_time() - began))
-        distances, whole, seconds = np.array(found).T
+            is_whole = bool(truth.unique and not truth.reason)
+            found.append((distance, truth.fit_distance, is_whole, time.process_time() - began))
+        distances, of_fit, whole, seconds = np.array(found).T
         yield {
             "problems": f"{count}: {name}",
+            "a distance or predictions": f"{np.mean(np.minimum(distances, of_fit) < np.inf):.1%}",
             "some distance": f"{np.mean(distances < np.inf):.1%}",
             f"within {_CLOSE:g}": f"{np.mean(distances <= _CLOSE):.1%}",
             "and unique, with its rank": f"{np.mean(whole * (distances <= _CLOSE)):.1%}",
@@ -113,15 +151,24 @@ def shares(options: Options) -> Iterator[Row]:
 def costs(options: Options) -> Iterator[Row]:
     """The time of `ground_truth`, against that of a solve to 1e-9."""
     random = np.random.default_rng(options.first_seed)
-    matrix = random.normal(size=(100, 5)) @ random.normal(size=(5, 100)) + random.normal(
-        size=(100, 100)
+    problems: dict[str, cm.Problem] = {}
+    for side, shares_of_top in (100, (0.5, 0.2, 0.1, 0.03)), (220, (0.1, 0.05, 0.02)):
+        matrix = random.normal(size=(side, 5)) @ random.normal(size=(5, side))
+        matrix += random.normal(size=matrix.shape)
+        data = cm.Observations.from_dense(
+            np.where(random.random(matrix.shape) < 0.4, matrix, np.nan)
+        )
+        top = cm.lam_max(data, cm.TraceNorm())
+        for share in shares_of_top:
+            name = f"{side} × {side}, lam {share} of lam_max"
+            problems[name] = cm.Penalized(data, cm.TraceNorm(), share * top)
+    a, b = random.normal(size=(2, 200, 15))
+    matrix = a @ np.outer(*random.normal(size=(2, 15))) @ b.T + random.normal(size=(200, 200))
+    data = cm.Observations.from_dense(np.where(random.random(matrix.shape) < 0.3, matrix, np.nan))
+    lam = 0.3 * cm.lam_max(data, cm.TraceNorm(), features=cm.Features(a, b))
+    problems["200 × 200, 15 features a side"] = cm.Penalized(
+        data, cm.TraceNorm(), lam, features=cm.Features(a, b)
     )
-    data = cm.Observations.from_dense(np.where(random.random((100, 100)) < 0.4, matrix, np.nan))
-    top = cm.lam_max(data, cm.TraceNorm())
-    problems = {
-        f"100 × 100, lam {share} of lam_max": cm.Penalized(data, cm.TraceNorm(), share * top)
-        for share in (0.5, 0.2, 0.1, 0.03)
-    }
     problems["exact, 300 × 300, rank 5"] = recovery(options.first_seed, 300, 5, 0.3)
     for name, problem in problems.items():
         if options.wants(name):
@@ -133,4 +180,30 @@ def costs(options: Options) -> Iterator[Row]:
                 "relative distance": f"{relative_distance(truth):.0e}",
                 "time": duration(seconds),
                 "times a solve to 1e-9": figure(seconds / plain),
+            }
+
+
+def large(options: Options) -> Iterator[Row]:
+    """What is proven of large problems, in how much time and memory."""
+    makers = {
+        "5,000 × 5,000, rank 5, 2% seen, noisy": partial(
+            planted, options.first_seed, 5000, 5, 0.02, 0.5
+        ),
+        "5,000 × 5,000, rank 5, 2% seen, exact": partial(
+            planted, options.first_seed, 5000, 5, 0.02, 0.0
+        ),
+        "MovieLens, lam 22": lambda: cm.Penalized(movielens(options.data), cm.TraceNorm(), 22),
+    }
+    for name, make in makers.items():
+        if options.wants(name):
+            problem, began = make(), time.process_time()
+            tracemalloc.start()
+            truth, peak = cm.ground_truth(problem), tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            yield {
+                "problem": name,
+                "unique": truth.findings()["unique"],
+                "relative distance": f"{relative_distance(truth):.0e}",
+                "CPU time": duration(time.process_time() - began),
+                "peak of arrays": f"{peak / 1e9:.2f} GB",
             }

@@ -26,7 +26,7 @@ _ATTRIBUTES = (
     *("objective", "lower_bound", "gap", "certified", "status", "bound", "tol", "rank"),
     *("solver", "seconds", "empty_rows", "empty_cols"),
 )
-_FINDINGS = "distance", "unique", "optimal_rank", "reason"
+_FINDINGS = "distance", "fit_distance", "unique", "optimal_rank", "reason"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -95,13 +95,12 @@ def _ground_truth(args: Namespace, problem: Problem) -> Solution:
         "tol": 1e-6,
         "max_rank": None,
         "max_iter": None,
-        "time_limit": None,
     }
     for name, default in defaults.items():
         if getattr(args, name) != default:
             raise OptionError("{ground_truth} solves to full precision; leave out {" + name + "}")
     try:
-        return ground_truth(problem)
+        return ground_truth(problem, time_limit=args.time_limit)
     except NotCertifiedError as error:
         return error.solution
 

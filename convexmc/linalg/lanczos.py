@@ -48,7 +48,10 @@ def digest(*arrays: ArrayLike) -> int:
 
 
 def enclosures(
-    apply: Callable[[Vector], Vector], deflated: Matrix, seed: int
+    apply: Callable[[Vector], Vector],
+    deflated: Matrix,
+    seed: int,
+    chance: float = FAILURE_PROBABILITY / 2,
 ) -> Iterator[tuple[float, float]]:
     """Yield ever tighter intervals around λ, the largest eigenvalue of C.
 
@@ -57,7 +60,7 @@ def enclosures(
     θ_i and off-diagonal entries β_i, the next Lanczos vector is Π(C − θ_i)v / Πβ_i. It has length
     1, so |γ|·Π(λ − θ_i) ≤ Πβ_i, where γ is the component of v along λ's eigenvector. For v uniform
     on the sphere in n dimensions, |γ| < δ/√n has probability below δ. Otherwise λ is at most the
-    largest root of Π(t − θ_i) = Πβ_i·√n/δ.
+    largest root of Π(t − θ_i) = Πβ_i·√n/δ. Here δ is the `chance`.
 
     That chance holds only if C was not chosen to suit v. So `seed` must be the `digest` of all that
     `apply` depends on, and v is drawn from that and from the digest of `deflated`.
@@ -71,8 +74,7 @@ def enclosures(
     if steps == 0 or _append(vectors, offset, start) == 0:
         yield 0.0, 0.0
         return
-    # This is the logarithm of Πβ_i·√n/δ. Each of two runs has δ = FAILURE_PROBABILITY/2.
-    log_product = math.log(2 * math.sqrt(n) / FAILURE_PROBABILITY)
+    log_product = math.log(math.sqrt(n) / chance)  # the logarithm of Πβ_i·√n/δ
     for k in range(1, steps + 1):
         if offset + k == len(vectors):  # most runs stop early, so take memory as it is needed
             vectors = np.vstack([vectors, np.empty((k, n))])

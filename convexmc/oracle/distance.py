@@ -31,12 +31,8 @@ def distances(truth: GroundTruth, answer: Answer) -> dict[str, Interval]:
             truth.optima, own, answer, *prediction.at(every_cell)
         )
     if len(truth.effects.coefficients):
-        counted = problem.data.weights > 0
-        observed = (
-            problem.operator.at(problem.data.subset(counted).cells),
-            problem.effect_columns.matrix[counted],
-        )
-        found["the fit"] = entries_distance(truth.optima, own, answer, *observed, determined=True)
+        observed = problem.operator, problem.effect_columns.matrix, problem.data.weights > 0
+        found["the fit"] = entries_distance(truth.optima, own, answer, *observed)
     return found
 
 

@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
-from convexmc.interface.errors import TooLargeError
+from convexmc.interface.checks import nonnegative
 from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.rounding import Interval
 from convexmc.problem.forms import Problem
 from convexmc.problem.solution import NotCertifiedError, Solution
-from convexmc.problem.solving import certify, check_request, solve
-from convexmc.proof.entries.distances import matrix_distance
-from convexmc.proof.entries.theorem import Optima, locate
-from convexmc.proof.entries.verified import UnprovenError
+from convexmc.problem.solving import certify, solve
+from convexmc.proof.entries.distances import Optima, matrix_distance
+from convexmc.proof.entries.optima import locate
+from convexmc.proof.entries.verified import UnprovenError, length, singular_values
 from convexmc.solvers.polish import polished, widened
-from convexmc.solvers.protocol import Status
-
-#: The most rows plus columns, and the most observations, whose entries are proven.
-MAX_SIDES, MAX_OBSERVATIONS = 1000, 100_000
+from convexmc.solvers.protocol import Status, Step
 
 # Each attempt has a gap to solve to, and a cut: a singular value below that share of the largest is
 # taken for an artefact and dropped. The second attempt is for an optimum whose rank, or whose
 # entries at a breakpoint of the loss, the first does not show.
 _ATTEMPTS = (1e-9, 1e-6), (1e-11, 1e-9)
+_MORE_ITERATIONS = 30  # that the second attempt may take than the first, since it can stall
 _TIGHT = 1e-9  # no other attempt is made once the distance is at most this share of ‖X‖_F
 _CERTIFIED = 1e-6  # the gap that a result needs, as for `solve`
 # A number that is printed to two digits can fall by up to 5%, so a bound is first raised by that.
@@ -47,9 +46,26 @@ class GroundTruth(Solution):
         return self.optima.distance
 
     @property
-    def unique(self) -> bool:
-        """Whether all optima are proven to share X, and the prediction for each observation."""
+    def fit_distance(self) -> float:
+        """Every optimum's predictions for the observations are within this of the solution's.
+
+        That is in the Euclidean norm, over the observations of positive weight. It may be finite
+        where `distance` is not.
+        """
+        return self.optima.fit_distance
+
+    @property
+    def unique(self) -> bool | None:
+        """Whether all optima share X, and the prediction for each observation.
+
+        Either answer is proven. If neither is, this is None.
+        """
         return self.optima.unique
+
+    @property
+    def bound(self) -> str:
+        """The kind of proof: "deterministic", or "probabilistic" if it rests on a random start."""
+        return "probabilistic" if self.optima.probabilistic else super().bound
 
     @property
     def optimal_rank(self) -> tuple[int, int]:
@@ -66,17 +82,22 @@ class GroundTruth(Solution):
         return matrix_distance(self.optima, self.certificate.candidate, left, right)
 
     def findings(self) -> dict[str, str]:
-        """The findings in words, by name. The distance is rounded up."""
-        (least, most), known = self.optimal_rank, self.distance < np.inf
-        return {
-            "distance": f"at most {_ROUND_UP * self.distance:.1e}" if known else "not proven",
-            "unique": "yes" if self.unique else "not proven",
-            "optimal rank": str(least) if least == most else f"{least} to {most}",
-        } | ({"reason": self.reason} if self.reason else {})
+        """The findings in words, by name. Distances are rounded up."""
+        least, most = self.optimal_rank
+        found = {"distance": _at_most(self.distance)}
+        if self.distance == math.inf and self.fit_distance < math.inf:
+            found["predictions"] = f"proven for the observations, to {_at_most(self.fit_distance)}"
+        found["unique"] = {True: "yes", False: "no", None: "not proven"}[self.unique]
+        found["optimal rank"] = str(least) if least == most else f"{least} to {most}"
+        return found | ({"reason": self.reason} if self.reason else {})
 
     def __repr__(self) -> str:
         found = "; ".join(f"{name}: {text}" for name, text in self.findings().items())
         return f"GroundTruth(objective={self.objective:.10g}, gap={self.gap:.1e}; {found})"
+
+
+def _at_most(distance: float) -> str:
+    return f"at most {_ROUND_UP * distance:.1e}" if distance < math.inf else "not proven"
 
 
 def proven(solution: Solution, problem: Problem | None = None) -> GroundTruth:
@@ -88,61 +109,76 @@ def proven(solution: Solution, problem: Problem | None = None) -> GroundTruth:
         certificate = certify(problem, solution.certificate.candidate)
         solution = replace(solution, problem=problem, certificate=certificate)
     parts = {part.name: getattr(solution, part.name) for part in fields(Solution)}
-    return GroundTruth(
-        **parts, optima=locate(solution.problem.program, solution.certificate.candidate)
-    )
+    return GroundTruth(**parts, optima=locate(solution.problem.program, solution.certificate))
 
 
 @one_blas_thread()
-def ground_truth(problem: Problem) -> GroundTruth:
+def ground_truth(
+    problem: Problem,
+    *,
+    time_limit: float | None = None,
+    progress: Callable[[Step], object] | None = None,
+) -> GroundTruth:
     """Solve `problem` to full precision, and prove how far X is from every optimum.
 
-    What cannot be proven is reported so, with a `reason`. Raises `TooLargeError` past 1,000 rows
-    plus columns or 100,000 observations, and `NotCertifiedError` if not even the objective is
-    proven to 1e-6.
+    What cannot be proven is reported so, with a `reason`. `progress` is called with each step of
+    each solve. After `time_limit` seconds the answer is refined no further, and its proof comes on
+    top of that. Raises `NotCertifiedError` if not even the objective is proven to 1e-6.
     """
     began = time.perf_counter()
-    _require_small(problem)
+    deadline = deadline_after(time_limit)
     found: list[GroundTruth] = []
-    for solution in _solutions(problem):
+    for solution in _solutions(problem, deadline, progress):
         found.append(truth := proven(solution))
-        tight = truth.distance <= _TIGHT * np.linalg.norm(truth.left @ truth.right.T)
-        if truth.certified and (truth.unique or tight):
+        tight = truth.distance <= _TIGHT * length(singular_values(truth.left, truth.right)[0])
+        if truth.certified and (truth.unique is not None or tight):
             break
-    # A certified objective counts most, then uniqueness, then the distance, and then the gap.
-    best = min(found, key=lambda t: (not t.certified, not t.unique, t.distance, t.gap))
+    # A certified objective counts most, then uniqueness, then the distances, and then the gap.
+    best = min(
+        found, key=lambda t: (not t.certified, t.unique is None, t.distance, t.fit_distance, t.gap)
+    )
     if not best.certified:
         raise NotCertifiedError(best)
-    if best.distance == np.inf:  # the first attempt has the most telling reason
+    if best.unique is None and time.perf_counter() > deadline:
+        best = replace(best, optima=replace(best.optima, reason="the time limit was reached"))
+    elif best.unique is None and best.distance == np.inf:  # the first reason is the most telling
         best = replace(best, optima=replace(best.optima, reason=found[0].reason or best.reason))
     return replace(best, status=Status.CERTIFIED, floor=0.0, seconds=time.perf_counter() - began)
 
 
-def _require_small(problem: Problem) -> None:
-    """Refuse a problem that `solve` would refuse, or that is past the size limit."""
-    check_request(problem, _CERTIFIED)
-    if sum(problem.shape) > MAX_SIDES or len(problem.data) > MAX_OBSERVATIONS:
-        raise TooLargeError(
-            "entries are proven for up to {:,} rows plus columns and {:,} observations, and this "
-            "problem has {:,} and {:,}; a plain solve proves the objective at any size",
-            *(MAX_SIDES, MAX_OBSERVATIONS, sum(problem.shape), len(problem.data)),
-        )
+def deadline_after(time_limit: float | None) -> float:
+    """The reading of `time.perf_counter` at which a user's time limit ends."""
+    seconds = math.inf if time_limit is None else nonnegative("time_limit", time_limit)
+    return time.perf_counter() + seconds
 
 
-def _solutions(problem: Problem) -> Iterator[Solution]:
+def _solutions(
+    problem: Problem, deadline: float, progress: Callable[[Step], object] | None
+) -> Iterator[Solution]:
     """Solutions whose entries may be provable, the cheapest first.
 
     Each attempt solves the problem and refines the answer by Newton's method. It yields that, and
     then the same X with a dual that leaves the proof more room, if there is one. Last comes the
     solver's own answer, in case the refinement failed or made it worse.
     """
-    start = None
+    start = max_iter = None
     for tol, cut in _ATTEMPTS:
-        start = solve(problem, tol=tol, start=start, strict=False)
-        solution = replace(start, tol=_CERTIFIED)
+        left = None if deadline == math.inf else max(deadline - time.perf_counter(), 0.0)
+        start = solve(
+            problem,
+            tol=tol,
+            start=start,
+            max_iter=max_iter,
+            time_limit=left,
+            progress=progress,
+            strict=False,
+        )
+        solution, max_iter = replace(start, tol=_CERTIFIED), len(start.history) + _MORE_ITERATIONS
         with suppress(UnprovenError, np.linalg.LinAlgError):
-            candidate = polished(problem.program, solution.certificate.candidate, cut)
-            yield replace(solution, certificate=certify(problem, candidate))
-            if (wider := widened(problem.program, candidate)) is not candidate:
+            proof = certify(problem, polished(problem.program, start.certificate, cut, deadline))
+            yield replace(solution, certificate=proof)
+            if (wider := widened(problem.program, proof, deadline)) is not proof.candidate:
                 yield replace(solution, certificate=certify(problem, wider))
+        if time.perf_counter() > deadline:
+            break
     yield solution

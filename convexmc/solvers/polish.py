@@ -7,6 +7,8 @@ on polishing: a candidate that it fails on only gets a weaker proof.
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +22,8 @@ from convexmc.linalg.rounding import SUM_ERROR
 from convexmc.program.candidate import Candidate
 from convexmc.program.program import Program
 from convexmc.proof.answer import measure
+from convexmc.proof.certificate import Certificate
+from convexmc.proof.entries.face import DENSE_SLACK
 from convexmc.proof.entries.lifted import Lifted, LiftedPoint
 from convexmc.proof.entries.lifting import lift
 from convexmc.proof.entries.verified import MAX_NUMBERS, require_size
@@ -27,24 +31,28 @@ from convexmc.solvers import tuning
 
 
 @np.errstate(all="ignore")
-def polished(program: Program, candidate: Candidate, cut: float) -> Candidate:
+def polished(
+    program: Program, proof: Certificate, cut: float, deadline: float = math.inf
+) -> Candidate:
     """The candidate after Newton's method, at the rank that its optimum appears to have.
 
-    Eigenvalues of G below the share `cut` of the largest are dropped first.
+    Eigenvalues of G below the share `cut` of the largest are dropped first. No step is begun
+    after the `deadline`, which is a reading of `time.perf_counter`.
     """
-    left, right = program.norm.attaining(candidate.left, candidate.right)
-    lifted, point = lift(program, replace(candidate, left=left, right=right))
+    left, right = program.norm.attaining(proof.candidate.left, proof.candidate.right)
+    balanced = replace(proof.candidate, left=left, right=right)
+    lifted, point = lift(program, replace(proof, candidate=balanced))
     w = _orthogonalised(point.w)
     # A column's squared length is an eigenvalue of G, and its slack is the value of S along it. At
     # an optimum SW = 0, so one of the two vanishes, and the smaller is taken to be that one.
     squares = np.square(w).sum(axis=0)
-    slacks = (w * (lifted.slack(point.z).midpoint @ w)).sum(axis=0) / squares
+    slacks = (w * (_slack(lifted, point.z) @ w)).sum(axis=0) / squares
     kept = squares > np.maximum(slacks, cut * squares.max(initial=0.0))
-    return _newton(program, lifted, point._replace(w=w[:, kept]))
+    return _newton(program, lifted, point._replace(w=w[:, kept]), deadline)
 
 
 @np.errstate(all="ignore")
-def widened(program: Program, candidate: Candidate) -> Candidate:
+def widened(program: Program, proof: Certificate, deadline: float = math.inf) -> Candidate:
     """A polished candidate with another of its duals, whose margins are wider, if it has several.
 
     A solver's dual may lie on the edge of the set of optimal duals, where nothing can be proven
@@ -52,16 +60,17 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
     complementarity: S is positive definite off the span of W, and each of those z is strictly
     between the slopes on the two sides of its breakpoint. The margins are how far that holds.
     """
-    lifted, point = lift(program, candidate)
-    x = lifted.entries(point).midpoint
-    active = np.flatnonzero(lifted.active(x, point.z, 1 / tuning.POLISH_PENALTY))
-    if len(active) < 2:
-        return candidate
+    lifted, point = lift(program, proof)
+    active = np.flatnonzero(
+        lifted.active(_entries(lifted, point), point.z, 1 / tuning.POLISH_PENALTY)
+    )
+    if len(active) < 2 or lifted.size > DENSE_SLACK or time.perf_counter() > deadline:
+        return proof.candidate
     q, z = np.linalg.qr(point.w)[0], point.z[active]
-    jacobian, maps = lifted.jacobian(q, active), lifted.maps[active]
+    jacobian, maps = _jacobian(lifted, q)[active], lifted.maps[active]
     solve = _damped_inverse(jacobian.T @ jacobian, EPS**0.5)
     # S is 0 on the span of W. With eigenvalues of 1 there, only the others can miss the margin.
-    s = lifted.slack(point.z).midpoint + q @ q.T
+    s = _slack(lifted, point.z) + q @ q.T
     low, high = lifted.left_slope[active], lifted.right_slope[active]
     # The margin of each z is a share of this, which is finite even if a slope is not.
     half_width = np.minimum(high - low, np.abs(z).mean()) / 2
@@ -73,11 +82,11 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
     def shortfall(free_step: Vector, margin: float) -> tuple[float, Vector]:
         """½·(distance/margin)² and its gradient, for the distance to S and z with that margin."""
         step = projected(free_step)
-        new_s, new_z = s + (step @ maps).reshape(s.shape), z + step
+        new_s, new_z = s + lifted.on_cells(step @ maps), z + step
         values, vectors = scipy.linalg.eigh(new_s, subset_by_value=(-np.inf, margin))
-        s_miss = ((vectors * (values - margin)) @ vectors.T).ravel()
+        s_miss = lifted.product_on_cells(vectors * (values - margin), vectors)
         z_miss = new_z - np.clip(new_z, low + margin * half_width, high - margin * half_width)
-        squares = s_miss @ s_miss + z_miss @ z_miss
+        squares = np.square(values - margin).sum() + z_miss @ z_miss
         return squares / margin**2 / 2, projected(maps @ s_miss + z_miss) / margin**2
 
     options = {"maxfun": tuning.DUAL_MARGIN_EVALUATIONS, "gtol": tuning.DUAL_MARGIN_GRADIENT}
@@ -88,7 +97,28 @@ def widened(program: Program, candidate: Candidate) -> Candidate:
         if found.fun < tuning.DUAL_MARGIN_MET:
             break
     point.z[active] += projected(found.x)
-    return _newton(program, lifted, point)
+    return _newton(program, lifted, point, deadline)
+
+
+def _entries(lifted: Lifted, point: LiftedPoint) -> Vector:
+    """x, with no bound on its rounding."""
+    return lifted.maps @ lifted.product_on_cells(point.w, point.w) + lifted.design @ point.theta
+
+
+def _slack(lifted: Lifted, z: Vector) -> sp.csr_array:
+    """S, with no bound on its rounding."""
+    return lifted.on_cells(z @ lifted.maps)
+
+
+def _jacobian(lifted: Lifted, w: Matrix) -> sp.csr_array:
+    """The matrix of `Lifted.jacobian_times`."""
+    cells, rank = lifted.cells, w.shape[1]
+    require_size(len(cells) * rank)
+    # Row k of this matrix takes a flattened P to cell k of 2·PWᵀ.
+    columns = rank * cells.rows[:, None] + np.arange(rank)
+    stored = 2 * w[cells.cols].ravel(), columns.ravel(), rank * np.arange(len(cells) + 1)
+    of_cells = sp.csr_array(stored, (len(cells), w.size))
+    return sp.hstack([lifted.maps @ of_cells, lifted.basic_design], "csr")
 
 
 def _orthogonalised(w: Matrix) -> Matrix:
@@ -96,7 +126,7 @@ def _orthogonalised(w: Matrix) -> Matrix:
     return w @ np.linalg.svd(w, full_matrices=False).Vh.T
 
 
-def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
+def _newton(program: Program, lifted: Lifted, point: LiftedPoint, deadline: float) -> Candidate:
     """The best iterate of a semismooth Newton method, which chooses the active set at each step.
 
     It solves the optimality conditions of the lifted program, with G = WWᵀ in place of G ⪰ 0:
@@ -110,23 +140,22 @@ def _newton(program: Program, lifted: Lifted, point: LiftedPoint) -> Candidate:
     best, least_residual, stalls = point, np.inf, 0
     for _ in range(tuning.POLISH_STEPS):
         point = point._replace(w=_orthogonalised(point.w))
-        x = lifted.entries(point).midpoint
+        x = _entries(lifted, point)
         if program.form.loss_multiplier.limit:
             # A positive budget is lifted as a ball, whose radius is the last breakpoint. That
             # radius is known only roughly, so it is corrected, in place, before each step.
             lifted.breakpoint[-1] = x[-1] + _norm_step_to_budget(program, lifted, point)
-        jacobian = lifted.jacobian(2 * point.w)
-        model = _term_model(lifted, x, point.z)
+        model, gradient = _term_model(lifted, x, point.z), lifted.times_jacobian(point.w, point.z)
 
-        residual = np.hypot(np.linalg.norm(model.residuals), np.linalg.norm(point.z @ jacobian))
+        residual = np.hypot(np.linalg.norm(model.residuals), np.linalg.norm(gradient))
         stalls = 0 if residual < least_residual / 2 else stalls + 1
         if residual < least_residual:
             best, least_residual = point, residual
         allowed_stalls = 0 if least_residual < tuning.POLISH_CONVERGED else tuning.POLISH_STALLS
         diverged = not residual < 1  # the point has size 1. This is also true of a NaN.
-        if diverged or stalls > allowed_stalls:
+        if diverged or stalls > allowed_stalls or time.perf_counter() > deadline:
             break
-        point = _next_point(lifted, point, jacobian, model)
+        point = _next_point(lifted, point, model)
     return _as_candidate(program, lifted, best)
 
 
@@ -161,16 +190,14 @@ def _term_model(lifted: Lifted, x: Vector, z: Vector) -> _TermModel:
     )
 
 
-def _next_point(
-    lifted: Lifted, point: LiftedPoint, jacobian: sp.csr_array, model: _TermModel
-) -> LiftedPoint:
+def _next_point(lifted: Lifted, point: LiftedPoint, model: _TermModel) -> LiftedPoint:
     """The point after one Newton step in W and θ, with the z that the model gives there."""
-    step = _newton_step(lifted, point, jacobian, model)
+    step = _newton_step(lifted, point, model)
     w_step, theta_step = np.split(step, [point.w.size])
     w = point.w + w_step.reshape(point.w.shape)
     theta = point.theta.copy()
     theta[lifted.basic] += theta_step
-    x_step = jacobian @ step
+    x_step = lifted.jacobian_times(point.w, step)
     return LiftedPoint(w, theta, model.slope + model.curvature * x_step)
 
 
@@ -188,48 +215,50 @@ def _norm_step_to_budget(program: Program, lifted: Lifted, point: LiftedPoint) -
     return (excess + SUM_ERROR * budget) / price
 
 
-def _newton_step(
-    lifted: Lifted, point: LiftedPoint, jacobian: sp.csr_array, model: _TermModel
-) -> Vector:
+def _newton_step(lifted: Lifted, point: LiftedPoint, model: _TermModel) -> Vector:
     """The step in W and θ that solves H·step = −Jᵀ·slope, for H = Jᵀ·diag(curvature)·J + 2·S⊗I.
 
-    J is the `jacobian` of x. H is the Hessian of the sum of the models: its first part comes from
+    J is the Jacobian of x. H is the Hessian of the sum of the models: its first part comes from
     their own curvature, and its second from that of x, which is quadratic in W.
 
-    S is first shifted to be positive semidefinite. Each active term gives H a huge eigenvalue,
-    which slows conjugate gradients, so with several of them H is factorised if it fits in memory.
+    Each active term gives H a huge eigenvalue, which slows conjugate gradients. So with several of
+    them H is factorised if it fits in memory, unless they are so many that they make up all of it.
     """
     w, curvature = point.w, model.curvature
-    descent = -(model.slope @ jacobian)
-    unknowns = len(descent)
+    descent = -lifted.times_jacobian(w, model.slope)
+    unknowns, rank = len(descent), w.shape[1]
     if not unknowns:
         return descent
-    size, rank = w.shape
-    root = sp.diags_array(np.sqrt(curvature)) @ jacobian
-    twice_s = 2 * lifted.slack(point.z).midpoint
-    least_eigenvalue = scipy.linalg.eigvalsh(twice_s, subset_by_index=(0, 0))[0]
-    twice_s -= min(least_eigenvalue, 0) * np.eye(size)
-    if unknowns <= tuning.POLISH_DIRECT or (model.active_count > 1 and unknowns**2 <= MAX_NUMBERS):
-        slack_part = sp.kron(sp.csr_array(twice_s), sp.eye_array(rank), "csr")
+    twice_s = 2 * _slack(lifted, point.z)
+    is_overdetermined = model.active_count > tuning.POLISH_OVERDETERMINED * unknowns
+    is_stiff = model.active_count > 1 and not is_overdetermined
+    if unknowns <= tuning.POLISH_DIRECT or (is_stiff and unknowns**2 <= MAX_NUMBERS):
+        root = sp.diags_array(np.sqrt(curvature)) @ _jacobian(lifted, w)
+        if rank:  # S is shifted to be positive semidefinite
+            least = scipy.linalg.eigvalsh(twice_s.toarray(), subset_by_index=(0, 0))[0]
+            twice_s -= min(least, 0) * sp.eye_array(lifted.size)
+        slack_part = sp.kron(twice_s, sp.eye_array(rank), "csr")
         slack_part.resize(unknowns, unknowns)
         return _damped_inverse(root.T @ root + slack_part, tuning.POLISH_DAMPING)(descent)
 
     from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    root_transposed, squares = root.T.tocsr(), np.square(w).sum(axis=0)
+    squares = np.square(w).sum(axis=0)
 
     def product(step: Vector) -> Vector:
         """H·step, plus the step's projection on the rotations of W, along which H is singular."""
-        image = root_transposed @ (root @ step)
+        image = lifted.times_jacobian(w, curvature * lifted.jacobian_times(w, step))
         w_step = step[: w.size].reshape(w.shape)
         # The rotations are WK with Kᵀ = −K. As WᵀW = diag(squares), this K is the nearest.
-        rotation = (w.T @ w_step - w_step.T @ w) / np.add.outer(squares, squares)
+        overlap = w.T @ w_step
+        rotation = (overlap - overlap.T) / np.add.outer(squares, squares)
         image[: w.size] += (twice_s @ w_step + w @ rotation).ravel()
-        return np.asarray(image)
+        return image
 
-    # The preconditioner is the diagonal of H, with a curvature of 1 in place of the penalty.
-    diagonal = np.where(curvature < tuning.POLISH_PENALTY, curvature, 1) @ jacobian**2
-    diagonal[: w.size] += twice_s.diagonal().repeat(rank)
+    # The preconditioner is about the diagonal of H. A few active terms count with a curvature of 1.
+    typical = np.where(is_overdetermined | (curvature < tuning.POLISH_PENALTY), curvature, 1)
+    of_w = lifted.on_cells(4 * typical @ lifted.maps**2) @ w**2 + twice_s.diagonal()[:, None]
+    diagonal = np.append(of_w, typical @ lifted.basic_design**2)
     step, _ = cg(
         LinearOperator((unknowns, unknowns), product, dtype=float),
         descent,
@@ -263,8 +292,8 @@ def _as_candidate(program: Program, lifted: Lifted, point: LiftedPoint) -> Candi
     multipliers, dual, _ = np.split(point.z * units.z, ends)
     binding = program.bounds.binding(cells, multipliers)
     # The diagonal of S is in proportion to the norm's weights.
-    diagonal = np.maximum(lifted.slack(point.z).midpoint.diagonal(), 0) / units.w**2
+    diagonal = np.maximum(_slack(lifted, point.z).diagonal(), 0) / units.w**2
     weights = norm.split(norm.by_side(lambda side, p: side.total * (p / p.sum()), diagonal))
     left, right = norm.split(point.w * units.w[:, None])
-    theta = (point.theta * units.theta)[: lifted.effect_count]
+    theta = (point.theta * units.theta)[: program.design.size]
     return Candidate(left, right, dual, weights, theta, binding)

@@ -8,7 +8,9 @@ x ≥ y + (l − c)/t. `proof.entries.tilting` derives this, and it holds whatev
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy  # which loads its optimize only when that is first used
@@ -17,9 +19,15 @@ import scipy.sparse as sp
 from convexmc.program.operators import Operator
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
-from convexmc.proof.entries.tilting import least_entry, tilted, with_loss_in_objective
+from convexmc.proof.entries.tilting import (
+    least_by_norm,
+    least_entry,
+    tilted,
+    with_loss_in_objective,
+)
 from convexmc.solvers import tuning
 from convexmc.solvers.driver import drive
+from convexmc.solvers.protocol import Step
 from convexmc.solvers.start import Guess
 
 
@@ -29,10 +37,13 @@ def lowest_entry(
     entry: tuple[Operator, sp.csr_array],
     sign: int,
     spread: float,
+    deadline: float = math.inf,
+    progress: Callable[[Step], object] | None = None,
 ) -> float:
     """A proven lower bound on sign·x at every optimum, where `entry` is the A and the C of x.
 
-    `proof` is a certificate of the program, and `spread` is the size of a large change in x.
+    `proof` is a certificate of the program, and `spread` is the size of a large change in x. No
+    solve goes on after the `deadline`, and the best bound by then is returned.
     """
     operator, design = entry
     candidate = proof.candidate
@@ -49,47 +60,54 @@ def lowest_entry(
     of_matrix = operator.apply(candidate.left, candidate.right)
     x = sign * (of_matrix + design @ program.effects_of(candidate)).item()
     accuracy = tuning.RANGE_ACCURACY * spread
-    # With a tilt of this size, a change of `spread` in x costs about the whole objective.
+    # With this tilt, a change of `spread` in x costs the objective over the root of the number of
+    # entries, which is about what a row of them contributes.
     tilt_unit = max(ceiling, tuning.LEAST_OBJECTIVE * base.loss_at_zero) / spread or 1.0
+    tilt_unit /= math.sqrt(len(program.operator))
 
-    def best_bound(y: float) -> float:
-        """The best bound that any tilt is found to prove with the anchor y."""
-        proven = []
+    # No solve is asked for a gap that rounding, or the ceiling's own gap, would make useless.
+    least_tol = max(tuning.RANGE_LEAST_TOL, tuning.RANGE_GAP_FACTOR * proof.gap)
+    proven = [least_by_norm(program, proof.upper, entry, sign)]
 
-        def estimate(power: float) -> float:
-            """y + (l − c)/t for one tilt, which guides the search even where l ≤ c.
+    def estimate(y: float, power: float) -> tuple[float, bool]:
+        """y + (l − c)/t for one tilt, and whether a smaller tilt could do better.
 
-            The bound that this tilt proves is added to `proven`.
-            """
-            t = tilt_unit * 10**power
-            objective = ceiling + t * (x - y)  # about the optimum of the tilted program
-            # A gap of tol costs the bound tol·objective/t, which should be at most `accuracy`.
-            tol = np.clip(t * accuracy / objective, tuning.RANGE_LEAST_TOL, tuning.RANGE_MOST_TOL)
-            start = Guess(candidate.left, candidate.right)
-            lower = drive(tilted(base, entry, sign, y, t), tol=tol, start=start).certificate.lower
-            proven.append(least_entry(lower, ceiling, y, t))
-            return y + (lower - ceiling) / t
-
-        _climb(estimate, x - accuracy, accuracy)
-        return max(proven)
+        The estimate guides the search even where l ≤ c. The bound goes into `proven`.
+        """
+        t, time_limit = tilt_unit * 10**power, deadline - time.perf_counter()
+        if time_limit <= 0:
+            return -math.inf, False
+        objective = ceiling + t * (x - y)  # about the optimum of the tilted program
+        # A gap of tol costs the bound tol·objective/t, which should be at most `accuracy`.
+        tol = min(max(t * accuracy / objective, least_tol), tuning.RANGE_MOST_TOL)
+        found = drive(
+            tilted(base, entry, sign, y, t),
+            tol=tol,
+            start=Guess(candidate.left, candidate.right),
+            max_iter=tuning.RANGE_ITERATIONS,
+            time_limit=time_limit,
+            progress=progress,
+        ).certificate
+        proven.append(least_entry(found.lower, ceiling, y, t))
+        return y + (found.lower - ceiling) / t, found.gap <= tol > least_tol
 
     # The anchor must lie below the least x. A bound that is near it suggests that it does not.
     for depth in tuning.ANCHOR_DEPTHS:
         anchor = x - depth * spread
-        bound = best_bound(anchor)
-        if bound > anchor + tuning.ANCHOR_CLEARANCE * depth * spread:
-            return bound
-    return -math.inf
+        _climb(partial(estimate, anchor), x - accuracy, accuracy)
+        if max(proven) > anchor + tuning.ANCHOR_CLEARANCE * depth * spread:
+            break
+    return max(proven)
 
 
-def _climb(estimate: Callable[[float], float], enough: float, accuracy: float) -> None:
+def _climb(estimate: Callable[[float], tuple[float, bool]], enough: float, accuracy: float) -> None:
     """Try ever smaller tilts, until the estimate, which has one peak, is `enough` or stops rising.
 
     `estimate` takes the tilt as a power of 10, and itself keeps what each try proves.
     """
     best = -math.inf
     for k, power in enumerate(tuning.TILT_POWERS):
-        value = estimate(power)
+        value, may_improve = estimate(power)
         if value >= enough or abs(value - best) <= 2 * accuracy:
             return
         if value < best:
@@ -97,9 +115,36 @@ def _climb(estimate: Callable[[float], float], enough: float, accuracy: float) -
             # when a budget has room to spare.
             if k == 1:
                 scipy.optimize.minimize_scalar(
-                    lambda power: -estimate(power),
+                    lambda power: -estimate(power)[0],
                     bounds=(power, tuning.STEEPEST_POWER),
                     options={"xatol": tuning.POWER_ACCURACY},
                 )
             return
+        if k and not may_improve:
+            return
         best = value
+
+
+def has_no_minimiser(program: Program, proof: Certificate) -> bool:
+    """Whether the effects can lower f without end, along a direction that raises no term.
+
+    That takes a term that only tends to 0, as the logistic loss does. A linear program seeks the
+    direction. Under a budget, it leaves no minimiser only if it lets a nonzero X shrink.
+    """
+    if not (program.separable and program.design.size and program.minimisers.unattained.size):
+        return False
+    listed = program.with_bounds_on(program.bounds.limited_cells())
+    if program.form.budget < math.inf and not (proof.lower > 0 and listed.function.finite):
+        return False
+    low, high = listed.function.zeros
+    falls = 1.0 * np.isposinf(low) - np.isneginf(high)  # the direction in which such a term falls
+    most = np.where(falls, 1.0, np.inf)
+    moves = (
+        listed.design.matrix,
+        np.where(low == -np.inf, -most, 0),
+        np.where(high == np.inf, most, 0),
+    )
+    found = scipy.optimize.milp(
+        -falls @ listed.design.matrix, bounds=(-np.inf, np.inf), constraints=[moves]
+    )
+    return bool(found.success and found.fun < -1 / 2)  # it is 0, or else at most −1

@@ -236,6 +236,8 @@ POLISH_STEPS = 25
 POLISH_STALLS, POLISH_CONVERGED = 6, 1e-12
 #: Up to this many unknowns, a factorisation beats conjugate gradients.
 POLISH_DIRECT = 400
+#: With this many active terms for each unknown, as in exact recovery, they are well conditioned.
+POLISH_OVERDETERMINED = 2
 #: The relative residual that conjugate gradients aim for, and their most steps. Two Newton steps
 #: of that accuracy reach full precision.
 POLISH_CG_TOL, POLISH_CG_STEPS = 1e-9, 2000
@@ -255,6 +257,10 @@ DUAL_MARGIN_MET, DUAL_MARGIN_EVALUATIONS, DUAL_MARGIN_GRADIENT = 0.1, 60, 1e-3
 RANGE_ACCURACY = 1e-4
 #: The gaps that a tilted program is solved to lie between these. Rounding allows no smaller one.
 RANGE_LEAST_TOL, RANGE_MOST_TOL = 1e-12, 0.5
+#: Nor is a gap asked for that is below this many times that of the program itself.
+RANGE_GAP_FACTOR = 4
+#: The most iterations of one tilted solve. One that takes more has usually stalled.
+RANGE_ITERATIONS = 100
 #: The tilts to try, as powers of 10 in units of the objective. A smaller one moves the optimum
 #: less, and needs a smaller gap.
 TILT_POWERS = -2.0, -3.5, -5.0, -6.5, -8.0

@@ -21,7 +21,7 @@ def assert_close_to_optimum(
     effects: Named | None = None,
     reference: GroundTruth | None = None,
 ) -> Interval:
-    """Assert that ‖X − X*‖ ≤ rtol·‖X*‖ is proven for the only optimum X*, in the Frobenius norm.
+    """Assert that ‖X − X*‖ ≤ rtol·‖X*‖ is proven for every optimum X*, in the Frobenius norm.
 
     With effects or features, the same must hold for the predicted matrix, and with covariates for
     the fitted values of the observations. `candidate` and `effects` are read as `check` reads them.
@@ -34,11 +34,9 @@ def assert_close_to_optimum(
     require_reference(problem, reference)
     truth = ground_truth(problem) if reference is None else proven(reference, problem)
     instead = "use assert_optimal, which compares objectives"
-    if not truth.unique:
-        if truth.distance < np.inf:
-            instead += ", or check(..., reference=truth).distance, which holds for every optimum"
+    if truth.distance == np.inf:
         raise AssertionError(
-            "entries cannot be compared, since the optimum is not proven unique "
+            "entries cannot be compared, since no distance from the optima is proven "
             f"({truth.reason}); {instead}"
         )
     found, sizes = distances(truth, answer), _sizes(truth)

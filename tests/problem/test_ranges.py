@@ -61,7 +61,7 @@ def test_a_range_allows_for_effects_that_are_a_little_off(monkeypatch):
     truth = cm.ground_truth(problem)
     off = cm.certify(problem, replace(truth.certificate.candidate, effects=np.array([2 + 1e-9])))
     found = proven(replace(truth, certificate=off))
-    monkeypatch.setattr("convexmc.problem.ranges.ground_truth", lambda problem: found)
+    monkeypatch.setattr("convexmc.problem.ranges.ground_truth", lambda problem, **_: found)
     low, high = cm.entry_range(problem, 0, 0)
     assert 2 - 1e-6 < low <= 2 <= high < 2 + 1e-6
 

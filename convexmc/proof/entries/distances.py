@@ -1,4 +1,4 @@
-"""What a proven distance from every optimum says about other answers, and about predictions.
+"""What is proven about every optimum, and what that says about other answers and predictions.
 
 Throughout, `optima` is what is proven about the candidate `own`. Each bound is the triangle
 inequality through that candidate.
@@ -7,30 +7,57 @@ inequality through that candidate.
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector, longest_row
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Mask, Matrix, Vector, longest_row
 from convexmc.linalg.rounding import Interval
 from convexmc.program.candidate import Candidate
 from convexmc.program.operators import Operator
-from convexmc.proof.entries.theorem import Optima
-from convexmc.proof.entries.verified import SAFETY
+from convexmc.program.program import Program
+from convexmc.proof.entries.verified import SAFETY, length, norm_bound, singular_values
 
 _TINY_SQUARE = 1e-200  # above what the squares of features can lose to underflow
 # A prediction sums the same terms in another order, and is rounded again when a radius is added.
 _PREDICTION_ROUNDINGS = 4
 
 
+@dataclass(frozen=True, eq=False)
+class Optima:
+    """What is proven about every optimum. The defaults prove nothing."""
+
+    #: The least and the most that the rank of an optimal X can be.
+    rank: tuple[int, int]
+    #: Every optimal θ is the candidate's, `theta`, plus some combination of the columns of
+    #: `null_space`, plus a step in the ellipsoid whose half axes are the `theta_radii`.
+    theta: Vector = field(repr=False)
+    theta_radii: Vector = field(repr=False)
+    null_space: sp.csc_array = field(repr=False)
+    #: Each entry of every optimum is within this of the candidate's, by `convexity`.
+    entry_radii: Vector = field(repr=False)
+    #: The entries of the observations that count are within this, in the Euclidean norm.
+    fit_distance: float = math.inf
+    #: Every optimal X is within this of the candidate's, in the Frobenius norm.
+    distance: float = math.inf
+    #: Whether all optima have the same X and the same entries. It is None if neither is proven.
+    unique: bool | None = None
+    #: Why no more is proven. It is empty if the optimum is unique and its rank is known.
+    reason: str = ""
+    #: Whether any of this rests on a random start: see `linalg.lanczos.FAILURE_PROBABILITY`.
+    probabilistic: bool = False
+
+    def determines(self, design: sp.csr_array) -> Mask:
+        """Which entries of design @ θ no combination of the null space changes."""
+        return abs(design @ self.null_space).sum(axis=1) == 0
+
+
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
 def matrix_distance(optima: Optima, own: Candidate, left: Matrix, right: Matrix) -> Interval:
     """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
-    sizes = np.abs(left) @ np.abs(right.T) + np.abs(own.left) @ np.abs(own.right.T)
-    # Each column of the factors adds one rounding to an entry, and 2 more cover the subtraction.
-    error = (left.shape[1] + own.left.shape[1] + 2) * EPS * _length(sizes)
-    apart = _length(left @ right.T - own.left @ own.right.T)
-    return _around(apart, optima.distance + error, sizes.size)
+    values, error = singular_values(np.hstack([left, -own.left]), np.hstack([right, own.right]))
+    return _around(length(values), optima.distance + error, len(values))
 
 
 @np.errstate(all="ignore")
@@ -40,35 +67,44 @@ def entries_distance(
     other: tuple[Matrix, Matrix, Vector],
     operator: Operator,
     design: sp.csr_array,
-    determined: bool = False,
+    compared: Mask | None = None,
 ) -> Interval:
     """Bounds on the distance of another answer's entries A(X) + Cθ from those of any optimum.
 
-    `other` holds that answer's factors and θ. Entries on which the optima may differ through their
-    free effects are left out, unless all are known to be `determined`, as those that f counts are.
+    `other` holds that answer's factors and θ. Only the entries `compared` count, and no free effect
+    may change those, as none changes the entries that f counts. By default they are all such
+    entries.
     """
-    compared = optima.determines(design) | determined
+    compared = optima.determines(design) if compared is None else compared
     other_left, other_right, theta = other
     left, right = np.hstack([other_left, -own.left]), np.hstack([other_right, own.right])
     difference = operator.apply(left, right) + design @ (theta - optima.theta)
     errors = _rounding(operator, design, left, right, np.abs(theta) + np.abs(optima.theta))
 
     # ‖A‖² is at most the largest row sum of |A|ᵀ|A|.
-    column_sums = operator.absolute.adjoint(_row_sums(operator.absolute))
+    column_sums = operator.absolute.adjoint(_row_sums(operator.absolute) * compared)
     operator_norm = math.sqrt(sp.csr_array(column_sums).max() + _TINY_SQUARE)
-    through_effects = abs(design) @ optima.theta_radii
-    radius = operator_norm * optima.distance + _length((through_effects + errors)[compared])
-    return _around(_length(difference[compared]), SAFETY * radius, len(compared))
+    through_effects = norm_bound(design[compared] @ sp.diags_array(optima.theta_radii))
+    radius = operator_norm * optima.distance + through_effects + length(errors[compared])
+    return _around(length(difference[compared]), SAFETY * radius, len(compared))
 
 
 @np.errstate(invalid="ignore")  # an infinite distance through a zero feature proves nothing
-def entry_radii(optima: Optima, own: Candidate, operator: Operator, design: sp.csr_array) -> Vector:
+def entry_radii(
+    optima: Optima, program: Program, own: Candidate, operator: Operator, design: sp.csr_array
+) -> Vector:
     """How far each of the candidate's entries A(X) + Cθ, as computed, can be from any optimum's."""
     through_matrix = optima.distance * operator.row_lengths
     through_effects = abs(design) @ optima.theta_radii
     errors = _rounding(operator, design, own.left, own.right, np.abs(optima.theta))
-    radii = through_matrix + through_effects + _PREDICTION_ROUNDINGS * errors
-    return np.where(optima.determines(design), SAFETY * radii, np.inf)
+    radii = np.where(optima.determines(design), through_matrix + through_effects, np.inf)
+    # An entry that is also one of the program's may be held by its loss.
+    (first, number), count = program.operator.joined(operator).groups, len(program.operator)
+    twin = np.minimum(first[number[count:]], count - 1)
+    same_effects = (program.design.matrix[twin] != design).sum(axis=1) == 0
+    is_twin = (first[number[count:]] < count) & same_effects
+    radii = np.fmin(radii, np.where(is_twin, optima.entry_radii[twin], np.inf))
+    return SAFETY * (radii + _PREDICTION_ROUNDINGS * errors)
 
 
 def _row_sums(operator: Operator) -> Vector:
@@ -86,14 +122,9 @@ def _rounding(
     return operator.error_bound(left, right) + terms * EPS * (abs(design) @ sizes) + UNDERFLOW
 
 
-def _length(array: Matrix) -> float:
-    """The Frobenius norm, with no square that could overflow or underflow."""
-    return float(np.hypot.reduce(array.ravel(), initial=0.0))
-
-
-def _around(length: float, radius: float, terms: int) -> Interval:
-    """The distances within `radius` of a `length`, which was summed over so many `terms`."""
+def _around(centre: float, radius: float, terms: int) -> Interval:
+    """The distances within `radius` of a `centre`, which is a length over so many `terms`."""
     # Each term costs the length one rounding. The 4 is a margin for the few operations around them.
-    radius += (terms + 4) * EPS * length
-    lower, upper = max(0.0, float(length - radius)), min(math.inf, float(length + radius))
+    radius += (terms + 4) * EPS * centre
+    lower, upper = max(0.0, float(centre - radius)), min(math.inf, float(centre + radius))
     return Interval(lower, upper).widened(2 * EPS)

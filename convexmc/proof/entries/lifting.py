@@ -4,9 +4,8 @@ The terms are, in order: a bound for each cell that has one, the program's own t
 state the norm. The last of all takes the value of the norm, which for fixed weights p is
 Σ p_i·G_ii/2.
 
-A constraint is written as an exact penalty: M·dist(x, [lower, upper]) has the same minimisers once
-M exceeds the largest multiplier. Where no bound on the multiplier is known, M is infinite. Every
-unit is a power of two, so scaling rounds nothing.
+A constraint is a term whose slope beyond its breakpoint is infinite. Every unit is a power of two,
+so scaling rounds nothing.
 """
 
 from __future__ import annotations
@@ -17,41 +16,44 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import UNDERFLOW, Indices, Matrix, Vector
-from convexmc.program.candidate import Candidate
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
+from convexmc.program.operators import Entries
 from convexmc.program.program import Program
-from convexmc.proof.certificate import certify
+from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
-from convexmc.proof.entries.verified import UnprovenError, require_size, spanning_columns
+from convexmc.proof.entries.verified import UnprovenError, require_size
 
 # Columns of C get this length, so that the least singular value is that of X's part and not theirs.
 _EFFECT_LENGTH = 4.0
+_THIN = 1e-8  # a box that is narrower than this, in the units of x, is stated as an equality
 _MOST_MAP_ERROR = 1e-9  # `verified.SAFETY` covers such a change in a bound on a norm
 _MOST_EXPONENT = 900  # of a unit, which leaves its multiples room before they overflow at 2^1024
 
 
 class _Block(NamedTuple):
-    """Some terms, with the candidate's z. The other fields are those of `Lifted`, and broadcast."""
+    """Some terms, with the candidate's z. The other fields are those of `Lifted`, and broadcast.
+
+    The two matrices of maps still have a column for every cell of G.
+    """
 
     maps: Any = None
+    map_errors: Any = None
     design: Any = None
     z: Any = None
     breakpoint: Any = math.inf
     left_slope: Any = 0.0
     right_slope: Any = 0.0
-    inactive_bound: Any = math.inf
+    far_end: Any = math.inf
     term_error: Any = 0.0
-    map_error: Any = 0.0
     group: Any = -1
 
 
-def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
+def lift(program: Program, proof: Certificate) -> tuple[Lifted, LiftedPoint]:
     """A lifted program that has every optimum of `program`, and the candidate as a point of it."""
-    norm = program.norm
-    if not (program.separable and norm.rectangular):
-        raise UnprovenError("entries are proven only for a separable loss and a rectangular X")
-    if name := program.function.unverified:
-        raise UnprovenError(f"the {name} loss has no proven second derivative")
+    norm, candidate = program.norm, proof.candidate
+    require_curvatures(program)
+    if not norm.high.all():
+        raise UnprovenError("the norm gives a row or a column no weight, so nothing holds it")
     w, theta = norm.stack(candidate.left, candidate.right), program.effects_of(candidate)
     w = w[:, w.any(axis=0)]
     require_size(w.shape[1] ** 2)
@@ -63,6 +65,8 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     cells = program.bounds.limited_cells()
     require_size(len(cells))
     listed = program.with_bounds_on(cells)
+    if obstacle := listed.design.covariates.obstacle:
+        raise UnprovenError(str(obstacle))
     z = np.append(program.multipliers_of(candidate, cells), candidate.dual)
     x = listed.operator.apply(candidate.left, candidate.right)
     # A form that sets no lam has a multiplier in its place. At an optimum, ⟨z, x⟩ + lam·‖X‖ = 0.
@@ -70,73 +74,57 @@ def lift(program: Program, candidate: Candidate) -> tuple[Lifted, LiftedPoint]:
     if not lam > 0:
         raise UnprovenError("no margin in the dual: the constraint has no positive multiplier")
 
-    own_terms = _own_terms(listed, listed.design.added(x, theta), z, lam)
-    last_term = _price_or_limit(listed, program, candidate, lam)
+    # The last term is lam times the norm, or a limit on it. A budget becomes the ball whose radius
+    # is the optimal norm, which the certificate encloses. Either way, (2) gives the ceiling.
+    form, ceiling = program.form.with_loss_in_objective(proof.upper)
+    if form.lam:
+        last_term, ceiling = _Block(left_slope=lam, right_slope=lam), ceiling * (lam / form.lam)
+    else:
+        doubt = 0.0 if form is program.form else proof.upper - proof.lower
+        last_term = _Block(breakpoint=form.radius, right_slope=math.inf, term_error=doubt)
+    if not math.isfinite(last_term.term_error):
+        raise UnprovenError("no answer is proven to meet the budget")
+
+    own_terms = _own_terms(listed, listed.design.added(x, theta), z)
     norm_terms, levels = _norm_terms(program, half_diagonal, p, lam, last_term)
-    return _in_units(listed, [own_terms, *norm_terms], w, np.append(theta, levels), lam)
+    return _in_units(listed, [own_terms, *norm_terms], w, np.append(theta, levels), lam, ceiling)
 
 
-def _own_terms(program: Program, x: Vector, z: Vector, lam: float) -> _Block:
+def require_curvatures(program: Program) -> None:
+    """Give up on a function whose terms have no proven second derivatives."""
+    if not program.separable:
+        raise UnprovenError("entries are proven only for a separable loss")
+    if name := program.function.unverified:
+        raise UnprovenError(f"the {name} loss has no proven second derivative")
+
+
+def _own_terms(program: Program, x: Vector, z: Vector) -> _Block:
     """The program's terms near the entries x, with each A_t as a symmetric matrix like G."""
     function, operator, norm = program.function, program.operator, program.norm
-    require_size(2 * operator.coefficient_count)
+    require_size(operator.coefficient_count)
     rows = operator.matrix().tocoo()
     # The coefficient of a cell of X is split between its two places in G, at (i, j) and (j, i).
     i, j = np.divmod(rows.col.astype(np.int64), norm.shape[1])
-    j += norm.shape[0]
+    j += norm.slices[-1].start
     places = np.tile(rows.row, 2), np.append(i * norm.size + j, j * norm.size + i)
-    maps = sp.csr_array((np.tile(rows.data / 2, 2), places), (len(function), norm.size**2))
+    halves, shape = np.tile(rows.data / 2, 2), (len(function), norm.size**2)
+    # If X is G itself, two coefficients share each place, and their sum is rounded.
+    error = operator.coefficient_error + EPS * (not norm.rectangular)
 
-    position, (left, right), inactive_bound = function.breakpoints(x)
-    if program.form.exact and program.samples_cells and program.reach:
-        # Moving cell (i, j) by 1 takes a norm of at most √(p_i·q_j), which bounds its multiplier.
-        # The exact penalty is twice that bound.
-        penalty = 2 * lam * operator.apply(*norm.split(np.sqrt(norm.high)[:, None]))
-        penalty = np.pad(penalty, (0, len(function) - len(penalty)))
-        left, right = np.maximum(left, -penalty), np.minimum(right, penalty)
+    position, (left, right), far_end = function.breakpoints(x)
     depends_on_matrix = np.arange(len(function)) < len(operator)
     return _Block(
-        maps,
+        sp.csr_array((halves, places), shape),
+        sp.csr_array((error * abs(halves), places), shape) if error else None,
         program.design.matrix,
         program.design.completed(z),
-        breakpoint=position,
-        left_slope=left,
-        right_slope=right,
-        inactive_bound=inactive_bound,
+        position,
+        left,
+        right,
+        far_end,
         term_error=function.rounding,
-        map_error=operator.coefficient_error,
         group=np.where(depends_on_matrix, program.groups.number, -1),
     )
-
-
-def _price_or_limit(listed: Program, program: Program, candidate: Candidate, lam: float) -> _Block:
-    """The function that takes the value of the norm: lam times it, or else a limit on it.
-
-    A budget becomes the ball whose radius is the optimal norm, which the certificate encloses. The
-    ball becomes an exact penalty, at twice a bound on its multiplier. There are two cases.
-
-    - X = 0 meets any bounds. Then the budget is tight at every optimum, which could otherwise
-      shrink towards 0, so each optimum minimises f in the ball. Since no loss is below 0, the
-      ball's multiplier is at most f(0)/radius.
-    - Bounds rule out X = 0, so f(0) and the penalty are infinite. The budget may now be slack, and
-      the ball would then miss some optima. But in that case no feasible point is strictly inside
-      the ball, so its multipliers are unbounded, and the active terms' gradients are dependent.
-      With an infinite penalty and dependent gradients, the theorem proves no distance.
-
-    `listed` is the program with its bounds among its terms.
-    """
-    form = program.form
-    if max(form.loss_multiplier.high, form.norm_multiplier.high) < math.inf:
-        return _Block(left_slope=lam, right_slope=lam)  # neither is constrained: this is a penalty
-    least = most = form.radius
-    if most == math.inf:  # the form is a budget
-        proof = certify(program, candidate)
-        least, most = proof.lower, proof.upper
-    if not least > 0:
-        raise UnprovenError("no margin in the dual, which does not prove a norm above 0")
-    zeros = np.zeros(len(listed.function))
-    penalty = 2 * listed.function.value_bound(zeros, zeros) / least
-    return _Block(breakpoint=most, right_slope=penalty, term_error=most - least)
 
 
 def _norm_terms(
@@ -150,10 +138,9 @@ def _norm_terms(
     each cap, and a term for each of those constraints.
     """
     norm = program.norm
-    # No multiplier of those constraints exceeds that of the norm. This sum is twice a bound on it.
-    penalty = last_term.left_slope + last_term.right_slope
-    constraint = _Block(breakpoint=0.0, right_slope=penalty)
-    half_diagonal = sp.eye_array(norm.size**2, format="csr")[:: norm.size + 1] / 2
+    constraint, every_row = _Block(breakpoint=0.0, right_slope=math.inf), np.arange(norm.size)
+    diagonal = np.full(norm.size, 0.5), (every_row, every_row * (norm.size + 1))
+    half_diagonal = sp.csr_array(diagonal, (norm.size, norm.size**2))
     # `costs` holds the coefficient in the norm of each entry of θ so far. The effects have none.
     blocks, variables, costs = [], [], [0.0] * program.design.size
     fixed_weights = np.zeros(norm.size)
@@ -185,53 +172,72 @@ def _norm_terms(
     leeway = max(side.leeway for side in norm.sides)
     if not leeway <= _MOST_MAP_ERROR:
         raise UnprovenError("the caps leave a tiny weight free; lower them until they sum to 1")
+    in_one_row = fixed_weights / 2, (0 * every_row, every_row * (norm.size + 1))
+    maps = sp.csr_array(in_one_row, (1, norm.size**2))
     last_term = last_term._replace(
-        maps=sp.csr_array([fixed_weights]) @ half_diagonal,
-        design=sp.csr_array([costs]),
-        z=[lam],
-        map_error=leeway,
+        maps=maps, map_errors=leeway * maps, design=sp.csr_array([costs]), z=[lam]
     )
     return [*blocks, last_term], np.array(variables)
 
 
 def _in_units(
-    program: Program, blocks: list[_Block], w: Matrix, theta: Vector, lam: float
+    program: Program, blocks: list[_Block], w: Matrix, theta: Vector, lam: float, ceiling: float
 ) -> tuple[Lifted, LiftedPoint]:
     """The blocks as one program, and (W, θ, z) as a point of it, both in the units of `_units`."""
-    terms = _stacked(blocks, len(w) ** 2, len(theta))
-    units = _units(program, terms, w, lam)
+    terms = _stacked(blocks, len(w) ** 2, len(w) ** 2, len(theta))
+    flat = np.union1d(terms.maps.indices, terms.map_errors.indices)
+    cells = Entries(*np.divmod(flat, len(w)), (len(w), len(w)))
+    maps, map_errors = (
+        sp.csr_array(
+            (own.data, np.searchsorted(flat, own.indices), own.indptr), (len(terms.z), len(flat))
+        )
+        for own in terms[:2]
+    )
+    units = _units(program, cells, maps, terms.design, w, lam)
     # A coefficient is multiplied by the unit of its variable, and divided by that of its term.
-    per_x_unit = sp.diags_array(1 / units.x)
-    maps = per_x_unit @ (terms.maps @ sp.diags_array(_g_unit(units.w)))
+    per_x_unit, g_unit = sp.diags_array(1 / units.x), sp.diags_array(_g_unit(cells, units.w))
     design = per_x_unit @ (terms.design @ sp.diags_array(units.theta))
 
     # Infinity means that a term has no breakpoint, so one that overflows is brought back in range.
     # It is then still too far away to change the term near the candidate.
     has_breakpoint = np.isfinite(terms.breakpoint) & (terms.left_slope < terms.right_slope)
     position = np.where(has_breakpoint, np.nan_to_num(terms.breakpoint / units.x), math.inf)
+    # An optimum stays one if a thin box is replaced by the equality that it meets there.
+    across = terms.far_end / units.x - position
+    thin = abs(across) < _THIN
+    across = np.where(thin, across, 0.0)
 
-    basic, null_space = _basic_columns(program, terms.design)
+    # No other column can stand in for one that has a term to itself, as the norm's variables do.
+    effects = program.design
+    basic = np.union1d(effects.independent, [*effects.held, *range(effects.size, len(theta))])
     lifted = Lifted(
-        maps=sp.csr_array(maps),
-        map_error=terms.map_error,
+        program,
+        cells,
+        maps=sp.csr_array(per_x_unit @ (maps @ g_unit)),
+        map_errors=sp.csr_array(per_x_unit @ (map_errors @ g_unit)),
         design=sp.csr_array(design),
-        effect_count=program.design.size,
-        basic=basic,
-        null_space=null_space,
-        row_count=program.shape[0],
-        function=program.function,
-        breakpoint=position,
-        left_slope=terms.left_slope / units.z,
-        right_slope=terms.right_slope / units.z,
-        inactive_bound=terms.inactive_bound / units.x,
-        term_error=terms.term_error / units.x,
+        basic=basic.astype(int),
+        breakpoint=position + across / 2,
+        left_slope=np.where(thin, -math.inf, terms.left_slope / units.z),
+        right_slope=np.where(thin, math.inf, terms.right_slope / units.z),
+        far_end=np.where(thin, math.inf, terms.far_end / units.x),
+        term_error=terms.term_error / units.x + abs(across),
+        has_thin_box=bool(thin.any()),
         group=terms.group,
+        ceiling=ceiling / (units.x[0] * units.z[0]),
         units=units,
     )
     return lifted, LiftedPoint(w / units.w[:, None], theta / units.theta, terms.z / units.z)
 
 
-def _units(program: Program, terms: _Block, w: Matrix, lam: float) -> Units:
+def _units(
+    program: Program,
+    cells: Entries,
+    maps: sp.csr_array,
+    design: sp.csr_array,
+    w: Matrix,
+    lam: float,
+) -> Units:
     """Units in which W, S, each A_t and each column of C have a size of about 1.
 
     Any units give a sound proof. But the theorem adds up steps and residuals of different kinds,
@@ -245,18 +251,18 @@ def _units(program: Program, terms: _Block, w: Matrix, lam: float) -> Units:
     length = np.hypot.reduce(w / row_unit[:, None]).max(initial=0.0)
     length = length or np.sqrt(largest_value * p.max())  # if W = 0, the data give the scale
     w_unit = row_unit * _unit(length)
-    g_unit = _g_unit(w_unit)
-    map_lengths = _row_lengths(terms.maps @ sp.diags_array(g_unit))
+    g_unit = _g_unit(cells, w_unit)
+    map_lengths = _row_lengths(maps @ sp.diags_array(g_unit))
     depends_on_g = map_lengths > 0
 
     # θ. Take the rows of C whose terms depend on G, each relative to the length of its A_t. There
     # each column gets the length `_EFFECT_LENGTH`. One that is 0 there takes the scale of the data.
-    relative_design = sp.diags_array(depends_on_g / _unit(map_lengths)) @ terms.design
+    relative_design = sp.diags_array(depends_on_g / _unit(map_lengths)) @ design
     column_lengths = _row_lengths(relative_design.T)
     theta_unit = _unit(np.where(column_lengths > 0, _EFFECT_LENGTH / column_lengths, largest_value))
 
     # x. Each A_t gets a length of 1. In a term of θ alone, the row of C does.
-    design_lengths = _row_lengths(terms.design @ sp.diags_array(theta_unit))
+    design_lengths = _row_lengths(design @ sp.diags_array(theta_unit))
     x_unit = _unit(np.where(depends_on_g, map_lengths, design_lengths))
 
     # z. Every product x_t·z_t is in the unit of the objective, which is lam·length²/2. Then
@@ -270,26 +276,15 @@ def _units(program: Program, terms: _Block, w: Matrix, lam: float) -> Units:
     return Units(x_unit, z_unit, w_unit, theta_unit)
 
 
-def _g_unit(w_unit: Vector) -> Vector:
-    """The unit of each entry of G = WWᵀ, flattened, which is checked to be in range."""
-    return np.ravel(_power_of_two(np.outer(w_unit, w_unit)))
-
-
-def _basic_columns(program: Program, design: sp.csr_array) -> tuple[Indices, Matrix]:
-    """Columns of the lifted C that span the rest, on the terms that count; and its null vectors."""
-    counted = np.ones(design.shape[0], bool)  # the norm's terms all count
-    counted[: len(program.function)] = program.counted
-    # A covariate may be a combination of the others with coefficients that are not whole numbers.
-    # `spanning_columns` could not prove that, but the program's own design has.
-    redundant = program.design.covariates.redundant
-    first_covariate = sum(program.design.blocks[:-1])
-    return spanning_columns(design[counted], redundant[redundant >= first_covariate])
+def _g_unit(cells: Entries, w_unit: Vector) -> Vector:
+    """The unit of each of these cells of G = WWᵀ, which is checked to be in range."""
+    return np.asarray(_power_of_two(w_unit[cells.rows] * w_unit[cells.cols]))
 
 
 def _stacked(blocks: list[_Block], *widths: int) -> _Block:
-    """All the terms as one block, whose `maps` and `design` have these widths.
+    """All the terms as one block, whose matrices have these widths.
 
-    Those two matrices are the first two fields of a block, and all the others are vectors.
+    The matrices are the first fields of a block, and all the others are vectors.
     """
     matrices = (
         sp.vstack([_padded(block[k], len(block.z), width) for block in blocks], "csr")
@@ -297,7 +292,7 @@ def _stacked(blocks: list[_Block], *widths: int) -> _Block:
     )
     vectors = (
         np.concatenate([np.broadcast_to(block[k], len(block.z)) for block in blocks])
-        for k in range(2, len(_Block._fields))
+        for k in range(len(widths), len(_Block._fields))
     )
     return _Block(*matrices, *vectors)
 

@@ -1,358 +1,214 @@
-"""How far every optimum is from a candidate, whether there is only one, and its rank.
+"""How far every optimum is from a point of a `Lifted` program, whether there is one, and its rank.
 
-Take any point (G, θ, z) of a `Lifted` program, with G = WWᵀ, and any optimum (G*, θ*, z*). Write Δ
-for the step from the point to the optimum. Norms of matrices are Frobenius norms, unless marked ₂.
+Take any point (G, θ, z) with G = WWᵀ, and write Δ for the step from it to an optimum (G*, θ*). Let
+ℓ be the value at the point of the tangents that `growth` finds, and let the optimum's objective be
+at most ℓ + e, where e is the *excess*. With the divergences D_t, and the margin σ and the residual
+E of `face`, convexity gives (8):
 
-- From `face`: the columns of Q span W and the null vectors of the slack matrix S, and Π projects
-  off them. S = ΠSΠ + E with a small E, and ΠSΠ ⪰ σΠ with a margin σ > 0.
-- From `growth`: (x̂, ẑ) = (x + ξ, z + ζ) is a nearby pair in which ẑ is exactly a subgradient at
-  x̂.
+    σ·tr(ΠG*) + Σ D_t(x*_t) ≤ e − ⟨E, ΔG⟩ − ⟨Cᵀz, Δθ⟩ − (ẑ − z)·Δx.
 
-Since S*G* = 0, ΠG = 0 and Cᵀz* = 0,
-
-    ⟨ΔS, ΔG⟩ = −⟨S*, G⟩ − ⟨ΠSΠ, G*⟩ − ⟨E, ΔG⟩,   and also   ⟨ΔS, ΔG⟩ = Δz·Δx + ⟨Cᵀz, Δθ⟩.
-
-Setting the two equal, with ΠSΠ ⪰ σΠ, gives
-
-    σ·tr(ΠG*) + ⟨S*, G⟩ + Σ (z* − ẑ)(x* − x̂) ≤ −⟨E, ΔG⟩ − ⟨Cᵀz, Δθ⟩ − ζ·Δx − ξ·(z* − ẑ).
-
-Call the left side R² = R₁² + R₂² + R₃². None of its three parts is negative, because the program is
-convex. On the right, the residuals E, Cᵀz, ζ and ξ of the optimality conditions multiply steps, and
+Call the left side R². On the right, the residuals of the optimality conditions multiply steps, and
 each step is at most a multiple of R. So R, and with it every step, is at most a multiple of the
-residuals. `_steps_within` carries this out.
+residuals plus √e.
 
-Those multiples hold for optima within some radius. If the bound comes out below that radius, it
-holds for all of them. To see that, note that the point is an exact optimum of the program perturbed
-by its residuals. As that perturbation is taken away, the optimum leaves the point along a path that
-cannot reach the radius. So some optimum is within the bound, and as the set of optima is convex,
-another beyond the radius would give one between the bound and the radius.
+Those multiples hold within some radius. The inequality also holds on the whole segment from the
+point to the optimum. So if the bound comes out below the radius, that segment cannot reach it.
+
+Norms of matrices are Frobenius norms, unless marked ₂.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.linalg import norm
 
-from convexmc.linalg.accurate import accurate_product
-from convexmc.linalg.arrays import EPS, Indices, Mask, Matrix, Vector
-from convexmc.program.candidate import Candidate
-from convexmc.program.program import Program
-from convexmc.proof.certificate import certify
-from convexmc.proof.entries.face import Face, face_of, independence, injectivity
+from convexmc.linalg.arrays import Vector
+from convexmc.linalg.rounding import SUM_ERROR
+from convexmc.proof.entries.face import Face
 from convexmc.proof.entries.growth import Growth, growth_near
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint
-from convexmc.proof.entries.lifting import lift
-from convexmc.proof.entries.verified import (
-    MAX_NUMBERS,
-    SAFETY,
-    UnprovenError,
-    least_singular_value,
-    norm_bound,
-    require_size,
-)
+from convexmc.proof.entries.verified import SAFETY, Spectra, UnprovenError, norm_bound
 
 # The first radius to try. If the bound is not below it, the next is this many times the bound.
 _FIRST_RADIUS, _RADIUS_GROWTH = 1e-8, 4
-_COPIES_OF_G = 8  # about how many arrays of the size of G a proof holds at once
 
 
-@dataclass(frozen=True, eq=False)
-class Optima:
-    """What is proven about every optimum."""
+class Steps(NamedTuple):
+    """Upper bounds on ‖ΔX‖, on ‖Δθ‖ and on the rank; and whether the optimum is proven unique."""
 
-    #: Every optimal X is within this of the candidate's, in the Frobenius norm.
-    distance: float
-    #: Whether all optima have the same X, and the same prediction for each observation.
-    unique: bool
-    #: The least and the most that the rank of an optimal X can be.
-    rank: tuple[int, int]
-    #: Why no more is proven. It is empty if the optimum is unique and its rank is known.
-    reason: str
-    #: Every optimal θ is within `theta_radii` of the candidate's, `theta`, plus some combination of
-    #: the columns of `null_space`.
-    theta: Vector = field(repr=False)
-    theta_radii: Vector = field(repr=False)
-    null_space: Matrix = field(repr=False)
-
-    def determines(self, design: sp.csr_array) -> Mask:
-        """Which entries of design @ θ no such combination changes."""
-        return abs(design @ sp.csr_array(self.null_space)).sum(axis=1) == 0
-
-
-class _StepBounds(NamedTuple):
-    """Upper bounds on ‖(ΔG, Δθ)‖, on ‖ΔX‖, on ‖Δθ‖ and on the rank; and whether X is unique."""
-
-    whole: float
     x: float
-    theta: float
+    #: The bound, repeated for each variable. It leaves out the loose ones, which have infinity.
+    theta: Vector
     rank: int
     unique: bool
 
 
-class _DualBounds(NamedTuple):
-    """Bounds on R, on ‖ΔS‖, and on ‖z* − ẑ‖ over the active terms."""
+class _Repair(NamedTuple):
+    """A point G̃ = W̃W̃ᵀ, θ̃ at which every active term is exactly at its breakpoint: see (13)."""
 
-    r: float = math.inf
-    slack_step: float = math.inf
-    active_step: float = math.inf
-
-
-@np.errstate(all="ignore")  # overflow and NaN fail the checks
-def locate(program: Program, candidate: Candidate) -> Optima:
-    """Prove what can be proven about every optimum of `program`, without trusting `candidate`."""
-    proof, theta = certify(program, candidate), program.effects_of(candidate)
-    # These are the last three fields of an `Optima` that proves nothing about θ.
-    any_effects = theta, np.full(len(theta), math.inf), np.zeros((len(theta), 0))
-    is_zero = not (candidate.left.any() or candidate.right.any())
-    if program.form.largest_norm(proof.upper) == 0 and is_zero and program.norm.high.all():
-        # Every optimum has a norm of 0, and the norm weighs every cell.
-        reason = "the effects are not proven unique" if theta.size else ""
-        return Optima(0.0, not reason, (0, 0), reason, *any_effects)
-    try:
-        if proof.scale and program.form.radius < math.inf:
-            raise UnprovenError("no margin in the dual: the ball holds a fit that has no loss")
-        require_size(_COPIES_OF_G * program.norm.size**2)
-        lifted, point = lift(program, candidate)
-        face, radius = face_of(lifted, point), _FIRST_RADIUS
-        while (steps := _steps_within(lifted, point, face, radius)).whole >= radius:
-            radius = _RADIUS_GROWTH * steps.whole
-            if not radius < 1:
-                raise UnprovenError("the candidate is too far from an optimum, for its margins")
-    except UnprovenError as failure:
-        return Optima(math.inf, False, (0, min(program.shape)), str(failure), *any_effects)
-    return _in_original_units(lifted, candidate, theta, steps)
+    #: The γ of (12), and at least ‖B‖₂ on the active terms.
+    independence: float
+    largest: float
+    #: At least ‖diag(most_curvature)^½·B‖₂, on G and the variables that the active terms see.
+    curved: float
+    #: Upper bounds on ‖(W̃ − W, θ̃ − θ)‖, and on ‖(G̃ − G, θ̃ − θ)‖.
+    factor_step: float
+    step: float
+    #: By (14), its objective is at most ℓ + excess.
+    excess: float
 
 
-def _in_original_units(
-    lifted: Lifted, candidate: Candidate, theta: Vector, steps: _StepBounds
-) -> Optima:
-    """The findings that follow from the bounds on the steps."""
-    left, right, units = candidate.left, candidate.right, lifted.units
-    # The unit of X_ij is the product of those of two rows of W, and this is the largest.
-    x_unit = float(units.w[: len(left)].max() * units.w[len(left) :].max())
-    distance = float(SAFETY * steps.x * x_unit) if steps.rank else 0.0
-    # The computed singular values are those of a matrix that is within `error` of X. The product
-    # rounds once for each column, and LAPACK's SVD is taken to err by ε for each row and column of
-    # X. The 8 and the doubling are a margin on that, and not sharp constants.
-    size = np.hypot.reduce((abs(left) @ abs(right.T)).ravel())
-    error = 2 * (lifted.size + left.shape[1] + 8) * EPS * size
-    # By Weyl's inequality, a singular value moves by no more than the matrix does.
-    singular_values = np.linalg.svd(left @ right.T, compute_uv=False)
-    least_rank = int((singular_values > distance + error).sum())
-    most_rank = min(steps.rank, len(left), len(right))
+def steps_to_optima(lifted: Lifted, point: LiftedPoint, spectra: Spectra, optimal: bool) -> Steps:
+    """What holds for every optimum, or unless `optimal`, for every point below the ceiling.
 
-    reason = ""
-    if not steps.unique:
-        reason = "the dual is not proven unique with a margin, so X may not be either"
-    elif least_rank < most_rank:
-        reason = "no margin in the dual: a singular value is at its threshold, so the rank is open"
-    theta_radii = SAFETY * steps.theta * units.theta[: len(theta)]
-    null_space = lifted.null_space[: len(theta)]
-    rank = least_rank, most_rank
-    return Optima(distance, steps.unique, rank, reason, theta, theta_radii, null_space)
+    Raises `UnprovenError` if an assumption is not verified.
+    """
+    face, entries, radius = Face(lifted, point, spectra), lifted.entries(point), _FIRST_RADIUS
+    while radius < 1:
+        growth = growth_near(lifted, entries, point.z, face.theta_gradient, radius)
+        repair = _repair(lifted, face, growth) if optimal else None
+        found = _steps_within(lifted, face, growth, repair, radius)
+        if isinstance(found, Steps):
+            return found
+        radius = _RADIUS_GROWTH * found
+    raise UnprovenError("the candidate is too far from an optimum, for its margins")
 
 
-def _steps_within(lifted: Lifted, point: LiftedPoint, face: Face, radius: float) -> _StepBounds:
-    """The bounds that hold for optima with ‖(ΔG, Δθ)‖ ≤ radius."""
-    growth = growth_near(lifted, point, radius)
-    active, xi, zeta, curvature = growth.active, growth.xi, growth.zeta, growth.least_curvature
-    theta_gradient, error = accurate_product(lifted.design[:, lifted.basic].T, point.z)
-    theta_residual = float(norm(abs(theta_gradient) + error)) + RESIDUAL_FLOOR  # ≥ ‖Cᵀz‖
-
-    # 1. Bound the step by R. With D = diag(weights), `injectivity` gives
-    #        ‖(ΔG, Δθ)‖ ≤ ‖D·Δx‖/α + off_face_gain·‖the part of ΔG off the face‖.
-    # The weights make ‖D(x* − x̂)‖ ≤ R₃, and so ‖D·Δx‖ ≤ R₃ + ‖Dξ‖.
-    weights = np.sqrt(np.minimum(curvature, 1))
-    alpha, beta = injectivity(lifted, face, weights)
+def _steps_within(
+    lifted: Lifted, face: Face, growth: Growth, repair: _Repair | None, radius: float
+) -> Steps | float:
+    """The bounds, if the one on ‖(ΔG, Δθ)‖ is below `radius`, and otherwise that one alone."""
+    # 1. Bound the step by R, as in (9). These weights make ‖weights·Δx‖ ≤ R + ‖weights·ξ‖.
+    weights = np.sqrt(np.minimum(growth.rate, 1))
+    if not (alpha := face.injectivity(weights, growth.loose)) > 0:
+        raise UnprovenError(
+            "the loss does not hold every direction, as when there are several optima"
+        )
+    beta = norm_bound(sp.diags_array(weights) @ (abs(lifted.maps) + lifted.map_errors))
     off_face_gain = 1 + beta / alpha
-    # G is on the face, so the part off it is that of G*, whose square is at most
-    # 2·‖G*Π‖² ≤ 2·‖G*‖₂·tr(ΠG*) = 2·‖G*‖₂·R₁²/σ.
-    optimal_g_norm = face.w_norm**2 + radius
-    off_face_per_r = math.sqrt(2 * optimal_g_norm / face.margin)
-    # By Cauchy–Schwarz on (R₃, R₁), the step is at most step_per_r·R + step_offset.
+    off_face_per_r = math.sqrt(2 * (face.w_norm**2 + radius) / face.margin)
     step_per_r = math.hypot(1 / alpha, off_face_gain * off_face_per_r)
-    step_offset = float(norm(weights * xi)) / alpha
+    step_offset = float(norm(weights * growth.xi)) / alpha
 
-    # 2. Bound the right side of the inequality for R², but for its last part, ξ·(z* − ẑ). The
-    # residuals E and Cᵀz multiply the step, and so does Bᵀζ over the terms with no curvature. Over
-    # those with curvature, ζ·(x* − x̂) is at most ‖ζ/√curvature‖·R₃, which is tighter. On
-    # such a term ζ or ξ is 0, so ζ·Δx is ζ·(x* − x̂).
-    curved = curvature > 0
-    flat_residual = float(norm(np.where(curved, 0, zeta) @ abs(lifted.matrix)))
-    curved_residual = float(norm(zeta[curved] / np.sqrt(curvature[curved])))
-    residual = face.e_norm + theta_residual + flat_residual
-    # So R² ≤ linear·R + constant + |ξ·(z* − ẑ)|.
-    linear = residual * step_per_r + curved_residual
-    constant = residual * step_offset
+    # 2. Find an excess: that of the repair (14) if there is one, and otherwise the ceiling's (11).
+    above_tangents = lifted.ceiling * (1 + SUM_ERROR) - growth.tangent_value
+    excess = repair.excess if repair else float(np.maximum(above_tangents, 0))
 
-    # 3. Bound that last part, in which only active terms have a ξ. At worst, each z* is anywhere
-    # between its two slopes. `_dual_steps` does better if the active terms determine z*.
-    slope_ranges = (lifted.right_slope - lifted.left_slope)[active]
-    at_worst = float(xi[active] @ slope_ranges)
-    dual = _dual_steps(lifted, point, face, growth, theta_residual, linear, constant)
-    r = min(_quadratic_bound(linear, constant + at_worst), dual.r)
+    # 3. Bound R, as in (10). The residuals E and Cᵀz multiply the step, and so does Bᵀζ over the
+    # terms that do not grow. On the others, ζ·Δx is at most ‖ζ/√rate‖·R, which is tighter.
+    grows = growth.rate > 0
+    residual = (
+        face.e_norm + face.theta_residual + _moved_by(lifted, np.where(grows, 0, growth.zeta))
+    )
+    linear = residual * step_per_r + float(norm(growth.zeta[grows] / np.sqrt(growth.rate[grows])))
+    r = SAFETY * (linear + math.sqrt(excess + residual * step_offset))
     step = SAFETY * (step_per_r * r + step_offset)
     if not step < math.inf:
-        raise UnprovenError("the dual is not proven unique, and its multipliers have no bound")
+        raise UnprovenError("the candidate is not proven to be near a feasible point")
+    if not (farthest := max(step, repair.step if repair else 0)) < radius:
+        return farthest
 
-    # 4. Draw the conclusions. G holds X twice, so ‖ΔX‖ ≤ ‖ΔG‖/√2.
-    x_and_theta = step / math.sqrt(2), step
-    # If z* is not determined, the active terms may be so many that they determine X by themselves.
-    # Both pairs of bounds then hold, and the one that is tighter on X is kept.
-    if step < radius and dual.slack_step == math.inf:
-        x_and_theta = min(x_and_theta, _sharp_steps(lifted, face, growth, r**2))
-    most_rank, unique = _rank_and_uniqueness(face, growth, dual, off_face_gain)
-    return _StepBounds(step, *x_and_theta, most_rank, unique)
+    # 4. Draw the conclusions. If X is the corner of G, then G holds it twice.
+    bounds = step, step
+    rank, unique = lifted.size, False
+    if repair:
+        rank, unique = _rank_and_uniqueness(lifted, face, growth, repair, r, off_face_gain)
+    else:  # both pairs of bounds hold, and the one that is tighter on X is kept
+        bounds = min(bounds, _sharp_steps(lifted, face, growth, r * r))
+    theta = np.full(lifted.design.shape[1], bounds[1])
+    theta[lifted.basic[growth.loose]] = math.inf
+    return Steps(bounds[0] / math.sqrt(len(lifted.program.norm.sides)), theta, rank, unique)
 
 
-def _quadratic_bound(linear: float, constant: float) -> float:
-    """An upper bound on every R with R² ≤ linear·R + constant. It is above the larger root."""
-    return SAFETY * (linear + math.sqrt(constant))
+def _moved_by(lifted: Lifted, sizes: Vector) -> float:
+    """An upper bound on ‖Bᵀz‖, for any z of these sizes."""
+    return float(norm(sizes @ abs(lifted.matrix)) + norm(sizes @ lifted.map_errors))
+
+
+def _repair(lifted: Lifted, face: Face, growth: Growth) -> _Repair | None:
+    """The repair that exists if the active terms have independent gradients.
+
+    Terms with the same x and the same breakpoint count as one, since one step mends them all.
+    """
+    active = growth.active
+    if growth.loose.any() or not np.isfinite(growth.most_curvature).all():
+        return None
+    # A term that is in no group gets a negative number of its own.
+    group = np.where(lifted.group < 0, -1 - np.arange(len(lifted.group)), lifted.group)
+    keys = group[active], lifted.breakpoint[active], lifted.term_error[active]
+    distinct = active[np.unique(keys, axis=1, return_index=True)[1]]
+    gamma, miss = face.independence(distinct), float(norm(growth.xi)) + RESIDUAL_FLOOR
+    largest = norm_bound(lifted.matrix[distinct]) + norm_bound(lifted.map_errors)
+    if not SAFETY * 4 * largest * miss < gamma**2:
+        return None
+    factor_step = SAFETY * 2 * miss / gamma
+    step = (2 * max(face.w_norm, 1) + factor_step) * factor_step
+    residual = face.e_norm + face.theta_residual + _moved_by(lifted, growth.zeta)
+    # A variable that no active term sees has no part in the repair, or in the bound (18).
+    takes_part = np.append(
+        np.ones(len(lifted.cells), bool), abs(lifted.basic_design[active]).sum(axis=0) > 0
+    )
+    roots = sp.diags_array(np.sqrt(growth.most_curvature))
+    curved = norm_bound(roots @ lifted.matrix[:, takes_part]) + norm_bound(
+        roots @ lifted.map_errors
+    )
+    excess = residual * step + face.s_norm * factor_step**2 + (curved * step) ** 2 / 2
+    return _Repair(gamma, largest, curved, factor_step, step, excess)
 
 
 def _rank_and_uniqueness(
-    face: Face, growth: Growth, dual: _DualBounds, off_face_gain: float
+    lifted: Lifted, face: Face, growth: Growth, repair: _Repair, r: float, off_face_gain: float
 ) -> tuple[int, bool]:
     """The most rank that an optimal G can have, and whether there is proven to be only one.
 
-    Fix one optimal dual z*. It satisfies the optimality conditions together with every optimal G*,
-    so the columns of each G* are null vectors of the same S* = ΠSΠ + E + ΔS. For such a vector v of
-    length 1, ΠSΠv = −Π(E + ΔS)v, and so ‖Πv‖ ≤ (‖E‖ + ‖ΔS‖)/σ. That is the `sine` of its angle to
-    the span of Q.
-
-    Rank. If the sine is below 1, no null vector is orthogonal to Q. So the null space of S* has no
-    more dimensions than Q has columns.
-
-    Uniqueness. Let H be the difference of two optima (G*, θ*).
-
-    - Its part in G is made of those null vectors, so at most √2·sine·‖H‖ of it is off the face.
-    - It changes the x of no term that has a weight in D. A curved term has the subgradient z* at
-      only one x, and so has an active term whose z* is strictly between its two slopes.
-
-    So `injectivity` gives ‖H‖ ≤ off_face_gain·√2·sine·‖H‖. If that factor is below 1, then H = 0.
+    The repair shows that an optimal dual z* exists. It is near z, and the columns of every optimal
+    G* are null vectors of its slack matrix S*.
     """
-    size, rank = face.q.shape
-    sine = SAFETY * (face.e_norm + dual.slack_step) / face.margin
-    margins = growth.margin[growth.margin > 0]
-    between_slopes = (margins > dual.active_step).all()
-    contracts = math.sqrt(2) * sine * off_face_gain < 1
-    return rank if sine < 1 else size, bool(contracts and between_slopes)
-
-
-def _dual_steps(
-    lifted: Lifted,
-    point: LiftedPoint,
-    face: Face,
-    growth: Growth,
-    theta_residual: float,
-    linear: float,
-    constant: float,
-) -> _DualBounds:
-    """The bounds that hold if the active terms' gradients are independent, or else infinite ones.
-
-    It is given that R² ≤ linear·R + constant + |ξ·(z* − ẑ)|, and that ‖Cᵀz‖ ≤ `theta_residual`.
-
-    Let δ be z* − ẑ on the active terms, and let the *rest* be Δz − δ. The linear map
-    J: z ↦ (SW, Cᵀz) takes z* to (S*W, 0), so
-
-        least·‖δ‖ ≤ ‖Jδ‖ ≤ ‖S*W‖ + ‖Jz‖ + ‖J·rest‖,
-
-    where `least` is the least singular value of J on the active terms. Terms with the same x and
-    the same breakpoint count as one in δ, as in `independence`, since only their sum is determined.
-    Each part on the right is a residual or a multiple of R. So ξ·δ is too, which completes the
-    inequality for R².
-    """
-    least, largest = independence(lifted, point.w, face, growth.active)
-    rest_per_r, rest_offset = _effect_of_the_rest(lifted, growth)
-    if not (least > 0 and rest_per_r < math.inf):
-        return _DualBounds()
-
-    # The first part is ‖S*W‖ ≤ √(‖S*‖₂·⟨S*, G⟩) = √‖S*‖₂·R₂. For now, suppose that ‖ΔS‖ ≤ 1.
-    optimal_s_norm = face.s_norm + face.e_norm + 1
-    # Going from (S, Cᵀz) or from (SQ, Cᵀz) to (SW, Cᵀz) multiplies a norm by at most this.
-    gain = max(face.w_norm, 1)
-    # By Cauchy–Schwarz on (R₂, R₃), ‖δ‖ ≤ delta_per_r·R + delta_offset.
-    delta_per_r = math.hypot(math.sqrt(optimal_s_norm), gain * rest_per_r) / least
-    delta_offset = gain * (face.sq_norm + theta_residual + rest_offset) / least
-
-    xi_norm = float(norm(growth.xi))
-    r = _quadratic_bound(linear + xi_norm * delta_per_r, constant + xi_norm * delta_offset)
-    active_step = SAFETY * (delta_per_r * r + delta_offset)
-    slack_step = SAFETY * (largest * active_step + rest_per_r * r + rest_offset)
-    # A result below 1 justifies the supposition. If ‖ΔS‖ were some t > 1, then `delta_per_r` and r
-    # would each grow by at most √t, and the same steps would give t ≤ t·slack_step.
-    return _DualBounds(r, slack_step, active_step) if slack_step < 1 else _DualBounds()
-
-
-def _effect_of_the_rest(lifted: Lifted, growth: Growth) -> tuple[float, float]:
-    """Numbers a and b such that the rest of Δz moves (S, Cᵀz) by at most a·R₃ + b.
-
-    The rest is z* − ẑ on the terms that are not active, plus ζ on all terms, and it acts through
-    Bᵀ. A term that is not active has (z* − ẑ)² ≤ most_curvature·(z* − ẑ)(x* − x̂). So over those
-    terms, z* − ẑ is √most_curvature times a vector whose length is at most R₃.
-    """
-    matrix = lifted.matrix
-    # An entry of Cᵀz in which no active term has a part says nothing about δ, so it is left out.
-    of_g = np.arange(matrix.shape[1]) < lifted.size**2
-    of_active_terms = abs(matrix[growth.active]).sum(axis=0) > 0
-    scaled = sp.diags_array(np.sqrt(growth.most_curvature)) @ matrix[:, of_g | of_active_terms]
-    return norm_bound(scaled), float(norm(growth.zeta @ abs(matrix)))
+    # (17): the step in z on the terms that are not active moves (S, Cᵀz) by at most `rest`.
+    rest = math.sqrt(2) * repair.curved * r + _moved_by(lifted, growth.zeta)
+    # (18), with ‖ΔS‖ ≤ 1 for now, bounds the step on the active terms.
+    s_norm, gain = face.s_norm + 1, max(2 * face.w_norm, 1)
+    on_w = math.sqrt(s_norm) * r + s_norm * repair.factor_step  # ≥ ‖S*W‖
+    moved = 2 * on_w + gain * (face.sq_norm + face.theta_residual + rest)
+    active_step = SAFETY * moved / repair.independence
+    # A result below 1 justifies that supposition, by the bootstrap after (19).
+    slack_step = SAFETY * (repair.largest * active_step + rest)
+    # (20): this is at least the sine of the angle between a null vector of S* and the span of Q.
+    sine = SAFETY * (face.e_norm + slack_step) / face.margin
+    if not (slack_step < 1 and sine < 1):
+        return lifted.size, False
+    # (21): the difference of two optima would be shorter than itself.
+    between_slopes = (growth.margin[growth.margin > 0] > active_step).all()
+    contracts = SAFETY * math.sqrt(2) * sine * off_face_gain < 1
+    return face.q.shape[1], bool(contracts and between_slopes and not lifted.has_thin_box)
 
 
 def _sharp_steps(
     lifted: Lifted, face: Face, growth: Growth, r_squared: float
 ) -> tuple[float, float]:
-    """Bounds on ‖ΔX‖ and ‖Δθ‖ that go as R² and not as R, or else infinite ones.
+    """The bounds (16) on ‖ΔG‖, as far as it is X, and on ‖Δθ‖. They go as R² and not as R.
 
-    This is the argument of exact recovery. With Q = [U; V], the tangent space T holds the matrices
-    MVᵀ + UNᵀ, and X is one of them. Split ΔX into its parts in T and off T.
-
-    - The part off T is the corner of a positive semidefinite block of ΠG*Π. So its norm is at most
-      half of tr(ΠG*) ≤ R²/σ.
-    - An active term with a margin has margin·|x* − x̂| ≤ (z* − ẑ)(x* − x̂), and those sum to at
-      most R². So the entries of such terms move by a multiple of R², and not of R.
-    - If those entries determine T and θ, with a least singular value α > 0, then the step in T and
-      θ is at most the move that it causes in them, over α.
+    This is the argument of exact recovery. An active term with a margin has margin·u ≤ D_t, so its
+    entry moves by a multiple of R². So does the part of ΔG off the tangent space. If those entries
+    determine the tangent space and θ, the same holds for the whole step.
     """
-    # These are the terms with a margin that observe or bound X. The norm's own are in no group.
-    terms = np.flatnonzero((growth.margin > 0) & (lifted.group >= 0))
-    if not terms.size or (face.q.size + len(lifted.basic)) ** 2 > MAX_NUMBERS:
+    # These are the terms with a margin that see only X and the effects.
+    margins = np.where(lifted.group >= 0, growth.margin, 0)
+    if not margins.any():
         return math.inf, math.inf
-    # Any positive `typical_margin` is sound. The weights keep a few tiny margins from spoiling the
-    # bound: as each is at most margin/typical_margin, ‖weights·(x* − x̂)‖ ≤ R²/typical_margin.
-    typical_margin = min(float(np.median(growth.margin[terms])), 1.0)
-    weights = sp.diags_array(np.minimum(growth.margin[terms] / typical_margin, 1))
-    whole_move = r_squared / typical_margin + float(norm(growth.xi[terms]))  # ≥ ‖weights·Δx‖
-
-    # The part off T causes at most β·tr(ΠG*) of that move, and the step in T and θ all the rest.
-    off_trace = r_squared / face.margin
-    beta = norm_bound(weights @ lifted.maps[terms])
-    tangent_move = whole_move + beta * off_trace
-
-    tangent_map = _tangent_map(lifted, face, terms, weights)
-    alpha = least_singular_value(tangent_map, 2 * face.jacobian_error)  # it is made from 2Q
-    step = tangent_move / alpha if alpha else math.inf  # ≥ ‖(M, N, Δθ)‖
-    # With UᵀM = 0, MVᵀ and UNᵀ are orthogonal, so their sum is at most ‖Q‖₂·‖(M, N)‖.
-    return math.sqrt(1 + face.skew) * step + off_trace / 2, step
-
-
-def _tangent_map(lifted: Lifted, face: Face, terms: Indices, weights: sp.dia_array) -> sp.csr_array:
-    """The map from [M; N] and the effects to the terms' weighted entries at MVᵀ + UNᵀ, and to UᵀM.
-
-    Many pairs (M, N) give the same matrix, so the entries alone would make a singular map. Every
-    matrix in T has a pair with UᵀM = 0, and on that pair the added rows change nothing.
-    """
-    size, rank = face.q.shape
-    # With P = [M; N], the corner of PQᵀ + QPᵀ is MVᵀ + UNᵀ, and term t has ⟨2·A_t·Q, P⟩ there.
-    entries = weights @ lifted.jacobian(2 * face.q, terms)
-    u_transposed = face.q.T * (np.arange(size) < lifted.row_count)  # [Uᵀ, 0]
-    overlap = sp.kron(u_transposed, sp.eye_array(rank), "csr")  # P ↦ UᵀM, with both flattened
-    overlap.resize(rank**2, entries.shape[1])  # it has zeros for θ
-    # The variables that the norm adds to θ have no part in these terms, so they are left out.
-    columns = np.append(np.ones(size * rank, bool), lifted.basic < lifted.effect_count)
-    return sp.vstack([entries, overlap], "csr")[:, columns]
+    # Any positive `typical` is sound. The weights keep a few tiny margins from spoiling the bound:
+    # as each is at most margin/typical, ‖weights·u‖ ≤ R²/typical.
+    typical = min(float(np.median(margins[margins > 0])), 1.0)
+    weights, off_trace = np.minimum(margins / typical, 1), r_squared / face.margin
+    beta = norm_bound(sp.diags_array(weights) @ (abs(lifted.maps) + lifted.map_errors))
+    move = r_squared / typical + float(norm(weights * growth.xi)) + beta * off_trace
+    try:
+        tau = face.tangent_injectivity(weights, growth.loose)
+    except UnprovenError:  # it is too large, which leaves the other bound
+        tau = 0.0
+    step = SAFETY * move / tau if tau else math.inf
+    return 2 * math.sqrt(1 + face.skew) * step + SAFETY * off_trace, step

@@ -16,11 +16,13 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from convexmc.linalg.arrays import EPS
-from convexmc.program.functions import Fit
+from convexmc.linalg.accurate import Enclosure
+from convexmc.linalg.arrays import EPS, UNDERFLOW
+from convexmc.program.functions import Box, Fit
 from convexmc.program.losses.residual import Ramp
 from convexmc.program.operators import Operator
 from convexmc.program.program import Program, Term
+from convexmc.proof.spectral import dual_norm_bound
 
 
 def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, float]:
@@ -45,3 +47,22 @@ def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
     rise = (lower - ceiling) / t
     # There are four roundings, of at most ε/2 of |y| + rise each, and the allowance is twice that.
     return y + rise - 4 * EPS * (abs(y) + rise) if rise > 0 else -math.inf
+
+
+@np.errstate(all="ignore")
+def least_by_norm(
+    program: Program, upper: float, entry: tuple[Operator, sp.csr_array], sign: int
+) -> float:
+    """The bound sign·x ≥ −d·‖X‖, where d is the dual norm of the entry. It needs no solve.
+
+    It is −inf if the entry has effects. The optimum is at most `upper`.
+    """
+    operator, design = entry
+    alone = Program(
+        [Term(Box.between(np.zeros(1), np.zeros(1)), operator)], program.norm, program.form
+    )
+    # The norm's weights are best put where the entry's coefficients are.
+    candidate = replace(alone.zero(), weights=operator.loads(np.ones(1)))
+    d = dual_norm_bound(alone, candidate, Enclosure(np.full(1, float(sign)), np.zeros(1))).value
+    size = (d + UNDERFLOW) * program.form.largest_norm(upper) * (1 + 4 * EPS) + UNDERFLOW
+    return -size if size < math.inf and not design.count_nonzero() else -math.inf

@@ -10,7 +10,7 @@ from scipy.linalg import hadamard
 
 import convexmc as cm
 from convexmc.program.losses.mixture import Mixture
-from convexmc.proof.entries import theorem
+from convexmc.proof.entries import optima
 from tests.planted import plant
 from tests.problems import skewed_problem
 
@@ -21,7 +21,9 @@ UNWEIGHED = cm.LocalMaxNorm([0.8, 0.8, 0], [0.8, 0.8])  # the last row costs not
 
 
 def locate(problem, candidate):
-    return theorem.locate(problem.program, candidate)
+    return optima.locate(
+        problem.program, replace(cm.certify(problem, candidate), candidate=candidate)
+    )
 
 
 def matrix(found):
