@@ -79,7 +79,7 @@ class GroundTruth(Solution):
 
     def distance_from(self, left: Matrix, right: Matrix) -> Interval:
         """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
-        return matrix_distance(self.optima, self.certificate.candidate, left, right)
+        return matrix_distance(self.optima, (self.left, self.right), left, right)
 
     def findings(self) -> dict[str, str]:
         """The findings in words, by name. Distances are rounded up."""

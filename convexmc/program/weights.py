@@ -23,6 +23,8 @@ class Weights(ABC):
     fixed: bool
     #: If so, the largest share by which a weight of the set can be below that point's.
     leeway: float = 0.0
+    #: How many rows share each weight. It is 2 only for a complex X: see `Repeated`.
+    copies: int = 1
     low: Vector
     high: Vector
     centre: Vector
@@ -230,7 +232,7 @@ class Repeated(Weights):
     """
 
     def __init__(self, inner: Weights, copies: int, factor: float) -> None:
-        self._inner, self._copies, self._factor = inner, copies, factor
+        self._inner, self.copies, self._factor = inner, copies, factor
         self.fixed, self.leeway = inner.fixed, inner.leeway
         self.low, self.high, self.centre = map(self._repeat, (inner.low, inner.high, inner.centre))
         self.total = inner.total * copies * factor
@@ -239,7 +241,7 @@ class Repeated(Weights):
         return self._factor * self._inner.support(self._sums(a))
 
     def expression(self, cp: Any, a: Any) -> Any:
-        sums = cp.sum(cp.reshape(a, (self._copies, len(self._inner.centre)), order="C"), axis=0)
+        sums = cp.sum(cp.reshape(a, (self.copies, len(self._inner.centre)), order="C"), axis=0)
         return self._factor * self._inner.expression(cp, sums)
 
     def feasible(self, p: Vector) -> Vector:
@@ -252,22 +254,22 @@ class Repeated(Weights):
         return self._repeat(self._inner.project(mean, 1 / strength, self._one_copy(near)))
 
     def below_cap(self, p: Vector) -> Mask:
-        return np.tile(self._inner.below_cap(self._one_copy(p)), self._copies)
+        return np.tile(self._inner.below_cap(self._one_copy(p)), self.copies)
 
     def levelled(self, p: Vector, a: Vector, value: float | None = None) -> Vector:
         """Only the sum over the copies has a level, so they are scaled together."""
         sums = self._sums(a)
         levelled = self._inner.levelled(self._one_copy(p), sums, value and value / self._factor)
-        return a * np.tile(levelled / np.where(sums > 0, sums, 1), self._copies)
+        return a * np.tile(levelled / np.where(sums > 0, sums, 1), self.copies)
 
     def _repeat(self, p: Vector) -> Vector:
-        return np.tile(self._factor * p, self._copies)
+        return np.tile(self._factor * p, self.copies)
 
     def _one_copy(self, p: Vector) -> Vector:
         return p[: len(self._inner.centre)] / self._factor
 
     def _sums(self, a: Vector) -> Vector:
-        return a.reshape(self._copies, -1).sum(axis=0)
+        return a.reshape(self.copies, -1).sum(axis=0)
 
 
 def under_caps(caps: Vector) -> Weights:

@@ -42,7 +42,7 @@ def polished(
     left, right = program.norm.attaining(proof.candidate.left, proof.candidate.right)
     balanced = replace(proof.candidate, left=left, right=right)
     lifted, point = lift(program, replace(proof, candidate=balanced))
-    w = _orthogonalised(point.w)
+    w = _orthogonalised(lifted, point.w)
     # A column's squared length is an eigenvalue of G, and its slack is the value of S along it. At
     # an optimum SW = 0, so one of the two vanishes, and the smaller is taken to be that one.
     squares = np.square(w).sum(axis=0)
@@ -66,7 +66,7 @@ def widened(program: Program, proof: Certificate, deadline: float = math.inf) ->
     )
     if len(active) < 2 or lifted.size > DENSE_SLACK or time.perf_counter() > deadline:
         return proof.candidate
-    q, z = np.linalg.qr(point.w)[0], point.z[active]
+    q, z = np.linalg.qr(lifted.real_form(point.w))[0], point.z[active]
     jacobian, maps = _jacobian(lifted, q)[active], lifted.maps[active]
     solve = _damped_inverse(jacobian.T @ jacobian, EPS**0.5)
     # S is 0 on the span of W. With eigenvalues of 1 there, only the others can miss the margin.
@@ -121,9 +121,10 @@ def _jacobian(lifted: Lifted, w: Matrix) -> sp.csr_array:
     return sp.hstack([lifted.maps @ of_cells, lifted.basic_design], "csr")
 
 
-def _orthogonalised(w: Matrix) -> Matrix:
-    """A factor of the same G = WWᵀ, with orthogonal columns."""
-    return w @ np.linalg.svd(w, full_matrices=False).Vh.T
+def _orthogonalised(lifted: Lifted, w: Matrix) -> Matrix:
+    """A factor of the same X, with orthogonal columns, which for a complex X are complex."""
+    whole = w - 1j * lifted.times_i(w) if lifted.copies == 2 else w
+    return np.asarray((whole @ np.linalg.svd(whole, full_matrices=False).Vh.conj().T).real)
 
 
 def _newton(program: Program, lifted: Lifted, point: LiftedPoint, deadline: float) -> Candidate:
@@ -139,7 +140,7 @@ def _newton(program: Program, lifted: Lifted, point: LiftedPoint, deadline: floa
     """
     best, least_residual, stalls = point, np.inf, 0
     for _ in range(tuning.POLISH_STEPS):
-        point = point._replace(w=_orthogonalised(point.w))
+        point = point._replace(w=_orthogonalised(lifted, point.w))
         x = _entries(lifted, point)
         if program.form.loss_multiplier.limit:
             # A positive budget is lifted as a ball, whose radius is the last breakpoint. That

@@ -14,12 +14,11 @@ from functools import partial
 
 import numpy as np
 import scipy  # which loads its optimize only when that is first used
-import scipy.sparse as sp
 
-from convexmc.program.operators import Operator
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.tilting import (
+    Entry,
     least_by_norm,
     least_entry,
     tilted,
@@ -34,31 +33,30 @@ from convexmc.solvers.start import Guess
 def lowest_entry(
     program: Program,
     proof: Certificate,
-    entry: tuple[Operator, sp.csr_array],
-    sign: int,
+    entry: Entry,
     spread: float,
     deadline: float = math.inf,
     progress: Callable[[Step], object] | None = None,
 ) -> float:
-    """A proven lower bound on sign·x at every optimum, where `entry` is the A and the C of x.
+    """A proven lower bound on the `entry` x at every optimum.
 
     `proof` is a certificate of the program, and `spread` is the size of a large change in x. No
     solve goes on after the `deadline`, and the best bound by then is returned.
     """
-    operator, design = entry
+    operator, design, part, sign = entry
     candidate = proof.candidate
     # No bound is sought for an entry that depends on a row or a column that the norm does not
     # weigh, since X can change there at no cost in the norm.
-    depends_on = program.norm.stack(*operator.loads(np.ones(1))) > 0
+    depends_on = program.norm.stack(*operator.loads(entry.picked)) > 0
     if proof.upper == math.inf or not program.norm.high[depends_on].all():
         return -math.inf
     base, ceiling = with_loss_in_objective(program, proof.upper)
     # The tilt's row of C can leave covariates nearly collinear, and then no solve proves anything.
-    if tilted(base, entry, sign, 0.0, 1.0).design.covariates.obstacle:
+    if tilted(base, entry, 0.0, 1.0).design.covariates.obstacle:
         return -math.inf
-    # From here on x is the candidate's value of sign·x, and y is an anchor below it.
+    # From here on x is the candidate's value of it, and y is an anchor below it.
     of_matrix = operator.apply(candidate.left, candidate.right)
-    x = sign * (of_matrix + design @ program.effects_of(candidate)).item()
+    x = sign * (of_matrix + design @ program.effects_of(candidate))[part]
     accuracy = tuning.RANGE_ACCURACY * spread
     # With this tilt, a change of `spread` in x costs the objective over the root of the number of
     # entries, which is about what a row of them contributes.
@@ -67,7 +65,7 @@ def lowest_entry(
 
     # No solve is asked for a gap that rounding, or the ceiling's own gap, would make useless.
     least_tol = max(tuning.RANGE_LEAST_TOL, tuning.RANGE_GAP_FACTOR * proof.gap)
-    proven = [least_by_norm(program, proof.upper, entry, sign)]
+    proven = [least_by_norm(program, proof.upper, entry)]
 
     def estimate(y: float, power: float) -> tuple[float, bool]:
         """y + (l − c)/t for one tilt, and whether a smaller tilt could do better.
@@ -81,7 +79,7 @@ def lowest_entry(
         # A gap of tol costs the bound tol·objective/t, which should be at most `accuracy`.
         tol = min(max(t * accuracy / objective, least_tol), tuning.RANGE_MOST_TOL)
         found = drive(
-            tilted(base, entry, sign, y, t),
+            tilted(base, entry, y, t),
             tol=tol,
             start=Guess(candidate.left, candidate.right),
             max_iter=tuning.RANGE_ITERATIONS,

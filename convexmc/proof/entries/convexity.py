@@ -24,7 +24,7 @@ from convexmc.proof.answer import measure
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.dual import feasible_dual
 from convexmc.proof.entries.growth import DERIVATIVE_ERROR
-from convexmc.proof.entries.verified import MAX_NUMBERS, SAFETY, Spectra, length, norm_bound
+from convexmc.proof.entries.verified import SAFETY, Spectra, coefficients, length, norm_bound
 from convexmc.proof.spectral import dual_norm_bound
 
 _NARROW = 1e-8  # a box holds its entry if its width is at most this share of the largest entry
@@ -92,18 +92,18 @@ def determination(program: Program, held: Mask) -> tuple[float, bool]:
 
     The second result says whether it rests on a random start.
     """
-    operator, unknowns = program.operator, math.prod(program.shape) + program.design.size
-    if held.sum() < unknowns or operator.coefficient_count > MAX_NUMBERS:
+    # A complex X can be held in the left half of the program's matrix alone.
+    (n, m), copies = program.shape, program.norm.sides[0].copies
+    if held.sum() < (unknowns := n * m // copies + program.design.size):
         return 0.0, False
-    of_matrix = operator.matrix()
-    of_matrix = sp.vstack(
-        [of_matrix, sp.csr_array((len(held) - len(operator), of_matrix.shape[1]))]
-    )
-    rows = sp.hstack([of_matrix, program.design.matrix], "csr")[held]
+    matrix, errors = coefficients(program.operator)
+    matrix = matrix[:, np.arange(n * m) % m < m // copies]
+    matrix.resize(len(held), matrix.shape[1])
+    rows, error = sp.hstack([matrix, program.design.matrix], "csr")[held], norm_bound(errors)
     if longest_row(rows) == 1:  # the columns are then orthogonal, as in a matrix that is fully seen
-        return float(abs(rows).max(axis=0).toarray().min() / SAFETY), False
-    largest = SAFETY * norm_bound(rows)
-    error = (operator.coefficient_error + (sum(rows.shape) + 2) * EPS) * largest
+        return max(abs(rows).max(axis=0).toarray().min() / SAFETY - error, 0.0), False
+    largest = SAFETY * norm_bound(rows) + error
+    error += (sum(rows.shape) + 2) * EPS * largest
     spectra = Spectra(digest(rows.data, rows.indices, rows.indptr))
     omega = spectra.least_singular_value(lambda v: rows @ v @ rows, unknowns, largest, error)
     return omega, spectra.probabilistic

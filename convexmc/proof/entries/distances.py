@@ -54,9 +54,11 @@ class Optima:
 
 
 @np.errstate(all="ignore")  # overflow and NaN end as the trivial bounds, 0 and inf
-def matrix_distance(optima: Optima, own: Candidate, left: Matrix, right: Matrix) -> Interval:
-    """Bounds on the Frobenius distance from left @ right.T to any optimal X."""
-    values, error = singular_values(np.hstack([left, -own.left]), np.hstack([right, own.right]))
+def matrix_distance(
+    optima: Optima, own: tuple[Matrix, Matrix], left: Matrix, right: Matrix
+) -> Interval:
+    """Bounds on the Frobenius distance from left @ right.T to any optimal X. All may be complex."""
+    values, error = singular_values(np.hstack([left, -own[0]]), np.hstack([right, own[1]]))
     return _around(length(values), optima.distance + error, len(values))
 
 

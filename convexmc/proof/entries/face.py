@@ -25,6 +25,7 @@ from numpy.linalg import norm
 
 from convexmc.linalg.accurate import accurate_product
 from convexmc.linalg.arrays import EPS, Indices, Mask, Matrix, Vector
+from convexmc.program.operators.complex_parts import as_complex, as_real
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint
 from convexmc.proof.entries.verified import Spectra, UnprovenError, norm_bound
 
@@ -46,13 +47,16 @@ class Face:
         self.theta_residual = float(norm(self.theta_gradient)) + RESIDUAL_FLOOR
 
         # Q must span W exactly, so it is these columns over their scales, and `q` is Q rounded.
-        columns, scales = point.w, norm(point.w, axis=0)
+        columns, scales = (
+            point.w,
+            np.tile(np.split(norm(point.w, axis=0), lifted.copies)[0], lifted.copies),
+        )
         if not np.isfinite(self.s_norm + scales.sum() + (1 / scales).sum()):
             raise UnprovenError("the candidate is not finite")
         self.q = columns / scales
         #: The margin σ.
         self.margin = self._margin(s, s_error)
-        if self.margin < _NULL and lifted.size <= DENSE_SLACK:
+        if self.margin < _NULL and lifted.size <= DENSE_SLACK and lifted.copies == 1:
             values, vectors = np.linalg.eigh(s + self.q @ self.q.T)
             columns = np.hstack([columns, vectors[:, abs(values) < _NULL]])
             scales = np.pad(scales, (0, columns.shape[1] - len(scales)), constant_values=1)
@@ -100,6 +104,7 @@ class Face:
             x = lifted.jacobian_times(q, np.append(q @ triangle, v[count:]))
             back = lifted.times_jacobian(q, weights * weights * x)
             of_triangle = q.T @ back[: q.size].reshape(q.shape)
+            of_triangle += 2 * self._asymmetry(triangle + triangle.T, _turned)
             return np.append(scales * of_triangle[upper], back[q.size :] + loose * v[count:])
 
         size, rows = count + len(lifted.basic), np.count_nonzero(weights) + loose.sum()
@@ -136,26 +141,43 @@ class Face:
             gauge = u.T @ m - n.T @ v
             back = lifted.times_jacobian(q, weights * weights * lifted.jacobian_times(q, step))
             sides.add_to(back[: q.size].reshape(q.shape), u @ gauge, -v @ gauge.T)
+            back[: q.size] += self._asymmetry(
+                step[: q.size].reshape(q.shape), lifted.times_i
+            ).ravel()
             return back + left_out * step
 
         rows = np.count_nonzero(weights) + q.shape[1] ** 2 + left_out.sum()
         return self._least_singular_value(gram, rows, len(left_out), weights)
 
+    def _asymmetry(self, matrix: Matrix, times_i: Callable[[Matrix], Matrix]) -> Matrix:
+        """The part of a matrix that no real form has, as in (27). For a real X there is none.
+
+        This is an orthogonal projection, so adding it to a Gram matrix adds it as further rows.
+        """
+        return (
+            (matrix - _turned(times_i(matrix).T).T) / 2 if self._lifted.copies == 2 else 0 * matrix
+        )
+
     def _least_singular_value(
         self, gram: Callable[[Vector], Vector], rows: int, columns: int, weights: Vector
     ) -> float:
         """The bound for one of the three maps above, whose `weights` are at most 1."""
-        if rows < columns:
+        if rows < columns and self._lifted.copies == 1:
             return 0.0
         lifted, (size, rank), scaled = self._lifted, self.q.shape, sp.diags_array(weights)
         # Each map takes its vector through Q or W at most twice, and is then doubled. That
-        # multiplies the norm of the sizes by at most `gain`. The 1s are for the gauge.
+        # multiplies the norm of the sizes by at most `gain`. The rest is for the added rows.
         gain = 2 * (1 + self.skew) * max(rank, 1) * max(self.w_norm, 1)
         largest = gain * (norm_bound(scaled @ lifted.maps) + 1)
-        largest += norm_bound(scaled @ lifted.basic_design) + 1
+        largest += norm_bound(scaled @ lifted.basic_design) + 2
         of_maps = gain * norm_bound(lifted.map_errors)
         error = (lifted.operation_count + 2 * (size + rank)) * EPS * largest + of_maps
         return self._spectra.least_singular_value(gram, columns, largest + of_maps, error)
+
+
+def _turned(matrix: Matrix) -> Matrix:
+    """J·matrix, where J = [[0, −I], [I, 0]]."""
+    return as_real(1j * as_complex(matrix))
 
 
 def _skew(q: Matrix) -> float:

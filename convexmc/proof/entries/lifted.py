@@ -23,6 +23,7 @@ from convexmc.linalg.accurate import Enclosure, accurate_product
 from convexmc.linalg.arrays import EPS, Indices, Mask, Matrix, Vector, longest_row
 from convexmc.program.functions import Ranges
 from convexmc.program.operators import Entries
+from convexmc.program.operators.complex_parts import as_complex, as_real
 from convexmc.program.program import Program
 
 #: Added to residuals, this is above whatever they, or their squares, lose to underflow.
@@ -94,6 +95,21 @@ class Lifted:
         self.operation_count = (
             longest_row(self.matrix) + longest_row(self._adjoint) + _OTHER_ROUNDINGS
         )
+
+    @property
+    def copies(self) -> int:
+        """2 if X is complex, and else 1."""
+        return self.program.norm.sides[0].copies
+
+    def times_i(self, w: Matrix) -> Matrix:
+        """The factor that stands for i times the complex one that W does. For a real X it is 0."""
+        if self.copies == 1:
+            return 0 * w
+        return self.program.norm.by_side(lambda _, own: as_real(1j * as_complex(own)), w)
+
+    def real_form(self, w: Matrix) -> Matrix:
+        """The factor of the G that holds the real form of a complex X: see (27). Otherwise W."""
+        return np.hstack([w, self.times_i(w)][: self.copies])
 
     def on_cells(self, values: Vector) -> sp.csr_array:
         """The matrix like G that has these values in the cells."""

@@ -21,7 +21,7 @@ from convexmc.program.operators import Entries
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.lifted import RESIDUAL_FLOOR, Lifted, LiftedPoint, Units
-from convexmc.proof.entries.verified import UnprovenError, require_size
+from convexmc.proof.entries.verified import UnprovenError, coefficients, require_size
 
 # Columns of C get this length, so that the least singular value is that of X's part and not theirs.
 _EFFECT_LENGTH = 4.0
@@ -101,21 +101,23 @@ def require_curvatures(program: Program) -> None:
 def _own_terms(program: Program, x: Vector, z: Vector) -> _Block:
     """The program's terms near the entries x, with each A_t as a symmetric matrix like G."""
     function, operator, norm = program.function, program.operator, program.norm
-    require_size(operator.coefficient_count)
-    rows = operator.matrix().tocoo()
-    # The coefficient of a cell of X is split between its two places in G, at (i, j) and (j, i).
-    i, j = np.divmod(rows.col.astype(np.int64), norm.shape[1])
-    j += norm.slices[-1].start
-    places = np.tile(rows.row, 2), np.append(i * norm.size + j, j * norm.size + i)
-    halves, shape = np.tile(rows.data / 2, 2), (len(function), norm.size**2)
-    # If X is G itself, two coefficients share each place, and their sum is rounded.
-    error = operator.coefficient_error + EPS * (not norm.rectangular)
 
+    def on_g(on_x: sp.csr_array) -> sp.csr_array:
+        """The coefficient of a cell of X is split between its places (i, j) and (j, i) in G."""
+        stored = on_x.tocoo()
+        i, j = np.divmod(stored.col.astype(np.int64), norm.shape[1])
+        j += norm.slices[-1].start
+        places = np.tile(stored.row, 2), np.append(i * norm.size + j, j * norm.size + i)
+        return sp.csr_array((np.tile(stored.data / 2, 2), places), (len(function), norm.size**2))
+
+    maps, map_errors = map(on_g, coefficients(operator))
+    if not norm.rectangular:  # two coefficients then share each place, and their sum is rounded
+        map_errors += EPS * abs(maps)
     position, (left, right), far_end = function.breakpoints(x)
     depends_on_matrix = np.arange(len(function)) < len(operator)
     return _Block(
-        sp.csr_array((halves, places), shape),
-        sp.csr_array((error * abs(halves), places), shape) if error else None,
+        maps,
+        map_errors,
         program.design.matrix,
         program.design.completed(z),
         position,
@@ -138,9 +140,7 @@ def _norm_terms(
     each cap, and a term for each of those constraints.
     """
     norm = program.norm
-    constraint, every_row = _Block(breakpoint=0.0, right_slope=math.inf), np.arange(norm.size)
-    diagonal = np.full(norm.size, 0.5), (every_row, every_row * (norm.size + 1))
-    half_diagonal = sp.csr_array(diagonal, (norm.size, norm.size**2))
+    constraint = _Block(breakpoint=0.0, right_slope=math.inf)
     # `costs` holds the coefficient in the norm of each entry of θ so far. The effects have none.
     blocks, variables, costs = [], [], [0.0] * program.design.size
     fixed_weights = np.zeros(norm.size)
@@ -148,36 +148,52 @@ def _norm_terms(
         if side.fixed:
             fixed_weights[rows] = side.centre
             continue
-        count, capped = len(side.centre), np.flatnonzero(side.high < side.total)
+        # The copies of a row have one weight, so their a are added up.
+        count = len(side.centre) // side.copies
+        sums = sp.hstack([sp.eye_array(count)] * side.copies, "csr")
+        own_a, own_p, caps, total = (
+            sums @ a[rows],
+            p[rows][:count],
+            side.high[:count],
+            side.total / side.copies,
+        )
+        capped = np.flatnonzero(caps < total)
         # These rows pick t, and then each s_i, out of θ.
         added = 1 + len(capped)
         picks = sp.eye_array(added, len(costs) + added, k=len(costs), format="csr")
         ceilings = sp.hstack([np.ones((count, 1)), sp.eye_array(count, format="csc")[:, capped]])
-        room = side.high - p[rows]
+        room = caps - own_p
         # The constraints are a_i − t − s_i ≤ 0, with the multiplier lam·p_i, and then −s_i ≤ 0,
         # with lam·(cap_i − p_i). Row i of `ceilings` forms t + s_i.
         blocks += [
             constraint._replace(
-                maps=half_diagonal[rows], design=-ceilings @ picks, z=lam * p[rows]
+                maps=_on_diagonal(sums, rows.start, norm.size),
+                design=-ceilings @ picks,
+                z=lam * own_p,
             ),
             constraint._replace(design=-picks[1:], z=lam * room[capped]),
         ]
         # Where a weight is strictly between 0 and its cap, a_i = t. The furthest from both gives t.
-        level = a[rows][np.minimum(p[rows], room).argmax()]
-        variables += [level, *np.maximum(a[rows][capped] - level, 0)]
-        costs += [side.total, *side.high[capped]]
+        level = own_a[np.minimum(own_p, room).argmax()]
+        variables += [level, *np.maximum(own_a[capped] - level, 0)]
+        costs += [total, *caps[capped]]
 
     # Caps whose sum is a rounding above 1 count as fixed weights that are known to their leeway.
     # That is sound because all optima share one choice of weights, and are optima with it alone.
     leeway = max(side.leeway for side in norm.sides)
     if not leeway <= _MOST_MAP_ERROR:
         raise UnprovenError("the caps leave a tiny weight free; lower them until they sum to 1")
-    in_one_row = fixed_weights / 2, (0 * every_row, every_row * (norm.size + 1))
-    maps = sp.csr_array(in_one_row, (1, norm.size**2))
+    maps = _on_diagonal(sp.csr_array([fixed_weights]), 0, norm.size)
     last_term = last_term._replace(
         maps=maps, map_errors=leeway * maps, design=sp.csr_array([costs]), z=[lam]
     )
     return [*blocks, last_term], np.array(variables)
+
+
+def _on_diagonal(rows: sp.csr_array, first: int, size: int) -> sp.csr_array:
+    """The maps that multiply these rows with a = diag(G)/2, from its entry `first` on."""
+    cells = (first + rows.indices.astype(np.int64)) * (size + 1)
+    return sp.csr_array((rows.data / 2, cells, rows.indptr), (rows.shape[0], size**2))
 
 
 def _in_units(

@@ -15,6 +15,7 @@ from convexmc.linalg.lanczos import digest
 from convexmc.program.candidate import Candidate
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries
+from convexmc.program.operators.complex_parts import as_complex
 from convexmc.program.program import Program, Term
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.convexity import determination, held_entries
@@ -48,7 +49,10 @@ def locate(program: Program, proof: Certificate) -> Optima:
             optima = _by_convexity(program, proof, optima)
 
     # By Weyl's inequality, a singular value moves by no more than the matrix does.
-    values, error = singular_values(candidate.left, candidate.right)
+    left, right = candidate.left, candidate.right
+    if program.norm.sides[0].copies == 2:
+        left, right = as_complex(left), as_complex(right).conj()
+    values, error = singular_values(left, right)
     least, most = int((values > optima.distance + error).sum()), optima.rank[1]
     fit_distance = min(optima.fit_distance, _fit_distance(program, optima, candidate, candidate))
     reason = optima.reason
@@ -62,7 +66,7 @@ def _nothing(program: Program, candidate: Candidate) -> Optima:
     """The findings that need no proof."""
     theta, radii = program.effects_of(candidate), np.full(len(program.function), math.inf)
     unknown = np.full(len(theta), math.inf), sp.csc_array((len(theta), 0))
-    return Optima((0, min(program.shape)), theta, *unknown, radii)
+    return Optima((0, min(program.shape) // program.norm.sides[0].copies), theta, *unknown, radii)
 
 
 def _observed(program: Program) -> Mask:
@@ -101,7 +105,7 @@ def _by_theorem(program: Program, proof: Certificate, optimal: bool = True) -> O
     design, basic = lifted.program.design, lifted.basic
     return replace(
         nothing,
-        rank=(0, min(steps.rank, *program.shape)),
+        rank=(0, min(steps.rank, nothing.rank[1])),
         theta_radii=(SAFETY * steps.theta * units.theta)[: design.size],
         null_space=null_vectors(design.matrix[design.counted], basic[basic < design.size]),
         distance=SAFETY * steps.x * x_unit if steps.rank else 0.0,
@@ -120,7 +124,9 @@ def _by_convexity(program: Program, proof: Certificate, optima: Optima) -> Optim
     is_held = held.radii < math.inf
     if not (is_held.any() and proof.upper < math.inf):
         return optima
-    omega, is_random = determination(program, is_held)
+    omega, is_random = 0.0, False
+    with suppress(UnprovenError):
+        omega, is_random = determination(program, is_held)
     optima = replace(optima, entry_radii=held.radii)
     is_random |= optima.probabilistic or held.probabilistic
     open_entries = _observed(program) & ~is_held[: len(program.operator)]

@@ -20,6 +20,7 @@ Norms of matrices are Frobenius norms, unless marked ₂.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,9 @@ def steps_to_optima(lifted: Lifted, point: LiftedPoint, spectra: Spectra, optima
 
     Raises `UnprovenError` if an assumption is not verified.
     """
+    if lifted.copies == 2:  # (27): G becomes the real form, which is twice as large
+        point = point._replace(w=lifted.real_form(point.w))
+        lifted = replace(lifted, maps=lifted.maps / 2, map_errors=lifted.map_errors / 2)
     face, entries, radius = Face(lifted, point, spectra), lifted.entries(point), _FIRST_RADIUS
     while radius < 1:
         growth = growth_near(lifted, entries, point.z, face.theta_gradient, radius)
@@ -112,7 +116,7 @@ def _steps_within(
     if not (farthest := max(step, repair.step if repair else 0)) < radius:
         return farthest
 
-    # 4. Draw the conclusions. If X is the corner of G, then G holds it twice.
+    # 4. Draw the conclusions. G holds a corner twice, and a real form holds X twice.
     bounds = step, step
     rank, unique = lifted.size, False
     if repair:
@@ -121,7 +125,12 @@ def _steps_within(
         bounds = min(bounds, _sharp_steps(lifted, face, growth, r * r))
     theta = np.full(lifted.design.shape[1], bounds[1])
     theta[lifted.basic[growth.loose]] = math.inf
-    return Steps(bounds[0] / math.sqrt(len(lifted.program.norm.sides)), theta, rank, unique)
+    return Steps(
+        bounds[0] / math.sqrt(len(lifted.program.norm.sides) * lifted.copies),
+        theta,
+        rank // lifted.copies,
+        unique,
+    )
 
 
 def _moved_by(lifted: Lifted, sizes: Vector) -> float:

@@ -12,13 +12,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from convexmc.linalg.accurate import Enclosure
-from convexmc.linalg.arrays import EPS, UNDERFLOW
-from convexmc.program.functions import Box, Fit
+from convexmc.linalg.arrays import EPS, UNDERFLOW, Vector
+from convexmc.program.functions import Fit
 from convexmc.program.losses.residual import Ramp
 from convexmc.program.operators import Operator
 from convexmc.program.program import Program, Term
@@ -34,12 +35,24 @@ def with_loss_in_objective(program: Program, upper: float) -> tuple[Program, flo
     return replace(program, form=form, scale=scale), ceiling
 
 
-def tilted(
-    program: Program, entry: tuple[Operator, sp.csr_array], sign: int, y: float, t: float
-) -> Program:
-    """The program with the term t·max(0, sign·x − y), where `entry` is the A and the C of x."""
-    ramp = Fit(Ramp(sign), np.array([sign * y]), np.array([t]))
-    return replace(program, terms=[Term(ramp, *entry), *program.terms])
+class Entry(NamedTuple):
+    """The number x = sign·(A(X) + Cθ)[part]. A has one entry, or two for a complex number."""
+
+    operator: Operator
+    design: sp.csr_array
+    part: int
+    sign: int
+
+    @property
+    def picked(self) -> Vector:
+        """The vector that is 1 at the `part`, and else 0."""
+        return np.eye(len(self.operator))[self.part]
+
+
+def tilted(program: Program, entry: Entry, y: float, t: float) -> Program:
+    """The program with the term t·max(0, x − y)."""
+    ramp = Fit(Ramp(entry.sign), entry.sign * y * entry.picked, t * entry.picked)
+    return replace(program, terms=[Term(ramp, entry.operator, entry.design), *program.terms])
 
 
 def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
@@ -50,19 +63,15 @@ def least_entry(lower: float, ceiling: float, y: float, t: float) -> float:
 
 
 @np.errstate(all="ignore")
-def least_by_norm(
-    program: Program, upper: float, entry: tuple[Operator, sp.csr_array], sign: int
-) -> float:
-    """The bound sign·x ≥ −d·‖X‖, where d is the dual norm of the entry. It needs no solve.
+def least_by_norm(program: Program, upper: float, entry: Entry) -> float:
+    """The bound x ≥ −d·‖X‖, where d is the dual norm of the entry. It needs no solve.
 
     It is −inf if the entry has effects. The optimum is at most `upper`.
     """
-    operator, design = entry
-    alone = Program(
-        [Term(Box.between(np.zeros(1), np.zeros(1)), operator)], program.norm, program.form
-    )
+    alone = tilted(replace(program, terms=[]), entry, 0.0, 1.0)
     # The norm's weights are best put where the entry's coefficients are.
-    candidate = replace(alone.zero(), weights=operator.loads(np.ones(1)))
-    d = dual_norm_bound(alone, candidate, Enclosure(np.full(1, float(sign)), np.zeros(1))).value
+    candidate = replace(alone.zero(), weights=entry.operator.loads(entry.picked))
+    dual = Enclosure(entry.sign * entry.picked, 0 * entry.picked)
+    d = dual_norm_bound(alone, candidate, dual).value
     size = (d + UNDERFLOW) * program.form.largest_norm(upper) * (1 + 4 * EPS) + UNDERFLOW
-    return -size if size < math.inf and not design.count_nonzero() else -math.inf
+    return -size if size < math.inf and not entry.design.count_nonzero() else -math.inf

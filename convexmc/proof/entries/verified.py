@@ -14,6 +14,7 @@ from convexmc.linalg.arrays import EPS, UNDERFLOW, Indices, Matrix, Vector
 from convexmc.linalg.cholesky import least_eigenvalue
 from convexmc.linalg.lanczos import FAILURE_PROBABILITY, enclosures
 from convexmc.linalg.lazy import conjugate_gradients
+from convexmc.program.operators import Operator
 
 #: The most numbers in one array (200 MB).
 MAX_NUMBERS = 25_000_000
@@ -38,6 +39,17 @@ def require_size(numbers: int) -> None:
     """Give up on an array that is too large."""
     if numbers > MAX_NUMBERS:
         raise UnprovenError(f"too large: it needs an array of over {MAX_NUMBERS:,} numbers")
+
+
+def coefficients(operator: Operator) -> tuple[sp.csr_array, sp.csr_array]:
+    """The operator's `matrix`, and a bound on the error in each of its coefficients."""
+    require_size(operator.coefficient_count)
+    matrix = operator.matrix()
+    if operator.coefficient_error == math.inf:
+        return matrix, operator.roundings * EPS * operator.absolute.matrix()
+    errors = operator.coefficient_error * abs(matrix)
+    errors.eliminate_zeros()
+    return matrix, errors
 
 
 def length(vector: Vector) -> float:
@@ -132,7 +144,7 @@ def singular_values(left: Matrix, right: Matrix) -> tuple[Vector, float]:
     γ of `proof.norms`. The two factorisations, their product and the SVD then each move the matrix
     by at most γ·Σ|left_k|·|right_k|, over the columns k.
     """
-    size = np.hypot.reduce(left, initial=0.0) @ np.hypot.reduce(right, initial=0.0)
+    size = np.hypot.reduce(abs(left), initial=0.0) @ np.hypot.reduce(abs(right), initial=0.0)
     if not 4 * size < math.inf:
         return np.zeros(0), math.inf
     a, b = (np.asarray(np.linalg.qr(factor, mode="r")) for factor in (left, right))
