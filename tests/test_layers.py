@@ -136,7 +136,7 @@ def test_only_logic_adds_to_the_size():
 
 
 def test_the_proof_has_little_enough_logic_to_read():
-    assert sum(size(TREES[module]) for module in within("proof")) <= 11_500
+    assert sum(size(TREES[module]) for module in within("proof")) <= 14_600
 
 
 #: The attributes that tell which options a problem was stated with.

@@ -15,6 +15,7 @@ from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 
 _LEAST_SHARE = 1e-10  # added to a share, which may be too small to divide by
 _MARGIN_GROWTH = 16  # of the margin above the estimated eigenvalue, after each failed factorisation
+_SEED = 0x9E3779B9  # not 0, which users draw data from: the start could then be an eigenvector
 _INVERSE_ITERATIONS = 12  # enough for an estimate that is within a factor of 2 of λ_min
 
 
@@ -39,7 +40,7 @@ def least_eigenvalue(matrix: Matrix) -> float:
 
     Inverse iteration estimates λ_min from above, and `proven_floor` confirms half of that.
     """
-    x = np.random.default_rng(0).standard_normal(len(matrix))
+    x = np.random.default_rng(_SEED).standard_normal(len(matrix))
     try:
         factor = scipy.linalg.cho_factor(matrix.T)
     except ValueError:  # it is not positive definite, or not finite

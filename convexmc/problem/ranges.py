@@ -18,7 +18,7 @@ from convexmc.proof.entries.distances import entry_radii
 from convexmc.proof.entries.tilting import Entry
 from convexmc.solvers.protocol import Step
 from convexmc.solvers.ranges import has_no_minimiser, lowest_entry
-from convexmc.solvers.tuning import RANGE_ACCURACY
+from convexmc.solvers.tuning import RANGE_ACCURACY, RANGE_LEAST_SPREAD
 
 
 @one_blas_thread()
@@ -62,6 +62,7 @@ def entry_range(
     ends = space.parts(x.ravel()) + np.array([-radii, radii])
     targets = problem.fit.targets[problem.fit.w > 0]
     spread = float(np.ptp(targets) or np.abs(targets).max() or 1.0)
+    spread = max(spread, RANGE_LEAST_SPREAD * np.abs(targets).max())
     # A range that is still wide is narrowed by a lower bound on the entry, and one on its negative.
     for t in np.flatnonzero(~(ends[1] - ends[0] <= RANGE_ACCURACY * spread)):
         part, k = divmod(int(t), len(cells))

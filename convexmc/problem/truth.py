@@ -28,7 +28,8 @@ from convexmc.solvers.protocol import Status, Step
 # entries at a breakpoint of the loss, the first does not show.
 _ATTEMPTS = (1e-9, 1e-6), (1e-11, 1e-9)
 _MORE_ITERATIONS = 30  # that the second attempt may take than the first, since it can stall
-_TIGHT = 1e-9  # no other attempt is made once the distance is at most this share of ‖X‖_F
+# No other attempt is made once the distance is at most this share of ‖X‖_F.
+_TIGHT, _TIGHT_IF_UNIQUE = 1e-9, 1e-6
 _CERTIFIED = 1e-6  # the gap that a result needs, as for `solve`
 # A number that is printed to two digits can fall by up to 5%, so a bound is first raised by that.
 _ROUND_UP = 1.05
@@ -130,8 +131,9 @@ def ground_truth(
     found: list[GroundTruth] = []
     for solution in _solutions(problem, deadline, progress):
         found.append(truth := proven(solution))
-        tight = truth.distance <= _TIGHT * length(singular_values(truth.left, truth.right)[0])
-        if truth.certified and (truth.unique is not None or tight):
+        size = length(singular_values(truth.left, truth.right)[0])
+        is_tight = truth.distance <= (_TIGHT_IF_UNIQUE if truth.unique else _TIGHT) * size
+        if truth.certified and (is_tight or truth.unique is False):
             break
     # A certified objective counts most, then uniqueness, then the distances, and then the gap.
     best = min(

@@ -54,9 +54,12 @@ def lowest_entry(
     # The tilt's row of C can leave covariates nearly collinear, and then no solve proves anything.
     if tilted(base, entry, 0.0, 1.0).design.covariates.obstacle:
         return -math.inf
-    # From here on x is the candidate's value of it, and y is an anchor below it.
-    of_matrix = operator.apply(candidate.left, candidate.right)
-    x = sign * (of_matrix + design @ program.effects_of(candidate))[part]
+
+    def value(answer: Candidate) -> float:
+        of_matrix = operator.apply(answer.left, answer.right)
+        return float(sign * (of_matrix + design @ program.effects_of(answer))[part])
+
+    x = value(candidate)  # and from here on, y is an anchor below it
     accuracy = tuning.RANGE_ACCURACY * spread
     # With this tilt, a change of `spread` in x costs the objective over the root of the number of
     # entries, which is about what a row of them contributes.
@@ -87,6 +90,8 @@ def lowest_entry(
             progress=progress,
         ).certificate
         proven.append(least_entry(found.lower, ceiling, y, t))
+        if found.lower <= ceiling and value(found.candidate) <= y + accuracy:
+            return math.inf, False  # x reaches the anchor at no cost, so no tilt proves anything
         return y + (found.lower - ceiling) / t, found.gap <= tol > least_tol
 
     # The anchor must lie below the least x. A bound that is near it suggests that it does not.

@@ -253,6 +253,8 @@ DUAL_MARGIN_MET, DUAL_MARGIN_EVALUATIONS, DUAL_MARGIN_GRADIENT = 0.1, 60, 1e-3
 # The range of an entry x over all optima: `ranges`. A *tilted* program has t·max(0, x − y) added to
 # its objective, for a *tilt* t and an *anchor* y, and the rise in its optimum bounds x. Lengths are
 # in units of the spread of the values.
+#: Values that are nearly equal count as spread over this share of their size.
+RANGE_LEAST_SPREAD = 1e-3
 #: What a gap, or a step to the next tilt, may cost an end of the range.
 RANGE_ACCURACY = 1e-4
 #: The gaps that a tilted program is solved to lie between these. Rounding allows no smaller one.

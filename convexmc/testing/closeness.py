@@ -58,10 +58,9 @@ def assert_close_to_optimum(
 def _sizes(truth: GroundTruth) -> dict[str, Interval]:
     """The size of each part of the optimum, which is its distance from 0."""
     problem = truth.problem
-    zero = Answer(
-        truth.left[:, :0], truth.right[:, :0], np.zeros_like(problem.effect_columns.ridge)
-    )
-    values = float(np.linalg.norm(problem.fit.targets[problem.data.weights > 0]))
+    own = Answer.of(problem, truth.certificate.candidate)
+    zero = Answer(own.left[:, :0], own.right[:, :0], 0 * own.effects)
+    values = float(np.linalg.norm(problem.fit.targets[problem.fit.w > 0]))
     least = 0.0 if truth.rank else values
     return {
         part: Interval(max(size.lower, least), max(size.upper, least))

@@ -11,7 +11,7 @@ from convexmc.program.losses.residual import Ramp
 TRACE, NAN, dense = cm.TraceNorm(), np.nan, cm.Observations.from_dense
 # [[a, b], [c, a]] has the trace norm max(√(4a² + (b − c)²), |b + c|).
 TWO = dense([[1, NAN], [NAN, 1]])
-MEAN = cm.Effects(rows=False, cols=False)
+MEAN, ROWS = cm.Effects(rows=False, cols=False), cm.Effects(cols=False)
 
 
 @pytest.mark.parametrize(
@@ -85,3 +85,66 @@ def test_the_ramp_passes_the_checks_that_a_users_loss_gets(sign):
     other, factor = Ramp(sign).rescaled(4.0)
     x = np.array([-1.0, 1.0])
     assert factor * other.value(x, 0 * x) == pytest.approx(Ramp(sign).value(4 * x, 0 * x))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        cm.Penalized(dense([[1, 1], [1, -1]]), TRACE, 0.5, cm.Logistic(), effects=cm.Effects()),
+        cm.NormBall(dense([[0, 0], [3, 1]]), TRACE, 1.0, cm.Poisson(), effects=cm.Effects()),
+        cm.MinNorm(dense([[1, 1], [1, -1]]), TRACE, 0.5, cm.Logistic(), effects=ROWS),
+    ],
+)
+def test_a_problem_with_no_minimiser_gets_an_error(problem):
+    with pytest.raises(ValueError, match="no minimiser"):
+        cm.entry_range(problem, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"bounds": (-3, 3)}, {"effects": replace(ROWS, ridge=0.1)}, {"effects": MEAN}]
+)
+def test_labels_that_agree_have_a_minimiser_if_something_holds_their_effect(changes):
+    problem = cm.Penalized(dense([[1, 1], [1, -1]]), TRACE, 0.5, cm.Logistic(), effects=ROWS)
+    assert np.isfinite(cm.entry_range(replace(problem, **changes), 0, 0)).all()
+
+
+def test_a_budget_that_effects_alone_can_meet_has_a_minimiser():
+    problem = cm.MinNorm(dense([[1, 1]]), TRACE, 0.5, cm.Logistic(), effects=MEAN)
+    low, high = cm.entry_range(problem, 0, 0)
+    assert -1e-3 < low + np.log(np.expm1(0.25)) <= 0
+    assert high == np.inf
+
+
+def test_without_time_for_a_solve_the_norm_still_gives_finite_ends():
+    steps, problem = [], cm.NormBall(dense([[2, 1], [1, NAN]]), cm.MaxNorm(), 2.0)
+    low, high = cm.entry_range(problem, 1, 1, time_limit=0, progress=steps.append)
+    assert -2.001 < low <= -1 < 2 <= high < 2.001
+    assert len(steps) == 1
+
+
+def test_an_end_far_beyond_the_values_is_finite():
+    """The ball leaves room for any t with √(1 + t²) ≤ 1e6."""
+    low, high = cm.entry_range(cm.NormBall(dense([[1, NAN]]), TRACE, 1e6), 0, 1)
+    assert -1.001e6 < low <= -((1e12 - 1) ** 0.5) < (1e12 - 1) ** 0.5 <= high < 1.001e6
+
+
+def test_an_observed_cell_that_its_loss_holds_needs_no_tilt(monkeypatch):
+    monkeypatch.setattr("convexmc.solvers.ranges.drive", lambda *_, **__: pytest.fail("solved"))
+    low, high = cm.entry_range(cm.Penalized(dense([[4, -3, 1, NAN]]), cm.MaxNorm(), 3.0), 0, [1, 2])
+    assert (low <= [-2, 1]).all()
+    assert (high >= [-2, 1]).all()
+    assert (high - low < 1e-4).all()
+
+
+def test_a_missing_correlation_has_its_known_range():
+    data = dense([[1, 0.5, 0.6], [0.5, 1, NAN], [0.6, NAN, 1]])
+    low, high = cm.entry_range(cm.MinNorm(data, TRACE, structure="semidefinite", slack=1e-12), 1, 2)
+    assert -1e-3 < low - (0.3 - 0.48**0.5) <= 0 <= high - (0.3 + 0.48**0.5) < 1e-3
+
+
+def test_a_complex_entry_has_a_range_for_each_part():
+    """The hole can be any number in the unit disc."""
+    low, high = cm.entry_range(cm.MinNorm(dense([[1j, NAN], [NAN, 1]]), TRACE), 0, [0, 1])
+    for found, ends in (-low, [-1j, 1 + 1j]), (high, [1j, 1 + 1j]):
+        beyond = (found - np.array(ends)).view(float)
+        assert ((beyond >= 0) & (beyond < 1e-3)).all()

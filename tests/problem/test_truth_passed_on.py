@@ -47,9 +47,7 @@ def test_an_optimum_of_zero_is_compared_at_the_scale_of_the_values():
 
 
 def test_the_assertion_says_when_entries_cannot_be_compared():
-    with pytest.raises(
-        AssertionError, match=r"cannot be compared.*not proven unique.*assert_optimal"
-    ):
+    with pytest.raises(AssertionError, match=r"cannot be compared.*no distance.*assert_optimal"):
         assert_close_to_optimum(SEVERAL, np.eye(2), 0.1)
     with pytest.raises(AssertionError, match=r"cannot be compared.*only proven to within"):
         assert_close_to_optimum(PROBLEM, OPTIMUM, 1e-18)
@@ -102,12 +100,15 @@ def test_an_export_that_is_interrupted_leaves_no_file(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_close_distance_does_not_stand_in_for_uniqueness():
-    problem = cm.MinNorm(dense(values := np.outer([1, 2, 3], [1, 2, 4])), cm.TraceNorm())
-    truth = cm.ground_truth(problem)
-    assert cm.check(problem, values, reference=truth).distance.upper < 1e-9
-    with pytest.raises(AssertionError, match=r"not proven unique.*assert_optimal.*\.distance"):
-        assert_close_to_optimum(problem, values, reference=truth)
+def test_a_close_distance_settles_the_assertion_without_uniqueness():
+    random = np.random.default_rng(1)
+    matrix = random.normal(size=(20, 1)) @ random.normal(size=(1, 20))
+    seen = np.where(random.random(matrix.shape) < 0.7, matrix, np.nan)
+    truth = cm.ground_truth(problem := cm.MinNorm(dense(seen), cm.TraceNorm()))
+    assert truth.unique is None
+    assert assert_close_to_optimum(problem, matrix, 1e-9, reference=truth).upper < 1e-8
+    with pytest.raises(AssertionError, match="proven to be above"):
+        assert_close_to_optimum(problem, matrix * (1 + 1e-8), 1e-9, reference=truth)
 
 
 def test_a_value_of_weight_zero_does_not_loosen_the_assertion():

@@ -48,6 +48,7 @@ class _Block(NamedTuple):
     group: Any = -1
 
 
+@np.errstate(all="ignore")  # overflow and NaN fail the checks
 def lift(program: Program, proof: Certificate) -> tuple[Lifted, LiftedPoint]:
     """A lifted program that has every optimum of `program`, and the candidate as a point of it."""
     norm, candidate = program.norm, proof.candidate

@@ -14,8 +14,9 @@ def test_features_on_one_side_are_lifted_in_proportion_to_their_coefficients():
     prediction = features @ left @ right.T
     data = cm.Observations.from_dense(prediction)
     problem = cm.Penalized(data, cm.TraceNorm(), 1.0, features=cm.Features(rows=features))
+    proof = cm.certify(problem, cm.Candidate(left, right, np.zeros(len(data))))
     tracemalloc.start()
-    lifted, point = lift(problem.program, cm.Candidate(left, right, np.zeros(len(data))))
+    lifted, point = lift(problem.program, proof)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 500 * 10 * len(data)  # bytes for each coefficient

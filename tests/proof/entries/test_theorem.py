@@ -6,6 +6,7 @@ from dataclasses import replace
 import mpmath
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.linalg import hadamard
 
 import convexmc as cm
@@ -261,10 +262,27 @@ def test_a_spurious_singular_value_does_not_count_towards_the_rank():
 
 
 def test_an_assumption_that_fails_is_named():
-    narrow = one_cell([3], [1], 1.0, cm.Squared(), 2, [-1.0], bounds=(2 - 1e-9, 2 + 1e-9))
-    assert "both ends of its interval" in narrow.reason
-    twice = cm.Candidate(np.ones((1, 2)), np.ones((1, 2)), np.array([-1.0]))
-    assert "far from orthogonal" in locate(cm.Penalized(dense([[3]]), TRACE, 1.0), twice).reason
+    twice = cm.Candidate(np.ones((1, 2)), np.ones((2, 2)), np.array([-1.0]))
+    problem = cm.Penalized(dense([[3, NAN]]), TRACE, 1.0)
+    assert "far from orthogonal" in locate(problem, twice).reason
+
+
+@pytest.mark.parametrize("half_width", [1e-12, 1e-9, 1e-7])
+def test_a_thin_box_is_not_taken_for_its_midpoint(half_width):
+    """The loss pulls x to the upper end, and the dual makes the midpoint look optimal."""
+    data, factor = dense([[5, NAN]]), np.sqrt([[2.0]])
+    bounds = [[2 - half_width, -np.inf]], [[2 + half_width, np.inf]]
+    binding = sp.coo_array([[2.0, 0]])
+    middle = cm.Candidate(factor, np.vstack([factor, 0]), np.array([-3.0]), binding=binding)
+    found = locate(cm.Penalized(data, TRACE, 1.0, bounds=bounds), middle)
+    assert half_width <= found.distance < 1e-2
+
+
+def test_the_optima_within_a_thin_box_are_not_called_unique():
+    """With lam 1, every x from 0 to 3 is as good as any other."""
+    found = one_cell([3], [1], 1.0, cm.Absolute(), 2, [-1.0], bounds=(2 - 1e-10, 2 + 1e-10))
+    assert 1e-10 <= found.distance < 1e-6
+    assert found.unique is None
 
 
 def test_a_sharp_bound_covers_a_row_that_is_barely_seen():
@@ -352,8 +370,8 @@ def test_a_budget_that_the_bounds_leave_unspent_is_not_read_as_a_ball():
 
 
 def test_factors_with_a_great_many_columns_are_refused():
-    wide = cm.Candidate(*[np.full((1, 10**5), 1e-3)] * 2, np.array([-1.0]))
-    assert "too large" in locate(cm.Penalized(dense([[3]]), TRACE, 1.0), wide).reason
+    wide = cm.Candidate(*[np.full((size, 10**5), 1e-3) for size in (1, 2)], np.array([-1.0]))
+    assert "too large" in locate(cm.Penalized(dense([[3, NAN]]), TRACE, 1.0), wide).reason
 
 
 def test_zero_times_nan_is_not_the_matrix_in_a_ball_of_radius_zero():
