@@ -44,6 +44,8 @@ class BlockNorm:
         self.shape: Shape = len(sides[0].centre), len(sides[-1].centre)
         #: Whether X is the corner of G, and not G itself.
         self.rectangular = len(sides) == 2
+        #: How many rows of W make one row of a factor of X. It is 2 if X is complex.
+        self.copies = sides[0].copies
         #: One choice of the weights, and the least and the most that each can be.
         self.centre: Vector = np.concatenate([side.centre for side in sides])
         self.low: Vector = np.concatenate([side.low for side in sides])

@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 import scipy  # which loads its optimize only when that is first used
 
+from convexmc.program.candidate import Candidate
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.entries.tilting import (

@@ -12,6 +12,7 @@ equations.
 | `face` | verifies the theorem's assumptions on the subspace of a candidate |
 | `theorem` | turns the residuals of the optimality conditions into a distance |
 | `convexity` | bounds the entries in which the loss is strongly convex, with no assumption on X |
+| `block` | the part of a max-norm problem that the theorem can hold, where it cannot hold all |
 | `verified` | the linear algebra that those rest on |
 | `distances` | what the distance says about predictions, and about other answers |
 | `tilting` | bounds one entry with no assumption at all |

@@ -24,7 +24,14 @@ from convexmc.proof.answer import measure
 from convexmc.proof.certificate import Certificate
 from convexmc.proof.dual import feasible_dual
 from convexmc.proof.entries.growth import DERIVATIVE_ERROR
-from convexmc.proof.entries.verified import SAFETY, Spectra, coefficients, length, norm_bound
+from convexmc.proof.entries.verified import (
+    MAX_NUMBERS,
+    SAFETY,
+    Spectra,
+    coefficients,
+    length,
+    norm_bound,
+)
 from convexmc.proof.spectral import dual_norm_bound
 
 _NARROW = 1e-8  # a box holds its entry if its width is at most this share of the largest entry
@@ -93,8 +100,9 @@ def determination(program: Program, held: Mask) -> tuple[float, bool]:
     The second result says whether it rests on a random start.
     """
     # A complex X can be held in the left half of the program's matrix alone.
-    (n, m), copies = program.shape, program.norm.sides[0].copies
-    if held.sum() < (unknowns := n * m // copies + program.design.size):
+    (n, m), copies = program.shape, program.norm.copies
+    unknowns = n * m // copies + program.design.size
+    if held.sum() < unknowns or program.operator.coefficient_count > MAX_NUMBERS:
         return 0.0, False
     matrix, errors = coefficients(program.operator)
     matrix = matrix[:, np.arange(n * m) % m < m // copies]

@@ -89,17 +89,14 @@ class Lifted:
         self.matrix = sp.hstack([self.maps, self.basic_design], "csr")
         #: The number of rows of W, and the terms that are the original program's.
         self.size, self.own = len(self.units.w), slice(len(self.program.function))
+        #: 2 if X is complex, and else 1.
+        self.copies = self.program.norm.copies
         self._adjoint, self._flat = self.matrix.T.tocsr(), self.cells.flat
         self._row_starts = np.searchsorted(self.cells.rows, np.arange(self.size + 1))
         #: At least the number of rounded operations behind an entry of Bv or Bᵀz.
         self.operation_count = (
             longest_row(self.matrix) + longest_row(self._adjoint) + _OTHER_ROUNDINGS
         )
-
-    @property
-    def copies(self) -> int:
-        """2 if X is complex, and else 1."""
-        return self.program.norm.sides[0].copies
 
     def times_i(self, w: Matrix) -> Matrix:
         """The factor that stands for i times the complex one that W does. For a real X it is 0."""

@@ -52,7 +52,10 @@ class _Block(NamedTuple):
 def lift(program: Program, proof: Certificate) -> tuple[Lifted, LiftedPoint]:
     """A lifted program that has every optimum of `program`, and the candidate as a point of it."""
     norm, candidate = program.norm, proof.candidate
-    require_curvatures(program)
+    if not program.separable:
+        raise UnprovenError("entries are proven only for a separable loss")
+    if name := program.function.unverified:
+        raise UnprovenError(f"the {name} loss has no proven second derivative")
     if not norm.high.all():
         raise UnprovenError("the norm gives a row or a column no weight, so nothing holds it")
     w, theta = norm.stack(candidate.left, candidate.right), program.effects_of(candidate)
@@ -89,14 +92,6 @@ def lift(program: Program, proof: Certificate) -> tuple[Lifted, LiftedPoint]:
     own_terms = _own_terms(listed, listed.design.added(x, theta), z)
     norm_terms, levels = _norm_terms(program, half_diagonal, p, lam, last_term)
     return _in_units(listed, [own_terms, *norm_terms], w, np.append(theta, levels), lam, ceiling)
-
-
-def require_curvatures(program: Program) -> None:
-    """Give up on a function whose terms have no proven second derivatives."""
-    if not program.separable:
-        raise UnprovenError("entries are proven only for a separable loss")
-    if name := program.function.unverified:
-        raise UnprovenError(f"the {name} loss has no proven second derivative")
 
 
 def _own_terms(program: Program, x: Vector, z: Vector) -> _Block:

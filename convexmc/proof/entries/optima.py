@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,14 +12,14 @@ import scipy.sparse as sp
 from convexmc.linalg.arrays import Mask, Vector
 from convexmc.linalg.lanczos import digest
 from convexmc.program.candidate import Candidate
-from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import Entries
 from convexmc.program.operators.complex_parts import as_complex
-from convexmc.program.program import Program, Term
+from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate
+from convexmc.proof.entries.block import weighted_block
 from convexmc.proof.entries.convexity import determination, held_entries
 from convexmc.proof.entries.distances import Optima, entries_distance
-from convexmc.proof.entries.lifting import lift, require_curvatures
+from convexmc.proof.entries.lifting import lift
 from convexmc.proof.entries.theorem import steps_to_optima
 from convexmc.proof.entries.verified import (
     SAFETY,
@@ -29,8 +28,6 @@ from convexmc.proof.entries.verified import (
     null_vectors,
     singular_values,
 )
-
-_NO_WEIGHT = 1e-9  # a smaller share of the norm's weights, or of the length of W, counts as none
 
 
 @np.errstate(all="ignore")  # overflow and NaN fail the checks
@@ -44,13 +41,13 @@ def locate(program: Program, proof: Certificate) -> Optima:
         optima = _by_theorem(program, proof)
     except UnprovenError as failure:
         optima = replace(optima, reason=str(failure))
-    if not optima.unique:
-        with suppress(UnprovenError):
-            optima = _by_convexity(program, proof, optima)
+    has_curvatures = program.separable and not program.function.unverified
+    if has_curvatures and proof.upper < math.inf and not optima.unique:
+        optima = _by_convexity(program, proof, optima)
 
     # By Weyl's inequality, a singular value moves by no more than the matrix does.
     left, right = candidate.left, candidate.right
-    if program.norm.sides[0].copies == 2:
+    if program.norm.copies == 2:
         left, right = as_complex(left), as_complex(right).conj()
     values, error = singular_values(left, right)
     least, most = int((values > optima.distance + error).sum()), optima.rank[1]
@@ -66,7 +63,7 @@ def _nothing(program: Program, candidate: Candidate) -> Optima:
     """The findings that need no proof."""
     theta, radii = program.effects_of(candidate), np.full(len(program.function), math.inf)
     unknown = np.full(len(theta), math.inf), sp.csc_array((len(theta), 0))
-    return Optima((0, min(program.shape) // program.norm.sides[0].copies), theta, *unknown, radii)
+    return Optima((0, min(program.shape) // program.norm.copies), theta, *unknown, radii)
 
 
 def _observed(program: Program) -> Mask:
@@ -119,24 +116,24 @@ def _by_theorem(program: Program, proof: Certificate, optimal: bool = True) -> O
 
 def _by_convexity(program: Program, proof: Certificate, optima: Optima) -> Optima:
     """The findings, with what `convexity` adds to them."""
-    require_curvatures(program)
     held = held_entries(program, proof)
     is_held = held.radii < math.inf
-    if not (is_held.any() and proof.upper < math.inf):
-        return optima
-    omega, is_random = 0.0, False
-    with suppress(UnprovenError):
-        omega, is_random = determination(program, is_held)
-    optima = replace(optima, entry_radii=held.radii)
+    omega, is_random = determination(program, is_held)
     is_random |= optima.probabilistic or held.probabilistic
-    open_entries = _observed(program) & ~is_held[: len(program.operator)]
-    if not open_entries.any():
-        optima = replace(optima, fit_distance=held.length)
-    elif optima.distance == math.inf:
-        with suppress(UnprovenError):
-            block = _in_weighted_block(program, proof, open_entries)
-            optima = replace(optima, fit_distance=SAFETY * (held.length + block.fit_distance))
-            is_random |= block.probabilistic
+    fit_distance = held.length
+    if (open_entries := _observed(program) & ~is_held[: len(program.operator)]).any():
+        try:
+            block, ceiling, given = weighted_block(program, proof, open_entries)
+            found = _by_theorem(block, ceiling, optimal=False)
+            fit_distance = SAFETY * (
+                held.length + _fit_distance(block, found, ceiling.candidate, given)
+            )
+            is_random |= found.probabilistic
+        except UnprovenError:
+            fit_distance = math.inf
+    optima = replace(
+        optima, entry_radii=held.radii, fit_distance=fit_distance, probabilistic=is_random
+    )
     if _falls_apart(program, proof, held.radii):
         reason = "the observations fall into parts, whose signs are unrelated"
         optima = replace(optima, unique=False, reason=reason)
@@ -146,53 +143,7 @@ def _by_convexity(program: Program, proof: Certificate, optima: Optima) -> Optim
             optima = replace(
                 optima, distance=distance, theta_radii=np.full_like(optima.theta, distance)
             )
-    return replace(optima, probabilistic=is_random)
-
-
-def _in_weighted_block(program: Program, proof: Certificate, wanted: Mask) -> Optima:
-    """The findings on the block of X whose rows and columns have a weight in the candidate's norm.
-
-    In a max norm the other rows are seldom unique, but the block often is. Dropping them, with
-    their terms, raises neither f nor the norm. So the block of every optimum is still below the
-    ceiling.
-    """
-    whole, norm = proof.candidate, program.norm
-    weighs: Any = norm.feasible(whole.weights) > _NO_WEIGHT * norm.centre
-    (rows, cols), cells = (
-        (weighs[side] for side in (norm.slices[0], norm.slices[-1])),
-        cast(Entries, program.operator),
-    )
-    if not program.samples_cells or weighs.all():
-        raise UnprovenError("no row can be dropped")
-    inside = rows[cells.rows] & cols[cells.cols]
-    if (wanted & ~inside).any():
-        raise UnprovenError("an entry is outside the block")
-    kept = np.flatnonzero(
-        np.pad(inside, (0, len(program.function) - len(cells)), constant_values=True)
-    )
-    i, j = np.cumsum(rows)[cells.rows[inside]] - 1, np.cumsum(cols)[cells.cols[inside]] - 1
-    norm = BlockNorm(
-        *(
-            side.restricted(np.flatnonzero(own))
-            for side, own in zip(norm.sides, (rows, cols), strict=True)
-        )
-    )
-    term = Term(
-        program.function.subset(kept), Entries(i, j, norm.shape), program.design.matrix[kept]
-    )
-    form, ceiling = program.form.with_loss_in_objective(proof.upper)
-    block = Program([term], norm, form, effect_blocks=program.effect_blocks)
-
-    weights = whole.weights and (whole.weights[0][rows], whole.weights[1][cols])
-    given = Candidate(
-        whole.left[rows], whole.right[cols], whole.dual[inside], weights, whole.effects
-    )
-    # The theorem takes orthogonal columns, and the block needs fewer of them than X does.
-    u, values, _ = np.linalg.svd(norm.stack(given.left, given.right), full_matrices=False)
-    left, right = norm.split((u * values)[:, values**2 > _NO_WEIGHT * values.max(initial=0) ** 2])
-    own = replace(given, left=left, right=right)
-    found = _by_theorem(block, replace(proof, candidate=own, lower=0.0, upper=ceiling), False)
-    return replace(found, fit_distance=_fit_distance(block, found, own, given))
+    return optima
 
 
 def _falls_apart(program: Program, proof: Certificate, radii: Vector) -> bool:

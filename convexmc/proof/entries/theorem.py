@@ -63,6 +63,7 @@ class _Repair(NamedTuple):
     excess: float
 
 
+@np.errstate(all="ignore")  # overflow and NaN fail the checks
 def steps_to_optima(lifted: Lifted, point: LiftedPoint, spectra: Spectra, optimal: bool) -> Steps:
     """What holds for every optimum, or unless `optimal`, for every point below the ceiling.
 
