@@ -144,7 +144,7 @@ def test_what_makes_no_sense_is_refused_by_name_before_any_work(run, monkeypatch
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_exported_problem_of_each_kind_is_solved_printed_and_written(run, kind):
+def test_an_exported_problem_of_each_kind_is_solved_written_and_checked(run, kind):
     write_problem(KINDS[kind], "p.json")
     assert "(certified to 1e-06)" in run("solve p.json -o x.npy")
     found = run("solve p.json --json -o s.npz")
@@ -152,3 +152,28 @@ def test_an_exported_problem_of_each_kind_is_solved_printed_and_written(run, kin
     saved = cm.load("s.npz")
     assert cm.certify(KINDS[kind], saved.certificate.candidate).gap <= 1e-6
     assert np.load("x.npy") == pytest.approx(saved.to_dense(), abs=1e-9)
+    run("verify s.npz")
+    assert run("check p.json x.npy --tol 1e-5 --json")["verdict"] == "optimal"
+    np.save("x.npy", saved.to_dense() / 2)
+    assert main(["check", "s.npz", "x.npy"]) in (1, 3)  # suboptimal, or infeasible
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_complex_candidate_is_judged_whole_or_as_factors(run, kind):
+    files = {"x": BEST, "conjugate": BEST.conj(), "left": U * [2.5, 0.5], "right": V.T}
+    for name, matrix in files.items():
+        WRITERS[kind](f"{name}.{kind}", matrix)
+    assert run(f"check z.npy x.{kind} --lam 0.5 --json")["objective"] == pytest.approx(
+        [OPTIMUM] * 2
+    )
+    run(f"check z.npy left.{kind} right.{kind} --lam 0.5")
+    run(f"check z.npy conjugate.{kind} --lam 0.5", 1)
+
+
+def test_a_candidate_is_held_to_the_structure_and_given_the_slack_of_the_flags(run):
+    np.save("x.npy", [[1.0, 2.0], [2.0, 1.0]])  # the eigenvalues 4 and −2, each shrunk by 1
+    run("check y.npy x.npy --lam 1 --structure symmetric")
+    run("check y.npy x.npy --lam 1 --structure semidefinite", 3)
+    np.save("x.npy", [[0.0, 3.0], [1.0, 0.0]])
+    run("check y.npy x.npy --budget 0 --slack 0.25")
+    run("check y.npy x.npy --budget 0", 3)

@@ -180,3 +180,12 @@ def test_complex_arrays_keep_both_parts_and_their_holes(tmp_path):
 def test_a_dataframe_of_complex_numbers_is_refused_and_loses_no_part(frame):
     with pytest.raises(ValueError, match="complex"):
         cm.read(frame)
+
+
+def test_a_complex_optimum_is_exported_within_its_stated_distance(tmp_path):
+    u, values, vh = np.linalg.svd(Z)
+    problem = cm.Penalized(cm.Observations.from_dense(Z), cm.TraceNorm(), 1)
+    write_problem(problem, tmp_path / "p.json", truth=cm.ground_truth(problem))
+    stated = json.loads((tmp_path / "p.json").read_text())["optimum"]
+    error = scipy.io.mmread(tmp_path / stated["matrix"]) - u * np.maximum(values - 1, 0) @ vh
+    assert np.linalg.norm(error) <= stated["distance"] < 1e-5
