@@ -441,9 +441,9 @@ def stored_point(problem: Problem, left: Array, right: Array, theta: Array) -> E
     norm, distance, scale = norm_of_factors(problem, left, right), ZERO, 1
     if problem.structure.ties_cells:
         matrix, denominator = product(left, right.T)
-        left, common = problem.structure.projected(matrix)
-        right, scale = np.eye(len(right), dtype=object), denominator * common
-        distance = norm_of_matrix(problem, left - common * matrix) / scale
+        means, common = problem.structure.projected(matrix)
+        if distance := norm_of_matrix(problem, means - common * matrix) / (denominator * common):
+            left, right, scale = means, np.eye(len(right), dtype=object), denominator * common
     a, b, of_features = problem.features
     (u, u_denominator), (v, v_denominator) = product(a, left), product(b, right)
     cells, places = np.unique(problem.operator.cols, return_inverse=True)
@@ -579,11 +579,11 @@ def inverse_gram_bound(problem: Problem, entries: tuple[int, ...]) -> Array | No
 def on_x(problem: Problem, cells: Any, values: Array) -> Array:
     """AᵀZB for the integers A and B, where Z holds the sum of the values in each of its cells."""
     (a, b, _), (i, j) = problem.features, problem.rows_and_columns(cells)
-    used, place = np.unique(j, return_inverse=True)
-    half = np.zeros((a.shape[1], len(used)), dtype=object)  # AᵀZ, without columns of zeros
     if not problem.has_features:
         np.add.at(matrix := np.zeros((len(a), len(b)), dtype=object), (i, j), values)
         return matrix
+    used, place = np.unique(j, return_inverse=True)
+    half = np.zeros((a.shape[1], len(used)), dtype=object)  # AᵀZ, without columns of zeros
     for row, column, value in zip(i, place, values, strict=True):
         half[:, column] += value * a[row]
     return half @ b[used]
@@ -979,8 +979,10 @@ def stated_side(
     if not height:
         in_use = np.flatnonzero(factor.any(axis=1)) % length
         used = kept = kept if header.get("structure") else np.union1d(used, in_use)
-    require_at_most(MAX_SIDES, copies * len(kept), ("rows", "columns")[axis])
-    require_at_most(MAX_NUMBERS, len(used) * len(kept), f"numbers in {side}_features")
+    require_at_most(MAX_SIDES, copies * len(kept), what := ("rows", "columns")[axis])
+    require_at_most(
+        MAX_NUMBERS, copies * len(used) * len(kept), f"numbers in the features of the {what}"
+    )
     (i, k, values, _), own = given.where(np.isin(given.rows, used)), used[used >= height]
     i, k = used.searchsorted(np.r_[i, own]), kept.searchsorted(np.r_[k, own - height])
     values = np.r_[values.conj() if axis else values, np.ones(len(own))]  # Bᵀ is (conj B)ᴴ
@@ -1390,11 +1392,13 @@ def confined(
 
 
 def hint_fits(problem: Problem, point: ExactPoint) -> list[tuple[Fraction, Changes]]:
-    """Corrections that make the loss 0: scale until all margins are 1, or change each entry."""
+    """Corrections that make the loss 0: scale until all margins are met, or change each entry."""
     held = {term.entry: ZERO for term in problem.observed.values()} | equalities(problem)
     fits = [(ONE, confined(problem, point, held, all_terms=True))]
     if {term.name for term in problem.observed.values()} == {"hinge"}:
-        margin = min(term.loss.target * point.x[t] for t, term in problem.observed.items())
+        margin = min(
+            point.x[t] / clip(ZERO, *own.loss.zeros) for t, own in problem.observed.items()
+        )
         fits = [(rounded_up(max(ONE, 1 / margin)), {}), *fits] if margin > 0 else fits
     return fits
 

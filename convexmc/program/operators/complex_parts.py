@@ -104,7 +104,9 @@ class ComplexParts(Operator):
         if not sp.issparse(of_real):
             half = of_real + self._row_turn @ of_imaginary
             return half + self._turned(half)
-        real, imaginary = (_Terms(*own.coords, own.data) for own in (of_real, of_imaginary))
+        real, imaginary = (
+            _Terms(*own.coords, own.data) for own in (of_real.tocoo(), of_imaginary.tocoo())
+        )
         rows, cols, numbers = self._on_y(real, imaginary)
         return sp.coo_array((numbers, (rows, cols)), self.shape)
 
