@@ -14,7 +14,7 @@ import numpy as np
 
 from convexmc.linalg.arrays import EPS, UNDERFLOW, Matrix, Vector
 from convexmc.linalg.lowrank import row_lengths
-from convexmc.linalg.rounding import SUM_ERROR, Interval, normalized, ratio
+from convexmc.linalg.rounding import Interval, normalized
 from convexmc.oracle.answers import Answer
 from convexmc.problem.forms import Problem
 from convexmc.problem.norms import LocalMaxNorm, WeightedTraceNorm
@@ -32,16 +32,14 @@ def achieved(problem: Problem, answer: Answer, tol: float, deadline: float) -> E
     # Beside effects or features, X is only a part of the fit, or is in other units.
     size = None if problem.plain else size_of_entries(program, answer.entries(problem))
     found = evaluate(program, *answer, norm, size, _surplus(problem, answer))
-    if not (problem.structure or problem.constraints):
-        return found
-    unit = _size_of_x(problem)
-    distances = [_distance(problem, term, answer) for term in _conditions(problem)]
-    if problem.space.is_semidefinite:
-        # The real form of a complex X holds each of its numbers twice.
-        of_real_form = distance_from_cone(*answer.real_form(problem))
-        distances.append(Interval(*(end / math.sqrt(problem.space.copies) for end in of_real_form)))
-    shares = (Interval(*(ratio(end, unit) for end in own)).widened(SUM_ERROR) for own in distances)
-    return replace(found, violation=Interval(*map(max, found.violation, *shares)))
+    violations = [found.violation]
+    if problem.constraints:
+        violations.append(_of_constraints(problem, answer))
+    if problem.structure:
+        violations.append(_of_structure(problem, answer))
+    return replace(
+        found, violation=Interval(*(max(ends) for ends in zip(*violations, strict=True)))
+    )
 
 
 def _norm(problem: Problem, answer: Answer, tol: float, deadline: float) -> Interval:
@@ -76,42 +74,64 @@ def _surplus(problem: Problem, answer: Answer) -> float:
     return float(fit.w[members] @ fit.y[members] * delta**2 * np.exp(delta))  # twice the bound
 
 
-def _conditions(problem: Problem) -> list[Term]:
-    """The terms of the constraints and of a linear structure, each of which is a `Box`."""
-    return [term for term in problem.program.terms[1:] if len(term.operator)]
+def _of_constraints(problem: Problem, answer: Answer) -> Interval:
+    """The largest overshoot of a constraint, relative to the size that its value should have.
+
+    That is what its coefficients make of typical entries, or the least that its limits allow.
+    """
+    term = problem.program.terms[1]
+    sizes = np.maximum(_lengths(problem, term) * _typical_entry(problem), _least_values(term))
+    return Interval(*(float((end / sizes).max()) for end in _overshoots(term, answer))).widened(EPS)
+
+
+def _of_structure(problem: Problem, answer: Answer) -> Interval:
+    """The Frobenius distance of X from its structure, relative to a matrix of typical entries."""
+    copies, count = problem.space.copies, problem.space.copies * math.prod(problem.shape)
+    size = math.sqrt(count) * _typical_entry(problem)
+    if problem.space.is_semidefinite:
+        distance = distance_from_cone(*answer.real_form(problem))
+        size *= math.sqrt(copies)  # the real form of a complex X holds each number twice
+    else:
+        deviations = _overshoots(problem.program.terms[1 + bool(problem.constraints)], answer)
+        distance = Interval(*(float(np.hypot.reduce(end)) for end in deviations))
+    return Interval(distance.lower / size, distance.upper / size).widened((count + 8) * EPS)
+
+
+def _overshoots(term: Term, answer: Answer) -> tuple[Vector, Vector]:
+    """Lower and upper bounds on the distance of each entry of a term from its box."""
+    x, error = term.operator.enclosure(answer.left, answer.right)
+    low, high = term.function.domain
+    beyond = np.maximum(low - x, x - high)  # negative inside the box
+    error = error + np.where(np.isfinite(beyond), 2 * EPS * np.abs(beyond), 0.0)
+    return np.maximum(beyond - error, 0), np.maximum(beyond + error, 0)
+
+
+def _typical_entry(problem: Problem) -> float:
+    """The size that an entry of X should have. It depends on the problem, and not on the answer.
+
+    Such entries would give the values their mean absolute deviation, so neither an offset nor an
+    outlier can hide a violation. A constraint may force larger ones.
+    """
+    (first, *later), fit = problem.program.terms, problem.fit
+    gain = math.sqrt(np.mean(_lengths(problem, first)[fit.w > 0] ** 2))
+    of_values = Spread(fit, first.operator, problem.program.norm).deviation() / gain
+    if not problem.constraints:
+        return of_values
+    least_norm = float((_least_values(later[0]) / _lengths(problem, later[0])).max())
+    forced = least_norm / math.sqrt(problem.space.copies * math.prod(problem.shape))
+    # Values that are all 0 have no size. Their deviation counts as 1, which is the last resort.
+    return max(of_values if problem.largest_target else 0.0, forced) or of_values
+
+
+def _least_values(term: Term) -> Vector:
+    """The least size that its box allows each entry of a term."""
+    return np.abs(term.function.domain.nearest(np.zeros(1)))
 
 
 def _lengths(problem: Problem, term: Term) -> Vector:
     """The Euclidean length of each entry's coefficients in X, or 1 if it has none."""
     lengths = term.operator.row_lengths / problem.space.copies
     return np.where(lengths > 0, lengths, 1.0)
-
-
-def _distance(problem: Problem, term: Term, answer: Answer) -> Interval:
-    """Bounds on √Σ d_t², where d_t is the Frobenius distance of X from meeting entry t of a box."""
-    x, error = term.operator.enclosure(answer.left, answer.right)
-    low, high = term.function.domain
-    beyond = np.maximum(low - x, x - high)  # negative inside the box
-    error = error + np.where(np.isfinite(beyond), EPS * np.abs(beyond), 0.0)
-    ends = (np.maximum(beyond + own, 0) / _lengths(problem, term) for own in (-error, error))
-    return Interval(*(float(np.hypot.reduce(end)) for end in ends)).widened((len(x) + 8) * EPS)
-
-
-def _size_of_x(problem: Problem) -> float:
-    """The Frobenius norm that X should have, going by the problem alone.
-
-    It is that of a matrix whose entries would give the values their mean absolute deviation, so
-    neither an offset nor an outlier can hide a violation. A constraint may force a larger one.
-    """
-    program, fit = problem.program, problem.fit
-    gain = np.sqrt(np.mean(_lengths(problem, program.terms[0])[fit.w > 0] ** 2))
-    deviation = Spread(fit, problem.operator, program.norm).deviation()
-    of_values = math.sqrt(problem.space.copies * math.prod(problem.shape)) * deviation / gain
-    forced = (
-        np.abs(term.function.domain.nearest(np.zeros(1)) / _lengths(problem, term)).max()
-        for term in _conditions(problem)
-    )
-    return float(max([of_values * bool(problem.largest_target), *forced]) or of_values)
 
 
 def distance_from_cone(left: Matrix, right: Matrix) -> Interval:

@@ -41,6 +41,7 @@ _GENERAL_TESTS = (
     altered.transposed,
     misstated.ignored_condition,
     misstated.another_parameter,
+    effects.wrong_effects,
     altered.truncated,
 )
 

@@ -54,7 +54,7 @@ def wrong_effects(case: Inquiry) -> Cause | None:
     if case.solves(problem, Answer(left, right, case.best.effects)):
         wrong = "its effects are not" if theta.any() else "it has no effects: pass them with it"
         return Cause("effects", f"the candidate's X is optimal, but {wrong}")
-    if problem.features or problem.effect_columns.sizes[-1]:
+    if problem.features or problem.effect_columns.sizes[-1] or not case.is_completion:
         return None
     if not case.solves(problem, _without(case, problem, case.best.effects)):
         return None

@@ -98,8 +98,9 @@ def test_a_certified_solution_passes_at_the_same_tol_and_in_float32(case):
 
 
 def test_no_verdict_on_perturbed_optima_is_wrong():
-    table = verdicts.run(3)
-    assert [line.endswith("| 0 |") for line in table.splitlines()[2:]] == [True] * 3
+    usual, structured = verdicts.run(3).split("\n\n")
+    for table in usual, structured:
+        assert [line.endswith("| 0 |") for line in table.splitlines()[2:]] == [True] * 3
 
 
 @pytest.mark.usefixtures("no_solver")

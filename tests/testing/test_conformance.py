@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import convexmc as cm
+from convexmc.files.suite import export_suite, read_problem
 from convexmc.testing import assert_optimal, conformance_suite
+from convexmc.testing.conformance import CHOICES, seeded
+from convexmc.testing.kinds import PLANTINGS
 from convexmc.testing.models import MODELS
 from tests.testing.solvers import alternating_ridge, douglas_rachford, proximal_gradient
 
@@ -159,3 +162,41 @@ def test_situations_hold_what_their_names_say(case):
 def test_a_filter_that_would_test_nothing_is_an_error(filters, message):
     with pytest.raises(ValueError, match=message):
         conformance_suite(**filters)
+
+
+PLANTED = conformance_suite("trace", kind=CHOICES["kind"][1:])
+
+
+@pytest.mark.parametrize("case", [case for case in PLANTED if case.problem.exact])
+def test_the_planted_matrix_of_each_kind_is_its_exact_optimum(case):
+    matrix = PLANTINGS[case.situation].build(seeded(case.situation)).matrix
+    assert_optimal(case.problem, matrix)
+    assert cm.check(case.problem, 0.999 * matrix).verdict == "infeasible"
+
+
+@pytest.mark.parametrize("case", [case for case in PLANTED if not case.problem.exact])
+def test_in_every_kind_an_optimum_passes_and_one_that_ignores_what_x_must_meet_fails(case):
+    problem, solution = case.problem, cm.solve(case.problem, tol=1e-7)
+    assert_optimal(problem, solution.left @ solution.right.T, reference=solution)
+    assert solution.rank
+    if (problem.structure or problem.constraints) and case.situation != "phase-lift":
+        free = cm.solve(replace(problem, structure=None, constraints=None), tol=1e-3)
+        assert cm.check(problem, free, reference=solution).verdict == "infeasible"
+
+
+def test_other_kinds_come_only_by_their_own_filter():
+    everything = conformance_suite("trace", "all", "ball", "all")
+    assert not {case.situation for case in everything} & set(PLANTINGS)
+    assert [case.name for case in conformance_suite("max", form="ball", kind="hankel")] == [
+        "periodic-max-squared-ball"
+    ]
+    with pytest.raises(ValueError, match="no case has loss='softmax'"):
+        conformance_suite(loss="softmax")
+
+
+def test_every_kind_is_exported_and_read_back_as_the_same_problem(tmp_path):
+    cases = [case for case in PLANTED if case.name.endswith("penalized")]
+    export_suite(cases, tmp_path)
+    for case in cases:
+        again = read_problem(tmp_path / f"{case.name}.json")
+        assert_optimal(again, cm.solve(case.problem))
