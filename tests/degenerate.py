@@ -174,7 +174,7 @@ def false_claims(seed, ranges=True):
                 and low.imag - noise <= x.imag <= high.imag + noise
             ):
                 false.append("range")
-    return false, truth.distance / np.abs(problem.data.values).max()
+    return false, truth.distance / unit
 
 
 def _false_findings(case, truth):
