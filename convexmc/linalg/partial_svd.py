@@ -24,7 +24,7 @@ class Svd(NamedTuple):
 
 
 def partial_svt(
-    matrix: Any, threshold: float, known: Matrix, block: Matrix, depth: int
+    matrix: Any, threshold: float | Vector, known: Matrix, block: Matrix, depth: int
 ) -> tuple[Svd, Svd]:
     """Minimise ‖X − A‖²_F/2 + threshold·‖X‖_trace over the X whose rows lie in a subspace.
 
@@ -32,6 +32,7 @@ def partial_svt(
     as `block` has columns. With V its basis, X is the thresholded SVD of AV, times Vᵀ. That is
     exact within the subspace, and is the whole prox once the subspace holds every singular vector
     above the threshold. A is anything with `@` and `.T`, in the precision of `known` and `block`.
+    The threshold may also be a rising vector, with one for each column of A.
 
     Returns X, and the subspace's other singular triplets, whose values are at most the threshold.
     Their right vectors are the next call's `block`. An empty block leaves the subspace as `known`.
@@ -43,8 +44,9 @@ def partial_svt(
     left, core = qr(matrix @ right)
     u, s, vt = np.linalg.svd(core.astype(np.float64), full_matrices=False)
     u, v = left @ u.astype(left.dtype), right @ vt.T.astype(right.dtype)
-    r = int(np.count_nonzero(s > threshold))
-    return Svd(u[:, :r], s[:r] - threshold, v[:, :r]), Svd(u[:, r:], s[r:], v[:, r:])
+    lowered = s - np.broadcast_to(threshold, len(right))[: len(s)]
+    r = int(np.count_nonzero(lowered > 0))
+    return Svd(u[:, :r], lowered[:r], v[:, :r]), Svd(u[:, r:], s[r:], v[:, r:])
 
 
 def leading_vectors(

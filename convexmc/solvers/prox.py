@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from convexmc.interface.checks import finite_array, nonnegative
+from convexmc.interface.checks import finite_array, nonnegative, require
 from convexmc.interface.errors import TooLargeError
 from convexmc.interface.matrices import as_factors, checked_matrix
 from convexmc.linalg.arrays import Matrix, Shape, Vector, power_of_two
@@ -33,7 +33,7 @@ MAX_BLOCK_CELLS = 50_000_000
 
 def svt(
     matrix: Any,
-    threshold: float,
+    threshold: float | ArrayLike,
     *,
     low_rank: tuple[ArrayLike, ArrayLike] | None = None,
     start: ArrayLike | None = None,
@@ -47,13 +47,17 @@ def svt(
     `start` holds guesses at the right singular vectors as columns, such as an earlier result's `v`.
     It affects only the speed.
 
+    `threshold` may be a vector τ that never falls, in which τ_k is for the k-th largest value, and
+    the last is for all further ones. The result then minimises ‖X − A‖²_F/2 + Σ_k τ_k·σ_k(X),
+    although that penalty, the weighted nuclear norm, is not convex.
+
     Each singular triplet is converged to 1e-12·‖A‖, and a value that close to the threshold counts
     as equal to it. No larger value is missed: a dense SVD proves that, or else Lanczos from a
     random start, whose chance of failure is below 1e-9.
     """
-    threshold = nonnegative("threshold", threshold)
     base = checked_matrix(matrix)
     n, m = base.shape
+    thresholds = _checked_thresholds(threshold, min(n, m))
     left, right = _checked_factors(low_rank, (n, m))
     guess = np.zeros((m, 0)) if start is None else finite_array("start", start, 2)
     if len(guess) != m:
@@ -68,13 +72,13 @@ def svt(
     a = PlusLowRank(base / unit, left / unit, right)
     guess = guess / (np.abs(guess).max(initial=0) or 1)
     if n >= m:
-        u, s, v = _converge(a, threshold / unit, guess)
+        u, s, v = _converge(a, thresholds / unit, guess)
     else:
-        v, s, u = _converge(a.T, threshold / unit, a @ guess)
+        v, s, u = _converge(a.T, thresholds / unit, a @ guess)
     return Svd(u, s * unit, v)
 
 
-def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
+def _converge(a: PlusLowRank, thresholds: Vector, guess: Matrix) -> Svd:
     """Repeat `partial_svt` on a matrix that has at least as many rows as columns.
 
     Each restart improves the vectors that have not converged. Once those above the threshold have,
@@ -103,10 +107,10 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
                 f"thresholding this matrix needs {width:,} singular vectors of length {n:,}, which "
                 f"is past the limit of {MAX_BLOCK_CELLS:,} cells; raise the threshold"
             )
-        shrunk, below = partial_svt(a, threshold, known, block, SVT_DEPTH)
+        shrunk, below = partial_svt(a, thresholds, known, block, SVT_DEPTH)
         # These are all the triplets found, with the singular values of A itself.
         u, v = np.hstack([shrunk.u, below.u]), np.hstack([shrunk.v, below.v])
-        s = np.append(shrunk.s + threshold, below.s)
+        s = np.append(shrunk.s + thresholds[: len(shrunk.s)], below.s)
         accuracy = SVT_TOL * (s[0] + low_rank_size)
         rank = int(np.count_nonzero(shrunk.s > accuracy))
         if dense:
@@ -116,7 +120,10 @@ def _converge(a: PlusLowRank, threshold: float, guess: Matrix) -> Svd:
         converged = int(np.logical_and.accumulate(residuals <= accuracy).sum())
         # If rank = width, every value found is above the threshold, and more may be.
         if rank < width and converged >= max(rank, required):
-            if _rest_is_below(a, u[:, :converged], v[:, :converged], threshold + 2 * accuracy):
+            # A further value must be below the next threshold. It must also be below the values
+            # that are kept, or else it would take the place of one of them, and a lower threshold.
+            level = np.append(s[:rank], thresholds[rank : rank + 1]).min()
+            if _rest_is_below(a, u[:, :converged], v[:, :converged], level + 2 * accuracy):
                 break
             required = converged + 1
             oversampling *= 2
@@ -141,6 +148,22 @@ def _rest_is_below(a: PlusLowRank, u: Matrix, v: Matrix, level: float) -> bool:
         if math.sqrt(upper) <= level or math.sqrt(lower) > level:
             break
     return math.sqrt(upper) <= level
+
+
+def _checked_thresholds(threshold: Any, count: int) -> Vector:
+    """The argument `threshold`, with one for each of `count` singular values."""
+    if not np.ndim(threshold):
+        return np.full(count, nonnegative("threshold", threshold))
+    given = finite_array("threshold", threshold, 1)
+    if not 1 <= len(given) <= count:
+        raise ValueError(
+            f"threshold has {len(given):,} values, but the matrix has {count:,} singular values; "
+            f"give from 1 to {count:,}"
+        )
+    require("threshold", given, given >= 0, "must not be negative")
+    is_rising = np.diff(given, prepend=0) >= 0
+    require("threshold", given, is_rising, "must not fall, since the largest value comes first")
+    return np.pad(given, (0, count - len(given)), "edge")
 
 
 def _checked_factors(low_rank: Any, shape: Shape) -> tuple[Matrix, Matrix]:

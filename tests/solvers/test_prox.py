@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.optimize import minimize
 
 from convexmc.interface.errors import TooLargeError
 from convexmc.linalg import partial_svd
@@ -196,3 +197,59 @@ def test_the_same_call_gives_the_same_bits():
 def test_bad_input_is_refused_by_name(arguments, message):
     with pytest.raises(ValueError, match=message):
         svt(**{"matrix": np.ones((3, 2)), "threshold": 1.0} | arguments)
+
+
+@pytest.mark.usefixtures("partial_only")
+@pytest.mark.parametrize(
+    ("head", "thresholds", "lowered"),
+    [
+        ([9.0, 7.0, 5.0, 4.0, 2.0], [0, 0, 3], [9, 7, 2, 1]),
+        ([9.0, 7.0, 5.0], [1, 2, 6], [8, 5]),
+        ([3.0] * 6, [1, 1, 2, 100], [2, 2, 1]),
+        ([], [0, 0.1, 100], [0.5, 0.4 - 0.5 / (M - 1)]),
+    ],
+)
+def test_each_singular_value_is_lowered_by_its_own_threshold(head, thresholds, lowered):
+    matrix = with_spectrum(head)
+    for a in matrix, matrix.T:
+        u, s, v = svt(a, thresholds)
+        np.testing.assert_allclose(s, lowered, atol=1e-10)
+        values = np.linalg.svd(a, compute_uv=False)[: len(s)]
+        np.testing.assert_allclose(u.T @ a @ v, np.diag(values), atol=1e-10)
+
+
+@pytest.mark.usefixtures("partial_only")
+def test_a_value_below_the_next_threshold_is_not_missed_if_it_should_come_first():
+    """The start is an exact singular vector, and the larger value hides atop a long slope."""
+    values = np.append([1.0, 1.0001], np.linspace(0.9999, 0, 3000))
+    found = svt(sp.diags_array(values), [0.5, 10], start=np.eye(len(values), 1))
+    np.testing.assert_allclose(found.s, [0.5001], atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_search_beats_the_step_of_the_weighted_nuclear_norm(seed):
+    rng = np.random.default_rng(seed)
+    matrix, thresholds = rng.standard_normal((3, 2)), np.sort(rng.random(2))
+
+    def objective(x):
+        x = x.reshape(3, 2)
+        return np.sum((x - matrix) ** 2) / 2 + thresholds @ np.linalg.svd(x, compute_uv=False)
+
+    u, s, v = svt(matrix, thresholds)
+    searched = min(minimize(objective, rng.standard_normal(6)).fun for _ in range(4))
+    assert searched - 1e-4 <= objective(u * s @ v.T) <= searched + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "cause"),
+    [
+        ([2, 1], r"must not fall.*threshold\[1\] is 1"),
+        ([-1, 1], "must not be negative"),
+        ([0, np.nan], "finite"),
+        ([], "from 1 to 2"),
+        ([1, 2, 3], "has 2 singular values"),
+    ],
+)
+def test_a_bad_vector_of_thresholds_is_refused(thresholds, cause):
+    with pytest.raises(ValueError, match=cause):
+        svt(np.ones((3, 2)), thresholds)
