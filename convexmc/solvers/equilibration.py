@@ -88,3 +88,6 @@ class Scaled(Operator):
     @property
     def coefficient_count(self) -> int:
         return self.inner.coefficient_count
+
+    def work(self, rank: float) -> float:
+        return self.inner.work(rank)

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from convexmc.linalg.arrays import Vector
+from convexmc.linalg.rounding import ratio
 from convexmc.program.candidate import Candidate
 from convexmc.program.program import Program
 from convexmc.program.shared_bounds import shared_bounds
@@ -75,7 +76,9 @@ def estimate_gap(
         loss = program.function.value(inside) + float(np.abs(z) @ distances[: len(z)])
         extra_norm = max(loss - form.budget, 0.0) / d
         upper = min(math.inf, form.objective(loss, answer.norm + extra_norm))  # NaN becomes inf
-        violation = min(distances.max() / program.scale.deviation, 1.0)
+        # The guess itself is off by about the square of the relative distance.
+        second_order = ratio(float(distances @ distances), float(inside @ inside))
+        violation = min(max(distances.max() / program.scale.deviation, second_order), 1.0)
         least_gap = max(violation, 2 * tol * (program.function.value(inside) > form.budget))
     if not lower and may_be_restored_to_zero(program, answer):
         scale = program.scale.of_gap(0.0)

@@ -29,7 +29,14 @@ NEAR_ROUNDING = 1e-10
 #: Singular values below these shares of the largest are cut from an answer. They are tried in turn.
 TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
 
-# Handing over to the interior-point method: `choice`.
+# Choosing a solver, and handing over to the next: `choice`.
+#: The usual steps of a low-rank solve, for a smooth loss and for any other.
+SMOOTH_STEPS, NONSMOOTH_STEPS = 120, 250
+#: A ball beside other constraints takes this many times as many, since lam is sought by stages.
+LAM_STAGES = 5
+#: The usual cost of an entry in such a step, and a guess at the rank as a share of the shorter
+#: side.
+WORK_PER_ENTRY, USUAL_RANK_SHARE = 20, 0.1
 #: A first-order solver hands over once its work passes both LEAST_WORK, which is 1,000 steps on a
 #: tiny problem, and that of NEWTON_STEPS interior-point steps. Most problems are solved before
 #: then, and the rest may need far more.
@@ -216,6 +223,37 @@ NEAR_THRESHOLD = 4
 #: A column [u; v] is added to another, [u'; v'], if the fit's curvature along uv'ᵀ and u'vᵀ is less
 #: than this share of that along uvᵀ, as it is if they belong to separate parts of the data.
 DISJOINT = 0.03
+
+# Douglas–Rachford splitting: `splitting`. A *step* takes two proxes, and the *residual* is the
+# difference of their results. A *look* makes a candidate, and estimates its gap.
+#: The steps whose changes Anderson's method combines.
+ANDERSON_MEMORY = 10
+#: The first look comes after FIRST_LOOK steps. Another comes once the residual has fallen far
+#: enough for `tol`, or by the factor LOOK_STRIDE, and at the latest after LOOK_INTERVAL steps.
+FIRST_LOOK, LOOK_STRIDE, LOOK_INTERVAL = 6, 1e-3, 40
+#: The step size is balanced after numbers of steps that grow by BALANCE_GROWTH. It changes only if
+#: it is off by more than the factor BALANCE_BAND, and by no more than the factor BALANCE_REACH.
+BALANCE_GROWTH, BALANCE_BAND, BALANCE_REACH = 1.3, 1.5, 100.0
+#: It gives up if the later half of its steps, and at least SPLITTING_PATIENCE, did not divide the
+#: residual by SPLITTING_HEADWAY.
+SPLITTING_PATIENCE, SPLITTING_HEADWAY = 100, 2.0
+#: The squared scale of an entry that is an unknown of its own, over that of its row of the
+#: operator.
+ENTRY_SCALE = 0.5
+#: "auto" holds X whole only if it has at most SMALL_CELLS cells, or the share DENSE_SHARE is seen.
+SMALL_CELLS, DENSE_SHARE = 250_000, 0.25
+#: The usual number of steps.
+SPLITTING_STEPS = 60
+#: The cost of a step, in multiplications of the low-rank solvers: Python's overhead, and the loss's
+#: prox for an entry, of which a budget needs several;
+SPLITTING_OVERHEAD, WORK_PER_PROX, BUDGET_PROXES = 200_000, 20, 4
+#: an eigendecomposition, over the square of its side, which grows by as much again for each block;
+WORK_PER_EIGENVALUE, EIGENVALUE_BLOCK = 250, 300
+#: and the passes over a cell, and what each row of the Gram matrix adds to those.
+WORK_PER_CELL, WORK_PER_DENSE_PRODUCT = 60, 0.3
+#: A graph projection's set-up has this overhead, and this cost for each number that it stores. A
+#: step costs GRAPH_STEP for each.
+GRAPH_SETUP, WORK_PER_STORED, GRAPH_STEP = 6e6, 300, 6
 
 # Giving each separate part of the data its own columns again: `parts`.
 #: A singular value below this share of a part's largest adds only rounding to X.

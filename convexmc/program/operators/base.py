@@ -124,6 +124,10 @@ class Operator(ABC):
         """The most numbers that `matrix` stores."""
         return len(self) * math.prod(self.shape)
 
+    def work(self, rank: float) -> float:
+        """About how many multiplications `apply` takes, for factors of this rank."""
+        return len(self) * rank
+
     @cached_property
     def groups(self) -> Groups:
         """The entries that are known to be equal for every X."""
@@ -346,6 +350,9 @@ class Stacked(Operator):
     @property
     def coefficient_count(self) -> int:
         return sum(part.coefficient_count for part in self.parts)
+
+    def work(self, rank: float) -> float:
+        return sum(part.work(rank) for part in self.parts)
 
     @cached_property
     def groups(self) -> Groups:

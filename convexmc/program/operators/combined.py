@@ -113,6 +113,9 @@ class Combined(Operator):
     def coefficient_count(self) -> int:
         return int(self.coefficients.size)  # of a sparse matrix, that is the numbers stored
 
+    def work(self, rank: float) -> float:
+        return self.coefficient_count + self.cells.work(rank)
+
     @cached_property
     def _transposed(self) -> Any:
         return self.coefficients.T

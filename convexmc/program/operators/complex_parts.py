@@ -104,9 +104,7 @@ class ComplexParts(Operator):
         if not sp.issparse(of_real):
             half = of_real + self._row_turn @ of_imaginary
             return half + self._turned(half)
-        real, imaginary = (
-            _Terms(*own.coords, own.data) for own in (of_real.tocoo(), of_imaginary.tocoo())
-        )
+        real, imaginary = (_Terms(own.row, own.col, own.data) for own in (of_real, of_imaginary))
         rows, cols, numbers = self._on_y(real, imaginary)
         return sp.coo_array((numbers, (rows, cols)), self.shape)
 
@@ -134,10 +132,10 @@ class ComplexParts(Operator):
 
     def matrix(self) -> sp.csr_array:
         own = self.inner.matrix().tocoo()
-        terms = _Terms(*np.divmod(own.col, self.shape[1]), own.data)
+        terms = _Terms(own.col // self.shape[1], own.col % self.shape[1], own.data)
         rows, cols, numbers = self._on_y(terms, terms)
         entries = np.tile(np.append(own.row, len(self.inner) + own.row), 2)
-        stored = numbers, (entries, rows * self.shape[1] + cols)
+        stored = numbers, (entries, rows * np.int64(self.shape[1]) + cols)
         return sp.csr_array(stored, (len(self), math.prod(self.shape)))
 
     def with_coefficients(self, change: Callable[[Any], Any]) -> ComplexParts:
@@ -170,6 +168,9 @@ class ComplexParts(Operator):
     def coefficient_count(self) -> int:
         return 4 * self.inner.coefficient_count
 
+    def work(self, rank: float) -> float:
+        return 2 * self.inner.work(2 * rank)
+
     @cached_property
     def groups(self) -> Groups:
         return Groups.joined([self.inner.groups] * 2)
@@ -192,6 +193,6 @@ class ComplexParts(Operator):
     def _on_y(self, real: _Terms, imaginary: _Terms) -> _Terms:
         """The formula of `adjoint` for sparse matrices. Each of their terms gives two, in order."""
         turned = self._row_turn.of_terms(imaginary)
-        half = _Terms(*map(np.append, real, turned))
+        half = _Terms._make(map(np.append, real, turned))
         twins = self._col_turn.of_terms(self._row_turn.of_terms(half).T).T
-        return _Terms(*map(np.append, half, twins))
+        return _Terms._make(map(np.append, half, twins))

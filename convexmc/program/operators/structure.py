@@ -159,6 +159,9 @@ class Projected(Operator):
         every_cell = len(self) * math.prod(self.shape)
         return min(self.inner.coefficient_count * int(self.classes.sizes.max()), every_cell)
 
+    def work(self, rank: float) -> float:
+        return self.inner.work(rank)
+
     @property
     def groups(self) -> Groups:
         return self.inner.groups

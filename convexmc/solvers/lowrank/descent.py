@@ -64,7 +64,7 @@ class Descent(NamedTuple):
 
 def step_work(point: LagrangianValue) -> float:
     """The cost of one step of L-BFGS, in multiplications."""
-    return tuning.OVERHEAD + len(point.x) * point.rank
+    return tuning.OVERHEAD + point.lagrangian.kernel.program.operator.work(point.rank)
 
 
 def length_factor(point: LagrangianValue) -> float:
