@@ -40,8 +40,9 @@ if TYPE_CHECKING:
     from convexmc.files.completing import complete
     from convexmc.files.storage import verify
     from convexmc.oracle import Convergence, Report, check, convergence
-    from convexmc.problem.paths import lam_max, path
+    from convexmc.problem.paths import path
     from convexmc.problem.ranges import entry_range
+    from convexmc.problem.threshold import lam_max
     from convexmc.problem.truth import GroundTruth, ground_truth
     from convexmc.solvers.prox import svt
 
@@ -124,7 +125,7 @@ _LAZY = {
     "GroundTruth": "problem.truth",
     "entry_range": "problem.ranges",
     "svt": "solvers.prox",
-    "lam_max": "problem.paths",
+    "lam_max": "problem.threshold",
     "path": "problem.paths",
     "cross_validate": "completion.validation",
     "complete": "files.completing",

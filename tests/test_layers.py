@@ -95,8 +95,9 @@ def test_linalg_imports_nothing_else_of_ours():
 def test_the_proof_imports_only_the_program_and_plain_numerics():
     allowed = {*within("proof"), *within("program"), "convexmc.interface.errors"}
     numerics = "accurate", "arrays", "cholesky", "forest", "lanczos", "lazy", "lowrank", "rounding"
-    allowed |= {f"convexmc.linalg.{name}" for name in numerics}
+    allowed |= {f"convexmc.linalg.{name}" for name in (*numerics, "rational")}
     plain = {"__future__", "collections", "dataclasses", "math", "numpy", "scipy", "sys", "typing"}
+    plain.add("fractions")
     used = imported_by("proof")
     assert {name for name in used - allowed if name.split(".")[0] not in plain} == set()
 
@@ -136,7 +137,7 @@ def test_only_logic_adds_to_the_size():
 
 
 def test_the_proof_has_little_enough_logic_to_read():
-    assert sum(size(TREES[module]) for module in within("proof")) <= 14_600
+    assert sum(size(TREES[module]) for module in within("proof")) <= 15_500
 
 
 #: The attributes that tell which options a problem was stated with.

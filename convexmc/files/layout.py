@@ -198,7 +198,8 @@ def _layout(table: Outline, kept: list[int], value_named: bool) -> str:
     if crossed and not holes:
         return "long"
     one_line_per_name = text[0] and n_rows == n
-    return "wide" if one_line_per_name and holes else "unclear"
+    has_empty_corner = bool(table.header and not table.header[kept[0]])  # as above row labels
+    return "wide" if one_line_per_name and (holes or has_empty_corner) else "unclear"
 
 
 def _are_ids(cells: list[str]) -> bool:

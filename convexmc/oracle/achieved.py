@@ -17,7 +17,6 @@ from convexmc.linalg.lowrank import row_lengths
 from convexmc.linalg.rounding import Interval, normalized
 from convexmc.oracle.answers import Answer
 from convexmc.problem.forms import Problem
-from convexmc.problem.norms import LocalMaxNorm, WeightedTraceNorm
 from convexmc.program.program import Term
 from convexmc.program.scale import Spread
 from convexmc.proof.answer import measure
@@ -43,18 +42,10 @@ def achieved(problem: Problem, answer: Answer, tol: float, deadline: float) -> E
 
 
 def _norm(problem: Problem, answer: Answer, tol: float, deadline: float) -> Interval:
-    """Bounds on ‖X‖.
-
-    The real form of a complex X has each of its singular values twice. So it has the same norm, if
-    the two copies of a row or column each take half of its weight. Under half of its cap they could
-    take unequal weights, but the mean of those does as well, by concavity.
-    """
+    """Bounds on ‖X‖."""
     if not (answer.left.any() and answer.right.any()):
         return Interval(0.0, 0.0)
-    norm = problem.norm
-    if problem.is_complex:
-        halves = (np.tile(side.high / 2, 2) for side in norm.weight_set(problem.shape))
-        norm = (WeightedTraceNorm if norm.fixed else LocalMaxNorm)(*halves)
+    norm = problem.space.norm_of_real_form(problem.norm)
     return norm.enclose(*answer.real_form(problem), tol, deadline)
 
 

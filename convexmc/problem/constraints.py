@@ -57,6 +57,22 @@ class Constraints:
         margins = space.for_each_part(slack * np.max(sizes, axis=0))
         return Term(widened(box, margins), space.structured(space.combinations(self.operator)))
 
+    @property
+    def allow_zero(self) -> bool:
+        """Whether X = 0 meets the constraints."""
+        low, high = self.low, self.high
+        return bool(((low.real <= 0) & (high.real >= 0) & (low.imag == 0) & (high.imag == 0)).all())
+
+    def tangent_cone(self) -> Constraints | None:
+        """The constraints on a small move from X = 0. Only the ends that are 0 can stop it."""
+        if not (active := np.flatnonzero((self.low == 0) | (self.high == 0))).size:
+            return None
+        low, high = (
+            np.where(end[active] == 0, 0, far)
+            for end, far in ((self.low, -np.inf), (self.high, np.inf))
+        )
+        return Constraints(self.operator[active], low, high)
+
     def __len__(self) -> int:
         return int(self.operator.shape[0])
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from convexmc.interface.checks import index_vector, require_room
 from convexmc.interface.display import html_table
-from convexmc.interface.errors import OptionError
+from convexmc.interface.errors import InfeasibleError, OptionError
 from convexmc.interface.matrices import checked_matrix
 from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.problem.effects import FittedEffects
@@ -183,7 +183,7 @@ _ADVICE = {
     Status.STALLED: "try another solver",
     Status.BREAKDOWN: "its arithmetic ended in {5}, so try another solver",
 }
-_INFEASIBLE = "it found no answer within the {6}, which may leave too little room, so give it more"
+_INFEASIBLE = "it found no answer within {6}, which may leave too little room, so give it more"
 
 
 class NotCertifiedError(RuntimeError):
@@ -197,19 +197,42 @@ class NotCertifiedError(RuntimeError):
     def reason(self) -> OptionError:
         """Why the solve stopped, and which options would let it finish."""
         found = self.solution
+        if found.status == Status.INFEASIBLE:
+            has_budget = found.problem.form.budget < math.inf
+            advice = (
+                "raise the {budget}, or use Penalized with {lam}"
+                if has_budget
+                else "give it more room"
+            )
+            return InfeasibleError(
+                "it is proven that there is no answer within {}; " + advice, found.problem.limits
+            )
         cause = "the {0} solver stopped ({1}) with a proven gap of {2:.1e}, above {tol:{3:g}}; "
         facts = found.solver, found.status, found.gap, found.tol, found.floor, found.breakdown
         # An infinite objective means that no answer was proven feasible. The constraint is blamed,
         # unless the problem is plain and the solver only ran into a limit.
         gave_up = found.status in (Status.STALLED, Status.BREAKDOWN)
-        if found.objective == math.inf and (gave_up or not found.problem.plain):
-            problem = found.problem
-            limits = [problem.parameter_name] * bool(problem.constrained)
-            limits += [name for name in ("bounds", "constraints", "slack") if problem.options[name]]
-            return OptionError(
-                cause + _INFEASIBLE, *facts, " and the ".join(limits or ["structure"])
-            )
+        if (
+            found.objective == math.inf
+            and found.problem.limits
+            and (gave_up or not found.problem.plain)
+        ):
+            return OptionError(cause + _INFEASIBLE, *facts, found.problem.limits)
         return OptionError(cause + _ADVICE[found.status] + ", or loosen {tol}", *facts)
 
     def __str__(self) -> str:
         return f"{self.reason}, or pass strict=False to take the uncertified solution"
+
+
+class NoAnswerError(NotCertifiedError, InfeasibleError):
+    """The solve stopped because it proved that the problem has no feasible answer."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution = solution
+        InfeasibleError.__init__(self, "{}", self.reason)
+
+    def __str__(self) -> str:
+        return str(self.reason)
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.solution,)

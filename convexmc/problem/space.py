@@ -20,7 +20,7 @@ import scipy.sparse as sp
 
 from convexmc.interface.errors import OptionError, TooLargeError
 from convexmc.linalg.arrays import Matrix, Shape, Vector
-from convexmc.problem.norms.base import Norm
+from convexmc.problem.norms import LocalMaxNorm, Norm, WeightedTraceNorm
 from convexmc.program.functions import Box
 from convexmc.program.norm import BlockNorm
 from convexmc.program.operators import (
@@ -147,6 +147,18 @@ class Space:
                 "rows as for the columns; give one vector for both"
             )
         return BlockNorm(Repeated(sides[0], self.copies, 2.0))
+
+    def norm_of_real_form(self, norm: Norm) -> Norm:
+        """The norm under which [[Re X, −Im X], [Im X, Re X]] has the norm of a complex X.
+
+        That matrix has each singular value of X twice. So it has the same norm, if the two copies
+        of a row or column each take half of its weight. Under half of its cap they could take
+        unequal weights, but the mean of those does as well, by concavity.
+        """
+        if not self.is_complex:
+            return norm
+        halves = (np.tile(side.high / 2, 2) for side in norm.weight_set(self.shape))
+        return (WeightedTraceNorm if norm.fixed else LocalMaxNorm)(*halves)
 
     def cells(self, cells: Entries) -> Operator:
         """The operator for some cells of X. Those that the structure makes equal become one."""

@@ -140,6 +140,14 @@ class Statement(_KeywordFields, ABC):
         return {own.name: getattr(self, own.name) for own in fields(_KeywordFields)}
 
     @property
+    def limits(self) -> str:
+        """What an answer has to meet, in words: "the radius and the bounds", for instance."""
+        names = ["exact fit" if self.exact else self.parameter_name] * bool(self.constrained)
+        names += [name for name in ("bounds", "structure", "constraints") if self.options[name]]
+        slack = f" (with a slack of {self.slack:g})" if self.slack and names else ""
+        return " and ".join(f"the {name}" for name in names) + slack
+
+    @property
     def plain(self) -> bool:
         """Whether this is completion of a real matrix, with no option and no softmax."""
         sees_cells = isinstance(self.operator, Entries)

@@ -81,7 +81,7 @@ def drive(
         if incumbent.best.gap < gap_before:
             credited = name
         # A solver that `may_go_on` cut short counts as stalled too.
-        if status not in (Status.STALLED, Status.BREAKDOWN):
+        if status not in (Status.STALLED, Status.BREAKDOWN) or incumbent.divergence.hopeless:
             break
         best_so_far = Guess(**vars(incumbent.best_of_solver.candidate))
         first = starting_candidate(program, best_so_far, max_rank)
@@ -201,11 +201,12 @@ class _Run:
     def _should_stop(self, headway: _Headway) -> bool:
         """Whether `tol` is proven, or further iterations of this solver would be futile.
 
-        They are futile if it has stalled, or if the floor exceeds `tol` and is most of the gap.
+        They are futile if it has stalled, if the floor exceeds `tol` and is most of the gap, or if
+        there is no hope of a feasible answer.
         """
         incumbent = self._incumbent
         at_floor = incumbent.floor > max(self._settings.tol, incumbent.best.gap / 2)
-        return incumbent.certified or headway.stalled or at_floor
+        return incumbent.certified or headway.stalled or at_floor or incumbent.divergence.hopeless
 
     def _finish(self, unproven: list[Iterate]) -> None:
         """Prove the iterates that are still waiting, and put their bounds in the last step."""
@@ -220,6 +221,8 @@ class _Run:
         """The first reason for stopping that holds."""
         if self._incumbent.certified:
             return Status.CERTIFIED
+        if self._incumbent.divergence.infeasible:
+            return Status.INFEASIBLE
         if limit:
             return limit
         if self.history[-1].rank == self._settings.max_rank:

@@ -33,7 +33,7 @@ def row_scales(program: Program) -> tuple[float, Vector]:
 
 
 @dataclass(frozen=True, eq=False)
-class Scaled(Operator):
+class RowScaled(Operator):
     """The `inner` operator, with each entry multiplied by its own of the `scales`."""
 
     inner: Operator
@@ -67,19 +67,19 @@ class Scaled(Operator):
     def matrix(self) -> sp.csr_array:
         return sp.diags_array(self.scales, format="csr") @ self.inner.matrix()
 
-    def with_coefficients(self, change: Callable[[Any], Any]) -> Scaled:
-        return Scaled(self.inner.with_coefficients(change), change(self.scales))
+    def with_coefficients(self, change: Callable[[Any], Any]) -> RowScaled:
+        return RowScaled(self.inner.with_coefficients(change), change(self.scales))
 
-    def with_cells(self, change: Callable[[Any], Any]) -> Scaled:
-        return Scaled(self.inner.with_cells(change), self.scales)
+    def with_cells(self, change: Callable[[Any], Any]) -> RowScaled:
+        return RowScaled(self.inner.with_cells(change), self.scales)
 
     def corrector(self, choices: Sequence[Mask], norm: BlockNorm, reach: Reach) -> Corrector:
         """None is sought. It would be costly, and only the proof, which has its own, needs one."""
         return Corrector.none(len(self))
 
     @property
-    def squared(self) -> Scaled:
-        return Scaled(self.inner.squared, self.scales**2)
+    def squared(self) -> RowScaled:
+        return RowScaled(self.inner.squared, self.scales**2)
 
     @property
     def groups(self) -> Groups:

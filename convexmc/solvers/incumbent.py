@@ -11,6 +11,7 @@ from convexmc.program.functions import Ranges
 from convexmc.program.program import Program
 from convexmc.proof.certificate import Certificate, certify, combine, joined, with_bounds_at_risk
 from convexmc.solvers import tuning
+from convexmc.solvers.divergence import Divergence
 from convexmc.solvers.effects import at_no_cost
 from convexmc.solvers.estimate import may_be_restored_to_zero, rounding_floor, unrounded_answer
 from convexmc.solvers.restoration import restorations
@@ -28,6 +29,7 @@ class Incumbent:
         #: `_narrowest` is the least gap that one iterate has proven alone, and `floor` is the part
         #: of that gap that only allows for rounding. Further iterations are unlikely to remove it.
         self.floor, self._narrowest = 0.0, math.inf
+        self.divergence = Divergence(program)
         self._try_no_cost(effects_alone)
 
     @property
@@ -49,6 +51,8 @@ class Incumbent:
             proof = self._inside(proof)
         self.best = combine(self.best, proof)
         self.best_of_solver = combine(self.best_of_solver, proof)
+        if self.best.upper == math.inf:
+            self.divergence.note(candidate)
         if not self.certified and not self.best.lower:  # the optimum may be 0
             self._try_no_cost(candidate)
         if not self.certified and find_floor and proof.gap <= self._narrowest:

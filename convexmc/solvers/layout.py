@@ -18,7 +18,7 @@ from convexmc.program.operators import Entries, ThroughFeatures, renumbered
 from convexmc.program.program import Program
 from convexmc.program.weights import FixedWeights, Weights
 from convexmc.solvers import tuning
-from convexmc.solvers.equilibration import Scaled, row_scales
+from convexmc.solvers.equilibration import RowScaled, row_scales
 
 Pair = tuple[Matrix, Matrix]
 _Each = TypeVar("_Each")
@@ -60,7 +60,7 @@ class _Equilibrated(Layout):
     def __init__(self, given: Program) -> None:
         super().__init__(given)
         self.operator_unit, self.scales = row_scales(given)
-        self.operator = Scaled(given.operator, self.scales / self.operator_unit)
+        self.operator = RowScaled(given.operator, self.scales / self.operator_unit)
 
 
 class _SortedCells(Layout):

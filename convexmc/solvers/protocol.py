@@ -87,6 +87,7 @@ class Status(StrEnum):
     ROUNDING_LIMIT = "rounding limit"
     STALLED = "stalled"
     BREAKDOWN = "breakdown"
+    INFEASIBLE = "infeasible"
 
 
 class Step(NamedTuple):

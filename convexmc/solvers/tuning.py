@@ -29,6 +29,18 @@ NEAR_ROUNDING = 1e-10
 #: Singular values below these shares of the largest are cut from an answer. They are tried in turn.
 TRIM_CUTS = 1e-3, 1e-5, 1e-7, 1e-12
 
+# A dual that runs off along a ray: `divergence`. Its *growth* is the least norm that it proves,
+# over the norm that the data suggest.
+#: A ray is sought each time the growth has risen by this factor.
+RAY_GROWTH = 10.0
+#: Beyond this growth, the rounding of X leaves its entries fewer than five digits.
+HOPELESS_GROWTH = 1e11
+#: Entries of a dual below one of these shares of the largest are taken to be 0, in turn. The rest
+#: move into the semidefinite cone by RAY_LIFT times that share.
+RAY_NOISE, RAY_LIFT = (1e-3, 1e-5, 1e-9), 30.0
+#: A linear program for a ray may have this many coefficients, and take this long.
+MAX_RAY_COEFFICIENTS, RAY_SECONDS = 4_000_000, 10.0
+
 # Choosing a solver, and handing over to the next: `choice`.
 #: The usual steps of a low-rank solve, for a smooth loss and for any other.
 SMOOTH_STEPS, NONSMOOTH_STEPS = 120, 250
@@ -228,12 +240,15 @@ DISJOINT = 0.03
 # difference of their results. A *look* makes a candidate, and estimates its gap.
 #: The steps whose changes Anderson's method combines.
 ANDERSON_MEMORY = 10
-#: The first look comes after FIRST_LOOK steps. Another comes once the residual has fallen far
-#: enough for `tol`, or by the factor LOOK_STRIDE, and at the latest after LOOK_INTERVAL steps.
-FIRST_LOOK, LOOK_STRIDE, LOOK_INTERVAL = 6, 1e-3, 40
-#: The step size is balanced after numbers of steps that grow by BALANCE_GROWTH. It changes only if
-#: it is off by more than the factor BALANCE_BAND, and by no more than the factor BALANCE_REACH.
-BALANCE_GROWTH, BALANCE_BAND, BALANCE_REACH = 1.3, 1.5, 100.0
+#: The first look comes when the residual is the share FIRST_LOOK of the iterate. An earlier iterate
+#: could meet a loose `tol` while its unseen cells are still far off. Another look comes once the
+#: residual has fallen far enough for `tol`, or by the factor LOOK_STRIDE. At the latest, each comes
+#: after LOOK_INTERVAL steps.
+FIRST_LOOK, LOOK_STRIDE, LOOK_INTERVAL = 1e-4, 1e-3, 40
+#: The step size is balanced after FIRST_BALANCE steps, and then at intervals that grow by
+#: BALANCE_GROWTH. It changes only if it is off by more than the factor BALANCE_BAND, and by no more
+#: than the factor BALANCE_REACH.
+FIRST_BALANCE, BALANCE_GROWTH, BALANCE_BAND, BALANCE_REACH = 6, 1.3, 1.5, 100.0
 #: It gives up if the later half of its steps, and at least SPLITTING_PATIENCE, did not divide the
 #: residual by SPLITTING_HEADWAY.
 SPLITTING_PATIENCE, SPLITTING_HEADWAY = 100, 2.0

@@ -16,7 +16,7 @@ from convexmc.problem.forms import MinNorm, NormBall, Penalized, Problem
 from convexmc.problem.losses import LOSSES, ByColumn
 from convexmc.problem.norms import NORMS, WeightedTraceNorm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
-from convexmc.problem.paths import lam_max
+from convexmc.problem.threshold import lam_max
 from convexmc.program.functions import Fit
 from convexmc.program.losses.base import Loss
 from convexmc.program.losses.margin import Logistic

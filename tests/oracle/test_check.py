@@ -182,7 +182,8 @@ def slow_solver(monkeypatch):
             yield Iterate(start)
         pytest.fail("the time limit was ignored")
 
-    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(crawl))
+    for name in "proximal", "splitting":
+        monkeypatch.setitem(cm.SOLVERS, name, Solver(crawl))
 
 
 def test_a_check_that_runs_out_of_time_is_undecided_and_says_why(slow_solver):

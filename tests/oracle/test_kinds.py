@@ -45,9 +45,11 @@ def test_an_optimum_passes_with_a_solvers_noise_and_the_bounds_on_a_wrong_one_ho
     assert cm.check(problem, best)
     assert cm.check(problem, x + 1e-9 * noise, **known)
     report = cm.check(problem, x + 0.1 * noise, **known)
-    assert report.verdict in ("suboptimal", "infeasible")
+    assert report.verdict in (("suboptimal", "infeasible") if x.any() else ("optimal",))  # no noise
     truths = structured_truth(best, x + 0.1 * noise)
-    for (lower, upper), (least, most) in zip((report.excess, report.violation), truths, strict=True):
+    for (lower, upper), (least, most) in zip(
+        (report.excess, report.violation), truths, strict=True
+    ):
         assert lower <= max(most, 0) + 1e-12
         assert least <= upper + 1e-12
 
@@ -90,14 +92,14 @@ def test_an_ignored_structure_or_constraint_is_named(options):
 
 
 def test_a_structure_is_violated_by_the_frobenius_distance_over_that_of_typical_entries():
-    table = np.diag([5.0, -4, 3])  # its nine values are 152/81 from their mean, on average
+    table = np.diag([5.0, -4, 3])  # its nine values are 128/81 from their mean, on average
     problem = penalized(table, structure="semidefinite")
     assert cm.check(problem, np.diag([4, 0, 2]))
-    assert holds(cm.check(problem, np.diag([4, -3, 2])).violation, 3 / (3 * 152 / 81))
+    assert holds(cm.check(problem, np.diag([4, -3, 2])).violation, 3 / (3 * 128 / 81))
     skew = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]])
     for structure in "semidefinite", "symmetric":
         report = cm.check(replace(problem, structure=structure), np.diag([4, 0, 2]) + skew)
-        assert holds(report.violation, 2**0.5 / (3 * 152 / 81))
+        assert holds(report.violation, 2**0.5 / (3 * 128 / 81))
 
 
 def test_one_broken_constraint_is_not_diluted_by_the_size_of_the_matrix_or_by_the_others():
@@ -135,7 +137,7 @@ GRAM = np.array([[2, 1j], [-1j, 3]])
         (FOURIER, TRACE, 5**1.5),
         (FOURIER, cm.MaxNorm(), 5**0.5),
         (RANK_ONE, cm.MaxNorm(), 10),
-        (RANK_ONE.T, cm.WeightedTraceNorm([1, 11], [1, 2, 0]), 18),
+        (RANK_ONE.T, cm.WeightedTraceNorm([1, 11], [1, 1, 4]), 18),
         (RANK_ONE, cm.LocalMaxNorm([0.5] * 3, [0.75] * 2), (2.5 * 19) ** 0.5),
         (GRAM, cm.MaxNorm(), 3),
         (GRAM, cm.LocalMaxNorm([0.75] * 2, [0.75] * 2), 2.75),

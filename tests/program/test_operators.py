@@ -16,7 +16,7 @@ from convexmc.program.operators import (
     Stacked,
     ThroughFeatures,
 )
-from convexmc.solvers.equilibration import Scaled
+from convexmc.solvers.equilibration import RowScaled
 
 SHAPE = 6, 4
 exactly = np.vectorize(Fraction, otypes=[object])
@@ -63,7 +63,7 @@ def combined(random, storage=np.asarray):
 
 def scaled(random):
     (operator, matrix), scales = combined(random), random.uniform(0.5, 2, 7)
-    return Scaled(operator, scales), matrix * exactly(scales)[:, None]
+    return RowScaled(operator, scales), matrix * exactly(scales)[:, None]
 
 
 def of_complex_x(operator, real, imaginary):

@@ -219,7 +219,8 @@ def endless_zeros(problem, start, settings):
 
 @pytest.mark.parametrize(("side", "certified"), [(5, True), (120, False)])
 def test_auto_turns_to_the_interior_point_method_only_where_that_fits(side, certified, monkeypatch):
-    monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(endless_zeros))
+    for name in "proximal", "splitting":
+        monkeypatch.setitem(cm.SOLVERS, name, Solver(endless_zeros))
     problem = cm.Penalized(cm.Observations.from_dense(np.ones((side, side))), cm.TraceNorm(), 0.5)
     solution = cm.solve(problem, strict=False)
     assert (solution.certified, solution.solver == "interior") == (certified, certified)
@@ -236,6 +237,7 @@ def test_auto_finishes_from_where_the_interior_point_method_stopped(monkeypatch)
         starts.append(certify(program, start).gap)
         return (real["proximal"].iterate if starts[1:] else endless_zeros)(program, start, settings)
 
+    monkeypatch.setitem(cm.SOLVERS, "splitting", Solver(endless_zeros))
     monkeypatch.setitem(cm.SOLVERS, "interior", Solver(stops_early))
     monkeypatch.setitem(cm.SOLVERS, "proximal", Solver(slow_at_first))
     assert cm.solve(problem).solver == "proximal"
@@ -305,7 +307,8 @@ def test_a_saved_breakdown_keeps_its_cause(monkeypatch, tmp_path):
 
 
 def test_auto_goes_on_after_a_breakdown_and_still_reports_it(monkeypatch):
-    monkeypatch.setitem(cm.SOLVERS, "proximal", breaking(ZeroDivisionError("no pivot")))
+    for name in "proximal", "splitting":
+        monkeypatch.setitem(cm.SOLVERS, name, breaking(ZeroDivisionError("no pivot")))
     solution = cm.solve(skewed_problem())
     assert (solution.solver, solution.breakdown) == ("interior", "ZeroDivisionError: no pivot")
 

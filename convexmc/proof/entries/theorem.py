@@ -48,7 +48,7 @@ class Steps(NamedTuple):
     unique: bool
 
 
-class _Repair(NamedTuple):
+class _RepairedPoint(NamedTuple):
     """A point G̃ = W̃W̃ᵀ, θ̃ at which every active term is exactly at its breakpoint: see (13)."""
 
     #: The γ of (12), and at least ‖B‖₂ on the active terms.
@@ -84,7 +84,7 @@ def steps_to_optima(lifted: Lifted, point: LiftedPoint, spectra: Spectra, optima
 
 
 def _steps_within(
-    lifted: Lifted, face: Face, growth: Growth, repair: _Repair | None, radius: float
+    lifted: Lifted, face: Face, growth: Growth, repair: _RepairedPoint | None, radius: float
 ) -> Steps | float:
     """The bounds, if the one on ‖(ΔG, Δθ)‖ is below `radius`, and otherwise that one alone."""
     # 1. Bound the step by R, as in (9). These weights make ‖weights·Δx‖ ≤ R + ‖weights·ξ‖.
@@ -139,7 +139,7 @@ def _moved_by(lifted: Lifted, sizes: Vector) -> float:
     return float(norm(sizes @ abs(lifted.matrix)) + norm(sizes @ lifted.map_errors))
 
 
-def _repair(lifted: Lifted, face: Face, growth: Growth) -> _Repair | None:
+def _repair(lifted: Lifted, face: Face, growth: Growth) -> _RepairedPoint | None:
     """The repair that exists if the active terms have independent gradients.
 
     Terms with the same x and the same breakpoint count as one, since one step mends them all.
@@ -167,11 +167,16 @@ def _repair(lifted: Lifted, face: Face, growth: Growth) -> _Repair | None:
         roots @ lifted.map_errors
     )
     excess = residual * step + face.s_norm * factor_step**2 + (curved * step) ** 2 / 2
-    return _Repair(gamma, largest, curved, factor_step, step, excess)
+    return _RepairedPoint(gamma, largest, curved, factor_step, step, excess)
 
 
 def _rank_and_uniqueness(
-    lifted: Lifted, face: Face, growth: Growth, repair: _Repair, r: float, off_face_gain: float
+    lifted: Lifted,
+    face: Face,
+    growth: Growth,
+    repair: _RepairedPoint,
+    r: float,
+    off_face_gain: float,
 ) -> tuple[int, bool]:
     """The most rank that an optimal G can have, and whether there is proven to be only one.
 

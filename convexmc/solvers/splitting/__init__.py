@@ -34,7 +34,7 @@ from convexmc.solvers import tuning
 from convexmc.solvers.aim import aim_inside, needs_margins
 from convexmc.solvers.estimate import estimate_gap, unrounded_answer
 from convexmc.solvers.protocol import Iterate, Settings, first_order_option, used_shape
-from convexmc.solvers.splitting.splits import Split, Step, split_for
+from convexmc.solvers.splitting.splits import Proxes, Splitting, split_for
 
 #: The most cells of X, plus coefficients of a general operator. Each takes about 300 bytes.
 MAX_NUMBERS = 20_000_000
@@ -87,8 +87,8 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
     t = _balanced_step(p, slope, split.first_step)
     u, anderson = p + t * slope, Anderson(len(p), tuning.ANDERSON_MEMORY)
     lacks_margins = needs_margins(program)
-    next_look = next_balance = tuning.FIRST_LOOK
-    wanted, milestone, deadline = 0.0, math.inf, tuning.SPLITTING_PATIENCE
+    next_look, next_balance = tuning.LOOK_INTERVAL, tuning.FIRST_BALANCE
+    wanted, milestone, deadline = tuning.FIRST_LOOK, math.inf, tuning.SPLITTING_PATIENCE
     count = 0
     while (count := count + 1) <= deadline:
         step = split.step(u, t)
@@ -113,7 +113,7 @@ def iterate(program: Program, start: Candidate, settings: Settings) -> Iterator[
                 anderson.restart()
 
         if count >= next_balance:
-            next_balance = int(count * tuning.BALANCE_GROWTH) + tuning.FIRST_LOOK
+            next_balance = int(count * tuning.BALANCE_GROWTH) + tuning.FIRST_BALANCE
             moves = step.p - p, (u - step.p) / t - slope
             p, slope = step.p, slope + moves[1]
             balanced = math.sqrt(t * _balanced_step(*moves, t))
@@ -136,7 +136,7 @@ def _balanced_step(p: Vector, slope: Vector, t: float) -> float:
     return min(max(balanced, t / tuning.BALANCE_REACH), t * tuning.BALANCE_REACH)
 
 
-def _estimated(program: Program, split: Split, step: Step, tol: float) -> Iterate:
+def _estimated(program: Program, split: Splitting, step: Proxes, tol: float) -> Iterate:
     """The step's candidate, with its estimated gap."""
     candidate = split.candidate(step)
     answer, d = unrounded_answer(program, candidate), split.dual_norm(step.z)

@@ -27,7 +27,7 @@ from convexmc.solvers.aim import Aim
 from convexmc.solvers.splitting.proxes import LossProx, thresholded, thresholded_semidefinite
 
 
-class Step(NamedTuple):
+class Proxes(NamedTuple):
     """One step from u: the prox p of g, the residual q − p, and the answer that they hold."""
 
     p: Vector
@@ -38,13 +38,13 @@ class Step(NamedTuple):
     effects: Vector
 
 
-def split_for(program: Program) -> type[Split]:
+def split_for(program: Program) -> type[Splitting]:
     """The cheaper of the two ways that suits the program."""
     is_distinct = len(program.operator.groups.first) == len(program.function)
     return Cellwise if program.samples_cells and is_distinct and not program.design.size else Graph
 
 
-class Split(ABC):
+class Splitting(ABC):
     """What the two ways share. `aim` may be replaced by one with margins."""
 
     def __init__(self, program: Program) -> None:
@@ -69,14 +69,14 @@ class Split(ABC):
         """The candidate as a point p, and as a subgradient of g there."""
 
     @abstractmethod
-    def step(self, u: Vector, t: float) -> Step:
+    def step(self, u: Vector, t: float) -> Proxes:
         """The two proxes from u, with the step size t."""
 
     @abstractmethod
     def _adjoint(self, z: Vector) -> Vector:
         """A*(z), flattened."""
 
-    def candidate(self, step: Step) -> Candidate:
+    def candidate(self, step: Proxes) -> Candidate:
         """The step's answer, for the program."""
         program, theta = self._program, np.zeros(self._program.design.size)
         if step.effects.size:
@@ -111,7 +111,7 @@ class Split(ABC):
         return (self._roots[0] * self._roots[1].T).ravel()
 
 
-class Cellwise(Split):
+class Cellwise(Splitting):
     """g is the norm of X̃, and h is the loss of some of its cells."""
 
     def __init__(self, program: Program) -> None:
@@ -130,14 +130,14 @@ class Cellwise(Split):
     def start(self, candidate: Candidate) -> tuple[Vector, Vector]:
         return self._matrix_start(candidate)[:2]
 
-    def step(self, u: Vector, t: float) -> Step:
+    def step(self, u: Vector, t: float) -> Proxes:
         p, factors = self._norm_prox(u, t)
         residual = p - u  # in a cell with no loss, q is 2p − u
         point = (p[self._cells] + residual[self._cells]) * self._gains
         steps = np.broadcast_to(t * self._gains**2, point.shape)
         x, z = self._loss_prox(self.aim.function, self.aim.loss_multiplier, point, steps)
         residual[self._cells] = x / self._gains - p[self._cells]
-        return Step(p, residual, factors, z, np.zeros(0))
+        return Proxes(p, residual, factors, z, np.zeros(0))
 
     def _adjoint(self, z: Vector) -> Vector:
         matrix = np.zeros(math.prod(self._program.shape))
@@ -145,7 +145,7 @@ class Cellwise(Split):
         return matrix
 
 
-class Graph(Split):
+class Graph(Splitting):
     """g is the norm of X̃ plus f(x), and h holds x = A(X̃) + Cθ.
 
     The unknown u has X̃ and then x/s, where each entry's *scale* s is about the length of its row
@@ -203,7 +203,7 @@ class Graph(Split):
         x = self._program.design.added(self._matrix @ matrix, self._program.effects_of(candidate))
         return np.append(matrix, x / self._scales), np.append(slope, z * self._scales)
 
-    def step(self, u: Vector, t: float) -> Step:
+    def step(self, u: Vector, t: float) -> Proxes:
         of_matrix, point = u[: self._size], u[self._size :] * self._scales
         matrix, factors = self._norm_prox(of_matrix, t)
         steps = t * self._squared_scales
@@ -213,7 +213,7 @@ class Graph(Split):
         solved = self._solve(np.append(mismatch, self._no_effects))
         w, effects = solved[: len(x)], solved[len(x) :]
         move = np.append(self._transposed @ w, -self._scales * w)
-        return Step(p, p - u + move, factors, z, effects)
+        return Proxes(p, p - u + move, factors, z, effects)
 
     def _adjoint(self, z: Vector) -> Vector:
         return self._transposed @ z

@@ -76,7 +76,8 @@ def test_a_roomy_ball_is_certified_though_one_loss_only_tends_to_zero():
     loss = cm.ByColumn([cm.Absolute(), cm.Squared(), cm.Logistic(), cm.Hinge()])
     solution = cm.solve(cm.NormBall(cm.Observations.from_dense(values), TRACE, 1e5, loss))
     assert_allclose(solution.to_dense()[:, :2], values[:, :2], atol=1e-3)
-    assert (solution.to_dense()[:, 2] * values[:, 2]).min() > 30
+    margins = solution.to_dense()[:, 2] * values[:, 2]
+    assert np.logaddexp(0, -margins).sum() <= solution.objective <= 1e-9
 
 
 def test_an_offset_in_one_column_is_no_part_of_the_spread():

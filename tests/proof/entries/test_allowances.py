@@ -81,7 +81,9 @@ def test_the_gradient_is_within_its_bounds(general, share):
     z[:4] = 1e-9, 1e-30, -1e-9, 0  # the sum for the first row's effect loses its only part
     s, s_error, of_theta = lifted.gradient(z)
     assert (abs(exact_slack(lifted, z, maps) - s.toarray()) <= s_error.toarray()).all()
-    assert (abs(exact(z) @ exact(lifted.basic_design.toarray())) <= verified.SAFETY * of_theta).all()
+    assert (
+        abs(exact(z) @ exact(lifted.basic_design.toarray())) <= verified.SAFETY * of_theta
+    ).all()
 
 
 @pytest.mark.parametrize("structure", [None, "semidefinite", "hankel"])
