@@ -236,3 +236,8 @@ class NoAnswerError(NotCertifiedError, InfeasibleError):
 
     def __reduce__(self) -> Any:
         return type(self), (self.solution,)
+
+
+def failure(solution: Solution) -> NotCertifiedError:
+    """The error to raise for a solution that is not certified."""
+    return (NoAnswerError if solution.status == Status.INFEASIBLE else NotCertifiedError)(solution)

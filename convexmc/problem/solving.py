@@ -16,7 +16,7 @@ from convexmc.interface.errors import OptionError
 from convexmc.interface.matrices import as_factors
 from convexmc.problem.forms import Problem
 from convexmc.problem.measurements import Measurements
-from convexmc.problem.solution import NoAnswerError, NotCertifiedError, Solution
+from convexmc.problem.solution import Solution, failure
 from convexmc.problem.statement import Statement
 from convexmc.program.candidate import Candidate, check_shapes
 from convexmc.program.cell_bounds import flat_cells
@@ -24,7 +24,7 @@ from convexmc.program.shared_bounds import shared_bounds
 from convexmc.proof import certificate
 from convexmc.proof.certificate import Certificate
 from convexmc.solvers.driver import drive
-from convexmc.solvers.protocol import Status, Step
+from convexmc.solvers.protocol import Step
 from convexmc.solvers.start import Guess
 
 #: Below this, the allowance for rounding alone is wider than the gap asked for.
@@ -71,8 +71,7 @@ def solve(
     # After its certificate, the driver's result has the other fields of a `Solution`, in order.
     solution = Solution(problem, problem.compact.expanded(result.certificate), *result[1:])
     if strict and not solution.certified:
-        error = NoAnswerError if solution.status == Status.INFEASIBLE else NotCertifiedError
-        raise error(solution)
+        raise failure(solution)
     return solution
 
 

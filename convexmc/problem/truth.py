@@ -15,7 +15,7 @@ from convexmc.linalg.arrays import Matrix
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.linalg.rounding import Interval
 from convexmc.problem.forms import Problem
-from convexmc.problem.solution import NotCertifiedError, Solution
+from convexmc.problem.solution import Solution, failure
 from convexmc.problem.solving import certify, solve
 from convexmc.proof.entries.distances import Optima, matrix_distance
 from convexmc.proof.entries.optima import locate
@@ -140,7 +140,7 @@ def ground_truth(
         found, key=lambda t: (not t.certified, t.unique is None, t.distance, t.fit_distance, t.gap)
     )
     if not best.certified:
-        raise NotCertifiedError(best)
+        raise failure(best)
     if best.unique is None and time.perf_counter() > deadline:
         best = replace(best, optima=replace(best.optima, reason="the time limit was reached"))
     elif best.unique is None and best.distance == np.inf:  # the first reason is the most telling
