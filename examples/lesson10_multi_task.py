@@ -18,6 +18,7 @@ choose their penalty on validation images.
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 import convexmc as cm
@@ -39,12 +40,12 @@ def alone(a, table):
         yield np.column_stack([a @ svm.coef_[0] + svm.intercept_ for svm in machines])
 
 
-def together(a, table):
-    """The same from one problem, with a free intercept for each task."""
-    data, hinge = cm.Observations.from_dense(table), cm.Hinge()
+def together(a, table, loss, steps=5):
+    """The same from one problem, with a free intercept for each column."""
+    data = cm.Observations.from_dense(table)
     model = {"features": cm.Features(rows=a), "effects": cm.Effects(mean=False, rows=False)}
-    for lam in cm.lam_max(data, trace, hinge, **model) * 0.5 ** np.arange(1, 6):
-        yield cm.solve(cm.Penalized(data, trace, lam, hinge, **model), tol=course.LOOSE).to_dense()
+    for lam in cm.lam_max(data, trace, loss, **model) * 0.5 ** np.arange(1, steps + 1):
+        yield cm.solve(cm.Penalized(data, trace, lam, loss, **model), tol=course.LOOSE).to_dense()
 
 
 def test_error(paths, wrong, others):
@@ -67,21 +68,32 @@ def multi_task(seed, tasks):
     for task in range(tasks):
         rows = random.choice(pool, args.labels, replace=False)
         table[rows, task] = truth[rows, task]
-    paths = alone(images, table), together(images, table)
+    paths = alone(images, table), together(images, table, cm.Hinge())
     return test_error(paths, lambda scores: np.sign(scores) != truth, others)
 
 
 # %%
-# Multi-class: ten tasks, each one digit against the rest. Semi-supervised, after Ando and Zhang:
-# auxiliary tasks that need no labels, here "which cluster?", give :math:`W = UV^\top`. Then
-# :math:`AU` replaces the pixels.
+# Multi-class: the columns of :math:`W` are now the ten digits, and an image with the scores
+# :math:`x` and the label :math:`k` costs the softmax loss :math:`\log \sum_j e^{x_j} - x_k`. The
+# fair baseline has the same loss and the penalty :math:`\|W\|_F^2`, which is multinomial logistic
+# regression. The support vector machines learn each digit against the rest.
+#
+# Semi-supervised, after Ando and Zhang: auxiliary tasks that need no labels, here "which cluster?",
+# give :math:`W = UV^\top`. Then :math:`AU` replaces the pixels.
+
+
+def logistic_regression(rows):
+    for c in 3.0 ** np.arange(8):
+        model = LogisticRegression(C=c, max_iter=1000).fit(images[rows], digits[rows])
+        yield model.decision_function(images)
 
 
 def multi_class(seed, per_class):
     pool, others = np.split(np.random.default_rng(seed).permutation(len(images)), [POOL])
     rows = np.hstack([pool[digits[pool] == digit][:per_class] for digit in range(10)])
-    table = np.full((len(images), 10), np.nan)
-    table[rows] = 2 * np.eye(10)[digits[rows]] - 1
+    one_hot = np.full((len(images), 10), np.nan)
+    one_hot[rows] = np.eye(10)[digits[rows]]
+    signs = 2 * one_hot - 1
 
     clusters = KMeans(CLUSTERS, random_state=seed).fit_predict(images[pool])
     auxiliary = cm.Observations.from_dense(np.eye(CLUSTERS)[clusters] - 1 / CLUSTERS)
@@ -90,7 +102,8 @@ def multi_class(seed, per_class):
     learnt = images @ cm.solve(cm.Penalized(auxiliary, trace, lam, features=unlabelled)).left
     learnt *= np.linalg.norm(images) / np.linalg.norm(learnt)
 
-    paths = alone(images, table), together(images, table), alone(learnt, table)
+    softmax = together(images, one_hot, cm.Softmax(), steps=8)
+    paths = alone(images, signs), softmax, alone(learnt, signs), logistic_regression(rows)
     return test_error(paths, lambda scores: scores.argmax(1) != digits, others)
 
 
@@ -99,20 +112,21 @@ many_classes = course.grid(multi_class, range(args.repeats), args.per_class, job
 
 # %%
 # Sharing pays once there are many more tasks than shared directions. Ten digits are too few for
-# that. Unlabelled images help most where labels are scarcest.
+# that: with 15 labels each the softmax beats the machines, but under either penalty. Unlabelled
+# images help most where labels are scarcest.
 
-NAMES = ["each alone (SVM)", "trace norm", "auxiliary tasks"]
+NAMES = ["each alone (SVM)", "trace norm", "auxiliary tasks", "softmax, Frobenius"]
 figure, (left, right) = course.panels(2)
 for axes, x, draws in (left, args.tasks, many_tasks), (right, args.per_class, many_classes):
     mean, error = course.mean_and_error(draws)
     gain, spread = course.mean_and_error(draws[..., :1] - draws)
     for k, name in enumerate(NAMES[: draws.shape[2]]):
         cells = zip(mean[:, k], gain[:, k], spread[:, k], strict=True)
-        print(f"{name:17}", *("{:.3f} (gain {:.3f} ± {:.3f})".format(*cell) for cell in cells))
+        print(f"{name:18}", *("{:.3f} (gain {:.3f} ± {:.3f})".format(*cell) for cell in cells))
         axes.errorbar(x, mean[:, k], error[:, k], marker="o", capsize=3, label=name)
     course.log_ticks(axes, x)
 left.set(title="multi-task", xlabel="number of tasks", ylabel="test error")
-right.set(title="one against the rest", xlabel="labels for each digit")
+right.set(title="multi-class", xlabel="labels for each digit")
 right.legend()
 course.save(figure, args, "multi-task")
 

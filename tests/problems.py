@@ -11,11 +11,13 @@ NORMS = ["trace", "weighted", "max"]
 FORMS = ["penalized", "ball", "budget"]
 EVERY_KIND = list(itertools.product(NORMS, cm.LOSSES, FORMS))
 #: The solvers that are meant to reach any tolerance, unlike the textbook ones.
-EXACT_SOLVERS = ["proximal", "factored", "interior", "sdp"]
+EXACT_SOLVERS = ["proximal", "factored", "splitting", "interior", "sdp"]
 
 
 def solvers_for(norm):
-    return [name for name in EXACT_SOLVERS if (name, norm) != ("proximal", "max")]
+    return [
+        name for name in EXACT_SOLVERS if norm != "max" or name not in ("proximal", "splitting")
+    ]
 
 
 def skewed_data(seed, shape=(7, 5), count=30, labels=False, noise=0.3):

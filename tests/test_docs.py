@@ -59,3 +59,13 @@ def test_a_page_that_shows_the_wrong_output_fails(tmp_path, capsys):
     page.write_text("```python\nprint(1 + 1)\n```\n\n```text\n3\n```\n")
     with pytest.raises(AssertionError, match=r"page\.md:1"):
         run_page(page, capsys)
+
+
+def test_each_recipe_takes_at_most_five_lines_and_is_certified():
+    _, *recipes = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
+    assert len(recipes) == 11
+    for recipe in recipes:
+        *_, statement, shown = (block["body"] for block in BLOCK.finditer(recipe))
+        assert len(statement.splitlines()) <= 5
+        assert "print(found.certified," in statement
+        assert shown.startswith("True")

@@ -136,16 +136,22 @@ class Space:
 
     # The norm and the operators of a program.
 
+    def require_suitable(self, norm: Norm) -> None:
+        """Refuse a norm that treats the rows of a semidefinite X unlike its columns."""
+        if not self.is_semidefinite:
+            return
+        rows, cols = norm.weight_set(self.shape)
+        if not np.array_equal(rows.high, cols.high):
+            raise OptionError(
+                '{structure:"semidefinite"} needs a norm with the same weights, or caps, for the '
+                "rows as for the columns; give one vector for both"
+            )
+
     def block_norm(self, norm: Norm) -> BlockNorm:
         """The norm of Y that is this norm of X."""
         sides = norm.weight_set(self.shape)
         if not self.is_semidefinite:
             return BlockNorm(*(Repeated(own, 2, 1.0) if self.is_complex else own for own in sides))
-        if not np.array_equal(sides[0].high, sides[1].high):
-            raise OptionError(
-                '{structure:"semidefinite"} needs a norm with the same weights, or caps, for the '
-                "rows as for the columns; give one vector for both"
-            )
         return BlockNorm(Repeated(sides[0], self.copies, 2.0))
 
     def norm_of_real_form(self, norm: Norm) -> Norm:

@@ -104,6 +104,7 @@ class Statement(_KeywordFields, ABC):
             object.__setattr__(self, "bounds", Limits.checked(self.bounds, self.data))
             check_pinned_bounds(self)
         self.norm.validate(self.shape)
+        self.space.require_suitable(self.norm)
         for loss, observations in self.loss.tied_to(self.data).parts:
             check_loss(loss, self.space.parts(self.data.values)[observations])
         # A row or column of X is in use if an observation depends on it. Solvers drop the others,

@@ -109,8 +109,9 @@ def test_many_tasks_together_beat_each_alone_and_unlabelled_images_help(lesson):
     found = lesson(10, "--tasks 32 --per-class 2 --repeats 1")
     alone, together = found.many_tasks[0, 0]
     assert together < alone < 0.3
-    alone, together, auxiliary = found.many_classes[0, 0]
+    alone, together, auxiliary, frobenius = found.many_classes[0, 0]
     assert auxiliary < max(alone, together) < 0.4
+    assert frobenius < 0.4
 
 
 def test_the_samples_needed_grow_with_the_complexity(lesson):

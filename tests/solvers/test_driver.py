@@ -62,7 +62,7 @@ def test_a_solve_that_hits_a_limit_is_never_reported_as_solved(solver, limit, st
 
 @exact_solvers
 def test_the_time_limit_cuts_a_long_solve_short(solver):
-    norm = "trace" if solver == "proximal" else "max"
+    norm = "trace" if solver in ("proximal", "splitting") else "max"
     problem = skewed_problem(norm, "absolute", shape=(100, 100), count=3000)
     short_solve(solver)  # pays for the imports
     began = time.process_time()
@@ -150,7 +150,7 @@ INTERRUPTED = """
 import sys, convexmc as cm
 from tests.problems import skewed_problem
 for solver in sys.argv[1:]:
-    norm = "trace" if solver == "proximal" else "max"
+    norm = "trace" if solver in ("proximal", "splitting") else "max"
     problem = skewed_problem(norm, "absolute", shape=(40, 40), count=600)
     def announce(step):
         if step.iteration == 1:
