@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.linalg.arrays import Mask, Vector
+from convexmc.linalg.arrays import Mask, Matrix, Vector
 from convexmc.linalg.lbfgs import Lbfgs
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.lagrangian import LagrangianValue
@@ -75,10 +75,18 @@ def length_factor(point: LagrangianValue) -> float:
     return 1 + tuning.OVERHEAD / step_work(point)
 
 
-def residual_noise(x: Vector, curvature: Vector) -> float:
-    """The residual that rounding errors in x alone would cause, given the fit's curvature in x."""
-    relative_error = tuning.ROUNDINGS * float(np.finfo(x.dtype).eps)
-    return relative_error**2 * float(curvature @ np.square(x))
+def residual_noise(point: LagrangianValue, curvature: Vector, diagonal: Matrix) -> float:
+    """The residual that rounding errors in x alone would cause.
+
+    An entry is rounded in proportion to its own size, or to that of the terms that it sums if they
+    cancel. The deviations of X from a structure are such entries: they tend to 0, and their
+    rounding does not. The fit's `curvature` in x weighs the entries. Its Hessian's `diagonal` in W
+    weighs the terms, and counts each one in both factors.
+    """
+    of_entries = float(curvature @ np.square(point.x))
+    of_terms = float(np.vdot(diagonal, np.square(point.factors))) / 2
+    relative_error = tuning.ROUNDINGS * float(np.finfo(point.x.dtype).eps)
+    return relative_error**2 * max(of_entries, of_terms)
 
 
 def descend(

@@ -96,8 +96,7 @@ def _iterate(
         point, curvature = penalties.point(primal, multipliers, plan.penalty_scale)
 
         # Descend.
-        noise = residual_noise(point.x, curvature)
-        descent = _planned_descent(plan, point, curvature, subspace, noise, settings.deadline)
+        descent, noise = _planned_descent(plan, point, curvature, subspace, settings.deadline)
         point, is_first = descent.point, False
         work += descent.steps * step_work(point)
 
@@ -143,20 +142,18 @@ def _in_double_precision(point: LagrangianValue) -> Primal:
 
 
 def _planned_descent(
-    plan: Plan,
-    point: LagrangianValue,
-    curvature: Vector,
-    subspace: Subspace,
-    noise: float,
-    deadline: float,
-) -> Descent:
-    """The descent that the plan asks for, which does not aim below the residual's `noise`."""
-    preconditioner = Preconditioner(point, curvature, subspace if plan.deflates(point) else None)
+    plan: Plan, point: LagrangianValue, curvature: Vector, subspace: Subspace, deadline: float
+) -> tuple[Descent, float]:
+    """The descent that the plan asks for, and its residual's noise, below which it does not aim."""
+    diagonal = point.lagrangian.kernel.hessian_diagonal(curvature, point.factors)
+    noise = residual_noise(point, curvature, diagonal)
+    to_deflate = subspace if plan.deflates(point) else None
+    preconditioner = Preconditioner(point, curvature, diagonal, to_deflate)
     steps = plan.steps
     if plan.rank_is_growing and plan.trusts_search:  # the rank then grows in long strides
         steps = point.lagrangian.norm.steps_while_growing(steps)
     target = max(plan.target_residual, noise)
-    return descend(point, preconditioner, steps, target, plan.holds_multipliers, deadline)
+    return descend(point, preconditioner, steps, target, plan.holds_multipliers, deadline), noise
 
 
 def _levelled(point: LagrangianValue) -> Primal:

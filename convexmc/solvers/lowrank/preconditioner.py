@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from convexmc.linalg.arrays import Vector
+from convexmc.linalg.arrays import Matrix, Vector
 from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.corrections import BlockInverses
 from convexmc.solvers.lowrank.deflation import Deflation
@@ -27,14 +27,16 @@ _BATCH = 2**16  # numbers in a batch of rows, which should fit in cache
 
 
 class Preconditioner:
-    """The approximate inverse M at a point, where the fit has this curvature in each entry.
+    """The approximate inverse M at a point.
+
+    The fit has this `curvature` in each entry, and its Hessian has this `diagonal` in W.
 
     It deflates only if it is given a subspace, which must nearly hold the factors. It is a
     `convexmc.linalg.lbfgs.Metric`, so it gives its product with a gradient one batch at a time.
     """
 
     def __init__(
-        self, point: LagrangianValue, curvature: Vector, subspace: Subspace | None
+        self, point: LagrangianValue, curvature: Vector, diagonal: Matrix, subspace: Subspace | None
     ) -> None:
         lagrangian, factors, lam, dtype = point.lagrangian, point.factors, point.lam, point.x.dtype
         kernel, norm_term = lagrangian.kernel, lagrangian.norm
@@ -45,7 +47,7 @@ class Preconditioner:
         self._theta_scale = (1 / np.where(in_theta > 0, in_theta, np.inf)).astype(dtype)
 
         # The inverse of the diagonal in W. The norm's part is the same all along a row.
-        of_fit = tuning.OVERLAP * kernel.hessian_diagonal(point.nu * curvature, factors)
+        of_fit = point.nu * tuning.OVERLAP * diagonal
         of_norm = lam * norm_term.hessian_diagonal(point.p)
         self._scale = 1 / (of_fit + of_norm.astype(dtype)[:, None])
 

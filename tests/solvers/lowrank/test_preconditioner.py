@@ -29,9 +29,9 @@ def at_the_optimum(norm, share):
     block = np.random.default_rng(0).normal(size=(len(optimum.right), 16))
     weights = point.lagrangian.norm.dual_weights(point.p, factors, point.z, point.z, 1e-6)
     found = search(penalties.kernel, factors, point.z, weights, block)
-    matrices = []
+    matrices, diagonal = [], penalties.kernel.hessian_diagonal(h, factors)
     for subspace in (None, found):
-        apply, rows = Preconditioner(point, h, subspace), np.empty((factors.size,) * 2)
+        apply, rows = Preconditioner(point, h, diagonal, subspace), np.empty((factors.size,) * 2)
         for unit, row in zip(np.eye(factors.size), rows, strict=True):
             row[:] = np.concatenate([*map(apply(unit), apply.batches)])
         matrices.append(rows)
