@@ -67,7 +67,8 @@ def drive(
     first = starting_candidate(program, start, max_rank)
     # Bounds on every cell are too many to list, so solvers see only a working set of them.
     presolve = WorkingSet(program, first) if program.bounds else Presolve(program, first.effects)
-    incumbent = Incumbent(program, first.effects, tol)
+    overtime = tuning.OVERTIME_SHARE * time_limit + tuning.OVERTIME_SECONDS
+    incumbent = Incumbent(program, first.effects, tol, settings.deadline + overtime)
     run = _Run(
         incumbent, presolve.postsolved, settings, began, max_iter or tuning.MAX_ITERATIONS, progress
     )

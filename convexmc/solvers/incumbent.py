@@ -18,10 +18,13 @@ from convexmc.solvers.restoration import restorations
 
 
 class Incumbent:
-    """The best bounds on a program's optimum, beginning with those of X = 0 and the effects θ."""
+    """The best bounds on a program's optimum, beginning with those of X = 0 and the effects θ.
 
-    def __init__(self, program: Program, theta: Vector | None, tol: float) -> None:
-        self._program, self._tol = program, tol
+    No answer is restored after the `deadline`.
+    """
+
+    def __init__(self, program: Program, theta: Vector | None, tol: float, deadline: float) -> None:
+        self._program, self._tol, self._deadline = program, tol, deadline
         effects_alone = replace(program.zero(), effects=theta)
         self.best = self._first = certify(program, effects_alone)
         #: The present solver's own best, whose factors and dual suit each other, as a start needs.
@@ -74,7 +77,7 @@ class Incumbent:
         self, proof: Certificate, listed: Program, candidate: Candidate, goal: Ranges
     ) -> Certificate:
         """The certificate, with any better upper bound from `restorations` of the candidate."""
-        for inside in restorations(listed, candidate, goal):
+        for inside in restorations(listed, candidate, goal, self._deadline):
             proof = combine(proof, self._upper_bound_only(inside))
             if combine(self.best, proof).gap <= self._tol:
                 break

@@ -8,6 +8,7 @@ violation. The proof then only has to confirm that the result is inside.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -23,11 +24,14 @@ from convexmc.solvers import tuning
 from convexmc.solvers.lowrank.kernel import threaded
 
 
-def restorations(program: Program, candidate: Candidate, goal: Ranges) -> Iterator[Candidate]:
+def restorations(
+    program: Program, candidate: Candidate, goal: Ranges, deadline: float
+) -> Iterator[Candidate]:
     """Yield answers near the candidate whose entries are within the `goal`, or at its rounding.
 
     A column of the factors that should be 0 makes the steps singular. So the shortest columns are
-    dropped, and each rank that this leaves is tried, the lowest first.
+    dropped, and each rank that this leaves is tried, the lowest first. The answers end at the
+    `deadline`.
     """
     norm, tried = program.norm, set()
     whole = norm.stack(candidate.left, candidate.right)
@@ -36,13 +40,17 @@ def restorations(program: Program, candidate: Candidate, goal: Ranges) -> Iterat
         factors = norm.stack(*program.operator.trimmed(left, right, cut))
         if factors.shape[1] not in tried:
             tried.add(factors.shape[1])
-            if found := _restored(program, factors, program.effects_of(candidate), goal):
+            try:
+                found = _restored(program, factors, program.effects_of(candidate), goal, deadline)
+            except TimeoutError:
+                return
+            if found:
                 left, right = norm.split(found[0])
                 yield replace(candidate, left=left, right=right, effects=found[1])
 
 
 def _restored(
-    program: Program, factors: Matrix, theta: Vector, goal: Ranges
+    program: Program, factors: Matrix, theta: Vector, goal: Ranges, deadline: float
 ) -> tuple[Matrix, Vector] | None:
     """W and θ after Gauss–Newton steps, or None if those stop well short of the goal.
 
@@ -72,7 +80,7 @@ def _restored(
         length = float(np.linalg.norm(residual))
         if not (length < last / 2 or (has_grown and length < np.inf)):
             break
-        change, theta_change = _step(program, factors, active / lengths, residual)
+        change, theta_change = _step(program, factors, active / lengths, residual, deadline)
         factors, theta, last = factors + change, theta + theta_change, length
         x = program.entries(*program.norm.split(factors), theta)
     violation = np.abs((goal.nearest(x) - x) / lengths).max()
@@ -80,17 +88,23 @@ def _restored(
 
 
 def _step(
-    program: Program, factors: Matrix, row_scales: Vector, residual: Vector
+    program: Program, factors: Matrix, row_scales: Vector, residual: Vector, deadline: float
 ) -> tuple[Matrix, Vector]:
     """The least changes in W and θ that remove the residual of the scaled entries, to first order.
 
     Each column of W is scaled by its length, so that a change is measured by its effect on X. That
     makes the least-squares problem as well conditioned as the operator allows.
+
+    Entries that depend on each other at a solution, as those of a structure do, are barely
+    independent near one. The Jacobian then has spurious singular values, of about the residual over
+    the least singular value of X. The step is damped by that ratio, as in the Levenberg–Marquardt
+    method. The damping vanishes with the residual, so the convergence stays quadratic.
     """
     norm, operator, design = program.norm, program.operator.with_cells(threaded), program.design
     left, right = norm.split(factors)
     squares = np.square(factors).sum(axis=0)
-    column_scales = 1 / np.sqrt(squares + tuning.RESTORATION_DAMPING * squares.max(initial=0))
+    squares += tuning.RESTORATION_SHORTEST * squares.max(initial=0)
+    column_scales = 1 / np.sqrt(squares)
     effect_sizes = np.sqrt(np.square(row_scales) @ design.matrix.power(2))
     effect_scales = design.is_free / np.where(effect_sizes > 0, effect_sizes, np.inf)
 
@@ -99,6 +113,8 @@ def _step(
         return in_factors.reshape(factors.shape) * column_scales, in_theta * effect_scales
 
     def jacobian(step: Vector) -> Vector:
+        if time.perf_counter() > deadline:
+            raise TimeoutError
         change, theta_change = unpacked(step)
         d_left, d_right = norm.split(change)
         x = operator.apply(np.hstack([d_left, left]), np.hstack([right, d_right]))
@@ -116,6 +132,7 @@ def _step(
     step = scipy.sparse.linalg.lsqr(
         matrix,
         residual / unit,
+        damp=np.linalg.norm(residual) / squares.min(initial=np.inf),
         atol=accuracy**2,
         btol=accuracy,
         iter_lim=tuning.RESTORATION_LSQR_STEPS,

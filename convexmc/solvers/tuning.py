@@ -86,7 +86,10 @@ RESTORATION_STEPS = 12
 #: The relative residual that LSQR aims for, and its most iterations.
 RESTORATION_ACCURACY, RESTORATION_LSQR_STEPS = 1e-4, 300
 #: A column of W is scaled as if its squared length were at least this share of the largest.
-RESTORATION_DAMPING = 1e-4
+RESTORATION_SHORTEST = 1e-4
+#: The last iterate of a solve may have no upper bound until it is restored. So that may overrun a
+#: time limit by this share of it, and by this many seconds more.
+OVERTIME_SHARE, OVERTIME_SECONDS = 0.25, 1.0
 #: The share of the largest entry by which the steps aim inside, at least. It is clear of rounding.
 LEAST_MARGIN = 1e-11
 #: In a ball, an answer whose loss is below this share of a constant's is tried for a perfect fit.
