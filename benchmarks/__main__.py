@@ -25,6 +25,7 @@ from benchmarks import (
     scale,
     small,
     sweep,
+    table_sweep,
     verdicts,
 )
 from benchmarks.general_problems import general_problem
@@ -64,7 +65,8 @@ STUDIES: dict[str, Callable[[Options], str]] = {
     "structured-sweep": partial(sweep.run, problems=structured_problem),
     "sdp-sweep": partial(sweep.run, solver="sdp"),
     "verdicts": lambda options: verdicts.run(options.problems),
-    "imputation": lambda options: imputation.run(options.data),
+    "imputation": lambda options: imputation.run(options.data, only=options.only),
+    "table-sweep": table_sweep.run,
 }
 
 _LIBRARIES = ("convexmc", "numpy", "scipy", "cvxpy", "scs", "cmfrec", "pyproximal", "pandas")

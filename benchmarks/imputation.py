@@ -1,4 +1,4 @@
-"""`MatrixCompleter` against medians and scikit-learn's imputers, on seven real tables.
+"""`MatrixCompleter` against medians and scikit-learn's imputers, on nine real tables.
 
 Run `python -m benchmarks imputation --data FOLDER`; without the folder, only the four tables that
 come with scikit-learn are measured. The score is the root mean square error on the hidden cells, in
@@ -9,6 +9,7 @@ columns, and GDP's logarithms. `MatrixCompleter` gets the raw table.
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -52,8 +53,17 @@ def outages(shape: Any, random: np.random.Generator) -> Any:
     return at_random((shape[0] // 48 + 1, shape[1]), random).repeat(48, axis=0)[: shape[0]]
 
 
-#: Each table's file, how to read it, and how its blocks are hidden.
-FILES: dict[str, tuple[str, dict[str, Any], Hiding]] = {
+def late_starts(shape: Any, random: np.random.Generator) -> Any:
+    """The older half of a quarter of the columns, in a table whose newest row is first."""
+    return np.outer(np.arange(shape[0]) >= shape[0] // 2, random.permutation(shape[1]) % 4 == 0)
+
+
+_PENGUINS = [
+    *("Culmen Length (mm)", "Culmen Depth (mm)", "Flipper Length (mm)", "Body Mass (g)"),
+    *("Delta 15 N (o/oo)", "Delta 13 C (o/oo)"),
+]
+#: Each table's file, how to read it, and how its blocks are hidden, if it has an order.
+FILES: dict[str, tuple[str, dict[str, Any], Hiding | None]] = {
     "air quality": (
         "air-quality/AirQualityUCI.csv.gz",
         {"layout": "wide", "ignore": "Date,Time", "missing": -200},
@@ -61,6 +71,8 @@ FILES: dict[str, tuple[str, dict[str, Any], Hiding]] = {
     ),
     "life expectancy": ("world-bank/life-expectancy.csv", {"encoding": "mac_roman"}, late_years),
     "GDP": ("world-bank/gdp.csv", {}, late_years),
+    "Treasury": ("treasury/daily-treasury-rates.csv", {}, late_starts),
+    "penguins": ("penguins/penguins_raw.csv", {"keep": _PENGUINS}, None),
 }
 
 
@@ -75,7 +87,8 @@ def tables(folder: Path) -> Iterator[tuple[str, Matrix, Hiding]]:
             table[data.rows, data.cols] = data.values
             table = table[data.row_totals > 0][:, data.col_totals > 0]
             yield name, table, at_random
-            yield f"{name}, blocks", table, blocks
+            if blocks:
+                yield f"{name}, blocks", table, blocks
 
 
 def standardised(imputer: Imputer) -> Imputer:
@@ -125,13 +138,15 @@ def ours(logs: bool) -> Imputer:
     return (lambda table: np.log(impute(np.exp(table)))) if logs else impute
 
 
-def run(folder: Path = Path("data"), seed: int = 100) -> str:
+def run(folder: Path = Path("data"), seed: int = 100, only: str = "") -> str:
     """The errors as a Markdown table, with the least of each row in bold."""
     lines = [
         f"| table | {' | '.join(OTHERS)} | MatrixCompleter |",
         "|---" * (len(OTHERS) + 2) + "|",
     ]
     for name, raw, hiding in tables(folder):
+        if not re.search(only, name):
+            continue
         table = np.log(raw) if (logs := name.startswith("GDP")) else raw
         errors = [
             np.mean([score(table, hidden, imputer) for hidden in masks(table, hiding, seed)])

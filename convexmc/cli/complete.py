@@ -13,12 +13,13 @@ from convexmc.completion.features import FEATURES
 from convexmc.files.table import Table
 from convexmc.problem.labels import label_text
 from convexmc.problem.solution import NotCertifiedError
+from convexmc.problem.space import STRUCTURES
 
 _SWITCHES = {
     "scale": "scale the columns",
-    "log": "fit the logarithms of skewed columns",
+    "log": "fit the logarithms of the columns that are never negative",
 }
-_CHOICES = "alpha", "center", "features", *_SWITCHES
+_CHOICES = "alpha", "center", "features", "structure", *_SWITCHES
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,16 +31,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--lam", type=float, metavar="L", help="(default: chosen)")
     add("--center", choices=CENTERS, help="(default: chosen)")
     add("--features", choices=FEATURES, help="(default: chosen)")
+    add("--structure", choices=("none", *STRUCTURES), help="of the matrix (default: none)")
     for name, text in _SWITCHES.items():
         add(f"--{name}", action=BooleanOptionalAction, help=f"{text} (default: chosen)")
     add("--kinds", action="append", metavar="[COLUMN=]KIND", help="number, count or category")
     add("--bounds", action="append", metavar="[COLUMN=]LOW:HIGH", help="clip the fills to these")
-    add("--screen", action=BooleanOptionalAction, default=True, help="fit without suspected typos")
+    add(
+        "--screen",
+        action=BooleanOptionalAction,
+        default=True,
+        help="try a fit without suspected typos",
+    )
     add("--tol", type=float, default=1e-4, metavar="T", help="the last fit's gap (default: 1e-4)")
     add("--seed", type=int, default=0, help="for the held-out cells (default: 0)")
     add("--time-limit", type=float, metavar="SECONDS", help="stop after about this long")
     add_outputs(parser, "the filled table", ("validation", "gap", "path", "matrix"))
     add("--top", type=int, metavar="N", help="write only each row's N highest predictions")
+    add(
+        "--interval",
+        type=float,
+        metavar="LEVEL",
+        help="list each fill with a range that holds this share of true values, such as 0.9",
+    )
 
 
 def run(args: Namespace) -> int:
@@ -66,7 +79,7 @@ def run(args: Namespace) -> int:
         fields |= {"observations": len(data), "unseen": outputs.unseen, "read": table.description}
         fields |= {name: getattr(model, name) for name in _CHOICES}
         fields |= {name: getattr(validation, name) for name in ("metric", "baselines", "held_out")}
-        names = "lam", "gain", "error", "kinds", "unfilled_rows", "unfilled_cols"
+        names = "lam", "gain", "error", "errors", "kinds", "unfilled_rows", "unfilled_cols"
         fields |= {name: getattr(found, name) for name in names}
         fields["typos"] = [(data.rows[t], data.cols[t]) for t in found.typos]
         print_json(solution_fields(found.solution, args.started) | fields)
@@ -76,7 +89,7 @@ def run(args: Namespace) -> int:
         print_summary(lines, outputs.summary_stream)
     for remark in found.notes:
         explain(remark, vars(args))
-    if not (args.output or args.predict or args.top or args.json):
+    if not (args.output or args.predict or args.top or args.interval or args.json):
         note("nothing was written; pass -o filled.csv, --predict PAIRS or --top N")
     if not found.solution.certified:
         raise NotCertifiedError(found.solution)

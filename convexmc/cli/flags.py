@@ -201,27 +201,11 @@ def refuse_problem_flags(args: Namespace) -> None:
 
 def _check_structure(args: Namespace, table: Table) -> None:
     """Refuse a centring, or an order of the labels, that would give X another structure."""
-    structure, is_long = args.structure, table.layout == "long"
+    structure = args.structure
     if args.center == "offsets" or (args.center, structure) == ("mean", "semidefinite"):
         raise ValueError(f"--center {args.center} does not keep a matrix {structure}; leave it out")
-    if args.row_features or args.col_features:  # the sides of X are then not the table's
-        return
-    rows, cols = table.labels()
-    if structure in ("symmetric", "semidefinite"):
-        is_in_order = rows == cols or not (is_long or set(rows) == set(cols))
-        needed = "the same labels, in the same order, for its rows and its columns"
-    else:
-        is_in_order = not is_long or (_count_up(rows) and _count_up(cols))
-        needed = "consecutive whole numbers as the labels of its rows and its columns"
-    if not is_in_order:
-        raise ValueError(
-            f"--structure {structure} goes by position, so {args.file} needs {needed}; in a long "
-            "table, a line with no value adds its labels"
-        )
-
-
-def _count_up(labels: list[str]) -> bool:
-    return all(map(str.isdecimal, labels)) and set(np.diff([*map(int, labels)])) <= {1}
+    if not (args.row_features or args.col_features):  # with those, X's sides are not the table's
+        table.require_order(structure, args.file)
 
 
 def _make_problem(args: Namespace, data: Observations) -> tuple[Problem, Centering | None]:

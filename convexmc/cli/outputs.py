@@ -12,12 +12,12 @@ import numpy as np
 
 from convexmc.cli.flags import is_exported
 from convexmc.cli.printing import note
-from convexmc.completion.readout import Readout
+from convexmc.completion.readout import Readout, check_level
 from convexmc.files import storage
 from convexmc.files.atomic import atomic_write, check_output
 from convexmc.files.table import Table
 from convexmc.interface.checks import require_count
-from convexmc.linalg.arrays import Matrix
+from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.problem.forms import Problem
 from convexmc.problem.measurements import Measurements
 from convexmc.problem.paths import path, top_lam
@@ -25,6 +25,7 @@ from convexmc.problem.solution import Solution
 
 if TYPE_CHECKING:
     from convexmc.completion.result import Completion
+    from convexmc.files.pairs import Pairs
 
 _PICTURES = (".png", ".svg", ".pdf")
 _PLOTS = {
@@ -86,6 +87,14 @@ class Outputs:
             if args.predict or self._archive or (args.json and not args.output):
                 raise ValueError("--top needs a table of its own to write to, as in -o top.csv")
             n, m = n * min(args.top, m), 1
+        self._level = getattr(args, "interval", None)
+        if self._level is not None:
+            check_level(self._level)
+            if self._archive or (args.json and not args.output):
+                raise ValueError("--interval needs a table to write to, as in -o ranges.csv")
+            if not (self._top or args.predict):
+                n, m = n * m - len(table.data.cells.groups.first), 1
+                writer.check_format(args.output or ".csv", (n, m))
         if args.predict:
             if self._archive or (args.json and not args.output):
                 raise ValueError("--predict needs a table to write to, as in -o predictions.csv")
@@ -116,7 +125,8 @@ class Outputs:
     @property
     def summary_stream(self) -> Any:
         """Where the summary goes: standard output, unless the predictions go there."""
-        return sys.stderr if (self.pairs or self._top) and not self._path else sys.stdout
+        listing = self.pairs or self._top or self._level
+        return sys.stderr if listing and not self._path else sys.stdout
 
     def write(
         self,
@@ -140,20 +150,33 @@ class Outputs:
                 share = f"{self.unseen:,} of {len(rows):,} pairs"
                 got = "stay empty" if readout.abstains else "got the offsets alone"
                 note(f"{share} have an unseen id and {got}")
-            values = readout.predict(solution, rows, cols)
-            writer.write_predictions(self._path, self._table, self.pairs, values)
+            self._write_cells(solution, readout, self.pairs)
+        elif self._level and readout:
+            data = self._table.data
+            holes = np.nonzero(data.cells.totals(data.weights).toarray() == 0)
+            self._write_cells(solution, readout, self._labelled(*holes))
         elif self._path:
             writer.write_matrix(self._path, self._table, to_dense(), keep_observed)
 
     def write_top(self, completion: Completion, count: int) -> None:
         """Write each row's highest predictions, one on a line."""
-        from convexmc.files import pairs, writer
-
         blocks = completion.tops(count, np.arange(completion.data.shape[0]))
-        rows, cols, values = map(np.concatenate, zip(*blocks, strict=True))
+        rows, cols, _ = map(np.concatenate, zip(*blocks, strict=True))
+        self._write_cells(completion.solution, completion.readout, self._labelled(rows, cols))
+
+    def _labelled(self, rows: Indices, cols: Indices) -> Pairs:
+        from convexmc.files.pairs import Pairs
+
         row_labels, col_labels = self._table.labels()
-        labels = [[row_labels[i] for i in rows], [col_labels[j] for j in cols]]
-        writer.write_predictions(self._path, self._table, pairs.Pairs(labels, rows, cols), values)
+        return Pairs([[row_labels[i] for i in rows], [col_labels[j] for j in cols]], rows, cols)
+
+    def _write_cells(self, solution: Solution, readout: Readout, pairs: Pairs) -> None:
+        """Write a line for each pair, with its prediction and any interval."""
+        from convexmc.files import writer
+
+        cells = solution, pairs.rows, pairs.cols
+        ends = readout.interval(*cells, self._level) if self._level else ()
+        writer.write_predictions(self._path, self._table, pairs, readout.predict(*cells), ends)
 
     def draw(self, solution: Solution, completion: Completion | None = None) -> None:
         """Write the picture of --plot, if one was asked for."""

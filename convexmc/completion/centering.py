@@ -50,11 +50,11 @@ class Centering:
         mean = 0.0 if center == "none" else _mean(data)
         means, scales = np.full(m, mean), np.ones(m)
         if scale and center != "none":
-            rough = _column_means(data, y)  # refined by a second pass, as in `_mean`
-            means = rough + _column_means(data, y - rough[cols])
+            rough = column_means(data, y)  # refined by a second pass, as in `_mean`
+            means = rough + column_means(data, y - rough[cols])
             means[data.empty_cols] = mean
         if scale:
-            scales = np.sqrt(_column_means(data, np.square(y - means[cols])))
+            scales = np.sqrt(column_means(data, np.square(y - means[cols])))
         plain = cls(mean, np.zeros(n), means, scales)
         if center != "offsets":
             return plain
@@ -133,7 +133,8 @@ def _mean(data: Observations) -> float:
     return float(rough + np.average(data.values - rough, weights=data.weights))
 
 
-def _column_means(data: Observations, values: Vector) -> Vector:
+def column_means(data: Observations, values: Vector) -> Vector:
+    """Each column's weighted mean of `values`, one for each observation. An empty one has 0."""
     sums = np.bincount(data.cols, data.weights * values, data.shape[1])
     return sums / np.where(data.col_totals > 0, data.col_totals, 1)
 

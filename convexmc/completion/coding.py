@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.linalg.arrays import Indices, Vector
+from convexmc.linalg.arrays import Indices, Matrix, Vector
 from convexmc.problem.observations import Observations
 
 #: The values of a matrix at the cells (rows, cols).
@@ -28,9 +28,10 @@ def nearest_word(words: Words, value: float) -> Any:
 class Coding:
     """Column j of the table becomes the columns from starts[j] up to starts[j + 1] of a matrix.
 
-    Column c of the matrix is +1 where the value is levels[c], and −1 elsewhere. A column with two
-    levels needs only one such indicator, whose −1 stands for others[j]. Where levels[c] is NaN,
+    Column c of the matrix is 1 where the value is levels[c], and 0 elsewhere. A column with two
+    levels needs only one such indicator, in which −1 stands for others[j]. Where levels[c] is NaN,
     the matrix holds log(value + shifts[j]), or the value itself if that is NaN too.
+    An indicator competes with its category's others as links[0, c]·x + links[1, c].
     Each array ends with an entry for a column that was never seen.
     """
 
@@ -38,6 +39,7 @@ class Coding:
     levels: Vector
     others: Vector
     shifts: Vector
+    links: Matrix
 
     @classmethod
     def of(cls, m: int, levels: Mapping[int, Vector]) -> Coding:
@@ -49,7 +51,13 @@ class Coding:
         indicated = np.full(starts[-1], np.nan)
         for j, own in levels.items():
             indicated[starts[j] : starts[j + 1]] = own[-widths[j] :]
-        return cls(starts, indicated, others, np.full(m + 1, np.nan))
+        return cls(
+            starts,
+            indicated,
+            others,
+            np.full(m + 1, np.nan),
+            np.outer([1.0, 0.0], np.ones(starts[-1])),
+        )
 
     @property
     def owners(self) -> Indices:
@@ -58,10 +66,9 @@ class Coding:
 
     def encode(self, data: Observations) -> Observations:
         """The observations of the matrix."""
-        t, cols = self._expanded(data.cols)
-        y, level, shift = data.values[t], self.levels[cols], self.shifts[data.cols[t]]
-        np.log(y + shift, out=y, where=~np.isnan(shift))
-        y = np.where(np.isnan(level), y, np.where(y == level, 1.0, -1.0))
+        t, cols = self.expanded(data.cols)
+        y, level = self.logged(data.values, data.cols)[t], self.levels[cols]
+        y = np.where(np.isnan(level), y, 1.0 * (y == level) - (y == self.others[data.cols[t]]))
         if self.starts[-2] == data.shape[1]:
             return data.with_values(y)
         shape = data.shape[0], int(self.starts[-2])
@@ -70,18 +77,29 @@ class Coding:
         )
 
     def decode(self, entries: Entries, rows: Indices, cols: Indices) -> Vector:
-        """The table's values at these cells. Among indicators, the largest entry wins."""
-        t, coded = self._expanded(cols)
+        """The table's values at these cells. Among indicators, the largest after its link wins."""
+        t, coded = self.expanded(cols)
         x = entries(rows[t], coded)
         if len(t) > len(cols):
-            best = np.lexsort((x, t))[np.bincount(t).cumsum() - 1]
+            best = np.lexsort((x * self.links[0, coded] + self.links[1, coded], t))[
+                np.bincount(t).cumsum() - 1
+            ]
             x, coded = x[best], coded[best]
-        level, other, shift = self.levels[coded], self.others[cols], self.shifts[cols]
-        logged = ~np.isnan(shift)
-        x[logged] = np.exp(x[logged]) - shift[logged]
-        return np.where(np.isnan(level), x, np.where((x < 0) & ~np.isnan(other), other, level))
+        level, other = self.levels[coded], self.others[cols]
+        chosen = np.where((x < 0) & ~np.isnan(other), other, level)
+        return np.where(np.isnan(level), self.unlogged(x, cols), chosen)
 
-    def _expanded(self, cols: Indices) -> tuple[Indices, Indices]:
+    def logged(self, y: Vector, cols: Indices) -> Vector:
+        """Values of the columns `cols`, as logarithms where those have them."""
+        shift = self.shifts[cols]
+        return np.where(np.isnan(shift), y, np.log(np.fmax(y + shift, np.finfo(float).tiny)))
+
+    @np.errstate(over="ignore")
+    def unlogged(self, x: Vector, cols: Indices) -> Vector:
+        """The inverse of `logged`."""
+        return np.where(np.isnan(self.shifts[cols]), x, np.exp(x) - self.shifts[cols])
+
+    def expanded(self, cols: Indices) -> tuple[Indices, Indices]:
         """For each cell of the matrix that stands for one of `cols`, that one and its column."""
         widths = np.diff(self.starts)[cols]
         t = np.repeat(np.arange(len(cols)), widths)

@@ -12,9 +12,7 @@ import numpy as np
 from convexmc.completion.centering import Centering, without_outliers
 from convexmc.completion.coding import Coding
 from convexmc.completion.kinds import (
-    KINDS,
     category_levels,
-    category_spreads,
     checked_kind,
     column_name,
     guessed_kinds,
@@ -26,37 +24,40 @@ from convexmc.completion.scales import (
     Mask,
     ends,
     is_one_scale,
-    logarithms,
+    log_shifts,
+    spans_decades,
     spread_disparity,
 )
 from convexmc.interface.errors import OptionError
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Vector
 from convexmc.problem.forms import Penalized
 from convexmc.problem.norms import TraceNorm
-from convexmc.problem.observations import Observations
+from convexmc.problem.observations import Observations, require_observations
 from convexmc.program.losses.base import Loss
 from convexmc.program.losses.residual import Squared
+
+_CATEGORY_SPREAD = 0.5  # that of 0s and 1s in equal numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Columns:
     """The facts about a table's columns that hold for every model and every fold.
 
-    A column is a `category`, a `count` or a plain number. log(value + shifts[j]) may suit it better
-    than the value, unless that shift is NaN; and if it spans `decades`, errors are measured in
-    those logarithms. `spreads` are standard deviations on the errors' scale. `disparity` is the
-    typical factor between a column's spread and the common one, beyond chance. A table is `bounded`
-    if all its columns share one scale with two ends, as ratings do. `bounds` are the user's.
+    A column is a `category`, a `count` or a plain number. `coding` and `log_coding` are for models
+    without and with logarithms. `spreads` are standard deviations, and `disparity` is the typical
+    factor between a column's spread and the common one, beyond chance. A table is `bounded` if all
+    its columns share one scale with two ends, as ratings do. If its values span `decades`, only
+    relative errors mean anything. `bounds` are the user's.
     """
 
     coding: Coding
+    log_coding: Coding
     category: Mask
     count: Mask
-    shifts: Vector
-    decades: Mask
     spreads: Vector
     disparity: float
     bounded: bool
+    decades: bool
     bounds: tuple[Vector, Vector]
 
     @classmethod
@@ -66,67 +67,54 @@ class Columns:
         loss: Loss | None = None,
         kinds: Any = None,
         bounds: Any = None,
-        log: bool | None = False,
         categories: Collection[int] = (),
+        one_scale: bool = False,
     ) -> Columns:
         """The columns of `data`. A `loss` implies their kinds, which are otherwise guessed.
 
-        `kinds` and `bounds` are those of `complete`, and `categories` are positions. With `log`
-        None, logarithms are for the columns that are skewed.
+        `kinds` and `bounds` are those of `complete`, and `categories` are positions. A matrix
+        with a structure is known to have `one_scale`, and holds plain numbers unless told
+        otherwise.
         """
         data, m = data.subset(data.weights > 0), data.shape[1]
         kind, levels = implied_kinds(data, loss) if loss else guessed_kinds(data)
+        if one_scale and not loss:
+            kind[:] = "number"
         named = _by_column("kinds", kinds, data) | dict.fromkeys(categories, "category")
         for j, given in named.items():
             kind[j] = checked_kind(data, j, given, loss)
-        category, count = kind == "category", kind == "count"
-        coding = Coding.of(m, category_levels(data, category, levels))
+        coding = Coding.of(m, category_levels(data, kind == "category", levels))
+        category = kind[:m] == "category"
+        shifts = log_shifts(data, ~category)
+        log_coding = replace(coding, shifts=np.append(shifts, shifts.max()))
 
-        shifts, decades = logarithms(data, ~category[:m], log)
-        scored = Coding.of(m, {})
-        scored.shifts[:m][decades] = shifts[decades]
-        typical = without_outliers(scored.encode(data), loss or Squared())
-        spreads = Centering.fit(typical, "mean", scale=True).col_scales
-        disparity = spread_disparity(data, spreads)
-        if category.any():
-            spreads = np.where(category[:m], category_spreads(data, coding), spreads)
-            disparity = 1.0 if category.all() else math.inf
-        bounded = category.all() or (disparity <= MIXED and is_one_scale(data))
-        facts = shifts, decades, spreads, disparity, bool(bounded), _checked_bounds(data, bounds)
-        return cls(coding, category[:m], count, *facts)
+        spreads = Centering.fit(without_outliers(data, loss or Squared()), "mean", True).col_scales
+        disparity = spread_disparity(data, spreads * ~category)
+        if one_scale:
+            disparity = 1.0
+        elif category.any() and not category.all():
+            spreads[category], disparity = _CATEGORY_SPREAD, math.inf
+        bounded = bool(one_scale or category.all() or (disparity <= MIXED and is_one_scale(data)))
+        decades = not bounded and spans_decades(data, shifts)
+        facts = kind == "count", spreads, disparity, bounded, decades
+        return cls(coding, log_coding, category, *facts, _checked_bounds(data, bounds))
 
     @property
     def mixed(self) -> bool:
-        """Whether the columns are in different units."""
+        """Whether the columns seem to be in different units."""
         return self.disparity > MIXED
 
-    @property
-    def kinds(self) -> list[str]:
-        """Each column's kind, by name."""
-        return [KINDS[k] for k in self.count[:-1] + 2 * self.category]
-
-    def coded(self, log: bool) -> Coding:
-        """The coding of a model with or without logarithms."""
-        shifts = np.append(self.shifts, self.shifts.max())  # NaN for a new column if for any
-        return replace(self.coding, shifts=shifts) if log else self.coding
-
-    def clipped(self, table: Matrix) -> Matrix:
-        """Rows of the table, within the user's bounds."""
-        return table.clip(self.bounds[0][:-1], self.bounds[1][:-1])
-
-    def limits(self, data: Observations, by_column: bool) -> tuple[Vector, Vector]:
+    def limits(self, data: Observations) -> tuple[Vector, Vector]:
         """The least and greatest prediction for each column, then for a new one.
 
-        They are the `ends` of the column's own values, or else of all values. A constant column
-        and a positive one show their own ends in either case.
+        They are the `ends` of all values on a bounded scale, and for a short column in a common
+        unit. Any other column shows its own, and so does a constant one.
         """
         m, counts = data.shape[1], data.weights > 0
         y, cols = data.values[counts], data.cols[counts]
-        (low, high), shared = ends(y, cols, m + 1), ends(y, np.zeros_like(cols), 1)
-        own = by_column | (low == high)
-        positive = (low > 0) & (np.bincount(cols, minlength=m + 1) >= TELLING) & (shared[0] <= 0)
-        low = np.where(own | (positive & (not self.bounded)), low, shared[0])
-        high = np.where(own, high, shared[1])
+        own, shared = ends(y, cols, m + 1), ends(y, np.zeros_like(cols), 1)
+        telling = (np.bincount(cols, minlength=m + 1) >= TELLING) | self.mixed
+        low, high = np.where((telling & (not self.bounded)) | (own[0] == own[1]), own, shared)
         free = np.append(self.category, False)  # the coding gives only their levels
         low[free], high[free] = -np.inf, np.inf
         least, most = self.bounds
@@ -135,9 +123,15 @@ class Columns:
         return low.clip(least, most), high.clip(least, most)
 
 
-def check_values(data: Observations, loss: Loss) -> None:
-    """Refuse data, or a loss, that no fit would take."""
-    Penalized(data, TraceNorm(), 1.0, loss)
+def check_values(data: Observations, loss: Loss, **options: Any) -> None:
+    """Refuse data, a loss or a problem's `options` that no fit would take."""
+    require_observations(data)
+    if any(own.normalised for own in getattr(loss, "losses", [loss]) if isinstance(own, Loss)):
+        raise OptionError(
+            "a softmax's cells cannot be held out one by one; give the classes as one column, and "
+            "leave out {loss}"
+        )
+    Penalized(data, TraceNorm(), 1.0, loss, **options)
 
 
 def _by_column(option: str, given: Any, data: Observations) -> dict[int, Any]:

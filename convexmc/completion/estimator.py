@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.fold_in import fold_in
-from convexmc.completion.result import filled_frame, row_blocks
-from convexmc.completion.search import choose_and_fit
+from convexmc.completion.result import filled_frame
+from convexmc.completion.scales import row_blocks
 from convexmc.interface.checks import nan_for_na, real_array
 from convexmc.problem.frames import as_pandas, is_frame
 from convexmc.problem.observations import Observations
@@ -26,7 +27,7 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
 
     Every column is data, and none is dropped. One that was empty in `fit` stays NaN unless the
     table's scale tells its level. A row with no value gets each column's centre, since the next
-    step needs numbers, except in the columns that span decades.
+    step needs numbers.
 
     After `fit`, `lam_`, `alpha_` and `rank_` describe the model, and `completion_` holds its
     held-out errors and its certified solution.
@@ -77,6 +78,9 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         )
         self.lam_, self.alpha_ = self.completion_.lam, self.completion_.model.alpha
         self.rank_ = self.completion_.solution.rank
+        typos, screened = self.completion_.typos, table.copy()
+        screened[rows[typos], cols[typos]] = np.nan
+        self._screened = [(table[i].copy(), screened[i].copy()) for i in rows[typos]]
         return self
 
     def transform(self, X: Any) -> Any:
@@ -86,8 +90,10 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
         holes = as_pandas(X).isna().to_numpy() if is_frame(X) else np.isnan(table)
         size = self.completion_.solution.right.size + table.shape[1]
         for rows in row_blocks(np.flatnonzero(holes.any(axis=1)), size):
-            if (given := table[rows]).size:
-                table[rows] = np.where(holes[rows], fold_in(self.completion_, given), given)
+            given = table[rows]
+            for fitted, screened in self._screened:  # a fitted row is read as it was fitted
+                given[np.isclose(given, fitted, 0, 0, equal_nan=True).all(axis=1)] = screened
+            table[rows] = np.where(holes[rows], fold_in(self.completion_, given), table[rows])
         if not is_frame(X):
             return table
         return filled_frame(X, range(table.shape[1]), table, holes, self._words)

@@ -16,7 +16,7 @@ from convexmc.problem.observations import Observations
 
 #: The names of the orders, by axis.
 ORDERS = ("row-order", "column-order")
-FEATURES = ("none", "pattern", *ORDERS)
+FEATURES = ("none", "covariance", "pattern", *ORDERS)
 
 _PATTERN_LENGTH = 0.7  # beside a typical line's own feature, of length 1
 # The power of the frequency by which a factor's cosines fall: 1 for a random walk, 2 for a trend.

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from convexmc.completion.scales import Mask
-from convexmc.linalg.arrays import Indices, Matrix, Vector
+from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.problem.observations import Observations
 
 _DENSE = 1 / 3  # with a smaller share of its cells, no line of a table can stand in for another
@@ -19,15 +17,8 @@ _BEYOND_CHANCE = 1.3  # the holes' largest singular value, over that of holes at
 _OF_CELLS, _OF_HOLES = 0.8, 0.25
 _FEWEST = 20  # held-out cells that are worth scoring
 _FEW_LINKS = 0.25  # the share of a held-out cell's chains with which a hole is unlike it
+_DETOUR = 2  # one more row and one more column in a chain
 _PROBES = 16  # rows from which distances are measured
-
-
-class Split(NamedTuple):
-    """Each observation's fold, or −1 if it is never held out, and its weight in the error."""
-
-    fold: Indices
-    weights: Vector
-    pattern: str
 
 
 def is_dense(data: Observations) -> bool:
@@ -36,37 +27,45 @@ def is_dense(data: Observations) -> bool:
     return bool(len(data) >= _DENSE * max(lines, math.prod(data.shape) / 4))
 
 
-def deal(data: Observations, folds: int, seed: int) -> Split:
-    """Folds at random.
+def places(structure: str | None, rows: Indices, cols: Indices, m: int) -> Indices:
+    """A number for each cell of a table with m columns. Cells that `structure` ties share one."""
+    if structure in ("hankel", "toeplitz"):
+        return rows + cols if structure == "hankel" else rows - cols
+    if structure:
+        rows, cols = np.minimum(rows, cols), np.maximum(rows, cols)
+    return rows * (m + 1) + cols
 
-    Cells are dealt, not observations, so a repeated cell is never on both sides of a split. They
-    are dealt row by row, so every fold leaves each row its share of them.
+
+def deal(data: Observations, folds: int, seed: int, structure: str | None = None) -> Indices:
+    """Each observation's fold at random, or −1 if it has no weight.
+
+    Places are dealt, not observations, so a repeated or mirrored cell is never on both sides of a
+    split. They are dealt row by row, so every fold leaves each row its share of them.
     """
     counts = data.weights > 0
-    first, cell = data.subset(counts).cells.groups
-    order = np.argsort(
-        data.rows[counts][first] + np.random.default_rng(seed).random(len(first)) / 2
-    )
+    rows, cols = data.rows[counts], data.cols[counts]
+    _, first, place = np.unique(places(structure, rows, cols, data.shape[1]), True, True)
+    order = np.argsort(rows[first] + np.random.default_rng(seed).random(len(first)) / 2)
     fold = np.full(len(data), -1)
-    fold[counts] = np.argsort(order)[cell] % folds
-    return Split(fold, data.weights, "at random")
+    fold[counts] = np.argsort(order)[place] % folds
+    return fold
 
 
-def transplant(data: Observations, folds: int, seed: int, axis: int) -> Split | None:
-    """Folds in which rows (axis 0) or columns (axis 1) are given the holes of others.
+def transplant(data: Observations, folds: int, seed: int, axis: int) -> Indices | None:
+    """Folds in which the rows (axis 0) or columns (axis 1) of a dense table get others' holes.
 
     So blocks, runs and late years are held out as such. The result is None if the holes look
     random, or if most of them are in lines for which no other can stand in.
     """
-    if not is_dense(data):
-        return None
     counts, random = data.weights > 0, np.random.default_rng(seed)
     sides = (data.rows, data.cols) if axis == 0 else (data.cols, data.rows)
-    lines, places = (np.unique(side[counts], return_inverse=True)[1] for side in sides)
-    known = np.zeros((lines.max() + 1, places.max() + 1), dtype=bool)
-    known[lines, places] = True
-    donors = known[random.permutation(np.flatnonzero(~known.all(axis=1)))[:_DONORS]]
-    if not donors.size or _look_random(donors, float(known.mean())):
+    lines, spots = (np.unique(side[counts], return_inverse=True)[1] for side in sides)
+    known = np.zeros((lines.max() + 1, spots.max() + 1), dtype=bool)
+    known[lines, spots] = True
+    donors = random.permutation(known[~known.all(axis=1)])[:_DONORS]
+    share = known.mean()
+    chance = math.sqrt(share * (1 - share)) * np.sqrt(donors.shape).sum()
+    if not donors.size or np.linalg.norm(donors - share, 2) < _BEYOND_CHANCE * chance:
         return None
 
     recipients = random.permutation(len(known))[:_RECIPIENTS]
@@ -74,30 +73,18 @@ def transplant(data: Observations, folds: int, seed: int, axis: int) -> Split | 
     suits = (has @ donors.T >= _OF_CELLS * donors.sum(axis=1)) & (
         has @ ~donors.T >= _OF_HOLES * holes
     )
-    if holes @ suits.any(axis=0) < holes.sum() / 2:
-        return None
-    recipients, suits = recipients[suits.any(axis=1)], suits[suits.any(axis=1)]
     # A race of exponential clocks draws each a donor, and favours those that suit few.
-    clocks = random.exponential(size=suits.shape) * suits.sum(axis=0)
-    donor, turn = np.zeros(len(known), dtype=int), np.full(len(known), -1)
-    donor[recipients] = np.where(suits, clocks, np.inf).argmin(axis=1)
-    turn[recipients] = np.arange(len(recipients)) % folds
-    held = (turn[lines] >= 0) & ~donors[donor[lines], places]
-    if np.count_nonzero(held) < _FEWEST:
-        return None
-
-    # Each column, or row, counts in the error in proportion to its holes.
-    shares = (~known).sum(axis=0) / np.maximum(np.bincount(places, held), 1)
-    fold, weights = np.full(len(data), -1), np.array(data.weights)
-    fold[counts] = np.where(held, turn[lines], -1)
-    weights[counts] *= shares[places]
-    return Split(fold, weights, "in the pattern of the holes")
-
-
-def _look_random(known: Mask, share: float) -> bool:
-    """Whether the pattern's spectral norm is about that of cells seen independently."""
-    chance = math.sqrt(share * (1 - share)) * sum(map(math.sqrt, known.shape))
-    return bool(np.linalg.norm(known - share, 2) < _BEYOND_CHANCE * chance)
+    clocks = np.where(suits, random.exponential(size=suits.shape) * suits.sum(axis=0), np.inf)
+    turns, able = np.full(known.shape, -1), suits.any(axis=1)
+    dealt = able.cumsum()[:, None] % folds
+    turns[recipients] = np.where(able[:, None] & ~donors[clocks.argmin(axis=1)], dealt, -1)
+    fold = np.full(len(data), -1)
+    fold[counts] = turns[lines, spots]
+    return (
+        fold
+        if (fold >= 0).sum() >= _FEWEST and 2 * holes @ suits.any(axis=0) >= holes.sum()
+        else None
+    )
 
 
 def remote_share(data: Observations, training: Observations, test: Indices) -> float:
@@ -111,9 +98,7 @@ def remote_share(data: Observations, training: Observations, test: Indices) -> f
     held = np.searchsorted(probes, rows[probed := np.isin(rows, probes)]), cols[probed]
     lengths, links = _chains(data, probes)
     held_lengths, held_links = (own[held] for own in _chains(training, probes))
-    remote = (
-        lengths > np.quantile(held_lengths, 0.75, method="lower") + 2
-    )  # one more row and column
+    remote = lengths > np.quantile(held_lengths, 0.75, method="lower") + _DETOUR
     if (usual := np.median(held_links)) >= _DENSE:  # among few links, their number is chance
         remote |= links < _FEW_LINKS * usual
     holes = (lengths > 1) & (data.col_totals > 0)

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.completion.centering import Centering
-from convexmc.completion.coding import Coding
 from convexmc.completion.scales import PILE, TELLING, Mask, is_one_scale
 from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Vector
@@ -91,11 +89,3 @@ def category_levels(data: Observations, category: Mask, shared: Vector | None) -
             )
             raise OptionError(message, column_name(data, j), len(own), _MOST_LEVELS)
     return {j: own for j, own in levels.items() if own.size}
-
-
-def category_spreads(data: Observations, coding: Coding) -> Vector:
-    """√((1 − Σp²)/2) over the levels' shares p: for two, the standard deviation of 0s and 1s."""
-    variances = Centering.fit(coding.encode(data), "mean", scale=True).col_scales ** 2 / 4
-    return np.sqrt(
-        np.bincount(coding.owners, variances) / np.minimum(np.diff(coding.starts), 2)[:-1]
-    )

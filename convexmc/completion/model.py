@@ -2,36 +2,53 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from convexmc.completion.centering import Centering
-from convexmc.completion.columns import Columns
+from convexmc.completion.covariance import RIDGES, Covariance
 from convexmc.completion.features import FEATURES, with_features
+from convexmc.completion.holdout import Holdout
 from convexmc.completion.kinds import each_loss
 from convexmc.completion.readout import Readout
 from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Vector
 from convexmc.problem.effects import Effects
+from convexmc.problem.features import Features
 from convexmc.problem.forms import Penalized
-from convexmc.problem.norms import WeightedTraceNorm, named_norm, takes_alpha
+from convexmc.problem.norms import TraceNorm, named_norm, takes_alpha
 from convexmc.problem.observations import Observations
+from convexmc.problem.paths import top_lam
 from convexmc.program.losses.base import Loss
+from convexmc.program.losses.residual import Squared
+
+#: What the features "covariance" imply of the other choices.
+WITH_COVARIANCE: dict[str, Any] = {
+    "features": "covariance",
+    "alpha": 0.0,
+    "center": "mean",
+    "scale": True,
+    "loss": Squared(),
+}
 
 # The ridges of the rows' and columns' effects under a link. The second only keeps them finite.
 _LINK_RIDGES = 1.0, 0.01
 _PATTERN_RIDGE = 5.0  # that of both with the pattern as features, in observations
+# lam/lam_max. Noisy data has its best lam among the short steps. Only nearly exact data reaches the
+# long ones, where the error falls in proportion to lam.
+_SHARES = np.cumprod([1.0] + [0.7] * 10 + [0.5] * 4 + [0.25] * 3)
 
 
 @dataclass(frozen=True)
 class Model:
     """A model names a norm, its smoothing `alpha` if it has one, a loss and a centring.
 
-    With `log`, skewed columns are fitted by their logarithms. `features` is "none", "pattern",
-    "row-order" or "column-order". With the pattern, the offsets are fitted jointly with X. So are
-    those of a column whose loss does not estimate its values, since these cannot be centred.
+    With `log`, the columns that are never negative are fitted by their logarithms. `features` is
+    one of `FEATURES`. With the pattern, the offsets are fitted jointly with X. So are those of a
+    column whose loss does not estimate its values, since these cannot be centred. `structure` is
+    that of a problem.
     """
 
     norm: str
@@ -41,6 +58,7 @@ class Model:
     scale: bool = False
     log: bool = False
     features: str = "none"
+    structure: str | None = None
 
     def __post_init__(self) -> None:
         if takes_alpha(self.norm) != (self.alpha is not None):
@@ -50,40 +68,17 @@ class Model:
         if self.features != "none" and self.norm != "weighted":
             raise OptionError('{features} needs {norm:"weighted"}')
 
-    @property
-    def joint(self) -> bool:
-        """Whether the problem has effects of its own."""
-        return self.center != "none" and (self.features == "pattern" or not self.loss.estimates)
-
-    def prepare(
-        self, data: Observations, columns: Columns, lam: float = 1.0
-    ) -> tuple[Penalized, Readout]:
-        """The problem to solve, and the way from its solution to predictions, from `data` alone."""
-        center = "mean" if self.joint else self.center
-        readout = Readout.fit(data, columns, self.loss, center, self.scale, self.log)
-        coded = readout.centering.apply(readout.coding.encode(data))
-        norm = named_norm(self.norm, coded, self.alpha)
-        parts: dict[str, Any] = {}
-        if self.scale and not self.loss.estimates and norm.fixed:
-            coded, curvatures = _standardised_links(coded, self.loss)
-            p, q = norm.weights(coded.shape)
-            norm = WeightedTraceNorm(p, q * curvatures)
-        if self.joint:
-            typical = float(data.weights[data.weights > 0].mean())
-            ridge = (_PATTERN_RIDGE,) * 2 if self.loss.estimates else _LINK_RIDGES
-            rows = self.center == "offsets"
-            parts["effects"] = Effects(False, rows, ridge=[typical * own for own in ridge])
-        if self.features != "none":
-            norm, parts["features"] = with_features(self.features, coded, norm)
-        return Penalized(coded, norm, lam, self.loss, **parts), readout
-
     def __str__(self) -> str:
         parts = [f"{self.norm} norm" + ("" if self.alpha is None else f", alpha {self.alpha:g}")]
-        parts += [f"center {self.center}"] + ["scaled columns"] * self.scale
-        parts += ["logarithms"] * self.log + [f"{self.features} as features"] * (
-            self.features != "none"
-        )
-        return ", ".join([*parts, f"{self.loss_name} loss"])
+        optional = {
+            f"center {self.center}": True,
+            "scaled columns": self.scale,
+            "logarithms": self.log,
+            f"{self.features} as features": self.features != "none",
+            str(self.structure): self.structure,
+            f"{self.loss_name} loss": True,
+        }
+        return ", ".join(parts + [text for text, holds in optional.items() if holds])
 
     @property
     def loss_name(self) -> str:
@@ -91,17 +86,73 @@ class Model:
         return " and ".join(dict.fromkeys(own.name for own in each_loss(self.loss, 1)))
 
 
-def _standardised_links(data: Observations, loss: Loss) -> tuple[Observations, Vector]:
-    """Weights for the observations and for the norm, which put every column on one footing.
+class Setup:
+    """A model's `problem` for the data outside fold k, and the `readout` from its solution.
 
-    About its best constant, a column's loss is h·x²/2, where h is the variance of a label or the
-    mean of a count. Counts are weighed down by their overdispersion, and the norm sees √h·x.
+    Both come from those data alone. `effects` and `features` are a user's own. With them, the
+    solution predicts every cell as it stands.
     """
-    losses, moments = each_loss(loss, data.shape[1]), Centering.fit(data, "mean", scale=True)
-    labels = np.array([own.takes_labels for own in losses])
-    counts = ~labels & ~np.array([own.estimates for own in losses])
-    mean, variance = moments.col_offsets, np.square(moments.col_scales)
-    weights = np.divide(mean, variance, np.ones(len(mean)), where=counts & (variance > mean))
-    h = np.select([variance == 0, labels, counts], [1, variance / 4, weights * mean], 1)
-    cells = data.rows, data.cols, data.values, data.shape, data.weights * weights[data.cols]
-    return Observations(*cells, row_labels=data.row_labels, col_labels=data.col_labels), h
+
+    def __init__(
+        self,
+        model: Model,
+        holdout: Holdout,
+        k: int | None = None,
+        effects: Effects | None = None,
+        features: Features | None = None,
+    ) -> None:
+        loss, data, columns = model.loss, holdout.training(k), holdout.columns
+        self.share, self.stated = len(data) / len(holdout.data), bool(effects or features)
+        joint = model.center != "none" and (model.features == "pattern" or not loss.estimates)
+        center = "mean" if joint else model.center
+        self.readout = Readout.fit(data, columns, loss, center, model.scale, model.log).under(
+            model.structure
+        )
+        coded = self.coded(data)
+        norm = named_norm(model.norm, coded, model.alpha)
+        if effects and effects.covariates is not None:
+            effects = replace(effects, covariates=effects.covariates[holdout.fold != k])
+        if joint and not effects:
+            ridge = np.array((_PATTERN_RIDGE,) * 2 if loss.estimates else _LINK_RIDGES)
+            typical = data.weights[data.weights > 0].mean()
+            effects = Effects(False, model.center == "offsets", ridge=typical * ridge)
+        self._covariance = Covariance(coded) if model.features == "covariance" else None
+        if model.features != "none" and not self._covariance:
+            norm, features = with_features(model.features, coded, norm)
+        self.problem = Penalized(
+            coded, norm, 1.0, loss, effects=effects, features=features, structure=model.structure
+        )
+        self._centering = self.readout.centering
+
+    def coded(self, data: Observations) -> Observations:
+        """Observations of the table, as the problem's values."""
+        return self.readout.centering.apply(self.readout.coding.encode(data))
+
+    def lams(self) -> Vector:
+        """The values of lam that are worth trying, from the largest down."""
+        problem = self.problem
+        if self._covariance:
+            return RIDGES * math.sqrt(problem.shape[0])
+        return _SHARES * top_lam(
+            problem.data,
+            problem.norm,
+            problem.loss,
+            effects=problem.effects,
+            features=problem.features,
+        )
+
+    def at(self, lam: float, start: Any) -> tuple[Penalized, Any]:
+        """The problem at this lam, and where to start its solve. `readout` then goes with it.
+
+        lam has to outweigh the dual norm of the noise, which grows as the square root of the number
+        of observations. So a fold gets the root of its share of lam.
+        """
+        lam *= math.sqrt(self.share)
+        if not self._covariance:
+            return replace(self.problem, lam=lam), start
+        features, optimum = self._covariance.solved(lam)
+        mean, coded, old = self._covariance.mean, self.problem.data, self._centering
+        centering = replace(old, col_offsets=old.col_offsets + old.col_scales * mean)
+        self.readout = replace(self.readout, centering=centering)
+        centred = coded.with_values(coded.values - mean[coded.cols])
+        return Penalized(centred, TraceNorm(), lam, features=Features(cols=features)), optimum

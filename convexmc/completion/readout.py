@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +12,26 @@ from numpy.typing import ArrayLike
 from convexmc.completion.centering import Centering, positions, without_outliers
 from convexmc.completion.coding import Coding, Entries
 from convexmc.completion.columns import Columns
+from convexmc.completion.folds import places
 from convexmc.completion.kinds import each_loss
 from convexmc.completion.scales import Mask
 from convexmc.interface.checks import index_vector
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices, Shape, Vector
 from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 from convexmc.program.losses.base import Loss
+
+
+class Ranges(NamedTuple):
+    """In cell (i, j), a held-out miss was about rows[i]·cols[j] times one of the sorted `scores`.
+
+    `rows` and `cols` end with an entry for a new line. With no scores, nothing is known.
+    """
+
+    rows: Vector
+    cols: Vector
+    scores: Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,9 +40,10 @@ class Readout:
 
     In the matrix's columns that are `rates`, X is the logarithm of a mean. If it `falls_back`, the
     offsets of `fallback` predict alone in a row or column that is new or not `observed`. If it
-    `abstains`, those get NaN. The table's columns that are `whole` are rounded. `rates`, `whole`
-    and `limits` end with an entry for a new column. `deduced` has the places, in order, and the
-    values of cells that are known exactly: (i, j) has the place i·(m + 1) + j.
+    `abstains`, those get NaN. A count is rounded down after its column's number in `carries` is
+    added; that is NaN for other columns. `rates`, `carries` and `limits` end with an entry for a
+    new column. `deduced` has the `places` under `structure`, in order, and the values of cells that
+    are known exactly. `ranges` give the intervals.
     """
 
     centering: Centering
@@ -37,57 +52,67 @@ class Readout:
     coding: Coding
     limits: tuple[Vector, Vector]
     rates: Mask
-    whole: Mask
+    carries: Vector
+    ranges: Ranges
     gain: float = 1.0
     falls_back: bool = False
     abstains: bool = False
-    deduced: tuple[Indices, Vector] = field(default=(np.zeros(0, dtype=np.int64), np.zeros(0)))
+    structure: str | None = None
+    deduced: tuple[Indices, Vector] = (np.zeros(0, dtype=np.int64), np.zeros(0))
 
     @classmethod
     def plain(
         cls, data: Observations, centering: Centering, low: float = -np.inf, high: float = np.inf
     ) -> Readout:
         """The readout that only undoes `centering`, and clips to `low` and `high`."""
-        observed, m = (data.row_totals > 0, data.col_totals > 0), data.shape[1]
-        limits, none = (np.full(m + 1, low), np.full(m + 1, high)), np.zeros(m + 1, dtype=bool)
-        return cls(centering, centering, observed, Coding.of(m, {}), limits, none, none)
+        observed, (n, m) = (data.row_totals > 0, data.col_totals > 0), data.shape
+        ones = np.ones(m + 1)
+        by_column = (low * ones, high * ones), ones == 0, np.nan * ones
+        ranges = Ranges(np.ones(n + 1), ones, ones[:0])
+        return cls(centering, centering, observed, Coding.of(m, {}), *by_column, ranges)
 
     @classmethod
     def fit(
-        cls, data: Observations, columns: Columns, loss: Loss, center: str, scale: bool, log: bool
+        cls,
+        data: Observations,
+        columns: Columns,
+        loss: Loss,
+        center: str,
+        scale: bool,
+        log: bool,
     ) -> Readout:
-        """Estimate the centrings and limits from `data` alone.
+        """Estimate the centrings and limits from `data` alone. Counts are not yet rounded.
 
         A column whose loss does not estimate its values, but scores or rates, is left as it is.
         """
-        coding = columns.coded(log)
-        if not loss.estimates:  # a count under the Poisson loss is not also logged
-            linear = np.array([own.estimates for own in each_loss(loss, len(coding.owners))])
-            logged = np.append(linear[coding.starts[:-2]], False)
-            coding = replace(coding, shifts=np.where(logged, coding.shifts, np.nan))
+        coding = columns.log_coding if log else columns.coding
         typical = without_outliers(coding.encode(data), loss)
-        (n, m), fallback = typical.shape, Centering.fit(typical, "offsets", scale)
-        if loss.estimates:
-            centering = fallback if center == "offsets" else Centering.fit(typical, center, scale)
-            rates = np.zeros(m + 1, dtype=bool)
-        else:
-            own = Centering.fit(typical, "none" if center == "none" else "mean", scale)
-            offsets, scales = (
-                np.where(linear, own.col_offsets, 0),
-                np.where(linear, own.col_scales, 1),
-            )
-            centering = Centering(0.0, np.zeros(n), offsets, scales)
-            rates = np.append(~linear & np.isnan(coding.levels[:-1]), False)
-        observed = typical.row_totals > 0, typical.col_totals > 0
-        limits = columns.limits(data, scale)
-        return cls(
-            centering, fallback, observed, coding, limits, rates, columns.count, falls_back=True
+        linear = np.array([own.estimates for own in each_loss(loss, typical.shape[1])])
+        fallback = centering = Centering.fit(typical, "offsets", scale)
+        if center != "offsets":
+            centering = Centering.fit(typical, center, scale)
+        if not linear.all():
+            offsets, scales = centering.col_offsets * linear, centering.col_scales**linear
+            centering = Centering(0.0, centering.row_offsets, offsets, scales)
+        return replace(
+            cls.plain(data, centering),
+            fallback=fallback,
+            observed=(typical.row_totals > 0, typical.col_totals > 0),
+            coding=coding,
+            limits=columns.limits(data),
+            rates=np.append(~linear & np.isnan(coding.levels[:-1]), False),
+            falls_back=True,
         )
+
+    def under(self, structure: str | None) -> Readout:
+        """This readout for a matrix of that structure, in which no line is on its own."""
+        rows, cols = (own | bool(structure) for own in self.observed)
+        return replace(self, structure=structure, observed=(rows, cols))
 
     @property
     def shape(self) -> Shape:
         """The numbers of the table's rows and columns."""
-        return self.centering.shape[0], len(self.whole) - 1
+        return self.centering.shape[0], len(self.carries) - 1
 
     def predict(self, solution: Solution | None, rows: ArrayLike, cols: ArrayLike) -> Any:
         """The predictions at the cells (rows, cols), which broadcast and may lie past the end.
@@ -98,6 +123,29 @@ class Readout:
             refuse_ids(solution.problem.data, self.shape, rows, cols)
         i, j = np.broadcast_arrays(*positions(rows, cols, self.shape))
         return self.read(self.entries(solution), i.ravel(), j.ravel()).reshape(i.shape)[()]
+
+    def interval(
+        self, solution: Solution, rows: ArrayLike, cols: ArrayLike, level: float = 0.9
+    ) -> tuple[Any, Any]:
+        """The low and high ends of ranges about `predict`, which hold a share `level` of values.
+
+        They are infinite where nothing was learned of the error, and NaN for a category.
+        """
+        check_level(level)
+        y, (i, j) = self.predict(solution, rows, cols), positions(rows, cols, self.shape)
+        by_row, by_col, scores = self.ranges
+        # The rank of split conformal prediction: a new score is as likely to have any of N + 1.
+        score = np.append(scores, np.inf)[math.ceil(level * (len(scores) + 1)) - 1]
+        known = self.seen(rows, cols) & (score < np.inf)
+        middle, half = self.coding.logged(y, j), score * by_row[i] * by_col[j]
+        limits = self.limits[0][j], self.limits[1][j]
+        low, high = (self.coding.unlogged(middle + x, j).clip(*limits) for x in (-half, half))
+        category = ~np.isnan(self.coding.levels[self.coding.starts[j]])
+        far = np.where(category, np.nan, np.inf)
+        known &= ~category
+        return np.where(known, np.fmin(low, y), -far)[()], np.where(known, np.fmax(high, y), far)[
+            ()
+        ]
 
     def seen(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Whether each cell's row and column both have an observation."""
@@ -117,36 +165,41 @@ class Readout:
 
     def scores(self, entries: Entries, rows: Indices, cols: Indices) -> Vector:
         """The coded matrix at its cells (rows, cols), given the `entries` of the centred one."""
-        x, seen = np.zeros(len(rows)), self._seen(rows, cols) | (not self.falls_back)
-        x[seen] = entries(rows[seen], cols[seen])
-        y = self.centering.restore(rows, cols, x)
+        y = self.centering.restore(rows, cols, entries(rows, cols))
         np.exp(y, out=y, where=self.rates[cols])
         tied = (y == 0) & ~np.isnan(self.coding.levels[cols])  # the offsets choose the label
-        return np.where(seen & ~tied, y, self.fallback.restore(rows, cols, 0))
+        unseen = ~self._seen(rows, cols) & self.falls_back
+        return np.where(unseen | tied, self.fallback.restore(rows, cols, 0), y)
 
     def read(
         self, entries: Entries, rows: Indices, cols: Indices, clip: ArrayLike = True
     ) -> Vector:
         """The table at the cells (rows, cols). The limits hold wherever `clip` is true."""
         y = self.coding.decode(lambda i, c: self.scores(entries, i, c), rows, cols)
-        places, values = self.deduced
-        if places.size:
-            wanted = rows * (self.shape[1] + 1) + cols
-            found = np.searchsorted(places, wanted).clip(max=len(places) - 1)
-            exact = places[found] == wanted
-        y = np.where(clip, y.clip(self.limits[0][cols], self.limits[1][cols]), y)
-        y = np.where(self.whole[cols], np.floor(y + 0.5), y)
+        y = self.rounded(
+            np.where(clip, y.clip(self.limits[0][cols], self.limits[1][cols]), y), cols
+        )
         if self.abstains:
             y[~self.seen(rows, cols)] = np.nan
-        return np.where(exact, values[found], y) if places.size else y
+        known, values = self.deduced
+        if known.size:
+            wanted = places(self.structure, rows, cols, self.shape[1])
+            found = np.searchsorted(known, wanted) % len(known)
+            y = np.where(known[found] == wanted, values[found], y)
+        return y
 
-    def knowing(self, table: Any) -> Readout:
-        """This readout, with the cells of `table` that are not NaN as the deduced ones."""
-        rows, cols = np.nonzero(~np.isnan(table))
-        return replace(self, deduced=(rows * (self.shape[1] + 1) + cols, table[rows, cols]))
+    def rounded(self, y: Vector, cols: Indices) -> Vector:
+        """Values of the columns `cols`, with the counts made whole."""
+        return np.where(np.isnan(self.carries[cols]), y, np.floor(y + self.carries[cols]))
 
     def _seen(self, rows: Indices, cols: Indices) -> Any:
         return np.append(self.observed[0], False)[rows] & np.append(self.observed[1], False)[cols]
+
+
+def check_level(level: float) -> None:
+    """Refuse a level of an interval that is no share."""
+    if not 0 < level < 1:
+        raise OptionError("the level of an interval must be between 0 and 1, got {}", level)
 
 
 def refuse_ids(data: Observations, shape: Shape, rows: ArrayLike, cols: ArrayLike) -> None:

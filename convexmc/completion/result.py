@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 from convexmc.completion.centering import Centering
 from convexmc.completion.coding import Words, nearest_word
 from convexmc.completion.columns import Columns
+from convexmc.completion.kinds import KINDS
 from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout, refuse_ids
-from convexmc.completion.relations import Relations
+from convexmc.completion.scales import row_blocks
 from convexmc.completion.validation import Validation
 from convexmc.interface.checks import index_vector, require_count, require_room
 from convexmc.interface.display import html_table
@@ -26,7 +27,6 @@ from convexmc.problem.labels import LabelIndex
 from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
 
-_BLOCK_CELLS = 2**20
 _NAMED = 5  # the rows, columns or cells that a note names
 
 
@@ -36,8 +36,9 @@ class Completion:
 
     `solution` is the certified solution X of the centred problem, and `readout` makes predictions
     of it. `error` is what to expect of them in the holes, in `validation.metric`, or NaN if that is
-    unknown. If the data came from a wide DataFrame, that is `frame`, and `frame_columns` are the
-    positions in it of the matrix's columns. In a column j of text, the value k is words[j][k].
+    unknown. `errors` has it for each column, in that column's own unit. If the data came from a
+    wide DataFrame, that is `frame`, and `frame_columns` are the positions in it of the matrix's
+    columns. In a column j of text, the value k is words[j][k].
     """
 
     data: Observations
@@ -45,9 +46,9 @@ class Completion:
     solution: Solution
     readout: Readout
     error: float
+    errors: Vector
     typos: Indices
     columns: Columns
-    relations: Relations | None
     frame: Any = None
     frame_columns: Sequence[int] = ()
     words: Mapping[int, Words] = field(default_factory=dict)
@@ -75,7 +76,7 @@ class Completion:
     @property
     def kinds(self) -> list[str]:
         """Whether each column was filled as a "number", a "count" or a "category"."""
-        return self.columns.kinds
+        return [KINDS[k] for k in self.columns.count[:-1] + 2 * self.columns.category]
 
     @property
     def baselines(self) -> dict[str, float]:
@@ -99,8 +100,17 @@ class Completion:
         in `predict`. `case` is "keep" or "ignore", for one that differs only in letter case. Rows
         or columns that have no labels go by those that `to_frame` gives them.
         """
+        return self.predict(*self._find(row_labels, col_labels, case))
+
+    def interval_at(
+        self, row_labels: Any, col_labels: Any, level: float = 0.9, *, case: str | None = None
+    ) -> tuple[Any, Any]:
+        """`interval` for the cells with these labels, which are those of `at`."""
+        return self.interval(*self._find(row_labels, col_labels, case), level)
+
+    def _find(self, row_labels: Any, col_labels: Any, case: str | None) -> tuple[Any, Any]:
         rows, cols = self._label_indexes
-        return self.predict(rows.find(row_labels, case), cols.find(col_labels, case))
+        return rows.find(row_labels, case), cols.find(col_labels, case)
 
     @cached_property
     def _label_indexes(self) -> tuple[LabelIndex, LabelIndex]:
@@ -120,6 +130,15 @@ class Completion:
         refuse_ids(self.data, self.data.shape, rows, cols)
         return self.readout.predict(self.solution, rows, cols)
 
+    def interval(self, rows: ArrayLike, cols: ArrayLike, level: float = 0.9) -> tuple[Any, Any]:
+        """The low and high ends of ranges that should hold a share `level` of the holes' values.
+
+        They come from the held-out misses by conformal prediction, and so assume that the holes are
+        like the held-out cells. They are infinite where the error is unknown and in an empty or new
+        row or column, and NaN for a category. Positions are those of `predict`.
+        """
+        return self.readout.interval(self.solution, rows, cols, level)
+
     def seen(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Whether each cell's row and column have observations. If not, `predict` falls back."""
         refuse_ids(self.data, self.data.shape, rows, cols)
@@ -137,24 +156,18 @@ class Completion:
         require_count("top", n)
         refuse_ids(self.data, self.data.shape, rows, 0)
         data, readout, m = self.data, self.readout, self.data.shape[1]
-        if self.columns.mixed or len(readout.coding.owners) > m:
+        if self.columns.disparity == math.inf or len(readout.coding.owners) > m:
             raise OptionError("{top} ranks the columns, so they must all be in one unit")
         entries, known = readout.entries(self.solution), data.cells.totals(data.weights)
         known.resize(data.shape[0] + 1, m)  # a new row has nothing
         for block in row_blocks(index_vector("rows", rows), m):
-            i = np.minimum(block, data.shape[0])
-            scores = readout.scores(entries, i.repeat(m), np.tile(np.arange(m), len(i)))
-            scores, shifts = scores.reshape(-1, m), readout.coding.shifts[:m]
-            logged = ~np.isnan(shifts)
-            scores[:, logged] = np.exp(scores[:, logged]) - shifts[logged]
-            scores[known[i].toarray() > 0] = -np.inf
-            scores[:, data.empty_cols] = -np.inf
-            best = np.argpartition(-scores, min(n, m) - 1)[:, :n]
-            best = np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1)), 1)
-            k, place = np.nonzero(np.take_along_axis(scores, best, 1) > -np.inf)
-            values = self.predict(block[k], best[k, place])
-            kept = ~np.isnan(values)
-            yield block[k][kept], best[k, place][kept], values[kept]
+            i, j = np.broadcast_arrays(np.minimum(block, data.shape[0])[:, None], np.arange(m))
+            scores = readout.scores(entries, i.ravel(), j.ravel()).reshape(i.shape)
+            wanted = (known[i[:, 0]].toarray() == 0) & (data.col_totals > 0)
+            best = np.argsort(np.where(wanted, -readout.coding.unlogged(scores, j), np.inf))[:, :n]
+            values = self.predict(block[:, None], best)
+            k, place = np.nonzero(np.take_along_axis(wanted, best, 1) & ~np.isnan(values))
+            yield block[k], best[k, place], values[k, place]
 
     def to_dense(self) -> Matrix:
         """The n × m table: the observed values, and predictions in the other cells."""
@@ -188,9 +201,7 @@ class Completion:
                 "some cells as 0"
             )
             notes.append(OptionError(message, data.values[0]))
-        if len(data) >= math.prod(data.shape) and len(data.cells.groups.first) == math.prod(
-            data.shape
-        ):
+        if len(data.cells.groups.first) == math.prod(data.shape):
             message = "the table has no hole; if a number marks one, name it, as in {missing:{:g}}"
             # A mark stands outside the values, as the only negative number of a table does.
             negative = np.unique(data.values[data.values < 0])
@@ -198,8 +209,8 @@ class Completion:
         if self.typos.size:
             cells = [f"{data.cell_name(t)} is {data.values[t]:g}" for t in self.typos[:_NAMED]]
             message = (
-                "suspected typos are kept, but left out of the fit: {}; correct them, or pass "
-                "{screen:False}"
+                "suspected typos are kept, but left out of the fit and of its error: {}; correct "
+                "them, or pass {screen:False}"
             )
             notes.append(OptionError(message, _listed(cells, len(self.typos))))
         for name, lines, labels in (
@@ -226,8 +237,6 @@ class Completion:
         lines = {"model": f"{self.model}, lam {self.lam:.4g}, gain {self.gain:.4g}"}
         if set(kinds) != {"number"}:
             lines["columns"] = ", ".join(f"{kinds.count(k):,} {k}" for k in dict.fromkeys(kinds))
-        if exact := len(self.readout.deduced[0]):
-            lines["exact"] = f"{exact:,} of the holes, from relations among the columns"
         lines["held out"] = f"{held} ({plain})" if validation.held_out else "too few values"
         return lines | {"error": self._error_text}
 
@@ -248,11 +257,6 @@ class Completion:
 
 def _listed(first: list[str], count: int) -> str:
     return ", ".join(first) + (f" and {count - len(first):,} more" if count > len(first) else "")
-
-
-def row_blocks(rows: Indices, m: int) -> list[Indices]:
-    """`rows`, each of m cells, in blocks whose temporary arrays stay small beside the table."""
-    return np.array_split(rows, min(len(rows) * m // _BLOCK_CELLS + 1, len(rows) or 1))
 
 
 def filled_frame(

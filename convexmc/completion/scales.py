@@ -7,8 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from convexmc.completion.centering import Centering
-from convexmc.interface.errors import OptionError
+from convexmc.completion.centering import Centering, column_means
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.observations import Observations
 
@@ -23,8 +22,9 @@ FAR_APART = 4.0
 PILE = 5
 #: A column shows by itself that it is positive, or of yes and no, if it has this many values.
 TELLING = 10
-# The standard deviations of logarithms at which nine values in ten span one decade, and two.
-_SKEWED, _DECADES = 0.7, 1.4
+# A mean over a geometric mean. Nine in ten log-normal values then span three decades.
+_DECADES = 8.0
+_BLOCK_CELLS = 2**20
 
 
 def spread_disparity(data: Observations, spreads: Vector) -> float:
@@ -61,28 +61,25 @@ def ends(y: Vector, group: Indices, size: int) -> tuple[Vector, Vector]:
     return np.where(on_low >= PILE, low, floor), np.where(on_high >= PILE, high, np.inf)
 
 
-def logarithms(data: Observations, numeric: Mask, log: bool | None) -> tuple[Vector, Mask]:
-    """The `shifts` and the `decades`. A column with zeros is shifted by its least other value."""
+def log_shifts(data: Observations, numeric: Mask) -> Vector:
+    """The s for which a column has the logarithms log(value + s), or NaN if it has none.
+
+    That is 0, or for a column with zeros the geometric mean of its other values. A smaller shift
+    would put the zeros far below the rest, and a small miss there would be a huge one among those.
+    """
     y, cols, m = data.values, data.cols, data.shape[1]
-    if log is None and is_one_scale(data):
-        log = False
-    allowed = numeric & (np.bincount(cols[y < 0], minlength=m) == 0) & (log is not False)
-    if not (allowed[cols] & (y > 0)).any():
-        if log:
-            raise OptionError("{log} needs a column of numbers in which none is negative")
-        return np.full(m, np.nan), np.zeros(m, dtype=bool)
-    least = np.full(m, np.inf)
-    np.minimum.at(least, cols[y > 0], y[y > 0])
-    least[np.isinf(least)] = least.min()
-    shifts = np.where(np.bincount(cols[y == 0], minlength=m) > 0, least, 0.0)
-    logs = np.log(np.where(allowed[cols], y + shifts[cols], 1))
-    plain, logged = (Centering.fit(data.with_values(v), "mean", scale=True) for v in (y, logs))
-    # Box and Cox's test: logarithms are the more normal if, in the values' unit, they vary less.
-    suits = logged.col_scales * np.exp(logged.col_offsets) < plain.col_scales
-    skewed, decades = (allowed & suits & (logged.col_scales >= s) for s in (_SKEWED, _DECADES))
-    # What holds for most of a table's values also holds for the columns that are too short to tell.
-    skewed, decades = (
-        allowed if own[cols].mean() > 0.5 else own & (np.bincount(cols, minlength=m) >= PILE)
-        for own in (skewed, decades)
-    )
-    return np.where(allowed if log else skewed, shifts, np.nan), decades
+    logs, positives = (np.bincount(cols, x, m) for x in (np.log(np.where(y > 0, y, 1)), y > 0))
+    shifts = np.exp(logs / np.maximum(positives, 1)) * (np.bincount(cols, y == 0, m) > 0)
+    return np.where(numeric & (np.bincount(cols, y < 0, m) == 0), shifts, np.nan)
+
+
+def spans_decades(data: Observations, shifts: Vector) -> bool:
+    """Whether every column has logarithms, and most have a mean far above their usual value."""
+    y = data.values + shifts[data.cols]
+    means, logs = (column_means(data, x)[data.cols] for x in (y, np.log(y)))
+    return bool(np.median(means / np.exp(logs)) > _DECADES)
+
+
+def row_blocks(rows: Indices, m: int) -> list[Indices]:
+    """`rows`, each of m cells, in blocks whose temporary arrays stay small beside the table."""
+    return np.array_split(rows, min(len(rows) * m // _BLOCK_CELLS + 1, len(rows) or 1))

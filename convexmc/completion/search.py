@@ -1,241 +1,141 @@
-"""The search for a model: which are tried, and the fit of the best."""
+"""The search for a model: which are tried, in what order, and which stays."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from convexmc.completion.centering import Centering
-from convexmc.completion.columns import Columns, check_values
-from convexmc.completion.features import FEATURES, telling_orders
+from convexmc.completion.columns import Columns
+from convexmc.completion.covariance import MOST_COLUMNS
+from convexmc.completion.features import telling_orders
 from convexmc.completion.folds import is_dense
-from convexmc.completion.holdout import Holdout, hold_out
-from convexmc.completion.model import Model
-from convexmc.completion.relations import MAX_COLUMNS, Relations
-from convexmc.completion.result import Completion
+from convexmc.completion.holdout import Holdout
+from convexmc.completion.model import WITH_COVARIANCE, Model
 from convexmc.completion.scales import FAR_APART
-from convexmc.completion.typos import find_typos
 from convexmc.completion.validation import (
     ALPHAS,
+    NEARLY_ALL,
     Curve,
     Schedule,
-    Trial,
-    largest_gain,
-    summary,
-    trace_curves,
+    trace_curve,
 )
-from convexmc.interface.checks import nonnegative
 from convexmc.interface.errors import OptionError
-from convexmc.linalg.arrays import Matrix
-from convexmc.problem.losses import ByColumn
 from convexmc.problem.norms import takes_alpha
-from convexmc.problem.observations import Observations
-from convexmc.problem.solving import solve
 from convexmc.program.losses.base import Loss
-from convexmc.program.losses.margin import Logistic
-from convexmc.program.losses.poisson import Poisson
 from convexmc.program.losses.residual import Squared
 
-_FIRST_ALPHA = 0.5  # the centring is chosen at this alpha, which suits any sampling tolerably
+# Offsets suit ratings, and standardised columns suit tables.
+_OFFSETS: dict[str, Any] = {"center": "offsets", "scale": False}
+_SCALED: dict[str, Any] = {"center": "mean", "scale": True}
+_PLAIN = Model("weighted", 0.5, Squared())  # this alpha suits any sampling tolerably
 # alpha matters only if the rows' or columns' totals vary by more than this share of their mean.
 _UNEVEN = 0.25
 # Offsets add up to 2 to the rank. That costs something only if the data is nearly of low rank as
 # it stands, which shows in a low-rank part that leaves less than this share of their error.
 _NEARLY_EXACT = 0.7
-# Columns of one unit can still gain from scaling, if nine in ten have enough values for it.
-_NEARLY_ALL, _WELL_FILLED = 0.1, 30
-_SMALL = 200  # observations: too few to judge those signs by, and cheap to try every way on
-_REMOTE = 0.25  # with a larger share of remote holes, the error is unknown
-_USEFUL, _EXACT = 0.997, 0.003  # shares of the error between which a fit is worth refining
-_PLENTY, _PLENTY_ROWS = 200_000, 200  # observations and rows, on which a model shows its worth
-_SEARCH_TIME = 0.7  # the share of a time limit after which the last fit begins
-_SMALL_COUNT = 30  # a Poisson distribution with a larger mean is all but normal
+_SMALL = 200  # observations: too few to judge that by, and cheap to try every way on
+_TALL = 2.5  # rows for each column
 
 
-def choose_and_fit(
-    data: Observations,
-    norm: str,
-    loss: Loss | None,
-    *,
-    lam: float | None,
-    tol: float,
-    folds: int | None,
-    seed: int,
-    n_jobs: int | None,
-    kinds: Any,
-    bounds: Any,
-    screen: bool,
-    time_limit: float | None,
-    progress: Callable[[Trial], object] | None = None,
-    categories: Collection[int] = (),
-    offered: Collection[str] = FEATURES,
-    **choices: Any,
-) -> Completion:
-    """The work of `convexmc.complete`. `choices` are fields of `Model`, or None to be chosen.
-
-    The columns `categories` are of that kind whatever `kinds` says. Features are chosen from those
-    `offered`.
-    """
-    limit = None if time_limit is None else nonnegative("time_limit", time_limit)
-    schedule = Schedule(n_jobs, progress, limit)
-    check_values(data, loss or Squared())
-    fixed = _fixed_choices(norm, loss, lam, choices)
-    plain = replace(Model(norm, fixed.get("alpha", _FIRST_ALPHA), loss or Squared()), **fixed)
-
-    given = loss, kinds, bounds, fixed.get("log"), categories
-    columns, clean = Columns.of(data, *given), data
-    typos = find_typos(data, columns)[: None if screen else 0]
-    if typos.size:
-        clean = data.subset(np.delete(np.arange(len(data)), typos))
-        columns = Columns.of(clean, *given)
-    holdout = hold_out(clean, columns, plain.loss, folds, seed)
-    searching = replace(schedule, time_limit=limit and _SEARCH_TIME * limit)
-    if (sample := _sample_of_rows(clean, seed)) is not clean:
-        trial = hold_out(sample, columns, plain.loss, folds, seed)
-        model = summary(trial, _search(trial, plain, fixed, lam, offered, searching)).best.model
-        curves = trace_curves(holdout, [model], None if lam is None else [lam], searching)
-    else:
-        curves = _search(holdout, plain, fixed, lam, offered, searching)
-    validation = summary(holdout, curves)
-
-    best = validation.best
-    problem, readout = best.model.prepare(clean, columns, best.lam)
-    solution = solve(
-        problem, tol=tol, start=best.start, time_limit=schedule.remaining, strict=limit is None
-    )
-    gain = min(best.gain, largest_gain(solution))
-    readout = replace(readout, gain=gain, abstains=not _has_one_level(clean, columns))
-    relations, error = None, best.error
-    if is_dense(clean) and clean.shape[1] <= MAX_COLUMNS:
-        relations = Relations.among(np.where(columns.category, np.nan, _table(clean)))
-        readout = readout.knowing(columns.clipped(relations.deduce(_table(data))))
-        error = _error_with(relations, holdout, best)
-    error = error if holdout.remote <= _REMOTE else math.nan
-    return Completion(data, validation, solution, readout, error, typos, columns, relations)
-
-
-def _fixed_choices(
-    norm: str, loss: Loss | None, lam: float | None, choices: dict[str, Any]
+def fixed_choices(
+    columns: Columns, norm: str, loss: Loss | None, lam: float | None, choices: dict[str, Any]
 ) -> dict[str, Any]:
-    """The user's choices, and those that follow from them."""
-    fixed: dict[str, Any] = {} if takes_alpha(norm) else {"alpha": None}
-    if lam is not None or (loss and not loss.quadratic):  # these speak of the values as they are
-        fixed |= {"log": False, "features": "none", "loss": loss or Squared()}
-    if loss:
-        fixed |= {"loss": loss} | ({"center": "none", "scale": False} if loss.takes_labels else {})
-    if norm != "weighted":
+    """The fields of `Model` that the user gave, and those that follow from them or the data."""
+    given = {name: choice for name, choice in choices.items() if choice is not None}
+    loss = loss or Squared()
+    fixed = {"norm": norm, "loss": loss} | ({} if takes_alpha(norm) else {"alpha": None})
+    no_logs = np.isnan(columns.log_coding.shifts).all() or not loss.estimates
+    if given.get("log") and no_logs:
+        raise OptionError(
+            "{log} needs a column of numbers in which none is negative, and no loss for labels or "
+            "counts"
+        )
+    as_they_are = lam is not None or not loss.quadratic  # these speak of the values themselves
+    if as_they_are or no_logs or columns.bounded:
+        fixed["log"] = False
+    if as_they_are or norm != "weighted":
         fixed["features"] = "none"
-    fixed |= {name: given for name, given in choices.items() if given is not None}
-    if fixed.get("log") and loss and not loss.estimates:
-        raise OptionError("{log} does not go with a loss for labels or counts")
+    if loss.takes_labels:
+        fixed |= {"center": "none", "scale": False}
+    fixed |= given
+
+    implied = WITH_COVARIANCE if fixed.get("features") == "covariance" else {}
+    if structure := fixed.get("structure"):  # the centred matrix must keep it
+        uncentred = structure == "semidefinite" or fixed.get("center") == "none"
+        implied = {"center": "none" if uncentred else "mean", "features": "none"}
+        implied |= {"scale": False, "log": False, "alpha": 0.0 if takes_alpha(norm) else None}
+    for name in implied:
+        if fixed.setdefault(name, implied[name]) != implied[name]:
+            cause = "{structure}" if structure else '{features:"covariance"}'
+            raise OptionError(cause + " does not go with this {" + name + "}; leave out one")
     return fixed
 
 
-def _sample_of_rows(data: Observations, seed: int) -> Observations:
-    """Enough whole rows to choose a model by, or the data itself if that saves less than half."""
-    count = data.shape[0] * _PLENTY // len(data)
-    if len(data) < 2 * _PLENTY or count < _PLENTY_ROWS:
-        return data
-    rows = np.random.default_rng(seed).permutation(data.shape[0])[data.rows]
-    t = rows < count
-    return Observations(
-        rows[t], data.cols[t], data.values[t], (count, data.shape[1]), data.weights[t]
-    )
+@dataclass(frozen=True)
+class Search:
+    """The `curves` of the models that have been tried, all of which make the `fixed` choices."""
 
+    holdout: Holdout
+    fixed: dict[str, Any]
+    lams: list[float] | None
+    offered: Collection[str]
+    schedule: Schedule
+    curves: dict[Model, Curve] = field(default_factory=dict)
 
-def _search(
-    holdout: Holdout,
-    plain: Model,
-    fixed: dict[str, Any],
-    lam: float | None,
-    offered: Collection[str],
-    schedule: Schedule,
-) -> list[Curve]:
-    """Vary one choice at a time, from the best so far: all combinations would cost too much."""
-    data, columns = holdout.data, holdout.columns
-    curves: dict[Model, Curve] = {}
+    def better(self, old: Curve, new: Curve) -> Curve:
+        """`old`, unless `new` clearly wins. Two models of logarithms are compared in those."""
+        log = old.model.log and new.model.log
+        return new if self.holdout.wins(new.predictions, old.predictions, log) else old
 
-    def vary(model: Model, **changes: Any) -> Model:
-        return replace(model, **changes | fixed)
+    def tried(self, model: Model, *changes: dict[str, Any]) -> Curve:
+        """The best of these changes to `model`, which are given from the simplest on."""
+        curves, holdout = self.curves, self.holdout
+        models = [replace(model, **change | self.fixed) for change in changes]
+        for new in models:
+            is_idle = curves and (self.schedule.remaining == 0 or holdout.remote > NEARLY_ALL)
+            if not (new in curves or is_idle):
+                curves[new] = trace_curve(holdout, new, self.lams, self.schedule)
+        found = [curves[new] for new in models if new in curves]
+        return reduce(self.better, found or curves.values())
 
-    def best_after(*models: Model) -> Curve:
-        if not curves or not (schedule.remaining == 0 or holdout.is_rough):
-            new = [model for model in dict.fromkeys(models) if model not in curves]
-            found = trace_curves(holdout, new, None if lam is None else [lam], schedule)
-            curves.update(zip(new, found, strict=True))
-        return min(curves.values(), key=lambda curve: curve.error)
+    def first(self) -> Curve:
+        """The covariance if the columns are few, or else a centring; with logarithms or without."""
+        data, columns = self.holdout.data, self.holdout.columns
+        are_few = is_dense(data) and len(columns.coding.owners) <= min(MOST_COLUMNS, data.shape[0])
+        model = _SCALED if columns.disparity >= FAR_APART else _OFFSETS
+        if are_few and WITH_COVARIANCE | self.fixed == self.fixed | WITH_COVARIANCE:
+            model = WITH_COVARIANCE
+        logs = columns.decades, not columns.decades
+        return self.tried(_PLAIN, *(model | {"log": log} for log in logs))
 
-    plain = vary(plain, log=bool(columns.decades.any()))
-    best = best_after(*(vary(plain, center=c, scale=s) for c, s in _centrings(holdout)))
-    if not np.isnan(columns.shifts).all():
-        scale = best.model.scale or best.model.log
-        best = best_after(vary(best.model, log=not best.model.log, scale=scale))
-    numeric = not columns.category.any()
-    if numeric and (best.share < _NEARLY_EXACT or len(data) <= _SMALL):
-        alike = [model for model in curves if model.log == best.model.log]
-        best = best_after(*(vary(model, center="none") for model in alike))
-    # Weights and features refine a low-rank part: one that has found something, but not everything.
-    uneven = _is_uneven(data) and not (best.share > _USEFUL or best.share < _EXACT)
-    features = ["pattern"] if uneven and not (is_dense(data) or columns.mixed) else []
-    if numeric and is_dense(data) and not best.share < _EXACT:
-        features = telling_orders(columns.coded(best.model.log).encode(data))
-    best = best_after(*(vary(best.model, features=name) for name in features if name in offered))
-    if uneven and best.model.features == "none":
-        best = best_after(vary(best.model, alpha=min(ALPHAS)))
-        if best.model.alpha == _FIRST_ALPHA:  # some weighting helped, so more might
-            best = best_after(vary(best.model, alpha=max(ALPHAS)))
-    if "loss" not in fixed and (by_kind := _loss_by_kind(data, columns)):
-        best_after(vary(best.model, loss=by_kind, center="mean", scale=True, features="none"))
-    return list(curves.values())
+    def best(self) -> Curve:
+        """The curve of the best model. One choice varies at a time, from the best so far."""
+        data, columns, tried = self.holdout.data, self.holdout.columns, self.tried
+        first, dense, numeric = self.first(), is_dense(data), not columns.category.any()
+        log = first.model.log
+        centrings = [_OFFSETS] * (log or columns.disparity < FAR_APART)
+        centrings += [_SCALED] * (dense or columns.mixed)
+        best = tried(replace(_PLAIN, log=log), *centrings)
 
+        # Only a low-rank model that is no worse than the covariance is worth small changes.
+        leads = self.better(best, first) is best
+        may_be_exact = len(data) <= _SMALL or best.error < _NEARLY_EXACT * best.errors[0]
+        if leads and numeric and may_be_exact:
+            best = tried(best.model, {}, *(own | {"center": "none"} for own in centrings))
+        totals = data.row_totals, data.col_totals
+        is_uneven = leads and any(own.std() > _UNEVEN * own.mean() for own in totals)
+        features = ["pattern"] * (is_uneven and not (dense or columns.mixed))
+        if numeric and dense:
+            features = telling_orders((columns.log_coding if log else columns.coding).encode(data))
+        offered = ({"features": name} for name in features if name in self.offered)
+        best = tried(best.model, {}, *offered)
+        if is_uneven and best.model.features == "none":
+            best = tried(best.model, {}, *({"alpha": alpha} for alpha in ALPHAS))
 
-def _centrings(holdout: Holdout) -> list[tuple[str, bool]]:
-    """The (center, scale) pairs worth trying: one that suits ratings, one that suits tables."""
-    data, ratings = holdout.data, holdout.columns.disparity < FAR_APART
-    well_filled = bool(np.quantile(np.bincount(data.cols), _NEARLY_ALL) >= _WELL_FILLED)
-    table = holdout.columns.mixed or well_filled or len(data) <= _SMALL
-    both = [("offsets", False)] * ratings + [("mean", True)] * table
-    return both[:1] if holdout.is_rough else both
-
-
-def _is_uneven(data: Observations) -> bool:
-    return any(t.std() > _UNEVEN * t.mean() for t in (data.row_totals, data.col_totals))
-
-
-def _loss_by_kind(data: Observations, columns: Columns) -> Loss | None:
-    """The logistic loss for indicators and the Poisson loss for small counts, if there are any."""
-    sums = np.bincount(data.cols, data.weights * data.values, data.shape[1])
-    counts = columns.count[:-1] & (sums < _SMALL_COUNT * data.col_totals)
-    if not (counts.any() or columns.category.any()):
-        return None
-    losses = Squared(), Poisson(), Logistic()
-    return ByColumn(losses[k] for k in (counts + 2 * columns.category)[columns.coding.owners])
-
-
-def _table(data: Observations) -> Matrix:
-    table, counts = np.full(data.shape, np.nan), data.weights > 0
-    table[data.rows[counts], data.cols[counts]] = data.values[counts]
-    return table
-
-
-def _error_with(relations: Relations, holdout: Holdout, curve: Curve) -> float:
-    """The curve's error, once the held-out cells that the relations fix have those values."""
-    if curve.predictions is None or not relations.terms.size:
-        return curve.error
-    exact = holdout.gather(lambda k, i, j: relations.deduce(_table(holdout.training(k)))[i, j])
-    return holdout.error(holdout.misses(np.where(np.isnan(exact), curve.predictions, exact)))
-
-
-def _has_one_level(data: Observations, columns: Columns) -> bool:
-    """Whether the table's scale says roughly what a row or column with no value would hold.
-
-    It does on a bounded scale, and if the offsets leave most of the variance of a common unit.
-    """
-    if columns.bounded or columns.mixed or columns.decades.any():
-        return columns.bounded
-    residuals = Centering.fit(data).apply(data).values
-    return bool(2 * residuals.var() >= data.values.var())
+        # The covariance is the simpler model only if the rows are many.
+        is_tall = data.shape[0] >= _TALL * data.shape[1] and first.model.features == "covariance"
+        return self.better(first, best) if is_tall else self.better(best, first)

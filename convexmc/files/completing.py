@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.result import Completion
-from convexmc.completion.search import choose_and_fit
 from convexmc.completion.validation import Trial
 from convexmc.files.table import Table
+from convexmc.interface.errors import OptionError
 from convexmc.problem.frames import as_pandas, is_frame
-from convexmc.problem.observations import Observations
+from convexmc.problem.measurements import Measurements
+from convexmc.problem.observations import Observations, require_observations
+from convexmc.problem.space import Space
 from convexmc.program.losses.base import Loss
 
 
@@ -28,6 +31,7 @@ def complete(
     scale: bool | None = None,
     log: bool | None = None,
     features: str | None = None,
+    structure: str | None = None,
     kinds: Any = None,
     bounds: Any = None,
     screen: bool = True,
@@ -45,13 +49,18 @@ def complete(
     or a long or wide DataFrame. That is read with the options `reading`, such as `keep` and
     `ignore`. `norm` is "weighted", "trace" or "max".
 
+    `structure` is that of a problem, such as "symmetric". A table with the same labels on both
+    sides and one triangle filled needs it, or else "none".
+
     `kinds` is "number", "count" or "category", and `bounds` is (low, high), to which the fills are
-    clipped. Either may be a dict by column. With `screen`, suspected typos are left out of the fit.
+    clipped. Either may be a dict by column. With `screen`, suspected typos are left out of the fit
+    if that clearly predicts the held-out cells better.
 
     The last fit is certified to `tol`, unless `time_limit`, in seconds, runs out first. `progress`
     is called with each `Trial`. `folds`, `seed` and `n_jobs` are those of `cross_validate`.
     """
     table = _as_table(data := as_pandas(data), loss is None, reading)
+    structure = _checked_structure(table, structure)
     columns = table.source.matrix_columns.tolist() if table.source and is_frame(data) else []
     typed = [j for j, k in enumerate(columns) if not loss and data.dtypes.iloc[k] == "category"]
     found = choose_and_fit(
@@ -64,6 +73,7 @@ def complete(
         scale=scale,
         log=log,
         features=features,
+        structure=structure,
         kinds=kinds,
         categories=[*table.words, *typed],
         bounds=bounds,
@@ -79,6 +89,25 @@ def complete(
     return replace(found, frame=frame, frame_columns=columns, words={**table.codes, **table.words})
 
 
+def _checked_structure(table: Table, structure: str | None) -> str | None:
+    """The structure, if the labels allow it. A triangle that could be meant either way needs one."""
+    data = table.data
+    require_observations(data)
+    if structure is None and data.row_labels and len({*map(tuple, table.labels())}) == 1:
+        sides = np.unique(np.sign(data.rows - data.cols))
+        if np.count_nonzero(sides) == 1:
+            raise OptionError(
+                "the rows and the columns have the same names, and only one triangle has values; "
+                'pass {structure:"symmetric"} if the other mirrors it, as distances do, or '
+                '{structure:"none"} if it does not, as with cohorts'
+            )
+    if structure is None or structure == "none":
+        return None
+    Space(data.shape, structure)  # which refuses an unknown one
+    table.require_order(structure)
+    return structure
+
+
 def _as_table(data: Any, categories: bool, reading: dict[str, Any]) -> Table:
     if is_frame(data):
         return _read_frame(data, categories, reading)
@@ -89,7 +118,7 @@ def _as_table(data: Any, categories: bool, reading: dict[str, Any]) -> Table:
         return data
     if isinstance(data, str | PathLike):
         raise ValueError("data must be a table, not a file name; pass convexmc.read(name)")
-    if not isinstance(data, Observations):
+    if not isinstance(data, Observations | Measurements):
         data = (
             Observations.from_sparse(data) if sp.issparse(data) else Observations.from_dense(data)
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from convexmc.completion.centering import Centering
 from convexmc.completion.coding import Coding
-from convexmc.completion.readout import Readout
+from convexmc.completion.readout import Ranges, Readout
 from convexmc.problem.observations import Observations
 
 _PARTS: dict[str, Any] = {"centering": Centering, "fallback": Centering, "coding": Coding}
@@ -18,8 +18,10 @@ def readout_arrays(readout: Readout) -> dict[str, Any]:
     """The arrays that `stored_readout` needs."""
     arrays = {
         name: getattr(readout, name)
-        for name in ("gain", "rates", "whole", "falls_back", "abstains")
+        for name in ("gain", "rates", "carries", "falls_back", "abstains")
     }
+    arrays["whole"] = ~np.isnan(readout.carries)
+    arrays |= {f"ranges_{name}": x for name, x in readout.ranges._asdict().items()}
     arrays["low"], arrays["high"] = readout.limits
     arrays["deduced_places"], arrays["deduced_values"] = readout.deduced
     for part in _PARTS:
@@ -49,11 +51,16 @@ def stored_readout(stored: Mapping[str, Any], data: Observations) -> Readout:
             readout, coding=labels, limits=Readout.plain(data, readout.centering).limits
         )
         return signs if stored["signs"] else readout
+    if "carries" in stored:
+        ranges = Ranges(*(stored[f"ranges_{name}"] for name in Ranges._fields))
+        readout = replace(readout, ranges=ranges).under(stored.get("structure"))
+    unlinked = np.outer([1.0, 0.0], np.ones(len(stored["coding_levels"])))
+    stored = {"coding_links": unlinked, **stored}
     return replace(
         readout,
         coding=part("coding"),
         rates=stored["rates"],
-        whole=stored["whole"],
+        carries=stored.get("carries", np.where(stored["whole"], 0.5, np.nan)),
         abstains=bool(stored["abstains"]),
         deduced=(stored["deduced_places"], stored["deduced_values"]),
     )

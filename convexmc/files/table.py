@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from convexmc.files.options import Options
 from convexmc.interface.checks import require_room
+from convexmc.interface.errors import OptionError
 from convexmc.linalg.arrays import Indices, Matrix
 from convexmc.problem.observations import Observations
 
@@ -52,6 +53,23 @@ class Table:
         rows, cols = data.row_labels or range(1, n + 1), data.col_labels or range(1, m + 1)
         return [*map(str, rows)], [*map(str, cols)]
 
+    def require_order(self, structure: str, name: str = "the table") -> None:
+        """Refuse labels whose order would give the matrix another structure than is meant."""
+        (rows, cols), is_long = self.labels(), self.layout == "long"
+        if structure in ("symmetric", "semidefinite"):
+            shared = set(self.data.row_labels or ()) & set(self.data.col_labels or ())
+            is_in_order = rows == cols or not (is_long or shared or set(rows) == set(cols))
+            needed = "the same labels, in the same order, for its rows and its columns"
+        else:
+            is_in_order = not is_long or (_count_up(rows) and _count_up(cols))
+            needed = "consecutive whole numbers as the labels of its rows and its columns"
+        if not is_in_order:
+            raise OptionError(
+                "{structure:{0}} goes by position, so {1} needs {2}; in a long table, a line with "
+                "no value adds its labels",
+                *(f'"{structure}"', name, needed),
+            )
+
     def to_dense(self) -> Matrix:
         """The whole matrix. Refuses one with holes, but a sparse matrix is 0 where not stored."""
         data, (n, m) = self.data, self.data.shape
@@ -70,6 +88,10 @@ class Table:
                     f"missing, the first in row {rows[i]}, column {cols[j]}"
                 )
         return np.asarray(sp.coo_array((data.values, (data.rows, data.cols)), (n, m)).toarray())
+
+
+def _count_up(labels: list[str]) -> bool:
+    return all(map(str.isdecimal, labels)) and set(np.diff([*map(int, labels)])) <= {1}
 
 
 def require_dense(n: int, m: int) -> None:

@@ -5,7 +5,7 @@ import gzip
 import io
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
@@ -78,10 +78,19 @@ def write_matrix(path: FilePath, table: Table, matrix: Matrix, keep_observed: bo
     _write(path, table, matrix, rows, ";" if table.options.sep == ";" else ",")
 
 
-def write_predictions(path: FilePath | None, table: Table, pairs: Pairs, values: Vector) -> None:
-    """Write a header, then each pair's labels and prediction; with no path, to standard output."""
-    lines = zip(*pairs.labels, _speller(table)(values, pairs.cols), strict=True)
-    rows = chain([(*table.names[:2], "prediction")], lines)
+def write_predictions(
+    path: FilePath | None, table: Table, pairs: Pairs, values: Vector, ends: Sequence[Vector] = ()
+) -> None:
+    """Write a header, then each pair's labels and prediction; with no path, to standard output.
+
+    The two `ends` of intervals follow, if there are any.
+    """
+    predictions = _speller(table)(values, pairs.cols)
+    # A workbook cannot hold an infinite number.
+    spelled = ([str(x) if math.isinf(x) else x for x in end.tolist()] for end in ends)
+    lines = zip(*pairs.labels, predictions, *spelled, strict=True)
+    rows = chain([(*table.names[:2], "prediction", *("low", "high")[: len(ends)])], lines)
+    values = np.column_stack([values, *ends]) if ends else values
     if path:
         _write(path, table, values, rows)
     else:

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
-from convexmc.completion import search
+from convexmc.completion import fitting
 from tests.completion.samples import low_rank, noisy_data, rms
 
 nan = np.nan
@@ -259,7 +259,7 @@ def test_html_and_repr_are_short_and_labels_stay_text():
 def test_on_plentiful_data_models_are_compared_on_a_sample_and_the_best_is_fitted_to_all(
     monkeypatch,
 ):
-    monkeypatch.setattr(search, "_PLENTY", 2000)
+    monkeypatch.setattr(fitting, "_PLENTY", 2000)
     trials, (truth, table) = [], low_rank(shape=(800, 8), share=0.8)
     found = cm.complete(table, folds=2, progress=trials.append)
     assert len({trial.model for trial in trials}) > len(found.validation.curves) == 1

@@ -4,19 +4,19 @@ import pytest
 import convexmc as cm
 from convexmc.completion.columns import Columns
 from convexmc.completion.folds import deal
-from convexmc.completion.holdout import hold_out
+from convexmc.completion.holdout import Holdout
 from tests.completion.samples import low_rank, noisy_data
 
 
 def held(data, loss=cm.Squared()):  # noqa: B008
-    return hold_out(data, Columns.of(data, loss), loss, None, 0)
+    return Holdout(data, Columns.of(data, loss), loss, None, 0)
 
 
 def test_a_repeated_cell_is_never_on_both_sides_of_a_split():
     rng = np.random.default_rng(0)
     data = cm.Observations(*rng.integers(6, size=(2, 200)), rng.normal(size=200))
     holdout = held(data, cm.Squared())
-    assert len(holdout) == 200
+    assert len(holdout.values) == 200
     for k in range(5):
         train = holdout.training(k)
         cells = set(zip(data.rows[holdout.tests[k]], data.cols[holdout.tests[k]], strict=True))
@@ -26,13 +26,13 @@ def test_a_repeated_cell_is_never_on_both_sides_of_a_split():
 def test_every_fold_takes_an_even_share_of_every_row():
     data = noisy_data()
     counts = np.zeros((24, 5))
-    np.add.at(counts, (data.rows, deal(data, 5, 0)[0]), 1)
+    np.add.at(counts, (data.rows, deal(data, 5, 0)), 1)
     assert np.ptp(counts, axis=1).max() == 1
 
 
 def test_folds_do_not_depend_on_the_order_of_the_observations():
     data = noisy_data()
-    assert (deal(data.subset(np.s_[::-1]), 5, 0)[0] == deal(data, 5, 0)[0][::-1]).all()
+    assert (deal(data.subset(np.s_[::-1]), 5, 0) == deal(data, 5, 0)[::-1]).all()
 
 
 def test_plentiful_data_is_split_once():
@@ -54,14 +54,14 @@ def test_columns_have_mixed_units_only_if_their_spreads_differ_beyond_chance():
 def test_the_error_suits_the_loss(loss, metric, error):
     holdout = held(cm.Observations.from_dense([[1, -1]]), loss)
     assert holdout.metric == metric
-    assert holdout.error(holdout.misses(np.ones(2))) == pytest.approx(error)
+    assert holdout.error(np.ones(2)) == pytest.approx(error)
 
 
 def test_a_quantile_is_scored_by_its_own_loss():
     holdout = held(cm.Observations.from_dense([[1, -1]]), cm.Quantile(0.9))
     assert holdout.metric == "pinball loss"
-    assert holdout.error(holdout.misses(np.ones(2))) == pytest.approx(0.1)
-    assert holdout.error(holdout.misses(-np.ones(2))) == pytest.approx(0.9)
+    assert holdout.error(np.ones(2)) == pytest.approx(0.1)
+    assert holdout.error(-np.ones(2)) == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -69,7 +69,7 @@ def test_late_periods_are_held_out_as_late_periods_whichever_way_the_table_lies(
     table = np.random.default_rng(1).normal(size=(30, 24)).cumsum(axis=1)
     table[:7, 15:] = np.nan
     holdout = held(cm.Observations.from_dense(table.T if transposed else table))
-    data, test = holdout.data, np.concatenate(holdout.tests)
+    data, test = holdout.data, np.concatenate([*holdout.tests.values()])
     units, periods = (data.cols, data.rows) if transposed else (data.rows, data.cols)
     expected = {(unit, period) for unit in range(7, 30) for period in range(15, 24)}
     assert set(zip(units[test], periods[test], strict=True)) == expected
@@ -83,7 +83,7 @@ def test_only_the_column_with_holes_is_scored():
     table = low_rank(shape=(80, 5), share=1)[1]
     table[:20, 2] = np.nan
     holdout = held(cm.Observations.from_dense(table))
-    assert set(holdout.data.cols[np.concatenate(holdout.tests)]) == {2}
+    assert set(holdout.data.cols[np.concatenate([*holdout.tests.values()])]) == {2}
 
 
 def test_the_error_of_a_missing_block_is_reported_within_a_factor_of_its_size():

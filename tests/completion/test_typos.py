@@ -5,13 +5,13 @@ import pytest
 
 import convexmc as cm
 from convexmc.completion.columns import Columns
-from convexmc.completion.typos import find_typos
+from convexmc.completion.typos import suspects
 from tests.completion.samples import low_rank, rms
 
 
 def typos(table):
     data = cm.Observations.from_dense(table)
-    found = find_typos(data, Columns.of(data, log=None))
+    found = suspects(data, Columns.of(data))
     return list(zip(data.rows[found], data.cols[found], strict=True))
 
 

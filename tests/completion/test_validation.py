@@ -12,7 +12,7 @@ DATA = noisy_data()
 
 
 def test_errors_are_those_of_a_hand_written_loop():
-    fold, misses = deal(DATA, 2, 0)[0], []
+    fold, misses = deal(DATA, 2, 0), []
     for k in range(2):
         train, test = DATA.subset(fold != k), DATA.subset(fold == k)
         mean, lam = train.values.mean(), 1.5 * np.sqrt(len(train) / len(DATA))
@@ -26,7 +26,7 @@ def test_errors_are_those_of_a_hand_written_loop():
 
 
 def test_held_out_values_reach_neither_the_centring_nor_the_fit():
-    poisoned = DATA.with_values(np.where(deal(DATA, 2, 0)[0] == 0, 1e3, DATA.values))
+    poisoned = DATA.with_values(np.where(deal(DATA, 2, 0) == 0, 1e3, DATA.values))
     options = {"lams": [30], "alphas": [0.5], "center": "offsets", "scale": True, "folds": 2}
     clean, dirty = (cm.cross_validate(data, **options).best.start for data in (DATA, poisoned))
     assert clean[0].any()

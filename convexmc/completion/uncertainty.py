@@ -1,0 +1,89 @@
+"""From the misses in held-out cells to the errors, and the intervals, of the holes.
+
+Held-out cells are not quite like holes: most holes are in the emptiest rows, and most held-out
+cells in the fullest. So the size of a miss is modelled as a factor for its row, which depends on
+how many values that row has, times a factor for its column. The errors are that model's means over
+the holes.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from convexmc.completion.coding import Coding
+from convexmc.completion.holdout import Holdout
+from convexmc.completion.readout import Ranges
+from convexmc.linalg.arrays import Indices, Vector
+
+_CLASSES_PER_DOUBLING, _CLASSES = 3, 100
+_PRIOR = 5  # a factor that rests on this many cells is shrunk halfway to 1, as a logarithm
+_LEAST = 1e-12  # of a factor, which must stay positive
+_USUAL = 0.99  # a miss above this quantile, such as a typo's, does not widen its column further
+
+
+def hole_errors(holdout: Holdout, predictions: Vector) -> tuple[float, Vector]:
+    """The error over all holes in `holdout.metric`, and over each column's in its own unit.
+
+    That of a column with no hole is NaN. Empty rows and columns count for nothing.
+    """
+    data, power = holdout.data, holdout.power
+    by_row, by_col, _ = _factors(holdout, holdout.misses(predictions))
+    rows = np.array([by_row, np.ones(len(by_row))]) * (data.row_totals > 0)
+    in_holes = rows.sum(axis=1, keepdims=True) - rows @ (data.cells.totals(data.weights) > 0)
+    sums, holes = in_holes * (data.col_totals > 0) * (in_holes[1] > 0)
+    if not holes.any():
+        return holdout.error(predictions), np.nan * holes
+    means = by_col * sums / np.where(holes, holes, np.nan) * holdout.units**power
+    errors = np.where(holdout.columns.category, means, means ** (1 / power))
+    return float(by_col @ sums / holes.sum()) ** (1 / power), errors
+
+
+def hole_ranges(holdout: Holdout, predictions: Vector, coding: Coding) -> Ranges:
+    """The factors and scores of the held-out misses, which are of logarithms if `coding` is."""
+    cols, units = holdout.cols, holdout.units_of(coding)
+    misses = np.abs(coding.logged(predictions, cols) - coding.logged(holdout.values, cols))
+    misses /= units[cols]
+    by_row, by_col, expected = _factors(holdout, misses.clip(max=np.quantile(misses, _USUAL)))
+    scores = np.sort((misses / expected)[~holdout.columns.category[cols]])
+    return Ranges(np.append(by_row, 1), np.append(by_col * units, 1), scores)
+
+
+def _factors(holdout: Holdout, sizes: Vector) -> tuple[Vector, Vector, Vector]:
+    """The factors of the rows and of the columns that fit `sizes`, and their fit in those cells.
+
+    Columns with about as many values share a first factor, which serves those that have few
+    held-out cells of their own. A held-out cell's row counts with the values that it had in
+    training.
+    """
+    data, (n, m) = holdout.data, holdout.data.shape
+    sizes = sizes + _LEAST * (sizes.max() or _LEAST)
+    expected = np.full(len(sizes), level := sizes.mean())
+
+    def factors(groups: Indices, size: int) -> Vector:
+        """Fit one more factor for each of the cells' `groups`. A cell's own fit is without it."""
+        cells = np.array([sizes, expected, np.ones(len(sizes))])
+        sums = np.array([np.bincount(groups, x, size) for x in cells])
+        shrunk, by_others = _shrunk(*sums), _shrunk(*sums[:, groups] - cells)
+        total = sizes.sum() / (expected @ shrunk[groups])  # shrinking logarithms loses some of it
+        expected[:] *= total * by_others
+        return total * shrunk
+
+    col_classes, row_classes = _classes(data.cols, m), _classes(data.rows, n)
+    by_col = (
+        level * factors(col_classes[holdout.cols], _CLASSES)[col_classes] * factors(holdout.cols, m)
+    )
+    held = holdout.gather(lambda k, i, _: _classes(holdout.training(k).rows, n)[i])
+    by_class, present = factors(held, _CLASSES), np.unique(held)
+    return np.interp(row_classes, present, by_class[present]), by_col, expected
+
+
+def _shrunk(found: Vector, expected: Vector, count: Vector) -> Vector:
+    """The ratio of two sums over `count` cells, drawn towards 1 if those are few."""
+    return np.maximum(found / np.where(expected > 0, expected, 1), _LEAST) ** (
+        count / (count + _PRIOR)
+    )
+
+
+def _classes(lines: Indices, size: int) -> Indices:
+    """For each row or column, a class of those that occur about as often among `lines`."""
+    return (_CLASSES_PER_DOUBLING * np.log2(1 + np.bincount(lines, minlength=size))).astype(int)
