@@ -32,7 +32,7 @@ def with_softmax(holdout: Holdout, curve: Curve, coding: Coding) -> tuple[Coding
     """The coding with a softmax's `links`, if those clearly win, and the held-out predictions."""
     classes = np.diff(coding.starts)
     cells = np.flatnonzero(classes[holdout.cols] > 1)
-    if not cells.size:
+    if not cells.size or np.isnan(curve.error):
         return coding, curve.predictions
 
     def indicators(k: int, rows: Indices, cols: Indices) -> Vector:

@@ -11,6 +11,7 @@ import numpy as np
 
 from convexmc.completion.centering import Centering, without_outliers
 from convexmc.completion.coding import Coding
+from convexmc.completion.folds import places
 from convexmc.completion.kinds import (
     category_levels,
     checked_kind,
@@ -47,7 +48,7 @@ class Columns:
     without and with logarithms. `spreads` are standard deviations, and `disparity` is the typical
     factor between a column's spread and the common one, beyond chance. A table is `bounded` if all
     its columns share one scale with two ends, as ratings do. If its values span `decades`, only
-    relative errors mean anything. `bounds` are the user's.
+    relative errors mean anything. `bounds` and `structure` are the user's.
     """
 
     coding: Coding
@@ -59,6 +60,7 @@ class Columns:
     bounded: bool
     decades: bool
     bounds: tuple[Vector, Vector]
+    structure: str | None
 
     @classmethod
     def of(
@@ -68,17 +70,16 @@ class Columns:
         kinds: Any = None,
         bounds: Any = None,
         categories: Collection[int] = (),
-        one_scale: bool = False,
+        structure: str | None = None,
     ) -> Columns:
         """The columns of `data`. A `loss` implies their kinds, which are otherwise guessed.
 
         `kinds` and `bounds` are those of `complete`, and `categories` are positions. A matrix
-        with a structure is known to have `one_scale`, and holds plain numbers unless told
-        otherwise.
+        with a `structure` is known to have one scale, and its default kind is a number.
         """
         data, m = data.subset(data.weights > 0), data.shape[1]
         kind, levels = implied_kinds(data, loss) if loss else guessed_kinds(data)
-        if one_scale and not loss:
+        if structure and not loss:
             kind[:] = "number"
         named = _by_column("kinds", kinds, data) | dict.fromkeys(categories, "category")
         for j, given in named.items():
@@ -90,19 +91,23 @@ class Columns:
 
         spreads = Centering.fit(without_outliers(data, loss or Squared()), "mean", True).col_scales
         disparity = spread_disparity(data, spreads * ~category)
-        if one_scale:
+        if structure:
             disparity = 1.0
         elif category.any() and not category.all():
             spreads[category], disparity = _CATEGORY_SPREAD, math.inf
-        bounded = bool(one_scale or category.all() or (disparity <= MIXED and is_one_scale(data)))
+        bounded = bool(structure or category.all() or (disparity <= MIXED and is_one_scale(data)))
         decades = not bounded and spans_decades(data, shifts)
         facts = kind == "count", spreads, disparity, bounded, decades
-        return cls(coding, log_coding, category, *facts, _checked_bounds(data, bounds))
+        return cls(coding, log_coding, category, *facts, _checked_bounds(data, bounds), structure)
 
     @property
     def mixed(self) -> bool:
         """Whether the columns seem to be in different units."""
         return self.disparity > MIXED
+
+    def coded(self, log: bool) -> Coding:
+        """The coding with logarithms, or the one without."""
+        return self.log_coding if log else self.coding
 
     def limits(self, data: Observations) -> tuple[Vector, Vector]:
         """The least and greatest prediction for each column, then for a new one.
@@ -110,8 +115,10 @@ class Columns:
         They are the `ends` of all values on a bounded scale, and for a short column in a common
         unit. Any other column shows its own, and so does a constant one.
         """
-        m, counts = data.shape[1], data.weights > 0
-        y, cols = data.values[counts], data.cols[counts]
+        m, t = data.shape[1], np.flatnonzero(data.weights)
+        if self.structure:  # copies of one value are no pile
+            t = t[np.unique(places(self.structure, data.rows[t], data.cols[t], m), True)[1]]
+        y, cols = data.values[t], data.cols[t]
         own, shared = ends(y, cols, m + 1), ends(y, np.zeros_like(cols), 1)
         telling = (np.bincount(cols, minlength=m + 1) >= TELLING) | self.mixed
         low, high = np.where((telling & (not self.bounded)) | (own[0] == own[1]), own, shared)

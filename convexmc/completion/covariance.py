@@ -16,48 +16,61 @@ import math
 import numpy as np
 
 from convexmc.completion.scales import Mask, row_blocks
-from convexmc.linalg.arrays import Matrix, Vector
+from convexmc.linalg.arrays import Matrix
 from convexmc.problem.observations import Observations
 
 MOST_COLUMNS = 64  # each row costs the cube of their number
-#: The ridges of a path, for standardised columns.
-RIDGES = 0.25 ** np.arange(11)
 
+_RIDGES = 0.25 ** np.arange(11)  # those of a path, for standardised columns
 _SWEEPS = 2  # at each ridge, from the estimate at the one before
 _MOST_NUMBERS = 10**7  # in the rows' m × m moments, which limits the rows that are learned from
 _NULL = 1e-8  # a smaller share of the largest singular value of A is rounding
 
 
 class Covariance:
-    """The `mean` μ and the `signal` K of a table's columns, which are refined as lam falls."""
+    """The `mean` μ and the `signal` K of a table's columns, which are refined as lam falls.
+
+    `lams` are those of a path. Weights divide a cell's ridge in a, and do not count towards K.
+    """
 
     def __init__(self, data: Observations) -> None:
-        weights = data.cells.totals(data.weights).toarray()
-        self._known, m = weights > 0, data.shape[1]
-        sums = data.cells.totals(data.weights * data.values).toarray()
-        self._table = sums / np.where(self._known, weights, 1)
+        (n, m), self._weights = data.shape, data.cells.totals(data.weights).toarray()
+        self._known = self._weights > 0
+        self._weights[~self._known] = typical = self._weights[self._known].mean()
+        self._table = data.cells.totals(data.weights * data.values).toarray() / self._weights
         self.mean, self.signal, self._ridge = np.zeros(m), np.eye(m), math.inf
+        self.lams = _RIDGES * typical * math.sqrt(n)
 
     def solved(self, lam: float) -> tuple[Matrix, Matrix]:
         """The features B and the optimum X at this lam, for the table less the new `mean`."""
         table, known, (n, m) = self._table, self._known, self._table.shape
-        ridge, step = lam / math.sqrt(n), table.size * m // _MOST_NUMBERS + 1
-        for falling in [*RIDGES[(2 * ridge < RIDGES) & (self._ridge > 2 * RIDGES)], ridge]:
+        ridge, step = lam / self.lams[0], table.size * m // _MOST_NUMBERS + 1
+        for falling in [*_RIDGES[(2 * ridge < _RIDGES) & (self._ridge > 2 * _RIDGES)], ridge]:
             self._ridge = falling
             for _ in range(_SWEEPS):
                 self._sweep(table[::step], known[::step])
-        centred = (known * (table - self.mean))[..., None]
-        blocks = row_blocks(np.arange(n), m * m)
-        a = np.vstack([np.linalg.solve(self._among(known[i]), centred[i])[..., 0] for i in blocks])
+        a, noises = known * (table - self.mean), lam / math.sqrt(n) / self._weights
+        for i in row_blocks(np.arange(n), m * m):
+            among = self.signal * (known[i, :, None] & known[i, None]) + noises[i, None] * np.eye(m)
+            a[i] = np.linalg.solve(among, a[i, :, None])[..., 0]
         _, sizes, axes = np.linalg.svd(a / math.sqrt(n), full_matrices=False)
         sizes[sizes <= _NULL * sizes[0]] = 1
         return axes.T / sizes, a @ self.signal @ axes.T * sizes
 
-    def _among(self, known: Mask) -> Matrix:
-        """For each row, the covariance of its known cells, with the identity elsewhere."""
-        identity = np.eye(len(self.mean))
-        both = known[:, :, None] & known[:, None]
-        return np.where(both, self.signal + self._ridge * identity, identity)
+    def _posterior(self, table: Matrix, known: Mask) -> tuple[Matrix, Matrix]:
+        """The mean and the covariance of each row, given its known cells.
+
+        The covariance of a row's holes is the inverse of their block of the precision matrix.
+        """
+        precision = np.linalg.inv(self.signal + self._ridge * np.eye(len(self.mean)))
+        counts = (~known).sum(axis=1)
+        covariances = np.zeros((len(table), *precision.shape))
+        for count in np.unique(counts):
+            i = np.flatnonzero(counts == count)[:, None, None]
+            j = np.nonzero(~known[counts == count])[1].reshape(len(i), count, 1)
+            covariances[i, j, j.mT] = np.linalg.inv(precision[j, j.mT])
+        rows = np.where(known, table, self.mean)
+        return rows - np.matvec(covariances, (rows - self.mean) @ precision), covariances
 
     def _sweep(self, table: Matrix, known: Mask) -> None:
         """One step of expectation and conditional maximisation.
@@ -66,15 +79,14 @@ class Covariance:
         every row, and for a column that is mostly missing it would take thousands of steps.
         """
         n, m = table.shape
-        total = self.signal + self._ridge * np.eye(m)
-        gains = total @ (np.linalg.inv(self._among(known)) * known[:, None])
-        expected: Vector = self.mean + (gains @ (table - self.mean)[..., None])[..., 0]
-        # Each row's expected second moments, with a last column of ones for the intercept.
-        rows = np.column_stack([expected, np.ones(n)])
-        by_row = rows[:, :, None] * rows[:, None]
-        by_row[:, :m, :m] += total - gains @ total + self._ridge * np.eye(m)
-        moments, counts = by_row.mean(axis=0), known.sum(axis=0)
-        by_column = np.tensordot((known / np.maximum(counts, 1)).T, by_row, 1)
+        expected, covariances = self._posterior(table, known)
+        # Second moments over all rows, then over those in which each column is known. A last column
+        # of ones gives the intercept.
+        rows, counts = np.column_stack([expected, np.ones(n)]), known.sum(axis=0)
+        shares = np.vstack([np.ones(n) / n, (known / np.maximum(counts, 1)).T])
+        second = np.array([(rows.T * own) @ rows for own in shares])
+        second[:, :m, :m] += np.tensordot(shares, covariances, 1) + self._ridge * np.eye(m)
+        moments, *by_column = second
         for j in np.argsort(-counts)[: np.count_nonzero(counts)]:
             precision = np.linalg.inv(by_column[j])[j]
             slopes = -precision / precision[j]

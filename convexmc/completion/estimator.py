@@ -14,6 +14,7 @@ from convexmc.completion.result import filled_frame
 from convexmc.completion.scales import row_blocks
 from convexmc.interface.checks import nan_for_na, real_array
 from convexmc.problem.frames import as_pandas, is_frame
+from convexmc.problem.measurements import Measurements
 from convexmc.problem.observations import Observations
 
 
@@ -103,6 +104,8 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
 
         scikit-learn would drop a mask, and refuse NA.
         """
+        if isinstance(X, Observations | Measurements):
+            raise ValueError(f"X must be an array or a DataFrame, got {type(X).__name__}")
         if is_frame(X):
             X = as_pandas(X).copy()
             for j in self._words.keys() & range(X.shape[1]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,13 +22,8 @@ from convexmc.completion.result import Completion
 from convexmc.completion.scales import row_blocks
 from convexmc.completion.search import Search, fixed_choices
 from convexmc.completion.typos import suspects
-from convexmc.completion.uncertainty import hole_errors, hole_ranges
-from convexmc.completion.validation import (
-    Schedule,
-    Trial,
-    largest_gain,
-    summary,
-)
+from convexmc.completion.uncertainty import calibrated, hole_errors
+from convexmc.completion.validation import Schedule, Trial, largest_gain, summary
 from convexmc.interface.checks import nonnegative
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.observations import Observations
@@ -72,12 +67,12 @@ def choose_and_fit(
     check_values(data, loss or Squared())
     structure = choices.get("structure")
     columns_of = partial(Columns.of, loss=loss, kinds=kinds, bounds=bounds, categories=categories)
-    columns = columns_of(data, one_scale=bool(structure))
+    columns = columns_of(data, structure=structure)
     fixed = fixed_choices(columns, norm, loss, lam, choices)
     searching = replace(schedule, time_limit=limit and _SEARCH_TIME * limit)
 
     def search_on(part: Observations, folds: int | None = folds, patterned: bool = True) -> Search:
-        holdout = Holdout(part, columns, fixed["loss"], folds, seed, structure, patterned)
+        holdout = Holdout(part, columns, fixed["loss"], folds, seed, patterned)
         return Search(holdout, fixed, None if lam is None else [lam], offered, searching)
 
     typos = suspects(data, columns) & screen
@@ -100,17 +95,19 @@ def choose_and_fit(
     )
     coding, predictions = with_softmax(holdout, best, setup.readout.coding)
     readout = replace(setup.readout, coding=coding, gain=min(best.gain, largest_gain(solution)))
-    readout = replace(
-        readout,
-        carries=_carries(data, columns, readout, solution),
-        abstains=not _has_one_level(coding.encode(holdout.data), columns),
-        deduced=_tied_cells(data, structure) if structure else readout.deduced,
-    )
+    carries = np.where(columns.count, 0.5, np.nan)
+    if structure:  # tied cells must be rounded alike
+        readout = replace(readout, deduced=_tied_cells(data, structure))
+    else:
+        for j, fills in _count_fills(data, columns, readout, solution):
+            carries[j] = _carry(fills)
+    abstains = not _has_one_level(coding.encode(holdout.data), columns)
+    readout = replace(readout, carries=carries, abstains=abstains)
     error, errors = math.nan, np.full(data.shape[1], np.nan)
-    if holdout.remote <= _REMOTE:
+    if holdout.remote <= _REMOTE and not math.isnan(best.error):
         predictions = readout.rounded(predictions, holdout.cols)
         error, errors = hole_errors(holdout, predictions)
-        readout = replace(readout, ranges=hole_ranges(holdout, predictions, coding))
+        readout = replace(readout, calibration=calibrated(holdout, predictions, coding))
     validation = summary(holdout, search.curves.values(), best)
     return Completion(
         data, validation, solution, readout, error, errors, np.flatnonzero(typos), columns
@@ -137,21 +134,27 @@ def _tied_cells(data: Observations, structure: str) -> tuple[Indices, Vector]:
     return known, np.bincount(place, data.weights * data.values) / np.bincount(place, data.weights)
 
 
-def _carries(data: Observations, columns: Columns, readout: Readout, solution: Solution) -> Vector:
-    """What to add before a count is rounded down, so that its column's fills keep their total.
-
-    A half would round rare events away. In a large table, a sample of the rows stands for all.
-    """
-    carries, counted = np.where(columns.count, 0.5, np.nan), np.flatnonzero(columns.count[:-1])
+def _count_fills(
+    data: Observations, columns: Columns, readout: Readout, solution: Solution
+) -> Iterator[tuple[int, Vector]]:
+    """Each column of counts, and its fills. In a large table, a sample of rows stands for all."""
+    counted = np.flatnonzero(columns.count[:-1])
     rows = row_blocks(np.random.default_rng(0).permutation(data.shape[0]), len(counted))[0]
     holes = data.cells.totals(data.weights)[rows][:, counted].toarray() == 0
-    fractions = readout.predict(solution, rows[:, None], counted).round(9) % 1
-    for j, own, wanted in zip(counted, fractions.T, holes.T, strict=True):
-        ends = np.unique(np.r_[0, own[wanted], 1])
-        cuts = np.append(0.5, (ends[:-1] + ends[1:]) / 2)
-        rounded_up = wanted.sum() - np.searchsorted(np.sort(own[wanted]), cuts)
-        carries[j] = 1 - cuts[np.abs(rounded_up - own[wanted].sum()).argmin()]
-    return carries
+    fills = readout.predict(solution, rows[:, None], counted)
+    return zip(counted, map(np.extract, holes.T, fills.T), strict=True)
+
+
+def _carry(fills: Vector) -> float:
+    """What to add before these are rounded down, so that they keep their total.
+
+    A half would round rare events away.
+    """
+    fractions = np.sort(fills.round(9) % 1)
+    ends = np.unique(np.r_[0, fractions, 1])
+    cuts = np.append(0.5, (ends[:-1] + ends[1:]) / 2)
+    rounded_up = len(fills) - np.searchsorted(fractions, cuts)
+    return float(1 - cuts[np.abs(rounded_up - fractions.sum()).argmin()])
 
 
 def _has_one_level(coded: Observations, columns: Columns) -> bool:

@@ -44,19 +44,18 @@ class Holdout:
         loss: Loss,
         folds: int | None,
         seed: int,
-        structure: str | None = None,
         patterned: bool = True,
     ) -> None:
         count = _FOLDS if folds is None else folds
         require_count("folds", count, least=2)
         self.data, self.columns, self.trusted, fold = data, columns, np.ones(len(data), bool), None
-        if patterned and is_dense(data) and not structure:
+        if patterned and is_dense(data) and not columns.structure:
             # Rows exchange their holes, unless it is the rows that are in order, as periods are.
             # The wrong way round, late periods would be held out as scattered ones.
             ordered = columns.disparity < FAR_APART and telling_orders(data) == ["row-order"]
             fold = transplant(data, count, seed, int(ordered))
         self.pattern = "at random" if fold is None else "in the pattern of the holes"
-        self.fold = deal(data, count, seed, structure) if fold is None else fold
+        self.fold = deal(data, count, seed, columns.structure) if fold is None else fold
 
         name, self._miss, self.power = _metric(loss, columns)
         self.metric = name + (
@@ -84,7 +83,7 @@ class Holdout:
 
     def misses(self, predictions: Vector, log: bool = False) -> Vector:
         """Each held-out observation's term in the error, or in that of the logarithms."""
-        coding = self.columns.log_coding if log or self.columns.decades else self.columns.coding
+        coding = self.columns.coded(log or self.columns.decades)
         x, y = coding.logged(predictions, self.cols), coding.logged(self.values, self.cols)
         miss = np.where(self.columns.category[self.cols], x != y, self._miss(x, y))
         return (miss / self.units_of(coding)[self.cols]) ** self.power

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convexmc.completion.covariance import RIDGES, Covariance
+from convexmc.completion.covariance import Covariance
 from convexmc.completion.features import FEATURES, with_features
 from convexmc.completion.holdout import Holdout
 from convexmc.completion.kinds import each_loss
@@ -105,9 +105,7 @@ class Setup:
         self.share, self.stated = len(data) / len(holdout.data), bool(effects or features)
         joint = model.center != "none" and (model.features == "pattern" or not loss.estimates)
         center = "mean" if joint else model.center
-        self.readout = Readout.fit(data, columns, loss, center, model.scale, model.log).under(
-            model.structure
-        )
+        self.readout = Readout.fit(data, columns, loss, center, model.scale, model.log)
         coded = self.coded(data)
         norm = named_norm(model.norm, coded, model.alpha)
         if effects and effects.covariates is not None:
@@ -132,7 +130,7 @@ class Setup:
         """The values of lam that are worth trying, from the largest down."""
         problem = self.problem
         if self._covariance:
-            return RIDGES * math.sqrt(problem.shape[0])
+            return self._covariance.lams
         return _SHARES * top_lam(
             problem.data,
             problem.norm,

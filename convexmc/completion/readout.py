@@ -23,7 +23,7 @@ from convexmc.problem.solution import Solution
 from convexmc.program.losses.base import Loss
 
 
-class Ranges(NamedTuple):
+class Calibration(NamedTuple):
     """In cell (i, j), a held-out miss was about rows[i]·cols[j] times one of the sorted `scores`.
 
     `rows` and `cols` end with an entry for a new line. With no scores, nothing is known.
@@ -43,7 +43,7 @@ class Readout:
     `abstains`, those get NaN. A count is rounded down after its column's number in `carries` is
     added; that is NaN for other columns. `rates`, `carries` and `limits` end with an entry for a
     new column. `deduced` has the `places` under `structure`, in order, and the values of cells that
-    are known exactly. `ranges` give the intervals.
+    are known exactly. `calibration` gives the intervals.
     """
 
     centering: Centering
@@ -53,7 +53,7 @@ class Readout:
     limits: tuple[Vector, Vector]
     rates: Mask
     carries: Vector
-    ranges: Ranges
+    calibration: Calibration
     gain: float = 1.0
     falls_back: bool = False
     abstains: bool = False
@@ -68,8 +68,8 @@ class Readout:
         observed, (n, m) = (data.row_totals > 0, data.col_totals > 0), data.shape
         ones = np.ones(m + 1)
         by_column = (low * ones, high * ones), ones == 0, np.nan * ones
-        ranges = Ranges(np.ones(n + 1), ones, ones[:0])
-        return cls(centering, centering, observed, Coding.of(m, {}), *by_column, ranges)
+        calibration = Calibration(np.ones(n + 1), ones, ones[:0])
+        return cls(centering, centering, observed, Coding.of(m, {}), *by_column, calibration)
 
     @classmethod
     def fit(
@@ -85,7 +85,7 @@ class Readout:
 
         A column whose loss does not estimate its values, but scores or rates, is left as it is.
         """
-        coding = columns.log_coding if log else columns.coding
+        coding = columns.coded(log)
         typical = without_outliers(coding.encode(data), loss)
         linear = np.array([own.estimates for own in each_loss(loss, typical.shape[1])])
         fallback = centering = Centering.fit(typical, "offsets", scale)
@@ -102,7 +102,7 @@ class Readout:
             limits=columns.limits(data),
             rates=np.append(~linear & np.isnan(coding.levels[:-1]), False),
             falls_back=True,
-        )
+        ).under(columns.structure)
 
     def under(self, structure: str | None) -> Readout:
         """This readout for a matrix of that structure, in which no line is on its own."""
@@ -133,19 +133,17 @@ class Readout:
         """
         check_level(level)
         y, (i, j) = self.predict(solution, rows, cols), positions(rows, cols, self.shape)
-        by_row, by_col, scores = self.ranges
+        by_row, by_col, scores = self.calibration
         # The rank of split conformal prediction: a new score is as likely to have any of N + 1.
         score = np.append(scores, np.inf)[math.ceil(level * (len(scores) + 1)) - 1]
         known = self.seen(rows, cols) & (score < np.inf)
         middle, half = self.coding.logged(y, j), score * by_row[i] * by_col[j]
         limits = self.limits[0][j], self.limits[1][j]
         low, high = (self.coding.unlogged(middle + x, j).clip(*limits) for x in (-half, half))
-        category = ~np.isnan(self.coding.levels[self.coding.starts[j]])
-        far = np.where(category, np.nan, np.inf)
-        known &= ~category
-        return np.where(known, np.fmin(low, y), -far)[()], np.where(known, np.fmax(high, y), far)[
-            ()
-        ]
+        ends = np.where(known, np.fmin(low, y), -np.inf), np.where(known, np.fmax(high, y), np.inf)
+        is_number = np.isnan(self.coding.levels[self.coding.starts[j]])
+        low, high = np.where(is_number, ends, np.nan)
+        return low, high
 
     def seen(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Whether each cell's row and column both have an observation."""

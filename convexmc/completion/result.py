@@ -36,7 +36,7 @@ class Completion:
 
     `solution` is the certified solution X of the centred problem, and `readout` makes predictions
     of it. `error` is what to expect of them in the holes, in `validation.metric`, or NaN if that is
-    unknown. `errors` has it for each column, in that column's own unit. If the data came from a
+    unknown. `errors` has it for each column, never in standard deviations. If the data came from a
     wide DataFrame, that is `frame`, and `frame_columns` are the positions in it of the matrix's
     columns. In a column j of text, the value k is words[j][k].
     """
@@ -222,7 +222,7 @@ class Completion:
                 names = [prefix + data.name(labels, k) for k in lines[:_NAMED]]
                 message = "{} with no value stay empty, since nothing tells their level: {}"
                 notes.append(OptionError(message, name, _listed(names, len(lines))))
-        if math.isnan(self.error) and self.validation.held_out:
+        if math.isnan(self.error) and not math.isnan(self.validation.error):
             message = (
                 "the error is unknown: many holes are further from the data than any known cell"
             )

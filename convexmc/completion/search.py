@@ -16,13 +16,7 @@ from convexmc.completion.folds import is_dense
 from convexmc.completion.holdout import Holdout
 from convexmc.completion.model import WITH_COVARIANCE, Model
 from convexmc.completion.scales import FAR_APART
-from convexmc.completion.validation import (
-    ALPHAS,
-    NEARLY_ALL,
-    Curve,
-    Schedule,
-    trace_curve,
-)
+from convexmc.completion.validation import ALPHAS, NEARLY_ALL, Curve, Schedule, trace_curve
 from convexmc.interface.errors import OptionError
 from convexmc.problem.norms import takes_alpha
 from convexmc.program.losses.base import Loss
@@ -64,7 +58,12 @@ def fixed_choices(
     fixed |= given
 
     implied = WITH_COVARIANCE if fixed.get("features") == "covariance" else {}
+    if implied and len(columns.coding.owners) > MOST_COLUMNS:
+        message = '{features:"covariance"} takes at most {} columns and indicators; leave it out'
+        raise OptionError(message, MOST_COLUMNS)
     if structure := fixed.get("structure"):  # the centred matrix must keep it
+        if len(columns.coding.owners) > len(columns.category):
+            raise OptionError("{structure} does not go with a category of more than two values")
         uncentred = structure == "semidefinite" or fixed.get("center") == "none"
         implied = {"center": "none" if uncentred else "mean", "features": "none"}
         implied |= {"scale": False, "log": False, "alpha": 0.0 if takes_alpha(norm) else None}
@@ -124,13 +123,15 @@ class Search:
         # Only a low-rank model that is no worse than the covariance is worth small changes.
         leads = self.better(best, first) is best
         may_be_exact = len(data) <= _SMALL or best.error < _NEARLY_EXACT * best.errors[0]
+        if leads:  # the covariance's choice of logarithms need not suit it
+            best = tried(best.model, {}, {"log": not log})
         if leads and numeric and may_be_exact:
             best = tried(best.model, {}, *(own | {"center": "none"} for own in centrings))
         totals = data.row_totals, data.col_totals
         is_uneven = leads and any(own.std() > _UNEVEN * own.mean() for own in totals)
         features = ["pattern"] * (is_uneven and not (dense or columns.mixed))
         if numeric and dense:
-            features = telling_orders((columns.log_coding if log else columns.coding).encode(data))
+            features = telling_orders(columns.coded(best.model.log).encode(data))
         offered = ({"features": name} for name in features if name in self.offered)
         best = tried(best.model, {}, *offered)
         if is_uneven and best.model.features == "none":

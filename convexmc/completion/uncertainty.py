@@ -12,11 +12,12 @@ import numpy as np
 
 from convexmc.completion.coding import Coding
 from convexmc.completion.holdout import Holdout
-from convexmc.completion.readout import Ranges
+from convexmc.completion.readout import Calibration
 from convexmc.linalg.arrays import Indices, Vector
 
 _CLASSES_PER_DOUBLING, _CLASSES = 3, 100
 _PRIOR = 5  # a factor that rests on this many cells is shrunk halfway to 1, as a logarithm
+_PASSES = 3  # enough to tell a noisy column from one that the sparse rows favour
 _LEAST = 1e-12  # of a factor, which must stay positive
 _USUAL = 0.99  # a miss above this quantile, such as a typo's, does not widen its column further
 
@@ -38,14 +39,14 @@ def hole_errors(holdout: Holdout, predictions: Vector) -> tuple[float, Vector]:
     return float(by_col @ sums / holes.sum()) ** (1 / power), errors
 
 
-def hole_ranges(holdout: Holdout, predictions: Vector, coding: Coding) -> Ranges:
+def calibrated(holdout: Holdout, predictions: Vector, coding: Coding) -> Calibration:
     """The factors and scores of the held-out misses, which are of logarithms if `coding` is."""
     cols, units = holdout.cols, holdout.units_of(coding)
     misses = np.abs(coding.logged(predictions, cols) - coding.logged(holdout.values, cols))
     misses /= units[cols]
     by_row, by_col, expected = _factors(holdout, misses.clip(max=np.quantile(misses, _USUAL)))
     scores = np.sort((misses / expected)[~holdout.columns.category[cols]])
-    return Ranges(np.append(by_row, 1), np.append(by_col * units, 1), scores)
+    return Calibration(np.append(by_row, 1), np.append(by_col * units, 1), scores)
 
 
 def _factors(holdout: Holdout, sizes: Vector) -> tuple[Vector, Vector, Vector]:
@@ -57,31 +58,28 @@ def _factors(holdout: Holdout, sizes: Vector) -> tuple[Vector, Vector, Vector]:
     """
     data, (n, m) = holdout.data, holdout.data.shape
     sizes = sizes + _LEAST * (sizes.max() or _LEAST)
-    expected = np.full(len(sizes), level := sizes.mean())
-
-    def factors(groups: Indices, size: int) -> Vector:
-        """Fit one more factor for each of the cells' `groups`. A cell's own fit is without it."""
-        cells = np.array([sizes, expected, np.ones(len(sizes))])
-        sums = np.array([np.bincount(groups, x, size) for x in cells])
-        shrunk, by_others = _shrunk(*sums), _shrunk(*sums[:, groups] - cells)
-        total = sizes.sum() / (expected @ shrunk[groups])  # shrinking logarithms loses some of it
-        expected[:] *= total * by_others
-        return total * shrunk
-
     col_classes, row_classes = _classes(data.cols, m), _classes(data.rows, n)
-    by_col = (
-        level * factors(col_classes[holdout.cols], _CLASSES)[col_classes] * factors(holdout.cols, m)
-    )
     held = holdout.gather(lambda k, i, _: _classes(holdout.training(k).rows, n)[i])
-    by_class, present = factors(held, _CLASSES), np.unique(held)
-    return np.interp(row_classes, present, by_class[present]), by_col, expected
+    groupings = col_classes[holdout.cols], holdout.cols, held
+    # Each factor is fitted in turn to what the others leave. A cell's own fit is without it.
+    fits, factors = np.ones((3, len(sizes))), np.ones((3, max(m, _CLASSES)))
+    for k in [0, 1, 2] * _PASSES:
+        others, groups = np.delete(fits, k, axis=0).prod(axis=0), groupings[k]
+        level = sizes.sum() / others.sum()
+        cells = np.array([sizes, level * others, np.ones(len(sizes))])
+        sums = np.array([np.bincount(groups, x, factors.shape[1]) for x in cells])
+        shrunk = _shrunk(*sums)
+        level = sizes.sum() / (others @ shrunk[groups])  # shrinking logarithms loses some of it
+        factors[k], fits[k] = level * shrunk, level * _shrunk(*sums[:, groups] - cells)
+    present = np.unique(held)
+    by_row = np.interp(row_classes, present, factors[2, present])
+    return by_row, factors[0, col_classes] * factors[1, :m], fits.prod(axis=0)
 
 
 def _shrunk(found: Vector, expected: Vector, count: Vector) -> Vector:
     """The ratio of two sums over `count` cells, drawn towards 1 if those are few."""
-    return np.maximum(found / np.where(expected > 0, expected, 1), _LEAST) ** (
-        count / (count + _PRIOR)
-    )
+    ratio = np.maximum(found / np.where(expected > 0, expected, 1), _LEAST)
+    return ratio ** (count / (count + _PRIOR))
 
 
 def _classes(lines: Indices, size: int) -> Indices:

@@ -80,9 +80,8 @@ class Schedule:
 class Curve:
     """The held-out error of one model at each lam that was tried, largest lam first.
 
-    `lam` is the best, and has the `error`. There, X was multiplied by `gain`
-    to undo some of its shrinkage, one fold's fit had the factors `start`, and the held-out cells
-    got the `predictions`.
+    `lam` is the best, and has the `error`. There, X was multiplied by `gain` to undo some of its
+    shrinkage, one fold's fit had the factors `start`, and the held-out cells got the `predictions`.
     """
 
     model: Model
@@ -201,16 +200,18 @@ def trace_curve(
 ) -> Curve:
     """Follow one model's path on every fold, through the `given` lams or until it is past its best.
 
-    When the time is up, a path that has an error to show goes no further.
+    It also ends when the time is up. With no step taken, its error and its predictions are NaN.
     """
     whole, *setups = (Setup(model, holdout, k, effects, features) for k in (None, *holdout.tests))
     lams = whole.lams() if given is None else descending(given)
-    best = Curve(model, lams, lams, float(lams[0]), math.nan)
+    best = Curve(model, lams, lams, float(lams[0]), math.nan, predictions=np.nan * holdout.values)
     errors: list[float] = []
     scores: list[float] = []  # the errors of what the model fits, which may be logarithms
     fits: Any = [None] * len(setups)
     tol = _LOOSEST
-    for lam in lams.tolist() if setups else ():
+    for lam in lams.tolist():
+        if not setups or schedule.remaining == 0:
+            break
         fits = Parallel(schedule.n_jobs)(
             delayed(solve)(
                 problem, tol=tol, start=start, time_limit=schedule.remaining, strict=False
@@ -236,9 +237,7 @@ def trace_curve(
         loss = problem.total_loss(first.predict(problem.data.rows, problem.data.cols))
         tol = min(max(_SHARE_OF_LOSS * loss / (first.objective or 1), _TIGHTEST), _LOOSEST)
         past_top = loss <= problem.loss_at_zero / 2
-        if schedule.remaining == 0 or (
-            given is None and _is_past_best(holdout, model, scores, past_top)
-        ):
+        if given is None and _is_past_best(holdout, model, scores, past_top):
             break
     return replace(best, lams=lams[: len(errors) or 1], errors=np.array(errors or [math.nan]))
 

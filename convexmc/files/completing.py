@@ -90,7 +90,7 @@ def complete(
 
 
 def _checked_structure(table: Table, structure: str | None) -> str | None:
-    """The structure, if the labels allow it. A triangle that could be meant either way needs one."""
+    """The structure, if the labels allow it. A triangle could be meant either way."""
     data = table.data
     require_observations(data)
     if structure is None and data.row_labels and len({*map(tuple, table.labels())}) == 1:

@@ -8,7 +8,7 @@ import numpy as np
 
 from convexmc.completion.centering import Centering
 from convexmc.completion.coding import Coding
-from convexmc.completion.readout import Ranges, Readout
+from convexmc.completion.readout import Calibration, Readout
 from convexmc.problem.observations import Observations
 
 _PARTS: dict[str, Any] = {"centering": Centering, "fallback": Centering, "coding": Coding}
@@ -21,12 +21,18 @@ def readout_arrays(readout: Readout) -> dict[str, Any]:
         for name in ("gain", "rates", "carries", "falls_back", "abstains")
     }
     arrays["whole"] = ~np.isnan(readout.carries)
-    arrays |= {f"ranges_{name}": x for name, x in readout.ranges._asdict().items()}
+    arrays |= {f"calibration_{name}": x for name, x in readout.calibration._asdict().items()}
     arrays["low"], arrays["high"] = readout.limits
     arrays["deduced_places"], arrays["deduced_values"] = readout.deduced
     for part in _PARTS:
         arrays |= {f"{part}_{name}": x for name, x in vars(getattr(readout, part)).items()}
     return arrays
+
+
+def is_beyond_version_2(readout: Readout) -> bool:
+    """Whether a reader of version 2, which knows no carries or links, would predict otherwise."""
+    slopes, intercepts = readout.coding.links
+    return bool((abs(readout.carries - 0.5) > 0).any() or (slopes != 1).any() or intercepts.any())
 
 
 def stored_readout(stored: Mapping[str, Any], data: Observations) -> Readout:
@@ -52,8 +58,8 @@ def stored_readout(stored: Mapping[str, Any], data: Observations) -> Readout:
         )
         return signs if stored["signs"] else readout
     if "carries" in stored:
-        ranges = Ranges(*(stored[f"ranges_{name}"] for name in Ranges._fields))
-        readout = replace(readout, ranges=ranges).under(stored.get("structure"))
+        calibration = Calibration(*(stored[f"calibration_{name}"] for name in Calibration._fields))
+        readout = replace(readout, calibration=calibration).under(stored.get("structure"))
     unlinked = np.outer([1.0, 0.0], np.ones(len(stored["coding_levels"])))
     stored = {"coding_links": unlinked, **stored}
     return replace(

@@ -21,7 +21,7 @@ from convexmc.files.fields import (
     stored_data,
     stored_matrix,
 )
-from convexmc.files.readouts import readout_arrays, stored_readout
+from convexmc.files.readouts import is_beyond_version_2, readout_arrays, stored_readout
 from convexmc.interface.checks import finite_array, nonnegative
 from convexmc.problem.observations import Observations
 from convexmc.problem.solution import Solution
@@ -44,7 +44,7 @@ def save(solution: Solution, path: FilePath, readout: Readout | None = None) -> 
             f"solution must be what solve returns, got {solution!r:.60}; for a completion, call "
             "save(completion.solution, path, completion.readout)"
         )
-    arrays = archive_arrays(solution) | (readout_arrays(readout) if readout is not None else {})
+    arrays = archive_arrays(solution, readout)
     with atomic_write(path) as file:
         np.savez(file, allow_pickle=False, **arrays)
 
@@ -62,13 +62,14 @@ def verify(solution: Solution | FilePath, tol: float | None = None) -> checker.V
     return checker.verify(solution, tol)
 
 
-def archive_arrays(solution: Solution) -> dict[str, Any]:
+def archive_arrays(solution: Solution, readout: Readout | None = None) -> dict[str, Any]:
     """The members of a solution's archive."""
     problem, candidate = solution.problem, solution.certificate.candidate
     data = problem.data
+    is_new = needs_version_3(problem) or (readout is not None and is_beyond_version_2(readout))
     header = {
         "format": FORMAT,
-        "version": VERSION if needs_version_3(problem) else 2,
+        "version": VERSION if is_new else 2,
         "form": dict([problem.parameter]),
         **describe(problem),
         "shape": data.shape,
@@ -89,7 +90,7 @@ def archive_arrays(solution: Solution) -> dict[str, Any]:
         arrays["theta"] = candidate.effects
     if candidate.weights is not None:
         arrays["dual_p"], arrays["dual_q"] = candidate.weights
-    return arrays
+    return arrays | (readout_arrays(readout) if readout is not None else {})
 
 
 def load(path: FilePath) -> Solution:

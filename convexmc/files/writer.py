@@ -86,8 +86,8 @@ def write_predictions(
     The two `ends` of intervals follow, if there are any.
     """
     predictions = _speller(table)(values, pairs.cols)
-    # A workbook cannot hold an infinite number.
-    spelled = ([str(x) if math.isinf(x) else x for x in end.tolist()] for end in ends)
+    as_words = Path(path or "").suffix.lower() == ".xlsx"  # a workbook has no infinite number
+    spelled = ([str(x) if as_words and math.isinf(x) else x for x in end.tolist()] for end in ends)
     lines = zip(*pairs.labels, predictions, *spelled, strict=True)
     rows = chain([(*table.names[:2], "prediction", *("low", "high")[: len(ends)])], lines)
     values = np.column_stack([values, *ends]) if ends else values

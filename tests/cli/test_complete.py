@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import convexmc as cm
 from convexmc.cli import main
 from tests.cli.test_commands import RATINGS, run  # noqa: F401
 from tests.completion.samples import low_rank, mixed_frame
@@ -143,3 +144,43 @@ def test_the_footer_flag_is_named_for_the_data_but_not_for_the_pairs(run):
     refusal = run("complete in.csv --lam 1 --footer 1 --predict pairs.csv", text, status=2).err
     assert "line 4" in refusal
     assert "--footer" not in refusal
+
+
+def test_interval_lists_every_hole_with_the_range_that_python_gives(run):
+    table = low_rank()[1]
+    text = pd.DataFrame(table, [f"=r{i}" for i in range(24)]).add_prefix("c").to_csv()
+    run("complete in.csv --lam 20 --interval 0.8 -o x.csv", text)
+    found, holes = cm.complete(cm.read("in.csv"), lam=20), np.nonzero(np.isnan(table))
+    listed = pd.read_csv("x.csv")
+    assert listed.columns[2:].tolist() == ["prediction", "low", "high"]
+    assert listed.iloc[:, 0].tolist() == [f"'=r{i}" for i in holes[0]]
+    expected = found.predict(*holes), *found.interval(*holes, 0.8)
+    np.testing.assert_allclose(listed.iloc[:, 2:].T, expected)
+
+
+@pytest.mark.parametrize("output", ["x.csv", "x.xlsx"])
+def test_a_new_id_has_an_infinite_range_and_a_category_has_none(run, output):
+    Path("pairs.csv").write_text("row,column\n999,height\n1,town\n")
+    run(f"complete in.csv --lam 40 --predict pairs.csv --interval 0.9 -o {output}", MIXED)
+    listed = (pd.read_csv if output == "x.csv" else pd.read_excel)(output)
+    ends = listed[["low", "high"]].astype(float)
+    np.testing.assert_array_equal(ends, [[-np.inf, np.inf], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("--interval 90 -o x.csv", "between 0 and 1"), ("--interval 0.9 -o x.npz", "needs a table")],
+)
+def test_an_interval_that_cannot_be_given_writes_nothing(run, flags, cause):
+    assert cause in run(f"complete in.csv {flags}", MIXED, status=2).err
+    assert not [*Path().glob("x.*")]
+
+
+def test_a_triangle_is_asked_about_in_flags_and_then_mirrored(run):
+    text = ",a,b,c\na,0,,\nb,3.5,0,\nc,4.5,2.5,0\n"
+    assert "--structure symmetric" in run("complete in.csv -o x.csv", text, status=2).err
+    found = json.loads(
+        run("complete in.csv --lam 1 --structure symmetric -o x.csv --json", text).out
+    )
+    assert (found["structure"], len(found["errors"])) == ("symmetric", 3)
+    assert filled().iloc[0].tolist() == ["a", "0", "3.5", "4.5"]

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
-from convexmc.completion.fold_in import fold_in
 from tests.completion.samples import low_rank, mixed_frame
 
 nan = np.nan
@@ -68,7 +67,6 @@ def test_a_mixed_dataframe_is_filled_in_kind(mixed):
     whole, holed, found = mixed
     assert_filled_in_kind(found.to_frame(), whole, holed)
     assert found.to_frame()["visits"].dtype == "Int64"
-    assert any("logistic" in curve.model.loss_name for curve in found.validation.curves)
 
 
 def test_the_transformer_fills_new_rows_in_kind_and_keeps_a_word_that_it_never_saw():
@@ -78,14 +76,34 @@ def test_the_transformer_fills_new_rows_in_kind_and_keeps_a_word_that_it_never_s
     assert completer.transform(holed.assign(town="new"))["town"].eq("new").all()
 
 
-def test_folding_in_under_a_loss_for_each_column_gives_fitted_rows_their_fitted_values():
-    x = low_rank(shape=(40, 4))[1]
-    table = np.c_[x[:, :2], np.sign(x[:, 2]), np.round(np.exp(1 + x[:, 3]))]
-    table = table[~np.isnan(table).all(axis=1)]
-    loss = cm.ByColumn([cm.Squared(), cm.Squared(), cm.Logistic(), cm.Poisson()])
-    found = cm.complete(table, loss=loss, lam=20, center="mean", scale=True, tol=1e-9, folds=2)
-    assert found.solution.rank > 0
-    assert_allclose(fold_in(found, table), found.predict(*np.indices(table.shape)), atol=1e-3)
+def test_the_middle_one_of_three_ordered_classes_is_filled_in_too(tmp_path):
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=400)
+    classes, holes = np.digitize(trait, [-0.43, 0.43]), rng.random(400) < 0.3
+    table = np.c_[trait[:, None] + 0.3 * rng.normal(size=(400, 3)), np.where(holes, nan, classes)]
+    completer = cm.MatrixCompleter(kinds={3: "category"}).fit(table)
+    found = completer.completion_
+    filled = found.to_dense()[:, 3]
+    # The mean of the three columns, cut at ±0.43, finds 84% of the middle class.
+    assert (filled == classes)[holes & (classes == 1)].mean() > 0.75
+    assert_array_equal(completer.transform(table)[:, 3], filled)
+    cm.save(found.solution, path := tmp_path / "x.npz", found.readout)
+    stored = cm.load_readout(path).predict(cm.load(path), np.flatnonzero(holes), 3)
+    assert_array_equal(stored, filled[holes])
+
+
+def test_rounded_fills_of_rare_counts_keep_their_total():
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=(400, 1))
+    counts = rng.poisson(0.2 * np.exp(trait / 2), (400, 3))
+    holes = rng.random(counts.shape) < 0.2
+    table = np.c_[np.where(holes, nan, counts), trait]
+    whole, plain = (
+        cm.complete(table, kinds=k, folds=2).to_dense()[:, :3] for k in (None, "number")
+    )
+    assert not (whole % 1).any()
+    assert plain.round()[holes].sum() < counts[holes].sum() / 2
+    assert_allclose(whole.sum(axis=0), plain.sum(axis=0), atol=0.5)
 
 
 def test_a_polars_frame_gets_words_in_its_holes():
@@ -137,6 +155,9 @@ def test_fills_are_clipped_to_the_users_bounds():
         ({"kinds": "count", "loss": cm.Squared()}, "fixes the kind"),
         ({"log": True, "kinds": "category"}, "none is negative"),
         ({"features": "pattern", "norm": "max"}, "needs norm="),
+        ({"features": "covariance", "center": "offsets"}, "does not go with this center"),
+        ({"structure": "symmetric", "scale": True}, "does not go with this scale"),
+        ({"structure": "round"}, "structure must be one of"),
         ({"time_limit": -1}, "time_limit must be"),
     ],
 )

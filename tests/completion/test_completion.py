@@ -207,7 +207,7 @@ def test_completing_an_array_does_not_load_pandas():
 def test_progress_hears_of_every_trial():
     trials = []
     found = cm.complete(noisy_data(), folds=2, progress=trials.append)
-    assert min(trial.error for trial in trials) == found.validation.error
+    assert min(own.error for own in trials if own.model == found.model) == found.validation.error
     assert {trial.model for trial in trials} == {curve.model for curve in found.validation.curves}
 
 
@@ -274,7 +274,7 @@ def test_integer_columns_keep_every_digit_and_never_overflow():
     frame = pd.DataFrame({"x": x, "large": large, "small": pd.array(2 * x % 128, dtype="Int8")})
     frame["unsigned"] = pd.array(3 * x, dtype="UInt8")
     frame.iloc[0, 1:] = pd.NA
-    filled = cm.complete(frame, lam=1).to_frame()
+    filled = cm.complete(frame, folds=2).to_frame()
     assert filled["large"].tolist()[1:] == large.tolist()[1:]
     assert filled.iloc[0, 2:].tolist() == [140, 210]
     assert filled["unsigned"].dtype == "UInt8"
@@ -301,3 +301,29 @@ def test_top_ranks_in_the_table_s_units_when_only_some_columns_are_logged():
 
 def test_bounds_hold_in_a_column_beyond_the_table_s_own_limits(ratings):
     assert cm.complete(ratings[0], lam=5, bounds={3: (10, 20)}).predict(0, 3) == 10
+
+
+def test_top_takes_columns_of_one_unit_whose_spreads_differ():
+    table = low_rank()[1] * np.geomspace(1, 30, 16)
+    found = cm.complete(table, lam=20, folds=2)
+    assert found.validation.mixed_units
+    best = np.sort(found.to_dense()[0, np.isnan(table[0])])[::-1]
+    assert_allclose(found.top(0, 2)[1], best[:2], rtol=1e-12)
+
+
+@pytest.mark.parametrize("fit", [cm.complete, cm.cross_validate, cm.MatrixCompleter().fit])
+def test_measurements_are_refused_by_name(fit):
+    with pytest.raises(ValueError, match="got Measurements"):
+        fit(cm.Measurements([[1, 1, 0, 0], [0, 0, 1, 1]], [2, 1], (2, 2)))
+
+
+def test_complex_values_are_refused_by_name():
+    table = np.array([[1, 2j], [2, nan]])
+    for fit, data in (
+        (cm.complete, table),
+        (cm.complete, pd.DataFrame(table, columns=["a", "b"])),
+        (cm.cross_validate, cm.Observations.from_dense(table)),
+        (cm.MatrixCompleter().fit, table),
+    ):
+        with pytest.raises(ValueError, match=r"(?i)complex"):
+            fit(data)

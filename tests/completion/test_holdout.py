@@ -64,6 +64,18 @@ def test_a_quantile_is_scored_by_its_own_loss():
     assert holdout.error(-np.ones(2)) == pytest.approx(0.9)
 
 
+def test_only_a_clearly_smaller_error_wins():
+    holdout = held(noisy_data())
+    old, other = holdout.values + np.random.default_rng(0).normal(size=(2, len(holdout.values)))
+    lucky = holdout.values + (other - holdout.values) * 0.98 * holdout.error(old) / holdout.error(
+        other
+    )
+    assert holdout.error(lucky) < holdout.error(old)
+    assert not holdout.wins(lucky, old)
+    # The same gain is clear if every cell shares in it.
+    assert holdout.wins(holdout.values + 0.98 * (old - holdout.values), old)
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_late_periods_are_held_out_as_late_periods_whichever_way_the_table_lies(transposed):
     table = np.random.default_rng(1).normal(size=(30, 24)).cumsum(axis=1)

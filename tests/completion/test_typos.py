@@ -39,3 +39,24 @@ def test_clean_tables_have_none(seed):
     giant = table * np.where(np.arange(100) == 7, 50, 1)[:, None]
     for clean in table, np.exp(2 * table), np.floor(np.exp(1 + table)), giant:
         assert typos(clean) == []
+
+
+def test_suspects_stay_in_the_fit_if_they_predict_each_other():
+    rng = np.random.default_rng(0)
+    level = np.exp(rng.normal(3, 0.3, (60, 1)) + rng.normal(0, 0.1, (1, 40)))
+    level[:4, -3:] *= 20  # a few shops have a holiday peak
+    table = np.where(rng.random(level.shape) < 0.15, np.nan, rng.poisson(level))
+    found = cm.complete(table, folds=2)
+    assert typos(table)
+    assert not found.typos.size
+    assert len(found.solution.problem.data) == len(found.data)
+
+
+def test_a_typo_in_one_row_does_not_hide_the_same_value_in_another():
+    rng = np.random.default_rng(1)
+    table = np.outer(rng.normal(size=40), [3, 10, -1]) + rng.normal([20, 100, 0], 0.1, (40, 3))
+    table[7, 0] = 2000
+    completer = cm.MatrixCompleter(folds=2).fit(table)
+    assert completer.completion_.typos.tolist() == [21]
+    same, near = completer.transform([[2000, np.nan, 0], [2000.001, np.nan, 0]])
+    assert same[1] == pytest.approx(near[1], rel=1e-4)

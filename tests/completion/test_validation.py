@@ -25,6 +25,27 @@ def test_errors_are_those_of_a_hand_written_loop():
     assert 1 < found.best.gain <= 1.02 * (x @ y) / (x @ x)
 
 
+@pytest.mark.parametrize("option", ["effects", "features"])
+def test_with_effects_or_features_the_errors_are_those_of_the_stated_problem(option):
+    rng, fold, misses = np.random.default_rng(0), deal(DATA, 2, 0), []
+    covariates, described = rng.normal(size=(len(DATA), 2)), rng.normal(size=(24, 20))
+    data = DATA.with_values(DATA.values + covariates @ [1, -2] * (option == "effects"))
+
+    def options(part):
+        if option == "features":
+            return {"features": cm.Features(rows=described)}
+        return {"effects": cm.Effects(covariates=covariates[part])}
+
+    for k in range(2):
+        train, test = data.subset(fold != k), data.subset(fold == k)
+        lam = 1.5 * np.sqrt(len(train) / len(data))
+        fit = cm.solve(cm.Penalized(train, cm.TraceNorm(), lam, **options(fold != k)))
+        given = covariates[fold == k] if option == "effects" else None
+        misses += [*fit.predict(test.rows, test.cols, given) - test.values]
+    found = cm.cross_validate(data, "trace", lams=[1.5], folds=2, **options(fold >= 0))
+    assert found.error == pytest.approx(rms(misses), rel=0.02)
+
+
 def test_held_out_values_reach_neither_the_centring_nor_the_fit():
     poisoned = DATA.with_values(np.where(deal(DATA, 2, 0) == 0, 1e3, DATA.values))
     options = {"lams": [30], "alphas": [0.5], "center": "offsets", "scale": True, "folds": 2}
@@ -67,6 +88,7 @@ def test_a_dask_cluster_gives_the_result_of_one_process():
         ({"norm": "nuclear"}, "norm must be one of"),
         ({"norm": "max", "alphas": [0.5]}, "alpha belongs to"),
         ({"alphas": [2]}, "between 0 and 1"),
+        ({"features": cm.Features(rows=np.eye(24))}, "features need norm="),
         ({"folds": 1}, "at least 2"),
         ({"loss": "squared"}, "such as Squared"),
         ({"loss": cm.Hinge()}, "labels -1 or"),
