@@ -79,7 +79,7 @@ _FLAGS = {
     "cmfrec_cap": "the longest run of cmfrec, in multiples of our time; 0 leaves it out",
     "softimpute_cap": "the same for softImpute",
     "scs_cap": "the longest run of SCS, in multiples of our time",
-    "problems": "how many seeded problems the sweep and the verdicts cover",
+    "problems": "how many seeded problems a sweep or the verdicts cover",
     "first_seed": "the first seed of a sweep; from 1,000 up, problems also have bands and offsets",
     "sweep_seconds": "the time limit for each problem of a sweep",
     "max_seconds": "the longest run of any solver",

@@ -138,7 +138,7 @@ def ours(logs: bool) -> Imputer:
     return (lambda table: np.log(impute(np.exp(table)))) if logs else impute
 
 
-def run(folder: Path = Path("data"), seed: int = 100, only: str = "") -> str:
+def run(folder: Path = Path("data"), seed: int = 700, only: str = "") -> str:
     """The errors as a Markdown table, with the least of each row in bold."""
     lines = [
         f"| table | {' | '.join(OTHERS)} | MatrixCompleter |",

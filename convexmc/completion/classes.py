@@ -13,9 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from convexmc.completion.coding import Coding
+from convexmc.completion.curves import Curve
 from convexmc.completion.holdout import Holdout
 from convexmc.completion.model import Setup
-from convexmc.completion.validation import Curve
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.effects import Effects
 from convexmc.problem.forms import Penalized
@@ -24,7 +24,7 @@ from convexmc.problem.observations import Observations
 from convexmc.problem.solving import solve
 from convexmc.program.losses.softmax import Softmax
 
-_DOUBT = 0.02  # the chance that is spread over all classes, which keeps every slope finite
+_SMOOTHING = 0.02  # the chance that is spread over all classes, which keeps every slope finite
 _TOL = 1e-3
 
 
@@ -40,20 +40,19 @@ def with_softmax(holdout: Holdout, curve: Curve, coding: Coding) -> tuple[Coding
         problem, start = setup.at(curve.lam, curve.start)
         readout = replace(setup.readout, gain=curve.gain)
         entries = readout.entries(solve(problem, tol=_TOL, start=start, strict=False))
-        t, coded = coding.expanded(cols[classes[cols] > 1])
-        return readout.scores(entries, rows[classes[cols] > 1][t], coded)
+        wanted = classes[cols] > 1
+        t, coded = coding.expanded(cols[wanted])
+        return readout.scores(entries, rows[wanted][t], coded)
 
     x, cols = holdout.gather(indicators), holdout.cols[cells]
     t, coded = coding.expanded(cols)
-    chances = (1 - _DOUBT) * (holdout.values[cells][t] == coding.levels[coded])
-    data = Observations(
-        t, coded, chances + _DOUBT / classes[cols[t]], (len(cells), len(coding.levels))
-    )
+    is_class = holdout.values[cells][t] == coding.levels[coded]
+    chances = (1 - _SMOOTHING) * is_class + _SMOOTHING / classes[cols[t]]
+    data = Observations(t, coded, chances, (len(cells), len(coding.levels)))
     own_score = sp.csr_array((x, (np.arange(len(x)), coded)), (len(x), data.shape[1]))
     # No singular value of the gradient exceeds the number of values, so this lam leaves X at 0.
-    problem = Penalized(
-        data, TraceNorm(), len(x), Softmax(), effects=Effects(False, False, True, own_score)
-    )
+    effects = Effects(mean=False, rows=False, cols=True, covariates=own_score)
+    problem = Penalized(data, TraceNorm(), len(x), Softmax(), effects=effects)
     fitted = solve(problem, tol=_TOL, strict=False).effects
     links = np.where(data.col_totals > 0, [fitted.coefficients, fitted.cols], coding.links)
     linked, predictions = replace(coding, links=links), curve.predictions.copy()

@@ -51,13 +51,8 @@ class Coding:
         indicated = np.full(starts[-1], np.nan)
         for j, own in levels.items():
             indicated[starts[j] : starts[j + 1]] = own[-widths[j] :]
-        return cls(
-            starts,
-            indicated,
-            others,
-            np.full(m + 1, np.nan),
-            np.outer([1.0, 0.0], np.ones(starts[-1])),
-        )
+        unlinked = np.outer([1.0, 0.0], np.ones(starts[-1]))
+        return cls(starts, indicated, others, np.full(m + 1, np.nan), unlinked)
 
     @property
     def owners(self) -> Indices:
@@ -81,9 +76,8 @@ class Coding:
         t, coded = self.expanded(cols)
         x = entries(rows[t], coded)
         if len(t) > len(cols):
-            best = np.lexsort((x * self.links[0, coded] + self.links[1, coded], t))[
-                np.bincount(t).cumsum() - 1
-            ]
+            scores = x * self.links[0, coded] + self.links[1, coded]
+            best = np.lexsort((scores, t))[np.bincount(t).cumsum() - 1]
             x, coded = x[best], coded[best]
         level, other = self.levels[coded], self.others[cols]
         chosen = np.where((x < 0) & ~np.isnan(other), other, level)

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.fold_in import fold_in
-from convexmc.completion.result import filled_frame
+from convexmc.completion.frames import filled_frame
 from convexmc.completion.scales import row_blocks
 from convexmc.interface.checks import nan_for_na, real_array
 from convexmc.problem.frames import as_pandas, is_frame

@@ -13,6 +13,7 @@ import numpy as np
 from convexmc.completion.centering import Centering
 from convexmc.completion.classes import with_softmax
 from convexmc.completion.columns import Columns, check_values
+from convexmc.completion.curves import Schedule, Trial, largest_gain
 from convexmc.completion.features import FEATURES
 from convexmc.completion.folds import places
 from convexmc.completion.holdout import Holdout
@@ -23,7 +24,7 @@ from convexmc.completion.scales import row_blocks
 from convexmc.completion.search import Search, fixed_choices
 from convexmc.completion.typos import suspects
 from convexmc.completion.uncertainty import calibrated, hole_errors
-from convexmc.completion.validation import Schedule, Trial, largest_gain, summary
+from convexmc.completion.validation import summary
 from convexmc.interface.checks import nonnegative
 from convexmc.linalg.arrays import Indices, Vector
 from convexmc.problem.observations import Observations
@@ -95,14 +96,8 @@ def choose_and_fit(
     )
     coding, predictions = with_softmax(holdout, best, setup.readout.coding)
     readout = replace(setup.readout, coding=coding, gain=min(best.gain, largest_gain(solution)))
-    carries = np.where(columns.count, 0.5, np.nan)
-    if structure:  # tied cells must be rounded alike
-        readout = replace(readout, deduced=_tied_cells(data, structure))
-    else:
-        for j, fills in _count_fills(data, columns, readout, solution):
-            carries[j] = _carry(fills)
-    abstains = not _has_one_level(coding.encode(holdout.data), columns)
-    readout = replace(readout, carries=carries, abstains=abstains)
+    readout = _for_the_holes(readout, solution, holdout)
+
     error, errors = math.nan, np.full(data.shape[1], np.nan)
     if holdout.remote <= _REMOTE and not math.isnan(best.error):
         predictions = readout.rounded(predictions, holdout.cols)
@@ -112,6 +107,19 @@ def choose_and_fit(
     return Completion(
         data, validation, solution, readout, error, errors, np.flatnonzero(typos), columns
     )
+
+
+def _for_the_holes(readout: Readout, solution: Solution, holdout: Holdout) -> Readout:
+    """The last readout, which rounds counts, knows tied cells, and may leave empty lines empty."""
+    data, columns = holdout.data, holdout.columns
+    carries = np.where(columns.count, 0.5, np.nan)
+    if columns.structure:  # tied cells must be rounded alike
+        readout = replace(readout, deduced=_tied_cells(data, columns.structure))
+    else:
+        for j, fills in _count_fills(data, columns, readout, solution):
+            carries[j] = _carry(fills)
+    abstains = not _has_one_level(readout.coding.encode(data), columns)
+    return replace(readout, carries=carries, abstains=abstains)
 
 
 def _sample_of_rows(data: Observations, seed: int) -> Observations | None:

@@ -80,11 +80,8 @@ def transplant(data: Observations, folds: int, seed: int, axis: int) -> Indices 
     turns[recipients] = np.where(able[:, None] & ~donors[clocks.argmin(axis=1)], dealt, -1)
     fold = np.full(len(data), -1)
     fold[counts] = turns[lines, spots]
-    return (
-        fold
-        if (fold >= 0).sum() >= _FEWEST and 2 * holes @ suits.any(axis=0) >= holes.sum()
-        else None
-    )
+    covers_most = 2 * holes @ suits.any(axis=0) >= holes.sum()
+    return fold if covers_most and (fold >= 0).sum() >= _FEWEST else None
 
 
 def remote_share(data: Observations, training: Observations, test: Indices) -> float:

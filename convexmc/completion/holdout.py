@@ -48,7 +48,8 @@ class Holdout:
     ) -> None:
         count = _FOLDS if folds is None else folds
         require_count("folds", count, least=2)
-        self.data, self.columns, self.trusted, fold = data, columns, np.ones(len(data), bool), None
+        self.data, self.columns, self.trusted = data, columns, np.ones(len(data), bool)
+        fold = None
         if patterned and is_dense(data) and not columns.structure:
             # Rows exchange their holes, unless it is the rows that are in order, as periods are.
             # The wrong way round, late periods would be held out as scattered ones.
@@ -58,20 +59,18 @@ class Holdout:
         self.fold = deal(data, count, seed, columns.structure) if fold is None else fold
 
         name, self._miss, self.power = _metric(loss, columns)
-        self.metric = name + (
-            " of logarithms" if columns.decades else " in standard deviations" * columns.mixed
-        )
-        self.units = np.where(
-            (columns.mixed and not columns.decades) & (columns.spreads > 0), columns.spreads, 1
-        )
+        standardised = columns.mixed and not columns.decades
+        self.metric = name + " of logarithms" * columns.decades
+        self.metric += " in standard deviations" * standardised
+        self.units = np.where(standardised & (columns.spreads > 0), columns.spreads, 1)
+
         self.tests: dict[int, Indices] = {}
-        for k in range(folds or min(math.ceil(count * _ENOUGH / (self.fold >= 0).sum()), count)):
+        enough = math.ceil(count * _ENOUGH / (self.fold >= 0).sum())
+        for k in range(folds or min(enough, count)):
             trained = np.bincount(data.cols, data.weights * (self.fold != k)) > 0
             # Among mixed units, nothing tells that of a column that is held out whole.
-            test = np.flatnonzero(
-                (self.fold == k) & (trained[data.cols] if columns.mixed else trained.any())
-            )
-            if test.size:
+            is_scored = trained[data.cols] if columns.mixed else trained.any()
+            if (test := np.flatnonzero((self.fold == k) & is_scored)).size:
                 self.tests[k] = test
         held = np.concatenate([test[:0], *self.tests.values()])
         self.cols, self.values = data.cols[held], data.values[held]

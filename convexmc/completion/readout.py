@@ -174,9 +174,8 @@ class Readout:
     ) -> Vector:
         """The table at the cells (rows, cols). The limits hold wherever `clip` is true."""
         y = self.coding.decode(lambda i, c: self.scores(entries, i, c), rows, cols)
-        y = self.rounded(
-            np.where(clip, y.clip(self.limits[0][cols], self.limits[1][cols]), y), cols
-        )
+        clipped = y.clip(self.limits[0][cols], self.limits[1][cols])
+        y = self.rounded(np.where(clip, clipped, y), cols)
         if self.abstains:
             y[~self.seen(rows, cols)] = np.nan
         known, values = self.deduced

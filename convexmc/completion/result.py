@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from convexmc.completion.centering import Centering
-from convexmc.completion.coding import Words, nearest_word
+from convexmc.completion.coding import Words
 from convexmc.completion.columns import Columns
+from convexmc.completion.frames import filled_frame
 from convexmc.completion.kinds import KINDS
 from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout, refuse_ids
@@ -116,9 +117,8 @@ class Completion:
     def _label_indexes(self) -> tuple[LabelIndex, LabelIndex]:
         data, (n, m) = self.data, self.data.shape
         unlabelled_rows = range(n) if self.frame is None else self.frame.index
-        return LabelIndex(data.row_labels or unlabelled_rows), LabelIndex(
-            data.col_labels or range(m)
-        )
+        rows, cols = data.row_labels or unlabelled_rows, data.col_labels or range(m)
+        return LabelIndex(rows), LabelIndex(cols)
 
     def predict(self, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Predictions in the data's units, at positions from 0, which broadcast. `at` takes labels.
@@ -147,7 +147,8 @@ class Completion:
     def top(self, row: int, n: int = 10) -> tuple[Indices, Vector]:
         """The n columns in which `row` has a hole and the highest prediction, and the predictions.
 
-        They are ranked before any clipping, so few tie. Empty columns are passed over.
+        They are ranked by value, and not by the chance of a hit. That is before any clipping, so
+        few tie. Empty columns are passed over.
         """
         return next(self.tops(n, [row]))[1:]
 
@@ -257,56 +258,3 @@ class Completion:
 
 def _listed(first: list[str], count: int) -> str:
     return ", ".join(first) + (f" and {count - len(first):,} more" if count > len(first) else "")
-
-
-def filled_frame(
-    frame: Any,
-    positions: Sequence[int],
-    table: Matrix,
-    holes: Any,
-    words: Mapping[int, Words],
-    typed: bool = False,
-) -> Any:
-    """A copy of `frame`, in which each column j of `table` that had `holes` stands at positions[j].
-
-    A column among `words` keeps its type and its cells, and gets words in its holes. If `typed`,
-    any other keeps them too, where that type can hold the fills.
-    """
-    polars = hasattr(frame, "with_columns")
-    filled = frame if polars else frame.copy()
-    for j in np.flatnonzero(holes.any(axis=0)).tolist():
-        name, new = frame.columns[positions[j]], table[:, j]
-        column = frame[name] if polars else frame.iloc[:, positions[j]]
-        if j in words or (typed and _can_hold(column, new, holes[:, j])):
-            cells = column.to_list()
-            for i in np.flatnonzero(holes[:, j] & ~np.isnan(new)):
-                cells[i] = nearest_word(words[j], new[i]) if j in words else new[i]
-            new = _in_type_of(column, cells)
-        if polars:
-            filled = filled.with_columns(**{name: new})
-        else:
-            filled.isetitem(positions[j], new)
-    return filled
-
-
-def _can_hold(column: Any, new: Vector, holes: Any) -> bool:
-    """Whether `new` only fills the holes of a pandas column of integers or categories, in kind."""
-    fills, dtype = new[holes], column.dtype
-    if dtype == "category":
-        return bool(np.isin(new, dtype.categories).all())
-    if dtype.kind not in "iu":
-        return False
-    ends = np.iinfo(dtype.type)
-    fits = (ends.min <= fills) & (fills < ends.max + 1.0) & (fills % 1 == 0)
-    return bool(fits.all() and np.array_equal(column[~holes].to_numpy(float), new[~holes]))
-
-
-def _in_type_of(column: Any, cells: list[Any]) -> Any:
-    """The cells as a column of the same type, unless that is only the type of having no value."""
-    if not hasattr(column, "isna"):  # polars
-        return type(column)(cells, dtype=column.dtype if column.count() else None)
-    new = type(column)(cells, index=column.index, dtype=object)
-    if column.dtype == "category":
-        added = [word for word in new.dropna().unique() if word not in column.cat.categories]
-        return new.astype(column.cat.add_categories(added).dtype).array
-    return (new.astype(column.dtype) if column.count() else new.infer_objects()).array

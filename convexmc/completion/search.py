@@ -11,12 +11,13 @@ import numpy as np
 
 from convexmc.completion.columns import Columns
 from convexmc.completion.covariance import MOST_COLUMNS
+from convexmc.completion.curves import NEARLY_ALL, Curve, Schedule, trace_curve
 from convexmc.completion.features import telling_orders
 from convexmc.completion.folds import is_dense
 from convexmc.completion.holdout import Holdout
 from convexmc.completion.model import WITH_COVARIANCE, Model
 from convexmc.completion.scales import FAR_APART
-from convexmc.completion.validation import ALPHAS, NEARLY_ALL, Curve, Schedule, trace_curve
+from convexmc.completion.validation import ALPHAS
 from convexmc.interface.errors import OptionError
 from convexmc.problem.norms import takes_alpha
 from convexmc.program.losses.base import Loss

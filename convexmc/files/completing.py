@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from convexmc.completion.curves import Trial
 from convexmc.completion.fitting import choose_and_fit
 from convexmc.completion.result import Completion
-from convexmc.completion.validation import Trial
 from convexmc.files.table import Table
 from convexmc.interface.errors import OptionError
 from convexmc.problem.frames import as_pandas, is_frame
