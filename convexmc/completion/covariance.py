@@ -7,6 +7,10 @@ Let A have these a as its rows. With the column features B = (AᵀA/n)^−½, wh
 lam = ridge·√n, the expected signal is exactly the optimum of ½‖Y − μ − X·Bᵀ‖² + lam·‖X‖: its
 residual is ridge·A, and all the singular values of ridge·A·B equal lam. So the solver is handed its
 answer, and the certificate confirms it.
+
+The rows of A may span only a subspace, as they do if collinear columns have their holes together.
+B then has a column for each axis of that subspace. The signal can still have a part beyond it,
+which is K's regression on the part within. B takes that part on, and A·B does not change.
 """
 
 from __future__ import annotations
@@ -54,8 +58,12 @@ class Covariance:
             among = self.signal * (known[i, :, None] & known[i, None]) + noises[i, None] * np.eye(m)
             a[i] = np.linalg.solve(among, a[i, :, None])[..., 0]
         _, sizes, axes = np.linalg.svd(a / math.sqrt(n), full_matrices=False)
-        sizes[sizes <= _NULL * sizes[0]] = 1
-        return axes.T / sizes, a @ self.signal @ axes.T * sizes
+        rank = max(np.count_nonzero(sizes > _NULL * sizes[0]), 1)
+        sizes, axes = np.where(sizes > 0, sizes, 1)[:rank], axes[:rank].T
+        along = self.signal @ axes
+        within = axes.T @ along
+        beyond = (along - axes @ within) @ np.linalg.pinv(within, _NULL, hermitian=True)
+        return (axes + beyond) / sizes, a @ along * sizes
 
     def _posterior(self, table: Matrix, known: Mask) -> tuple[Matrix, Matrix]:
         """The mean and the covariance of each row, given its known cells.

@@ -173,7 +173,7 @@ def test_an_id_column_of_a_dataframe_is_kept_and_is_no_part_of_the_matrix():
 def test_a_hole_that_a_dataframe_marks_with_text_is_filled():
     frame = pd.DataFrame({"a": [1.5, 2.5, 0.5], "b": ["3.0", "NA", "1.0"]})
     found = cm.complete(frame, lam=0.1)
-    assert found.to_frame()["b"].tolist() == [3, found.predict(1, 1), 1]
+    assert found.to_frame()["b"].tolist() == [3, found.to_dense()[1, 1], 1]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,19 @@ def test_the_expected_signal_is_the_optimum_that_the_sdp_finds(weighted):
     assert_allclose(exact.predict(*np.indices(data.shape)), optimum @ features.T, atol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_expected_signal_is_optimal_when_the_rows_span_only_a_subspace(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(4, 7))
+    table[rng.random(table.shape) < 0.2] = nan
+    data = cm.Observations.from_dense(table)
+    covariance = Covariance(data)
+    features, optimum = covariance.solved(lam := covariance.lams[3])
+    centred = data.with_values(data.values - covariance.mean[data.cols])
+    problem = cm.Penalized(centred, cm.TraceNorm(), lam, features=cm.Features(cols=features))
+    assert cm.check(problem, optimum, effects={}).verdict == "optimal"
+
+
 def test_a_planted_covariance_is_learned_from_rows_with_holes():
     rng, planted = np.random.default_rng(0), np.array([[1, 0.8, 0], [0.8, 1, -0.3], [0, -0.3, 1]])
     table = rng.multivariate_normal([0, 1, 0], planted, 20_000)
