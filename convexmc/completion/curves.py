@@ -31,7 +31,9 @@ _NO_CHANGE = 1e-3  # a smaller relative change in the error counts as none
 #: With this share of `remote` holes, the error is a rough guide, and refining it is idle.
 NEARLY_ALL = 0.9
 # On large data each step costs more than all before it, so it must promise this share of the error.
-_WORTHWHILE, _WORTHWHILE_IF_ROUGH = 5e-3, 0.1
+_WORTHWHILE = 5e-3
+# Remote holes keep about the error that the path began with, so there it is a share of that.
+_WORTHWHILE_IF_ROUGH = 0.05
 _BUMP = 1.15  # the most that an error rises by and then falls again
 _MOST_GAIN = 4.0
 _PATIENCE = 3  # steps without a gain after which a path has levelled off
@@ -167,7 +169,7 @@ def _is_past_best(holdout: Holdout, model: Model, errors: list[float], past_top:
     is_smooth = len(holdout.tests) == 1 and not holdout.columns.category.any()
     if len(recent) == _PATIENCE and (rough or is_smooth):
         before, latest = -np.diff(recent)
-        worthwhile = (_WORTHWHILE_IF_ROUGH if rough else _WORTHWHILE) * errors[-1]
+        worthwhile = _WORTHWHILE_IF_ROUGH * errors[0] if rough else _WORTHWHILE * errors[-1]
         if latest < before and (latest < 0 or latest**2 < worthwhile * before):
             return True
     levelled_off = min(recent) >= (1 - _NO_CHANGE) * min(earlier, default=math.inf)

@@ -32,6 +32,8 @@ _UNEVEN = 0.25
 # Offsets add up to 2 to the rank. That costs something only if the data is nearly of low rank as
 # it stands, which shows in a low-rank part that leaves less than this share of their error.
 _NEARLY_EXACT = 0.7
+# Weights and the pattern only refine a low-rank part that leaves less than this share of the error.
+_USEFUL = 0.997
 _SMALL = 200  # observations: too few to judge that by, and cheap to try every way on
 _TALL = 2.5  # rows for each column
 
@@ -117,8 +119,8 @@ class Search:
         data, columns, tried = self.holdout.data, self.holdout.columns, self.tried
         first, dense, numeric = self.first(), is_dense(data), not columns.category.any()
         log = first.model.log
-        centrings = [_OFFSETS] * (log or columns.disparity < FAR_APART)
-        centrings += [_SCALED] * (dense or columns.mixed)
+        centrings = [_OFFSETS] if log or columns.disparity < FAR_APART else []
+        centrings += [_SCALED] if dense or columns.mixed else []
         best = tried(replace(_PLAIN, log=log), *centrings)
 
         # Only a low-rank model that is no worse than the covariance is worth small changes.
@@ -129,13 +131,14 @@ class Search:
         if leads and numeric and may_be_exact:
             best = tried(best.model, {}, *(own | {"center": "none"} for own in centrings))
         totals = data.row_totals, data.col_totals
-        is_uneven = leads and any(own.std() > _UNEVEN * own.mean() for own in totals)
-        features = ["pattern"] * (is_uneven and not (dense or columns.mixed))
+        is_uneven = any(own.std() > _UNEVEN * own.mean() for own in totals)
+        weighs = is_uneven and leads and best.error < _USEFUL * best.errors[0]
+        features = ["pattern"] if weighs and not (dense or columns.mixed) else []
         if numeric and dense:
             features = telling_orders(columns.coded(best.model.log).encode(data))
         offered = ({"features": name} for name in features if name in self.offered)
         best = tried(best.model, {}, *offered)
-        if is_uneven and best.model.features == "none":
+        if weighs and best.model.features == "none":
             best = tried(best.model, {}, *({"alpha": alpha} for alpha in ALPHAS))
 
         # The covariance is the simpler model only if the rows are many.

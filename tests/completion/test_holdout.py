@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import convexmc as cm
+from benchmarks.hard import band
 from convexmc.completion.columns import Columns
 from convexmc.completion.folds import deal
 from convexmc.completion.holdout import Holdout
@@ -115,3 +116,19 @@ def test_the_error_is_unknown_where_the_holes_are_far_from_the_data(pattern):
     found = cm.complete(table, "trace", lam=2, center="mean", scale=False)
     assert np.isnan(found.error)
     assert "unknown" in str(found.notes[0])
+
+
+def test_a_path_ends_early_where_the_holes_gain_nothing_from_it():
+    data, trials = band(np.random.default_rng(0), 900, 10).data, []
+    found = cm.complete(data, tol=1e-2, progress=trials.append)
+    errors = [trial.error for trial in trials]
+    assert np.isnan(found.error)
+    assert errors[-2] - errors[-1] > 0.03 * errors[0]  # within the band, it still falls fast
+
+
+def test_no_weights_are_tried_for_a_low_rank_part_that_found_nothing():
+    rng, trials = np.random.default_rng(0), []
+    seen = rng.random((80, 80)) < np.geomspace(0.04, 0.5, 80)
+    noise = np.where(seen, rng.normal(size=seen.shape), np.nan)
+    cm.complete(noise, folds=2, progress=trials.append)
+    assert {(trial.model.alpha, trial.model.features) for trial in trials} == {(0.5, "none")}
