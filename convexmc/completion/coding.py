@@ -83,6 +83,15 @@ class Coding:
         chosen = np.where((x < 0) & ~np.isnan(other), other, level)
         return np.where(np.isnan(level), self.unlogged(x, cols), chosen)
 
+    def expected(self, x: Vector, cols: Indices) -> Vector:
+        """The values that the matrix's entries x stand for, where no category has over two levels.
+
+        A category gets the mean of its two levels, weighted as x is between −1 and 1.
+        """
+        level, other = self.levels[cols], self.others[cols]
+        between = other + (level - other) * (x + 1) / 2
+        return np.where(np.isnan(level), self.unlogged(x, cols), between)
+
     def logged(self, y: Vector, cols: Indices) -> Vector:
         """Values of the columns `cols`, as logarithms where those have them."""
         shift = self.shifts[cols]

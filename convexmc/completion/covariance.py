@@ -57,9 +57,11 @@ class Covariance:
         for i in row_blocks(np.arange(n), m * m):
             among = self.signal * (known[i, :, None] & known[i, None]) + noises[i, None] * np.eye(m)
             a[i] = np.linalg.solve(among, a[i, :, None])[..., 0]
+        if not a.any():  # the means fit every cell
+            return np.eye(m), a
         _, sizes, axes = np.linalg.svd(a / math.sqrt(n), full_matrices=False)
-        rank = max(np.count_nonzero(sizes > _NULL * sizes[0]), 1)
-        sizes, axes = np.where(sizes > 0, sizes, 1)[:rank], axes[:rank].T
+        spanned = sizes > _NULL * sizes[0]
+        sizes, axes = sizes[spanned], axes[spanned].T
         along = self.signal @ axes
         within = axes.T @ along
         beyond = (along - axes @ within) @ np.linalg.pinv(within, _NULL, hermitian=True)

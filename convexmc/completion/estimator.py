@@ -111,6 +111,8 @@ class MatrixCompleter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  #
             for j in self._words.keys() & range(X.shape[1]):
                 places = {word: k for k, word in enumerate(self._words[j])}
                 X.isetitem(j, [places.get(cell, np.nan) for cell in X.iloc[:, j]])
+            if times := list(X.select_dtypes(["datetime", "datetimetz", "timedelta"])):
+                raise ValueError(f"column {times[0]!r} holds times; make it the index, or numbers")
             X = X.where(X.notna(), np.nan)
         elif isinstance(X, np.ma.MaskedArray | list | tuple):  # a list may hold masked rows
             X = real_array("X", X, 2)

@@ -57,4 +57,7 @@ def fold_in(completion: Completion, table: Matrix) -> Matrix:
     i, j = np.indices(table.shape).reshape(2, -1)
     predictions = new.read(lambda i, c: x[i, c], i, j, clip=within[i]).reshape(table.shape)
     predictions[:, completion.unfilled_cols] = np.nan
-    return predictions.clip(least, most)
+    # Only a negative value in a column of counts shows that those are none.
+    count = completion.columns.count[:-1]
+    are_counts = count & ~(table[:, count] < 0).any(axis=1, keepdims=True)
+    return np.where(are_counts, predictions.clip(0), predictions).clip(least, most)

@@ -26,12 +26,14 @@ from convexmc.program.losses.base import Loss
 class Calibration(NamedTuple):
     """In cell (i, j), a held-out miss was about rows[i]·cols[j] times one of the sorted `scores`.
 
-    `rows` and `cols` end with an entry for a new line. With no scores, nothing is known.
+    `rows` and `cols` end with an entry for a new line. With no scores, nothing is known. A hole
+    that a structure ties to an observed cell is within `tied` of its fill.
     """
 
     rows: Vector
     cols: Vector
     scores: Vector
+    tied: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -133,11 +135,14 @@ class Readout:
         """
         check_level(level)
         y, (i, j) = self.predict(solution, rows, cols), positions(rows, cols, self.shape)
-        by_row, by_col, scores = self.calibration
+        by_row, by_col, scores, tied = self.calibration
         # The rank of split conformal prediction: a new score is as likely to have any of N + 1.
         score = np.append(scores, np.inf)[math.ceil(level * (len(scores) + 1)) - 1]
-        known = self.seen(rows, cols) & (score < np.inf)
-        middle, half = self.coding.logged(y, j), score * by_row[i] * by_col[j]
+        is_known = self.seen(rows, cols) & (score < np.inf) & (by_col[j] < np.inf)
+        half = np.where(is_known, score, 1) * by_row[i] * by_col[j]
+        is_tied = ~np.isnan(self._deduced(i, j)) & bool(self.structure)
+        middle, half = self.coding.logged(y, j), np.where(is_tied, tied, half)
+        known = is_known | is_tied
         limits = self.limits[0][j], self.limits[1][j]
         low, high = (self.coding.unlogged(middle + x, j).clip(*limits) for x in (-half, half))
         ends = np.where(known, np.fmin(low, y), -np.inf), np.where(known, np.fmax(high, y), np.inf)
@@ -178,12 +183,17 @@ class Readout:
         y = self.rounded(np.where(clip, clipped, y), cols)
         if self.abstains:
             y[~self.seen(rows, cols)] = np.nan
+        deduced = self._deduced(rows, cols)
+        return np.where(np.isnan(deduced), y, deduced)
+
+    def _deduced(self, rows: Indices, cols: Indices) -> Any:
+        """The values of the cells that are `deduced`, and NaN for the others."""
         known, values = self.deduced
-        if known.size:
-            wanted = places(self.structure, rows, cols, self.shape[1])
-            found = np.searchsorted(known, wanted) % len(known)
-            y = np.where(known[found] == wanted, values[found], y)
-        return y
+        if not known.size:
+            return np.nan
+        wanted = places(self.structure, rows, cols, self.shape[1])
+        found = np.searchsorted(known, wanted) % len(known)
+        return np.where(known[found] == wanted, values[found], np.nan)
 
     def rounded(self, y: Vector, cols: Indices) -> Vector:
         """Values of the columns `cols`, with the counts made whole."""

@@ -15,7 +15,7 @@ from convexmc.completion.centering import Centering
 from convexmc.completion.coding import Words
 from convexmc.completion.columns import Columns
 from convexmc.completion.frames import filled_frame
-from convexmc.completion.kinds import KINDS
+from convexmc.completion.kinds import KINDS, column_name
 from convexmc.completion.model import Model
 from convexmc.completion.readout import Readout, refuse_ids
 from convexmc.completion.scales import row_blocks
@@ -157,15 +157,19 @@ class Completion:
         require_count("top", n)
         refuse_ids(self.data, self.data.shape, rows, 0)
         data, readout, m = self.data, self.readout, self.data.shape[1]
-        if self.columns.disparity == math.inf or len(readout.coding.owners) > m:
-            raise OptionError("{top} ranks the columns, so they must all be in one unit")
+        coding, category = readout.coding, self.columns.category
+        # Beside numbers, a category can be ranked only if it is two numbers, fitted as they are.
+        is_numeric = self.model.loss.estimates and not self.words.keys() & np.flatnonzero(category)
+        if len(coding.owners) > m or not (category.all() or not category.any() or is_numeric):
+            message = "{top} ranks the columns, so they must all be in one unit; {} is a category"
+            raise OptionError(message, "column " + column_name(data, int(category.argmax())))
         entries, known = readout.entries(self.solution), data.cells.totals(data.weights)
         known.resize(data.shape[0] + 1, m)  # a new row has nothing
         for block in row_blocks(index_vector("rows", rows), m):
             i, j = np.broadcast_arrays(np.minimum(block, data.shape[0])[:, None], np.arange(m))
             scores = readout.scores(entries, i.ravel(), j.ravel()).reshape(i.shape)
             wanted = (known[i[:, 0]].toarray() == 0) & (data.col_totals > 0)
-            best = np.argsort(np.where(wanted, -readout.coding.unlogged(scores, j), np.inf))[:, :n]
+            best = np.argsort(np.where(wanted, -coding.expected(scores, j), np.inf))[:, :n]
             values = self.predict(block[:, None], best)
             k, place = np.nonzero(np.take_along_axis(wanted, best, 1) & ~np.isnan(values))
             yield block[k], best[k, place], values[k, place]

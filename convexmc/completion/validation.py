@@ -97,11 +97,11 @@ def cross_validate(
         choices = finite_array("alphas", alphas, 1).tolist()
     if not choices:
         raise ValueError("alphas is empty: give at least one value")
+    check_values(data, loss, effects=effects, features=features)
     if features and takes_alpha(norm):
         raise OptionError(
             '{features} need {norm:"trace"} or {norm:"max"}; scale them to weigh them'
         )
-    check_values(data, loss, effects=effects, features=features)
     models = [Model(norm, alpha, loss, center, scale) for alpha in choices]
     holdout = Holdout(data, Columns.of(data, loss), loss, folds, seed)
     # The jobs are the models' whole paths or else the folds' solves, whichever there are more of.

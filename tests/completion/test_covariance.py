@@ -82,3 +82,8 @@ def test_logarithms_do_not_blow_up_a_column_that_is_known_only_near_zero():
 def test_the_covariance_of_too_many_columns_is_refused():
     with pytest.raises(ValueError, match="at most 64 columns"):
         cm.complete(low_rank(shape=(5, 65))[1], features="covariance")
+
+
+def test_columns_of_one_value_each_are_filled_with_it():
+    found = cm.complete([[3, nan], [nan, 7]], features="covariance")
+    assert_allclose(found.to_dense(), [[3, 7], [3, 7]])

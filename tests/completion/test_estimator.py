@@ -123,3 +123,17 @@ def test_a_failed_fit_leaves_the_estimator_unfitted():
             completer.fit([[nan, nan]])
         with pytest.raises(NotFittedError):
             completer.transform([[1, nan]])
+
+
+def test_a_count_is_not_negative_in_a_row_beyond_the_fitted_range():
+    rng = np.random.default_rng(0)
+    heat = rng.uniform(5, 30, 200)
+    sales = np.maximum(0, np.round(3 * (heat - 10) + rng.normal(size=200)))
+    completer = cm.MatrixCompleter().fit(np.column_stack([heat, sales]))
+    assert completer.transform([[2, np.nan]]).tolist() == [[2, 0]]
+
+
+def test_a_column_of_times_is_refused_by_name():
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=3), "heat": [1, np.nan, 2]})
+    with pytest.raises(ValueError, match="'day' holds times"):
+        cm.MatrixCompleter().fit(frame)

@@ -79,3 +79,11 @@ def test_with_labels_a_position_more_than_one_past_the_end_is_refused(found):
     ):
         with pytest.raises(ValueError, match=r"takes positions .* completion\.at\("):
             ask()
+
+
+def test_top_ranks_a_count_that_is_never_above_one_among_the_other_counts():
+    table = np.random.default_rng(0).poisson([0.1, 2, 5, 9], (60, 4)).astype(float)
+    table[:, 0], table[0] = table[:, 0].clip(max=1), [np.nan, np.nan, 5, np.nan]
+    found = cm.complete(table, folds=2)
+    assert found.kinds[0] == "category"
+    assert found.top(0, 3)[0].tolist() == [3, 1, 0]

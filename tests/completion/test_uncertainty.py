@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import convexmc as cm
+from convexmc.files import load_readout
 from tests.completion.samples import low_rank, mixed_frame, rms
 
 nan = np.nan
@@ -91,3 +92,37 @@ def test_intervals_go_by_label_and_a_category_has_none():
 def test_a_level_that_is_no_share_is_refused(noisy_columns, level):
     with pytest.raises(ValueError, match="between 0 and 1"):
         noisy_columns[2].interval(0, 0, level)
+
+
+@pytest.mark.parametrize("known", [1, 2, 3])
+def test_the_error_of_a_column_is_unknown_if_too_few_values_show_its_unit(known, tmp_path):
+    rng = np.random.default_rng(0)
+    table = (rng.normal(size=(100, 1)) + 0.1 * rng.normal(size=(100, 4))) * [1, 10, 1, 5000]
+    table[known:, 3] = table[5:15, 0] = nan
+    found = cm.complete(table, folds=2)
+    assert np.isnan(found.errors[3])
+    assert 0.05 < found.errors[0] < 0.3
+    assert found.interval(50, 3) == (-np.inf, np.inf)
+    assert np.isfinite(found.interval(5, 0)).all()
+    cm.save(found.solution, tmp_path / "fit.npz", found.readout)
+    assert load_readout(tmp_path / "fit.npz").interval(found.solution, 50, 3)[1] == np.inf
+
+
+def test_one_lucky_hit_does_not_make_the_error_tiny():
+    found = cm.complete([[1, 2], [3, nan]])
+    assert found.error > found.validation.error / 3
+
+
+@pytest.mark.parametrize("mirrored", [0, 0.5])
+def test_tied_cells_share_an_interval_which_spans_only_what_ties_differ_by(mirrored):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 100, (30, 2))
+    distances = np.hypot(*(points[:, None] - points).T)
+    table = np.where(np.tri(30) > 0, distances, nan)
+    table[20, 3], table[0, 1] = nan, distances[0, 1] + mirrored
+    found = cm.complete(table, structure="symmetric", folds=2)
+    assert found.interval(3, 20) == pytest.approx(found.interval(20, 3))
+    assert np.ptp(found.interval(3, 20)) > 2
+    expected = distances[0, 29] - mirrored, distances[0, 29] + mirrored
+    assert found.interval(0, 29) == pytest.approx(expected)
+    assert found.error == pytest.approx(found.validation.error)

@@ -97,3 +97,8 @@ def test_a_dask_cluster_gives_the_result_of_one_process():
 def test_bad_options_are_refused_with_their_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         cm.cross_validate(DATA, **options)
+
+
+def test_a_bare_array_of_features_is_refused_with_what_to_pass():
+    with pytest.raises(ValueError, match=r"such as Features\(rows=A\)"):
+        cm.cross_validate(noisy_data(), "trace", features=np.ones((24, 3)))
