@@ -57,11 +57,14 @@ def finite_array(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> N
 
 
 def is_complex(array: Any) -> bool:
-    """Whether a dense or sparse array, or nested lists, are of a complex type."""
+    """Whether a dense or sparse array, or nested lists, hold complex numbers."""
     try:
-        return bool(np.iscomplexobj(array))
+        given = array if sp.issparse(array) else np.asarray(array)
     except ValueError:  # the lists are ragged, which the check that follows will say
         return False
+    if given.dtype == object:  # as when None marks a hole
+        return any(isinstance(x, complex | np.complexfloating) for x in given.flat)
+    return bool(np.iscomplexobj(given))
 
 
 def finite_numbers(name: str, array: ArrayLike, ndim: int, copy: bool = True) -> NDArray[Any]:

@@ -81,7 +81,7 @@ class Observations:
             raise ValueError("table is a sparse matrix; use Observations.from_sparse")
         dense: Any
         if is_complex(table):
-            given: Any = np.ma.asarray(table)
+            given: Any = np.ma.asarray(table, dtype=complex)
             dense = real_array("table", given.real, 2).astype(complex)
             dense.imag = real_array("table", given.imag, 2)
         else:

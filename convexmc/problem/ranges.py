@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from convexmc.linalg.blas import one_blas_thread
 from convexmc.problem.forms import Problem
-from convexmc.problem.solution import NotCertifiedError
+from convexmc.problem.solution import NoAnswerError, NotCertifiedError
 from convexmc.problem.truth import deadline_after, ground_truth
 from convexmc.program.operators import Entries, Operator
 from convexmc.proof.entries.distances import entry_radii
@@ -40,11 +40,13 @@ def entry_range(
     For a complex X both ends are complex: their real parts bound the real part of the entry, and
     their imaginary parts its imaginary part.
 
-    Raises ValueError if the problem has no minimiser.
+    Raises ValueError if the problem has no minimiser, as when it is proven infeasible.
     """
     deadline = deadline_after(time_limit)
     try:
         solution: Any = ground_truth(problem, time_limit=time_limit, progress=progress)
+    except NoAnswerError:
+        raise
     except NotCertifiedError as error:
         solution = error.solution
     program, proof = problem.program, solution.certificate

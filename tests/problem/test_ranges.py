@@ -148,3 +148,15 @@ def test_a_complex_entry_has_a_range_for_each_part():
     for found, ends in (-low, [-1j, 1 + 1j]), (high, [1j, 1 + 1j]):
         beyond = (found - np.array(ends)).view(float)
         assert ((beyond >= 0) & (beyond < 1e-3)).all()
+
+
+def test_a_complex_optimum_of_zero_has_a_range():
+    problem = cm.Penalized(dense([[1, 2j], [3, None]]), TRACE, 100)
+    assert cm.entry_range(problem, 1, 1) == pytest.approx((0, 0), abs=1e-9)
+
+
+def test_an_infeasible_problem_has_no_range():
+    negative_trace = cm.Constraints(np.eye(2).ravel(), high=-1)
+    options = {"structure": "semidefinite", "constraints": negative_trace}
+    with pytest.raises(cm.InfeasibleError):
+        cm.entry_range(cm.Penalized(dense(np.eye(2)), TRACE, 1, **options), 0, 1)

@@ -49,7 +49,7 @@ class Entries(Operator):
     def apply(self, left: Matrix, right: Matrix) -> Vector:
         """X is formed only if it is no larger than the indices."""
         if not left.size:
-            return np.zeros(len(self))
+            return np.zeros(len(self), dtype=np.result_type(left, right))
         if len(left) * len(right) <= 2 * len(self):
             return (left @ right.T).take(self.flat)
         left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)

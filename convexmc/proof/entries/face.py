@@ -128,8 +128,8 @@ class Face:
     def tangent_injectivity(self, weights: Vector, loose: Mask) -> float:
         """The τ of (15), for `weights` on terms that see only X and the effects.
 
-        It is at most the least singular value of (P, φ) ↦ (diag(weights)·J·(P, φ), UᵀM − NᵀV). Here
-        U and V are the rows of Q that make the two factors of X, and M and N are those of P.
+        It is at most the least singular value of (P, φ) ↦ (diag(weights)·J·(P, φ), UᵀP_U − P_VᵀV).
+        U and V are the rows of Q that make the two factors of X, and P_U and P_V are those of P.
         """
         lifted, q, sides = self._lifted, self.q, self._lifted.program.norm
         u, v = sides.split(q)

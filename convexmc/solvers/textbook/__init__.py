@@ -54,7 +54,10 @@ def _has_row_prox(program: Program) -> bool:
     return has_form and (program.norm.fixed or _has_max_norm(program))
 
 
-_PLAIN = _Need("no effects, features or bounds", lambda program: program.plain)
+_PLAIN = _Need(
+    "no effects, features or bounds, and real observed cells with no structure or constraint",
+    lambda program: program.plain,
+)
 _TRACE = _Need("a trace norm", lambda program: program.norm.fixed)
 _MAX = _Need("the max norm", _has_max_norm)
 _PENALTY = _Need("a Penalized problem", lambda program: program.form.lam > 0)
