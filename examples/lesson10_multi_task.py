@@ -84,8 +84,9 @@ def multi_task(seed, tasks):
 
 def logistic_regression(rows):
     for c in 3.0 ** np.arange(8):
-        model = LogisticRegression(C=c, max_iter=1000).fit(images[rows], digits[rows])
-        yield model.decision_function(images)
+        scaled = np.sqrt(c) * images  # which divides the penalty by c
+        model = LogisticRegression(max_iter=1000).fit(scaled[rows], digits[rows])
+        yield model.decision_function(scaled)
 
 
 def multi_class(seed, per_class):

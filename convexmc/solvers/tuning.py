@@ -243,6 +243,8 @@ DISJOINT = 0.03
 # difference of their results. A *look* makes a candidate, and estimates its gap.
 #: The steps whose changes Anderson's method combines.
 ANDERSON_MEMORY = 10
+#: A singular value below this share of the largest is not taken from the Gram matrix.
+GRAM_RESOLUTION = 1e-6
 #: The first look comes when the residual is the share FIRST_LOOK of the iterate. An earlier iterate
 #: could meet a loose `tol` while its unseen cells are still far off. Another look comes once the
 #: residual has fallen far enough for `tol`, or by the factor LOOK_STRIDE. At the latest, each comes

@@ -25,8 +25,9 @@ def test_labels_broadcast_and_give_the_predictions_at_their_positions(found):
     table = found.predict(*np.indices(STARS.shape))
     assert len(np.unique(table)) == table.size
     assert_array_equal(found.at(np.array(USERS)[:, None], FILMS), table)
-    assert_array_equal(found.at(pd.Series(USERS[:2]), (79132, 2)), table[[0, 1], [2, 0]])
-    assert found.at("Bob", 2) == found.at(" Bob", "2") == found.at("Bob", 2.0) == table[2, 0]
+    assert_array_equal(found.at(pd.Series(USERS[:2]), (79132, 2)), found.predict([0, 1], [2, 0]))
+    expected = found.predict(2, 0)
+    assert found.at("Bob", 2) == found.at(" Bob", "2") == found.at("Bob", 2.0) == expected
     assert found.at([], []).shape == (0,)
 
 

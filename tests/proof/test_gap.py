@@ -85,6 +85,14 @@ def test_a_ball_that_just_holds_noiseless_data_is_solved_to_rounding(loss):
     assert cm.solve(problem).to_dense() == pytest.approx(full, abs=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_ball_that_barely_binds_keeps_no_singular_value_that_is_only_rounding(seed):
+    rng = np.random.default_rng(seed)
+    full = rng.normal(size=(12, 2)) @ rng.normal(size=(2, 9))
+    problem = cm.NormBall(cm.Observations.from_dense(full), TRACE, TRACE(full))
+    assert cm.solve(problem, solver="splitting").to_dense() == pytest.approx(full, abs=1e-11)
+
+
 @pytest.mark.parametrize("last", [0.3, 0.1 + 0.2], ids=["equal", "equal to rounding"])
 def test_constant_values_are_their_own_spread(last):
     data = cm.Observations([0, 0, 1], [0, 1, 0], [0.3, 0.3, last])

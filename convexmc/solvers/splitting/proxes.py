@@ -17,6 +17,7 @@ import scipy  # which loads its optimize only when that is first used
 
 from convexmc.linalg.arrays import EPS, Matrix, Vector
 from convexmc.program.forms import Multiplier
+from convexmc.solvers import tuning
 
 _LARGEST_LOG = 60.0  # of a multiplier, beyond which the prox is at its limit to rounding
 
@@ -25,8 +26,8 @@ def thresholded(matrix: Matrix, t: float, on_norm: Multiplier) -> tuple[Matrix, 
     """Balanced factors of the prox of the trace norm: singular value thresholding.
 
     The singular vectors come from the Gram matrix of the shorter side, in a fraction of the time of
-    an SVD. That loses only values below √ε of the largest, and a balanced step size keeps the
-    threshold far above those.
+    an SVD. That blurs the values near √ε of the largest, which the threshold usually removes. If it
+    keeps one, as a ball that barely binds does, the SVD is taken after all.
     """
     if len(matrix) < matrix.shape[1]:
         right, left = thresholded(matrix.T, t, on_norm)
@@ -34,6 +35,10 @@ def thresholded(matrix: Matrix, t: float, on_norm: Multiplier) -> tuple[Matrix, 
     squares, vectors = np.linalg.eigh(matrix.T @ matrix)
     values = np.sqrt(np.maximum(squares[::-1], 0))
     roots = np.sqrt(_shrunk(values, t, on_norm))
+    if roots.size and values[len(roots) - 1] < tuning.GRAM_RESOLUTION * values[0]:
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        roots = np.sqrt(_shrunk(values, t, on_norm))
+        return left[:, : len(roots)] * roots, right[: len(roots)].T * roots
     vectors = vectors[:, ::-1][:, : len(roots)]
     return matrix @ (vectors * (roots / values[: len(roots)])), vectors * roots
 
