@@ -1,6 +1,5 @@
 """Property tests draw the same examples on every run. To hunt, pass --hypothesis-profile=hunt."""
 
-import gc
 import os
 
 from hypothesis import HealthCheck, settings
@@ -14,8 +13,3 @@ settings.load_profile("repeatable")
 def pytest_xdist_setupnodes():
     """The workers fill the cores, so further threads of their BLAS would only wait in turn."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def pytest_collection_finish():
-    """The modules and the test cases live to the end, so the garbage collector can skip them."""
-    gc.freeze()
