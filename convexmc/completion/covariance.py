@@ -8,7 +8,7 @@ lam = ridge·√n, the expected signal is exactly the optimum of ½‖Y − μ �
 residual is ridge·A, and all the singular values of ridge·A·B equal lam. So the solver is handed its
 answer, and the certificate confirms it.
 
-The rows of A may span only a subspace, as they do if collinear columns have their holes together.
+The rows of A may span only a subspace, as they do if there are fewer rows than columns.
 B then has a column for each axis of that subspace. The signal can still have a part beyond it,
 which is K's regression on the part within. B takes that part on, and A·B does not change.
 """

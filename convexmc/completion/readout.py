@@ -138,11 +138,10 @@ class Readout:
         by_row, by_col, scores, tied = self.calibration
         # The rank of split conformal prediction: a new score is as likely to have any of N + 1.
         score = np.append(scores, np.inf)[math.ceil(level * (len(scores) + 1)) - 1]
-        is_known = self.seen(rows, cols) & (score < np.inf) & (by_col[j] < np.inf)
-        half = np.where(is_known, score, 1) * by_row[i] * by_col[j]
         is_tied = ~np.isnan(self._deduced(i, j)) & bool(self.structure)
-        middle, half = self.coding.logged(y, j), np.where(is_tied, tied, half)
-        known = is_known | is_tied
+        known = is_tied | (self.seen(rows, cols) & (score < np.inf) & (by_col[j] < np.inf))
+        middle = self.coding.logged(y, j)
+        half = np.where(is_tied, tied, np.where(known, score, 1) * by_row[i] * by_col[j])
         limits = self.limits[0][j], self.limits[1][j]
         low, high = (self.coding.unlogged(middle + x, j).clip(*limits) for x in (-half, half))
         ends = np.where(known, np.fmin(low, y), -np.inf), np.where(known, np.fmax(high, y), np.inf)

@@ -32,9 +32,9 @@ _UNEVEN = 0.25
 # Offsets add up to 2 to the rank. That costs something only if the data is nearly of low rank as
 # it stands, which shows in a low-rank part that leaves less than this share of their error.
 _NEARLY_EXACT = 0.7
+_SMALL = 200  # observations: too few to judge that by, and cheap to try every way on
 # Weights and the pattern only refine a low-rank part that leaves less than this share of the error.
 _USEFUL = 0.997
-_SMALL = 200  # observations: too few to judge that by, and cheap to try every way on
 _TALL = 2.5  # rows for each column
 
 
